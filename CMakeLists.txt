@@ -1,0 +1,55 @@
+cmake_minimum_required(VERSION 3.22)
+project(hone VERSION 0.1.0 DESCRIPTION "A JIT kernel compiler and autotuner" LANGUAGES CXX)
+
+option(HONE_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
+option(HONE_WARNINGS_ARE_ERRORS "Treat compiler warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+# The library finds the tuner's worker, which is the program, in ../bin.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+include(cmake/dependencies.cmake)
+include(cmake/rooms.cmake)
+include(cmake/embed.cmake)
+
+hone_room(core LINKS hone_fmt hone_json hone_xxhash)
+hone_room(system LINKS hone_core Threads::Threads ${CMAKE_DL_LIBS})
+hone_room(compiler LINKS hone_system hone_cuda_headers)
+hone_room(device LINKS hone_system hone_cuda_headers hone_boost_context)
+hone_room(cache LINKS hone_system hone_sqlite)
+hone_room(runtime LINKS hone_compiler hone_device hone_cache)
+hone_room(tuner LINKS hone_runtime)
+hone_room(templates LINKS hone_core)
+
+hone_embed(hone_compiler prelude_files FROM . FILES compiler/prelude/* core/host_abi.hpp core/half_floats.hpp)
+hone_embed(hone_tuner tuner_files FROM tuner FILES *.cuh)
+hone_embed(hone_templates template_files FROM templates FILES *.cuh *layout.hpp *stream.hpp *distribution.hpp)
+target_compile_definitions(hone_compiler PRIVATE HONE_HOST_PROCESSOR="${CMAKE_SYSTEM_PROCESSOR}")
+# Headers that plans share with kernels include each other as kernels do.
+target_include_directories(hone_templates PUBLIC templates)
+
+file(GLOB api_sources CONFIGURE_DEPENDS api/*.cpp)
+add_library(hone SHARED ${api_sources})
+add_library(hone::hone ALIAS hone)
+hone_configure(hone)
+target_link_libraries(hone PRIVATE hone_tuner hone_templates)
+target_compile_features(hone PUBLIC cxx_std_20)
+target_include_directories(hone PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+set_target_properties(hone PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(hone_cli ${cli_sources})
+hone_configure(hone_cli)
+target_link_libraries(hone_cli PRIVATE hone_tuner hone_templates hone_cli11)
+set_target_properties(hone_cli PROPERTIES OUTPUT_NAME hone)
+add_dependencies(hone hone_cli)
+
+if(HONE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(examples)
+  add_subdirectory(tests)
+endif()

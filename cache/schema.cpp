@@ -1,0 +1,94 @@
+#include "cache/schema.hpp"
+
+#include "core/fail.hpp"
+
+namespace hone {
+namespace {
+
+constexpr int kApplicationId = 0x686F6E65;  // "hone"
+
+// docs/cache.md explains each column. The journal stays SQLite's default, since WAL works neither
+// on network file systems nor in a read-only folder.
+constexpr const char* kTables = R"sql(
+CREATE TABLE runs (
+  id INTEGER PRIMARY KEY,
+  op TEXT NOT NULL,
+  device TEXT NOT NULL,
+  shape TEXT NOT NULL,
+  started_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now'))
+);
+CREATE TABLE trials (
+  run INTEGER NOT NULL REFERENCES runs,
+  position INTEGER NOT NULL,
+  config TEXT NOT NULL,
+  stage TEXT NOT NULL,
+  status TEXT NOT NULL,
+  time_us REAL,
+  error REAL,
+  message TEXT NOT NULL,
+  PRIMARY KEY (run, position)
+);
+CREATE TABLE results (
+  op TEXT NOT NULL,
+  device TEXT NOT NULL,
+  shape TEXT NOT NULL,
+  config TEXT NOT NULL,
+  time_us REAL NOT NULL,
+  default_time_us REAL,
+  sources TEXT NOT NULL,
+  libraries TEXT NOT NULL,
+  run INTEGER REFERENCES runs,
+  tuned_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now')),
+  PRIMARY KEY (op, device, shape)
+);
+CREATE TABLE binaries (
+  key TEXT PRIMARY KEY,
+  compiler TEXT NOT NULL,
+  registers INTEGER NOT NULL,
+  spill_bytes INTEGER NOT NULL,
+  stack_bytes INTEGER NOT NULL,
+  static_shared_bytes INTEGER NOT NULL,
+  created_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now')),
+  checksum TEXT NOT NULL,
+  image BLOB NOT NULL
+);
+)sql";
+
+}  // namespace
+
+bool has_schema(const Database& database) {
+  // One statement, so that it cannot see half of another process's create_schema().
+  Statement header = database.query(
+      "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master) "
+      "FROM pragma_application_id, pragma_user_version");
+  header.next();
+  const i64 application = header.integer(0);
+  const i64 version = header.integer(1);
+  if (application == 0 && version == 0 && header.integer(2) == 0) return false;
+
+  const std::string path = database.path().string();
+  if (application != kApplicationId) {
+    fail(ErrorKind::cache,
+         "{} is a database, but not a hone cache. It was left as it is. Name another with --cache "
+         "or HONE_CACHE",
+         path);
+  }
+  if (version > kSchemaVersion) {
+    fail(ErrorKind::cache,
+         "the cache {} is from a newer hone (schema version {}; this one reads up to {}). It was "
+         "left as it is. Upgrade hone, or name another with --cache or HONE_CACHE",
+         path, version, kSchemaVersion);
+  }
+  return true;
+}
+
+void create_schema(Database& database) {
+  database.transaction([&] {
+    if (has_schema(database)) return;
+    database.execute_script(kTables);
+    database.execute(fmt::format("PRAGMA application_id = {}", kApplicationId));
+    database.execute(fmt::format("PRAGMA user_version = {}", kSchemaVersion));
+  });
+}
+
+}  // namespace hone

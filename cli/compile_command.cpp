@@ -1,0 +1,153 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "cli/output.hpp"
+#include "cli/plan_json.hpp"
+#include "cli/request.hpp"
+#include "compiler/nvrtc_compiler.hpp"
+#include "core/config.hpp"
+#include "core/fail.hpp"
+#include "core/text.hpp"
+#include "runtime/kernel_store.hpp"
+#include "system/files.hpp"
+
+namespace hone::cli {
+namespace {
+
+struct Planned {
+  Problem problem;
+  Config config;
+  Plan plan;
+};
+
+DeviceInfo target_device(const Options& options) {
+  if (!options.arch.empty()) return DeviceInfo::typical(options.arch);
+  try {
+    return describe_device(DeviceId::cuda());
+  } catch (const Error&) {
+    reject("there is no GPU here to take the architecture from. Name one, as in --arch sm_90a");
+  }
+}
+
+/// Each distinct kernel of a plan once, or only the one that --kernel names.
+std::vector<Kernel> chosen_kernels(const Plan& plan, const std::string& wanted) {
+  std::vector<Kernel> kernels;
+  std::vector<std::string> names;
+  for (Kernel& kernel : plan.kernels()) {
+    names.push_back(kernel.symbol());
+    const auto is_same = [&](const Kernel& other) {
+      return other.entry == kernel.entry && other.constants == kernel.constants;
+    };
+    if ((wanted.empty() || wanted == kernel.symbol()) &&
+        std::none_of(kernels.begin(), kernels.end(), is_same)) {
+      kernels.push_back(std::move(kernel));
+    }
+  }
+  if (kernels.empty() && !wanted.empty()) {
+    reject("the plan has no kernel {}. {}", quote(wanted), suggest(wanted, names));
+  }
+  return kernels;
+}
+
+void emit_code(const Options& options, const DeviceInfo& device, const Plan& plan) {
+  if (device.is_host)
+    reject("--emit {} needs a GPU architecture, such as --arch sm_90a", options.emit);
+  const std::vector<Kernel> kernels = chosen_kernels(plan, options.kernel);
+  const bool is_ptx = options.emit == "ptx";
+  // Cubins cannot be joined, nor shown on a terminal.
+  const bool to_files =
+      !options.output.empty() || (!is_ptx && (kernels.size() > 1 || isatty(STDOUT_FILENO) != 0));
+  const NvrtcCompiler compiler(device.target());
+  std::map<std::string, int> seen;
+  for (const Kernel& kernel : kernels) {
+    const std::string code = is_ptx ? compiler.ptx(kernel) : compiler.compile(kernel, {}).image;
+    if (!to_files) {
+      std::fwrite(code.data(), 1, code.size(), stdout);
+      continue;
+    }
+    const int repeat = ++seen[kernel.symbol()];
+    const std::string name = kernel.symbol() + (repeat > 1 ? fmt::format("-{}", repeat) : "");
+    const auto file = std::filesystem::path(options.output) / (name + "." + options.emit);
+    write_file(file, code);
+    fmt::print("{}\n", file.string());
+  }
+}
+
+void report_resources(const Options& options, const DeviceInfo& device,
+                      const std::vector<Planned>& all) {
+  KernelStore store(device, nullptr);
+  std::vector<Kernel> every_kernel;
+  for (const Planned& planned : all) {
+    for (Kernel& kernel : planned.plan.kernels()) every_kernel.push_back(std::move(kernel));
+  }
+  store.get_all(every_kernel);
+
+  Json results = Json::array();
+  Table table({"shape", "kernel", "registers", "spill bytes", "stack bytes", "shared bytes",
+               "binary bytes"});
+  for (const auto& [problem, config, plan] : all) {
+    Json kernels = Json::array();
+    for (const Step& step : plan.steps()) {
+      const auto* launch = std::get_if<Launch>(&step.work);
+      if (launch == nullptr) continue;
+      const std::shared_ptr<const Binary> binary = store.get(launch->kernel);
+      const Resources& used = binary->resources;
+      const int shared = used.static_shared_bytes + launch->shared_bytes;
+      kernels.push_back({{"name", launch->kernel.symbol()},
+                         {"registers", used.registers},
+                         {"spill_bytes", used.spill_bytes},
+                         {"stack_bytes", used.stack_bytes},
+                         {"shared_bytes", shared},
+                         {"binary_bytes", binary->image.size()}});
+      table.add({brief_shape(problem), launch->kernel.symbol(), std::to_string(used.registers),
+                 std::to_string(used.spill_bytes), std::to_string(used.stack_bytes),
+                 std::to_string(shared), std::to_string(binary->image.size())});
+    }
+    results.push_back({{"op", problem.op().name()},
+                       {"arch", device.target()},
+                       {"shape", to_json(problem.values())},
+                       {"config", to_json(config)},
+                       {"workspace_bytes", plan.workspace_bytes()},
+                       {"kernels", kernels}});
+  }
+  options.json ? print_json({{"results", results}}) : table.print();
+}
+
+}  // namespace
+
+int compile(const Options& options) {
+  if (options.ops.size() != 1) reject("compile takes one op. `hone ops` lists them");
+  const bool emits_code = !options.emit.empty() && options.emit != "plan";
+  if (!emits_code && !(options.kernel.empty() && options.output.empty())) {
+    reject("--kernel and --output go with --emit ptx or --emit cubin");
+  }
+  std::vector<Problem> problems = requested_problems(options);
+  if (!options.emit.empty()) problems.erase(problems.begin() + 1, problems.end());
+  const DeviceInfo device = target_device(options);
+  const Config overrides = parse_assignments(options.config);
+
+  std::vector<Planned> all;
+  for (const Problem& problem : problems) {
+    const Op& op = problem.op();
+    const Config config =
+        op.space(problem, device).complete(overrides, op.default_config(problem, device));
+    all.push_back({problem, config, op.plan(problem, config, device)});
+  }
+  const auto& [problem, config, plan] = all.front();
+  if (emits_code) {
+    emit_code(options, device, plan);
+  } else if (options.emit == "plan") {
+    Json json = {{"op", problem.op().name()},
+                 {"shape", to_json(problem.values())},
+                 {"config", to_json(config)}};
+    json.update(plan_json(plan, problem.op().operands(problem)));
+    print_json(json);
+  } else {
+    report_resources(options, device, all);
+  }
+  return kDone;
+}
+
+}  // namespace hone::cli

@@ -1,0 +1,59 @@
+#include "cli/output.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "core/op.hpp"
+
+namespace hone::cli {
+
+void Table::print() const {
+  const std::size_t columns = rows_.front().size();
+  std::vector<std::size_t> widths(columns);
+  std::vector<bool> is_numeric(columns, true);
+  for (const std::vector<std::string>& row : rows_) {
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      widths[i] = std::max(widths[i], row[i].size());
+      const bool is_number = row[i].find_first_not_of("0123456789.-x%") == std::string::npos;
+      if (&row != &rows_.front() && !is_number) is_numeric[i] = false;
+    }
+  }
+  for (const std::vector<std::string>& row : rows_) {
+    std::string line;
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      const std::string padding(widths[i] - row[i].size(), ' ');
+      line += (is_numeric[i] ? padding + row[i] : row[i] + padding) + "  ";
+    }
+    fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
+  }
+}
+
+std::string format_us(std::optional<double> microseconds) {
+  if (!microseconds) return "-";
+  return fmt::format("{:.{}f}", *microseconds, *microseconds < 10 ? 2 : 1);
+}
+
+std::string format_speedup(std::optional<double> before_us, std::optional<double> after_us) {
+  return before_us && after_us ? fmt::format("{:.2f}x", *before_us / *after_us) : "-";
+}
+
+std::string brief_shape(const Problem& problem) {
+  const Config values = problem.values();
+  std::vector<std::string> parts;
+  for (const Field& field : problem.op().fields()) {
+    if (field.kind == Field::Kind::choice && problem[field.name] == 0) continue;
+    parts.push_back(fmt::format("{}={}", field.name, to_string(values.at(field.name))));
+  }
+  return fmt::format("{}", fmt::join(parts, ","));
+}
+
+Json with_host_note(Json result) {
+  if (result["device"] == DeviceInfo::typical("host").name) result["note"] = kHostTimeNote;
+  return result;
+}
+
+void print_json(const Json& json) { fmt::print("{}\n", dump(json, 2)); }
+
+}  // namespace hone::cli

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/json.hpp"
+#include "core/problem.hpp"
+
+namespace hone::cli {
+
+/// Goes wherever a time from the host device is shown.
+constexpr const char* kHostTimeNote =
+    "Times on the host device are of an emulation that exists to check kernels. They say nothing "
+    "of speed on a GPU.";
+
+/// Aligned columns on standard output. A column of numbers is aligned to the right.
+class Table {
+ public:
+  explicit Table(std::vector<std::string> headings) : rows_{std::move(headings)} {}
+
+  void add(std::vector<std::string> row) { rows_.push_back(std::move(row)); }
+  void print() const;
+
+ private:
+  std::vector<std::vector<std::string>> rows_;
+};
+
+/// "-" for nothing.
+std::string format_us(std::optional<double> microseconds);
+std::string format_speedup(std::optional<double> before_us, std::optional<double> after_us);
+/// The fields, without choices that are at their default.
+std::string brief_shape(const Problem& problem);
+
+/// Adds kHostTimeNote to a result whose device is the host.
+Json with_host_note(Json result);
+void print_json(const Json& json);
+
+}  // namespace hone::cli

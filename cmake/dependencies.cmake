@@ -1,0 +1,21 @@
+find_package(Threads REQUIRED)
+
+# Header-only or static, except SQLite, so that what is built runs on other machines.
+function(hone_dependency name header)
+  find_path(HONE_${name}_INCLUDE_DIR ${header} HINTS /usr/local/cuda/include REQUIRED)
+  add_library(hone_${name} INTERFACE)
+  target_include_directories(hone_${name} SYSTEM INTERFACE ${HONE_${name}_INCLUDE_DIR})
+  if(ARGN)
+    find_library(HONE_${name}_LIBRARY NAMES ${ARGN} REQUIRED)
+    target_link_libraries(hone_${name} INTERFACE ${HONE_${name}_LIBRARY})
+  endif()
+endfunction()
+
+hone_dependency(fmt fmt/format.h)
+target_compile_definitions(hone_fmt INTERFACE FMT_HEADER_ONLY)
+hone_dependency(json nlohmann/json.hpp)
+hone_dependency(xxhash xxhash.h)
+hone_dependency(cli11 CLI/CLI.hpp)
+hone_dependency(sqlite sqlite3.h sqlite3)
+hone_dependency(boost_context boost/context/fiber.hpp libboost_context.a boost_context)
+hone_dependency(cuda_headers cudaTypedefs.h)

@@ -1,0 +1,168 @@
+#include "compiler/host_compiler.hpp"
+
+#include <regex>
+
+#include "core/fail.hpp"
+#include "core/hash.hpp"
+#include "core/text.hpp"
+#include "embedded/prelude_files.hpp"
+#include "system/cuda_search.hpp"
+#include "system/process.hpp"
+
+namespace hone {
+namespace {
+
+// What the prelude turns inline assembly into an error with.
+constexpr std::string_view kInlinePtxMarker = "inline PTX needs a GPU";
+
+const std::vector<std::string>& common_flags() {
+  static const std::vector<std::string> kFlags = {
+      "-std=c++20", "-O2", "-fno-unroll-loops", "-shared", "-fPIC", "-s", "-w", "-DHONE_HOST",
+      "-fvisibility=hidden", "-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics",
+      "-fno-strict-aliasing", "-fno-math-errno", "-fwrapv", "-U_FORTIFY_SOURCE",
+      // The "kernel" flavour of the address sanitizer has no runtime: the prelude is its runtime.
+      "-fsanitize=kernel-address,alignment", "-Wl,--wrap=memcpy,--wrap=memmove,--wrap=memset"};
+  return kFlags;
+}
+
+// A call for every access, in place of shadow memory.
+std::vector<std::string> sanitizer_flags(bool is_clang) {
+  std::vector<std::string> flags;
+  for (const char* setting : {"instrumentation-with-call-threshold=0", "stack=0", "globals=0"}) {
+    if (is_clang) {
+      flags.insert(flags.end(), {"-mllvm", fmt::format("-asan-{}", setting)});
+    } else {
+      flags.push_back(fmt::format("--param=asan-{}", setting));
+    }
+  }
+  if (is_clang) flags.emplace_back("-fno-sanitize-link-runtime");
+  return flags;
+}
+
+const std::string& recipe_digest() {
+  static const std::string kDigest = [] {
+    const std::vector<SourceTree::File> files = embedded::prelude_files();
+    std::vector<std::string_view> parts(common_flags().begin(), common_flags().end());
+    for (const SourceTree::File& file : files) parts.emplace_back(file.text);
+    return digest(parts);
+  }();
+  return kDigest;
+}
+
+std::string adapt_line(std::string line) {
+  static const std::regex kDynamicShared(
+      R"((?:extern\s+((?:\w+\s+)*?)__shared__|__shared__\s+extern)\s+([^;\[]*?)(\w+)\s*\[\s*\]([^;]*);)");
+  static const std::regex kAssembly(R"(\b(asm|__asm|__asm__)\b)");
+  static const std::regex kUnroll(R"(^\s*#\s*pragma\s+unroll\b)");
+  // std::regex recurses for each character, and no declaration is this long.
+  constexpr std::size_t kLongestLine = 2000;
+  const auto has = [&](const char* word) { return line.find(word) != std::string::npos; };
+  if (line.size() > kLongestLine) return line;
+
+  if (has("__shared__")) {
+    line = std::regex_replace(line, kDynamicShared,
+                              "static $1 $2 (*const $3)$4 = ::hone::host::DynamicShared{};");
+  }
+  if (has("asm")) line = std::regex_replace(line, kAssembly, "HONE_INLINE_PTX");
+  // Unrolled, checked code takes long to compile and gains nothing.
+  if (has("unroll")) line = std::regex_replace(line, kUnroll, "//");
+  return line;
+}
+
+void write_sources(const std::filesystem::path& folder, const Kernel& kernel) {
+  for (const SourceTree::File& file : embedded::prelude_files()) {
+    write_file(folder / "hone" / file.name, file.text);
+  }
+  for (const SourceTree::File* file : kernel.sources->closure(kernel.file, true)) {
+    const std::filesystem::path name = std::filesystem::path(file->name).lexically_normal();
+    if (name.is_absolute() || *name.begin() == "..") {
+      reject("the source name {} leads out of its tree", quote(file->name));
+    }
+    // Messages name the file as its author does, and two files never look alike to #pragma once.
+    write_file(folder / "source" / name,
+               fmt::format("#line 1 \"{}\"\n{}", name.string(), adapt_for_host(file->text)));
+  }
+  write_file(folder / "stub.cpp",
+             fmt::format("#include \"compiler/prelude/prelude.hpp\"\n{}HONE_EXPORT_KERNEL({})\n",
+                         kernel.stub(), kernel.entry));
+}
+
+[[noreturn]] void report_failure(const Kernel& kernel, const std::string& log) {
+  for (const std::string_view line : split(log, '\n')) {
+    if (line.find(kInlinePtxMarker) == std::string_view::npos) continue;
+    fail(ErrorKind::compile,
+         "{} has inline PTX ({}), which needs a GPU. To run it on the host device, give it a plain "
+         "C++ twin under #ifdef HONE_HOST",
+         kernel.entry, line.substr(0, line.find(": ")));
+  }
+  fail(ErrorKind::compile, "{} does not compile for the host device with {}:\n{}", kernel.entry,
+       to_string(kernel.constants), trim(log));
+}
+
+}  // namespace
+
+std::string adapt_for_host(std::string_view source) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (source.starts_with(kByteOrderMark)) source.remove_prefix(kByteOrderMark.size());
+  std::string adapted;
+  for (const std::string_view line : split(source, '\n')) {
+    adapted += adapt_line(std::string(line)) + '\n';
+  }
+  return adapted;
+}
+
+HostCompiler::HostCompiler() {
+  if (const auto chosen = environment("HONE_HOST_CXX")) {
+    adopt(*chosen);
+    return;
+  }
+  for (const char* program : {"clang++", "c++", "g++"}) {
+    if (adopt(program)) return;
+  }
+}
+
+HostCompiler::HostCompiler(const std::string& program) { adopt(program); }
+
+bool HostCompiler::adopt(const std::string& program) {
+  const std::optional<std::filesystem::path> path = find_program(program);
+  if (!path) return false;
+  const ProgramOutput output = run_program({*path, "--version"}, Deadline(std::chrono::minutes(1)));
+  if (output.status != 0) return false;
+  program_ = *path;
+  version_ = split(output.text, '\n').front();
+  return true;
+}
+
+std::string HostCompiler::key(const Kernel& kernel) const {
+  return digest({kernel.source_digest(true), kernel.stub(), kernel.entry, recipe_digest(),
+                 HONE_HOST_PROCESSOR});
+}
+
+Binary HostCompiler::compile(const Kernel& kernel, const Deadline& deadline) const {
+  if (!version_) {
+    fail(ErrorKind::unavailable,
+         "the host device needs a C++20 compiler and found none. Install clang or g++, or set "
+         "HONE_HOST_CXX to one");
+  }
+  const TemporaryFolder temporary;
+  const std::filesystem::path& folder = temporary.path();
+  write_sources(folder, kernel);
+
+  std::vector<std::string> command = sanitizer_flags(version_->find("clang") != std::string::npos);
+  command.insert(command.begin(), program_);
+  command.insert(command.end(), common_flags().begin(), common_flags().end());
+  command.insert(command.end(), {"-I", folder / "source", "-I", folder / "hone", "-I",
+                                 folder / "hone/compiler/prelude/include"});
+  if (const auto headers = cuda_include_folder()) {
+    command.insert(command.end(), {"-idirafter", *headers});
+  }
+  command.insert(command.end(), {folder / "stub.cpp", "-o", folder / "kernel.so"});
+
+  // With TMPDIR there, a compiler that is killed leaves nothing behind.
+  const ProgramOutput output = run_program(command, deadline, {"TMPDIR=" + folder.string()});
+  if (output.status == 0) return {read_file(folder / "kernel.so")};
+  if (deadline.passed()) fail(ErrorKind::timeout, "compiling {} took too long", kernel.symbol());
+  report_failure(kernel, output.text);
+}
+
+}  // namespace hone

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/device_info.hpp"
+#include "core/plan.hpp"
+#include "core/problem.hpp"
+#include "core/space.hpp"
+
+namespace hone {
+
+enum class Role { in, out, inout, scalar };
+
+struct Operand {
+  std::string name;
+  Role role;
+  DType type;
+  std::vector<i64> extents = {};
+  int alignment = 1;      ///< In bytes, where more than the type's own is needed.
+  bool optional = false;  ///< It may be null.
+  Argument sample = {};   ///< For a scalar: the value to tune with.
+
+  i64 bytes() const;
+  int required_alignment() const { return std::max(alignment, size_of(type)); }
+  bool is_written() const { return role == Role::out || role == Role::inout; }
+};
+
+/// One test input with the means to judge a result on it. Its plans run on the device under test
+/// and see two more operands after the op's own: `expected`, then `score`.
+struct Check {
+  std::string name;
+  /// Writes the `in` and `inout` operands, the same way every time.
+  Plan fill;
+  /// Writes `expected`: a higher-precision result, or whatever `measure` needs. It may change no
+  /// other operand.
+  Plan reference;
+  i64 expected_bytes = 0;
+  /// Raises the float `score` from zero to the worst error, as a share of the tolerance.
+  Plan measure;
+};
+
+/// The least work that a stage must do.
+struct StageCost {
+  std::string stage;
+  double bytes = 0;
+  double tensor_flops = 0;  ///< On 16-bit operands.
+};
+
+struct Suite {
+  std::string name;
+  std::vector<std::string> shapes;
+};
+
+/// Everything that the engine knows of an operation. All of it is pure: no call touches a device.
+class Op {
+ public:
+  Op(std::string name, std::string summary, std::vector<Field> fields, std::vector<Suite> suites);
+  virtual ~Op() = default;
+  Op(const Op&) = delete;
+  Op& operator=(const Op&) = delete;
+
+  const std::string& name() const { return name_; }
+  const std::string& summary() const { return summary_; }
+  const std::vector<Field>& fields() const { return fields_; }
+  const std::vector<Suite>& suites() const { return suites_; }
+  std::vector<Problem> suite(std::string_view name) const;
+
+  /// Throws if fields that are each legal are not so together.
+  virtual void validate(const Problem& /*problem*/) const {}
+  virtual std::vector<Operand> operands(const Problem& problem) const = 0;
+  virtual Space space(const Problem& problem, const DeviceInfo& device) const = 0;
+  /// Valid and decent for every legal problem on every supported device.
+  virtual Config default_config(const Problem& problem, const DeviceInfo& device) const = 0;
+  virtual Plan plan(const Problem& problem, const Config& config,
+                    const DeviceInfo& device) const = 0;
+
+  /// The first is typical, and is the one that is timed. The others are the hard ones.
+  virtual std::vector<Check> checks(const Problem& problem) const = 0;
+  virtual std::vector<StageCost> cost(const Problem& problem) const = 0;
+  /// The same operation by the vendor's libraries, to compare with.
+  virtual std::optional<Plan> baseline(const Problem& /*problem*/) const { return std::nullopt; }
+
+ private:
+  std::string name_;
+  std::string summary_;
+  std::vector<Field> fields_;
+  std::vector<Suite> suites_;
+};
+
+class OpRegistry {
+ public:
+  void add(std::unique_ptr<const Op> op);
+  /// Throws, with a suggestion, if there is none of that name.
+  const Op& at(std::string_view name) const;
+  const std::vector<std::unique_ptr<const Op>>& all() const { return ops_; }
+
+ private:
+  std::vector<std::unique_ptr<const Op>> ops_;
+};
+
+}  // namespace hone

@@ -1,0 +1,100 @@
+#include "core/source.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+
+#include "core/fail.hpp"
+#include "core/hash.hpp"
+#include "core/text.hpp"
+
+namespace hone {
+namespace {
+
+// Conditions are ignored, so this may find more than the preprocessor will, but never less.
+std::vector<std::string> scan_includes(std::string_view text) {
+  std::vector<std::string> names;
+  for (std::string_view line : split(text, '\n')) {
+    line = trim(line);
+    if (!line.starts_with('#')) continue;
+    line = trim(line.substr(1));
+    if (!line.starts_with("include")) continue;
+    const std::size_t open = line.find_first_of("\"<");
+    if (open == std::string_view::npos) continue;
+    line.remove_prefix(open + 1);
+    names.emplace_back(line.substr(0, line.find_first_of("\">")));
+  }
+  return names;
+}
+
+bool is_host_only(std::string_view name) {
+  return name.starts_with("host/") || name.find("/host/") != std::string_view::npos;
+}
+
+// A value is a number or a name, so it cannot end its line or start a comment or a string.
+bool is_plain_token(std::string_view value) {
+  return !value.empty() && std::all_of(value.begin(), value.end(), [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("_.+-: ").find(c) != std::string_view::npos;
+  });
+}
+
+}  // namespace
+
+SourceTree::SourceTree(std::vector<File> files) {
+  for (File& file : files) {
+    file.digest = digest(file.text);
+    file.includes = scan_includes(file.text);
+    std::string name = file.name;
+    files_.insert_or_assign(std::move(name), std::move(file));
+  }
+}
+
+std::vector<const SourceTree::File*> SourceTree::closure(std::string_view name,
+                                                         bool for_host) const {
+  const auto root = files_.find(name);
+  if (root == files_.end()) reject("there is no kernel source named {}", quote(name));
+  std::vector<const File*> found = {&root->second};
+  for (std::size_t next = 0; next < found.size(); ++next) {
+    const File& includer = *found[next];
+    for (const std::string& include : includer.includes) {
+      const auto sibling = std::filesystem::path(includer.name).parent_path() / include;
+      auto file = files_.find(sibling.lexically_normal().string());
+      if (file == files_.end()) file = files_.find(include);
+      if (file == files_.end() || (!for_host && is_host_only(file->first))) continue;
+      if (std::find(found.begin(), found.end(), &file->second) == found.end()) {
+        found.push_back(&file->second);
+      }
+    }
+  }
+  std::sort(found.begin(), found.end(), [](auto* a, auto* b) { return a->name < b->name; });
+  return found;
+}
+
+std::string Kernel::stub() const {
+  const std::vector<std::string_view> names = split(entry, ':');
+  const auto is_name = [](std::string_view name) { return name.empty() || is_identifier(name); };
+  if (names.back().empty() || !std::all_of(names.begin(), names.end(), is_name)) {
+    reject("{} is not a name for a kernel", quote(entry));
+  }
+  if (file.find_first_of("\"\r\n") != std::string::npos) {
+    reject("{} cannot be included: its name has a quote or a line break", quote(file));
+  }
+  std::string source;
+  for (const auto& [name, value] : constants) {
+    const std::string token = to_string(value);
+    if (!is_identifier(name)) reject("{} is not a name for a constant", quote(name));
+    if (!is_plain_token(token)) reject("{} must be a number or a name, not {}", name, quote(token));
+    source += fmt::format("#define {} {}\n", name, token);
+  }
+  return source + fmt::format("#include \"{}\"\n", file);
+}
+
+std::string Kernel::source_digest(bool for_host) const {
+  std::vector<std::string_view> parts;
+  for (const SourceTree::File* included : sources->closure(file, for_host)) {
+    parts.insert(parts.end(), {included->name, included->digest});
+  }
+  return digest(parts);
+}
+
+}  // namespace hone

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "device/cuda/driver.hpp"
+#include "device/device.hpp"
+
+namespace hone::cuda {
+
+/// A launch step with its function loaded, checked and its grid resolved.
+class BoundLaunch {
+ public:
+  BoundLaunch(CUmodule module, const Launch& launch, const std::vector<Operand>& operands,
+              const DeviceInfo& device);
+
+  void enqueue(const Invocation& invocation, CUstream stream) const;
+
+ private:
+  CUlaunchConfig config(CUstream stream) const;
+  void add_attributes(const DeviceInfo& device);
+  i64 resident_blocks(const DeviceInfo& device) const;
+
+  Launch launch_;
+  std::string action_;
+  CUfunction function_ = nullptr;
+  std::vector<CUlaunchAttribute> attributes_;
+};
+
+}  // namespace hone::cuda

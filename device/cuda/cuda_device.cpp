@@ -1,0 +1,140 @@
+#include "device/cuda/cuda_device.hpp"
+
+#include <limits>
+
+#include "core/fail.hpp"
+#include "core/text.hpp"
+#include "device/cuda/context.hpp"
+#include "device/cuda/cuda_executable.hpp"
+#include "device/cuda/gpus.hpp"
+
+namespace hone::cuda {
+namespace {
+
+constexpr int kOldestCapability = 80;
+
+DeviceInfo describe_supported_gpu(int gpu) {
+  DeviceInfo info = describe_gpu(gpu);
+  if (info.capability < kOldestCapability) {
+    fail(ErrorKind::unavailable, "{} is {}, and hone needs sm_{} (Ampere) or later", info.name,
+         info.target(), kOldestCapability);
+  }
+  return info;
+}
+
+}  // namespace
+
+CudaDevice::CudaDevice(int gpu)
+    : gpu_(gpu), info_(describe_supported_gpu(gpu)), context_(adopt_context(gpu)) {}
+
+CudaDevice::~CudaDevice() {
+  const ContextScope scope(context_);
+  const RelaxedCapture relaxed;
+  flush_buffer_.reset();
+  pool_.reset();
+  cublas_.reset();
+  modules_.clear();
+}
+
+void CudaDevice::check_allocation(CUresult result, i64 bytes) const {
+  if (result != CUDA_ERROR_OUT_OF_MEMORY) return check(result, "allocate memory");
+  std::size_t free = 0;
+  std::size_t total = 0;
+  driver().memory_info(&free, &total);
+  fail(ErrorKind::out_of_memory,
+       "{} has too little memory: {} more is needed and {} of {} is free. Free some, or use a "
+       "smaller shape",
+       info_.name, format_bytes(bytes), format_bytes(static_cast<i64>(free)),
+       format_bytes(static_cast<i64>(total)));
+}
+
+std::shared_ptr<void> CudaDevice::allocate(i64 bytes) {
+  const ContextScope scope(context_);
+  CUdeviceptr memory = 0;
+  check_allocation(driver().memory_allocate(&memory, std::max<i64>(bytes, 1)), bytes);
+  return {reinterpret_cast<void*>(memory), [context = context_](void* pointer) {
+            const ContextScope freeing(context);
+            driver().memory_free(device_pointer(pointer));
+          }};
+}
+
+void CudaDevice::fill(void* memory, unsigned char value, i64 bytes) {
+  const ContextScope scope(context_);
+  check(driver().memory_set(device_pointer(memory), value, bytes, nullptr), "fill memory");
+}
+
+void CudaDevice::synchronize() {
+  const ContextScope scope(context_);
+  check(driver().context_synchronize(), "wait for the GPU");
+}
+
+void CudaDevice::upload(void* destination, const void* source, i64 bytes) {
+  const ContextScope scope(context_);
+  synchronize();
+  check(driver().copy_to_device(device_pointer(destination), source, bytes), "copy to the GPU");
+  // The copy may return while its last bytes are still on their way.
+  synchronize();
+}
+
+void CudaDevice::download(void* destination, const void* source, i64 bytes) {
+  const ContextScope scope(context_);
+  synchronize();
+  check(driver().copy_to_host(destination, device_pointer(source), bytes), "copy from the GPU");
+}
+
+std::unique_ptr<Executable> CudaDevice::bind(const Plan& plan, const std::vector<Operand>& operands,
+                                             const Binaries& binaries) {
+  const ContextScope scope(context_);
+  const RelaxedCapture relaxed;
+  return std::make_unique<CudaExecutable>(*this, plan, operands, binaries);
+}
+
+CUmodule CudaDevice::load(const std::shared_ptr<const Binary>& binary) {
+  const std::lock_guard lock(mutex_);
+  OwnedModule& module = modules_[binary];
+  if (!module) {
+    CUmodule loaded = nullptr;
+    check(driver().module_load(&loaded, binary->image.data()), "load a kernel");
+    module.reset(loaded);
+  }
+  return module.get();
+}
+
+lt::Handle CudaDevice::cublas() {
+  const std::lock_guard lock(mutex_);
+  if (!cublas_) {
+    lt::Handle handle = nullptr;
+    lt::check(lt::api().create(&handle));
+    cublas_ = OwnedLt(handle, lt::api().destroy);
+  }
+  return cublas_.get();
+}
+
+void* CudaDevice::borrow(i64 bytes, CUstream stream) {
+  std::call_once(pool_created_, [this] {
+    const RelaxedCapture relaxed;
+    CUmemPoolProps properties{};
+    properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, gpu_};
+    CUmemoryPool pool = nullptr;
+    check(driver().pool_create(&pool, &properties), "create a memory pool");
+    pool_.reset(pool);
+    // By default a pool gives its memory back at every synchronisation, which is slow to undo.
+    cuuint64_t keep = std::numeric_limits<cuuint64_t>::max();
+    check(driver().pool_set_attribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &keep),
+          "create a memory pool");
+  });
+  CUdeviceptr memory = 0;
+  check_allocation(driver().pool_allocate(&memory, bytes, pool_.get(), stream), bytes);
+  return reinterpret_cast<void*>(memory);
+}
+
+void CudaDevice::flush_l2() {
+  // This also keeps the GPU busy while the timed work is enqueued, so no launch gap is measured.
+  const i64 bytes = std::max<i64>(4 * info_.l2_bytes, 256 << 20);
+  const std::lock_guard lock(mutex_);
+  if (!flush_buffer_) flush_buffer_ = allocate(bytes);
+  fill(flush_buffer_.get(), 0, bytes);
+}
+
+}  // namespace hone::cuda

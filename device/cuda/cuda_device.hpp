@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "device/cuda/bound_gemm.hpp"
+#include "device/cuda/driver.hpp"
+#include "device/device.hpp"
+
+namespace hone::cuda {
+
+/// One GPU in one context.
+class CudaDevice final : public Device {
+ public:
+  explicit CudaDevice(int gpu);
+  ~CudaDevice() override;
+  CudaDevice(const CudaDevice&) = delete;
+  CudaDevice& operator=(const CudaDevice&) = delete;
+
+  const DeviceInfo& info() const override { return info_; }
+  std::string gemm_library() override { return lt::api().version; }
+  std::shared_ptr<void> allocate(i64 bytes) override;
+  void fill(void* memory, unsigned char value, i64 bytes) override;
+  void synchronize() override;
+  void upload(void* destination, const void* source, i64 bytes) override;
+  void download(void* destination, const void* source, i64 bytes) override;
+  std::unique_ptr<Executable> bind(const Plan& plan, const std::vector<Operand>& operands,
+                                   const Binaries& binaries) override;
+
+  // The rest is for its executables, and expects the context to be current.
+
+  CUcontext context() const { return context_; }
+  /// A module stays loaded for the device's life, since a caller's graph may still launch it.
+  CUmodule load(const std::shared_ptr<const Binary>& binary);
+  lt::Handle cublas();
+  /// Stream-ordered memory; give it back with cuMemFreeAsync.
+  void* borrow(i64 bytes, CUstream stream);
+  /// Enqueues enough writes on the null stream to evict everything else from L2.
+  void flush_l2();
+
+ private:
+  void check_allocation(CUresult result, i64 bytes) const;
+
+  int gpu_;
+  DeviceInfo info_;
+  CUcontext context_;
+
+  std::mutex mutex_;
+  std::map<std::shared_ptr<const Binary>, OwnedModule> modules_;
+  OwnedLt cublas_{nullptr, nullptr};
+  std::once_flag pool_created_;
+  OwnedPool pool_;
+  std::shared_ptr<void> flush_buffer_;
+};
+
+}  // namespace hone::cuda

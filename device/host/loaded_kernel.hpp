@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <span>
+
+#include "core/binary.hpp"
+#include "core/plan.hpp"
+#include "device/host/address_space.hpp"
+
+namespace hone::host {
+
+/// A kernel's shared object, loaded into this process.
+class LoadedKernel {
+ public:
+  explicit LoadedKernel(const Binary& binary);
+
+  std::span<const int> parameter_bytes() const;
+  int static_shared_bytes() const;
+
+  /// Runs every block, in an order drawn from the seed. `memory` is what the arguments point at.
+  /// Throws ErrorKind::fault, naming the kernel, block and thread.
+  void run(const Launch& launch, void* const* arguments, AddressSpace memory,
+           std::uint64_t seed) const;
+
+ private:
+  struct Close {
+    void operator()(void* library) const;
+  };
+
+  /// The calling thread's copy of the static shared memory.
+  Range static_shared() const;
+
+  std::unique_ptr<void, Close> library_;
+  const Module* module_ = nullptr;
+  std::vector<Range> segments_;
+  std::size_t thread_local_bytes_ = 0;
+  mutable std::mutex mutex_;  ///< The module has room for one block at a time.
+};
+
+}  // namespace hone::host

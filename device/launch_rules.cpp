@@ -1,0 +1,102 @@
+#include "device/launch_rules.hpp"
+
+#include <algorithm>
+
+#include "core/fail.hpp"
+#include "core/overloaded.hpp"
+
+namespace hone {
+namespace {
+
+bool within(const Dim3& size, const Dim3& limit) {
+  return std::min({size.x, size.y, size.z}) >= 1 && size.x <= limit.x && size.y <= limit.y &&
+         size.z <= limit.z;
+}
+
+std::string show(const Dim3& size) { return fmt::format("{}x{}x{}", size.x, size.y, size.z); }
+
+bool is_legal(const TensorMap& map) {
+  const std::size_t rank = map.extents.size();
+  if (rank < 1 || rank > 5 || map.box.size() != rank || map.stride_bytes.size() != rank - 1) {
+    return false;
+  }
+  const int row_bytes = map.box.front() * size_of(map.type);
+  const int span = map.swizzle_bytes;
+  const auto legal_extent = [](i64 extent) { return extent >= 1 && extent <= i64{1} << 32; };
+  const auto legal_stride = [](i64 stride) { return stride % 16 == 0 && stride < i64{1} << 40; };
+  return map.base.offset % 16 == 0 && row_bytes % 16 == 0 &&
+         (span == 0 || ((span == 32 || span == 64 || span == 128) && row_bytes <= span)) &&
+         std::all_of(map.extents.begin(), map.extents.end(), legal_extent) &&
+         std::all_of(map.stride_bytes.begin(), map.stride_bytes.end(), legal_stride) &&
+         std::all_of(map.box.begin(), map.box.end(),
+                     [](int side) { return side >= 1 && side <= 256; });
+}
+
+int bytes_of(const KernelArgument& argument, const std::vector<Operand>& operands) {
+  return std::visit(Overloaded{[](const Ref&) { return static_cast<int>(sizeof(void*)); },
+                               [](const Literal& literal) { return size_of(literal.type); },
+                               [&](const ScalarOperand& scalar) {
+                                 return size_of(operands.at(scalar.operand).type);
+                               },
+                               [](const TensorMap&) { return kTensorMapBytes; }},
+                    argument);
+}
+
+std::optional<std::string> size_problem(const Launch& launch, const DeviceInfo& device,
+                                        int static_shared_bytes) {
+  if (!within(launch.block, {1024, 1024, 64}) || launch.block.volume() > 1024) {
+    return fmt::format("a block of {} is not 1 to 1024 threads", show(launch.block));
+  }
+  if (!within(launch.grid, {(i64{1} << 31) - 1, 65535, 65535})) {
+    return fmt::format("a grid of {} is empty, or over 2^31 - 1 by 65535 by 65535",
+                       show(launch.grid));
+  }
+  if (launch.shared_bytes + static_shared_bytes > device.shared_bytes_per_block) {
+    return fmt::format("it needs {} bytes of shared memory, and a block can have {}",
+                       launch.shared_bytes + static_shared_bytes, device.shared_bytes_per_block);
+  }
+  const Dim3& cluster = launch.cluster;
+  if (cluster.volume() == 1) return std::nullopt;
+  if (!device.has_clusters()) return "this device has no clusters";
+  if (!within(cluster, launch.grid) || launch.grid.x % cluster.x != 0 ||
+      launch.grid.y % cluster.y != 0 || launch.grid.z % cluster.z != 0) {
+    return fmt::format("clusters of {} do not divide a grid of {}", show(cluster),
+                       show(launch.grid));
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> argument_problem(const Launch& launch,
+                                            const std::vector<Operand>& operands,
+                                            const DeviceInfo& device,
+                                            std::span<const int> parameter_bytes) {
+  const std::size_t count = launch.arguments.size();
+  if (count > kMaxKernelArguments)
+    return fmt::format("it has over {} arguments", kMaxKernelArguments);
+  if (count != parameter_bytes.size()) {
+    return fmt::format("it takes {} arguments and is given {}", parameter_bytes.size(), count);
+  }
+  for (std::size_t i = 0; i < count; ++i) {
+    if (const int given = bytes_of(launch.arguments[i], operands); given != parameter_bytes[i]) {
+      return fmt::format("argument {} has {} bytes, and its parameter has {}", i + 1, given,
+                         parameter_bytes[i]);
+    }
+    const auto* map = std::get_if<TensorMap>(&launch.arguments[i]);
+    if (map != nullptr && !(device.has_tma() && is_legal(*map))) {
+      return fmt::format("argument {} is a tensor map that this device cannot use", i + 1);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void check_launch(const Launch& launch, const std::vector<Operand>& operands,
+                  const DeviceInfo& device, int static_shared_bytes,
+                  std::span<const int> parameter_bytes) {
+  auto problem = size_problem(launch, device, static_shared_bytes);
+  if (!problem) problem = argument_problem(launch, operands, device, parameter_bytes);
+  if (problem) fail(ErrorKind::launch, "cannot launch {}: {}", launch.kernel.symbol(), *problem);
+}
+
+}  // namespace hone

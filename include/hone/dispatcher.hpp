@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "hone/argument.hpp"
+#include "hone/config.hpp"
+#include "hone/device.hpp"
+#include "hone/export.hpp"
+#include "hone/shape.hpp"
+
+namespace hone {
+
+class Routine;
+class Runtime;
+
+struct RunOptions {
+  Stream stream = nullptr;
+  /// Scratch memory aligned to 256 bytes, not used by other work until the call has finished on
+  /// the device. If it is null, hone takes it from a stream-ordered pool.
+  void* workspace = nullptr;
+  std::size_t workspace_bytes = 0;
+};
+
+/// An op with its config chosen, compiled and loaded for one problem. Cheap to copy, and safe to
+/// run from many threads at once.
+class HONE_API Prepared {
+ public:
+  const Choice& choice() const;
+  std::size_t workspace_bytes() const;
+
+  /// Enqueues the work and returns. `hone ops OP` lists the operands in order.
+  void run(std::span<const Argument> operands, const RunOptions& options = {}) const;
+
+ private:
+  friend class Dispatcher;
+  explicit Prepared(std::shared_ptr<const Routine> routine) : routine_(std::move(routine)) {}
+
+  std::shared_ptr<const Routine> routine_;
+};
+
+struct DispatcherOptions {
+  DeviceId device = DeviceId::cuda();
+  /// If empty: $HONE_CACHE, else hone/cache.db in the XDG cache folder.
+  std::filesystem::path cache = {};
+};
+
+/// Picks the best known config for each problem and runs it. It never tunes and never waits for
+/// the device. It works in the CUDA context that is current when it is made, or else in the GPU's
+/// primary context. Keep it while graphs that captured its calls are in use. Thread-safe.
+class HONE_API Dispatcher {
+ public:
+  explicit Dispatcher(const DispatcherOptions& options = {});
+
+  /// The first call for a problem reads the cache and may compile. Later ones are a look-up.
+  Prepared prepare(std::string_view op, Shape shape) const;
+  /// Pins a config instead. Parameters that it leaves out take their defaults.
+  Prepared prepare(std::string_view op, Shape shape, const Config& config) const;
+
+  /// Forgets the choices made so far, so that results tuned since then take effect.
+  void refresh() const;
+
+ private:
+  friend class Buffer;
+  std::shared_ptr<Runtime> runtime_;
+};
+
+}  // namespace hone

@@ -1,0 +1,8 @@
+// The whole public API.
+#pragma once
+
+#include "hone/buffer.hpp"
+#include "hone/dispatcher.hpp"
+#include "hone/error.hpp"
+#include "hone/trimul.hpp"
+#include "hone/tune.hpp"

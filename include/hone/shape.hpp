@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace hone {
+
+/// One field of a problem, such as {"n", 512} or {"direction", "incoming"}.
+struct FieldValue {
+  std::string_view name;
+  std::variant<std::int64_t, double, std::string_view> value;
+};
+
+/// The fields of a problem, in any order; those left out take their defaults. Like a string_view
+/// it owns nothing, so it is for passing to a function and not for keeping.
+class Shape : public std::span<const FieldValue> {
+ public:
+  using span::span;
+  Shape(std::initializer_list<FieldValue> fields) : span(fields.begin(), fields.size()) {}
+  Shape(const std::vector<FieldValue>& fields) : span(fields) {}
+};
+
+}  // namespace hone

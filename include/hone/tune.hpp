@@ -1,0 +1,66 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hone/config.hpp"
+#include "hone/device.hpp"
+#include "hone/export.hpp"
+#include "hone/shape.hpp"
+
+namespace hone {
+
+using Seconds = std::chrono::duration<double>;
+
+enum class TrialStatus { ok, wrong, compile_error, launch_error, crashed, timeout };
+
+HONE_API std::string_view to_string(TrialStatus status);
+
+/// What became of one candidate.
+struct Trial {
+  Config config;
+  TrialStatus status = TrialStatus::ok;
+  std::string stage = {};  ///< The stage whose search proposed it; empty for a starting point.
+  std::optional<double> time_us = {};
+  std::optional<double> error = {};  ///< The worst seen, as a share of the tolerance.
+  std::string message = {};          ///< Why it failed.
+};
+
+struct TuneProgress {
+  double fraction = 0;  ///< Of the budget, from 0 to 1.
+  std::string_view stage;
+  int trials = 0;
+  std::optional<double> best_us;
+};
+
+struct TuneOptions {
+  DeviceId device = DeviceId::cuda();
+  std::filesystem::path cache = {};  ///< As for DispatcherOptions.
+  Seconds budget{20};                ///< The search ends sooner if it runs out of candidates.
+  std::optional<int> evaluations = {};
+  Seconds timeout{10};  ///< For each candidate.
+  /// Called on the tuning thread several times a second. Returning false ends the tuning with
+  /// ErrorKind::interrupted; the trials so far and the best confirmed config stay in the cache.
+  std::function<bool(const TuneProgress&)> progress = {};
+};
+
+struct TuneResult {
+  std::string op;
+  std::string device;
+  std::map<std::string, Value, std::less<>> shape;
+  Config config;
+  double time_us = 0;
+  std::optional<double> default_time_us;  ///< Absent if the default config failed.
+  std::vector<Trial> trials;              ///< In the order tried.
+};
+
+/// Searches for the fastest correct config and stores it in the cache. Candidates run in a worker
+/// process, on data of its own.
+HONE_API TuneResult tune(std::string_view op, Shape shape, const TuneOptions& options = {});
+
+}  // namespace hone

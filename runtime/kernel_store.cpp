@@ -1,0 +1,73 @@
+#include "runtime/kernel_store.hpp"
+
+#include <algorithm>
+
+#include "system/thread_pool.hpp"
+
+namespace hone {
+
+std::shared_ptr<const Binary> KernelStore::get(const Kernel& kernel, const Deadline& deadline) {
+  return get(compiler_->key(kernel), kernel, deadline);
+}
+
+std::shared_ptr<const Binary> KernelStore::get(const std::string& key, const Kernel& kernel,
+                                               const Deadline& deadline) {
+  std::promise<std::shared_ptr<const Binary>> promise;
+  std::unique_lock lock(mutex_);
+  const auto [entry, is_ours] = binaries_.try_emplace(key, promise.get_future().share());
+  const Pending pending = entry->second;
+  lock.unlock();
+
+  if (is_ours) {
+    try {
+      promise.set_value(std::make_shared<const Binary>(fetch(key, kernel, deadline)));
+    } catch (...) {
+      // Those who are waiting share the failure, but the next caller tries again.
+      lock.lock();
+      binaries_.erase(key);
+      lock.unlock();
+      promise.set_exception(std::current_exception());
+    }
+  }
+  return pending.get();
+}
+
+Binary KernelStore::fetch(const std::string& key, const Kernel& kernel, const Deadline& deadline) {
+  const std::optional<std::string> version = compiler_->version();
+  if (cache_ != nullptr) {
+    auto stored = cache_->attempt([&](Cache& cache) { return cache.binary(key); });
+    // With no compiler here, one from any version is better than none.
+    if (stored && (!version || stored->compiler == *version)) return std::move(stored->binary);
+  }
+  Binary binary = compiler_->compile(kernel, deadline);
+  ++compiles_;
+  if (cache_ != nullptr) {
+    cache_->attempt([&](Cache& cache) { cache.store_binary(key, binary, version.value_or("")); });
+  }
+  return binary;
+}
+
+Binaries KernelStore::get_all(const std::vector<Kernel>& kernels, const Deadline& deadline) {
+  std::vector<std::string> keys;
+  std::map<std::string, const Kernel*> missing;
+  for (const Kernel& kernel : kernels) {
+    keys.push_back(compiler_->key(kernel));
+    const std::lock_guard lock(mutex_);
+    if (!binaries_.contains(keys.back())) missing.emplace(keys.back(), &kernel);
+  }
+  if (missing.size() > 1) {
+    ThreadPool pool(std::min(core_count(), static_cast<int>(missing.size())));
+    std::vector<std::future<void>> jobs;
+    jobs.reserve(missing.size());
+    for (const auto& entry : missing) {
+      jobs.push_back(pool.submit([&] { get(entry.first, *entry.second, deadline); }));
+    }
+    for (std::future<void>& job : jobs) job.get();
+  }
+  Binaries binaries;
+  for (std::size_t i = 0; i < kernels.size(); ++i)
+    binaries.push_back(get(keys[i], kernels[i], deadline));
+  return binaries;
+}
+
+}  // namespace hone

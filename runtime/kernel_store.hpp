@@ -1,0 +1,45 @@
+#pragma once
+
+#include <atomic>
+#include <future>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "compiler/compiler.hpp"
+#include "device/device.hpp"
+#include "runtime/optional_cache.hpp"
+
+namespace hone {
+
+/// Finds a kernel's binary in memory, else in the cache, else by compiling it. Threads that want
+/// the same one share a compile, and no lock is held during it.
+class KernelStore {
+ public:
+  /// The cache may be null.
+  KernelStore(const DeviceInfo& device, OptionalCache* cache)
+      : compiler_(make_compiler(device)), cache_(cache) {}
+
+  std::shared_ptr<const Binary> get(const Kernel& kernel, const Deadline& deadline = {});
+  /// One for each kernel, in order. Compiles run on all cores.
+  Binaries get_all(const std::vector<Kernel>& kernels, const Deadline& deadline = {});
+
+  const Compiler& compiler() const { return *compiler_; }
+  /// How many kernels it has had to compile.
+  int compiles() const { return compiles_; }
+
+ private:
+  using Pending = std::shared_future<std::shared_ptr<const Binary>>;
+
+  std::shared_ptr<const Binary> get(const std::string& key, const Kernel& kernel,
+                                    const Deadline& deadline);
+  Binary fetch(const std::string& key, const Kernel& kernel, const Deadline& deadline);
+
+  std::unique_ptr<Compiler> compiler_;
+  OptionalCache* cache_;
+  std::mutex mutex_;
+  std::map<std::string, Pending> binaries_;
+  std::atomic<int> compiles_ = 0;
+};
+
+}  // namespace hone

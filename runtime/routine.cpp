@@ -1,0 +1,60 @@
+#include "runtime/routine.hpp"
+
+#include "core/fail.hpp"
+
+namespace hone {
+
+Routine::Routine(std::shared_ptr<Device> device, const Problem& problem, Choice choice,
+                 const Plan& plan, const Binaries& binaries)
+    : device_(std::move(device)),
+      op_(problem.op()),
+      choice_(std::move(choice)),
+      operands_(op_.operands(problem)),
+      workspace_bytes_(plan.workspace_bytes()),
+      executable_(device_->bind(plan, operands_, binaries)) {
+  for (const Operand& operand : operands_) operand_bytes_.push_back(operand.bytes());
+}
+
+void Routine::run(std::span<const Argument> arguments, const RunOptions& options) const {
+  check_operands(arguments);
+  if (options.workspace != nullptr) check_workspace(options);
+  executable_->run({arguments, options.workspace}, options.stream);
+}
+
+void Routine::check_operands(std::span<const Argument> arguments) const {
+  if (arguments.size() != operands_.size()) {
+    reject("{0} takes {1} operands but was given {2}. `hone ops {0}` lists them", op_.name(),
+           operands_.size(), arguments.size());
+  }
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const Operand& operand = operands_[i];
+    const std::uint64_t start = arguments[i].bits();
+    if (operand_bytes_[i] == 0 || (start == 0 && operand.optional)) continue;
+    if (start == 0) reject("{}: {} is null", op_.name(), operand.name);
+    if ((start & (operand.required_alignment() - 1)) != 0) {
+      reject("{}: {} must be aligned to {} bytes, but is at {:#x}", op_.name(), operand.name,
+             operand.required_alignment(), start);
+    }
+    if (!operand.is_written()) continue;
+    for (std::size_t j = 0; j < arguments.size(); ++j) {
+      const std::uint64_t other = arguments[j].bits();
+      if (j != i && other != 0 && operand_bytes_[j] != 0 && start < other + operand_bytes_[j] &&
+          other < start + operand_bytes_[i]) {
+        reject("{}: {} is written, so it must not overlap {}", op_.name(), operand.name,
+               operands_[j].name);
+      }
+    }
+  }
+}
+
+void Routine::check_workspace(const RunOptions& options) const {
+  if (options.workspace_bytes < static_cast<std::size_t>(workspace_bytes_)) {
+    reject("{}: the workspace has {} bytes, and {} are needed", op_.name(), options.workspace_bytes,
+           workspace_bytes_);
+  }
+  if (reinterpret_cast<std::uintptr_t>(options.workspace) % Plan::kWorkspaceAlignment != 0) {
+    reject("{}: the workspace must be aligned to {} bytes", op_.name(), Plan::kWorkspaceAlignment);
+  }
+}
+
+}  // namespace hone

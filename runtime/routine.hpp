@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "device/device.hpp"
+#include "hone/dispatcher.hpp"
+
+namespace hone {
+
+/// One problem, ready to run with one config. This is all that a warm call touches.
+class Routine {
+ public:
+  Routine(std::shared_ptr<Device> device, const Problem& problem, Choice choice, const Plan& plan,
+          const Binaries& binaries);
+
+  const Choice& choice() const { return choice_; }
+  i64 workspace_bytes() const { return workspace_bytes_; }
+  const Executable& executable() const { return *executable_; }
+
+  /// Checks the operands, then enqueues the plan.
+  void run(std::span<const Argument> arguments, const RunOptions& options) const;
+
+ private:
+  void check_operands(std::span<const Argument> arguments) const;
+  void check_workspace(const RunOptions& options) const;
+
+  std::shared_ptr<Device> device_;
+  const Op& op_;
+  Choice choice_;
+  std::vector<Operand> operands_;
+  std::vector<std::uint64_t> operand_bytes_;
+  i64 workspace_bytes_;
+  std::unique_ptr<Executable> executable_;
+};
+
+}  // namespace hone

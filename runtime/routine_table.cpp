@@ -1,0 +1,51 @@
+#include "runtime/routine_table.hpp"
+
+namespace hone {
+namespace {
+
+std::size_t thread_number() {
+  static std::atomic<std::size_t> threads_seen = 0;
+  thread_local const std::size_t kNumber = threads_seen++;
+  return kNumber;
+}
+
+/// The same routine under a reference count of its own.
+std::shared_ptr<const Routine> counted_apart(const std::shared_ptr<const Routine>& routine) {
+  return {std::make_shared<std::shared_ptr<const Routine>>(routine), routine.get()};
+}
+
+}  // namespace
+
+std::shared_ptr<const Routine> RoutineTable::find(const Problem& problem) {
+  Shard& own = shards_[thread_number() % shards_.size()];
+  const std::lock_guard own_lock(own.mutex);
+  if (const auto found = own.routines.find(problem); found != own.routines.end()) {
+    return found->second;
+  }
+  const std::lock_guard shared_lock(shared_.mutex);
+  const auto found = shared_.routines.find(problem);
+  if (found == shared_.routines.end()) return nullptr;
+  return own.routines[problem] = counted_apart(found->second);
+}
+
+std::shared_ptr<const Routine> RoutineTable::insert(const Problem& problem,
+                                                    std::shared_ptr<const Routine> routine) {
+  std::unique_lock lock(shared_.mutex);
+  if (shared_.routines.size() >= kCapacity) {
+    lock.unlock();
+    clear();
+    lock.lock();
+  }
+  return shared_.routines.try_emplace(problem, std::move(routine)).first->second;
+}
+
+void RoutineTable::clear() {
+  const auto empty = [](Shard& shard) {
+    const std::lock_guard lock(shard.mutex);
+    shard.routines.clear();
+  };
+  empty(shared_);
+  for (Shard& shard : shards_) empty(shard);
+}
+
+}  // namespace hone

@@ -1,0 +1,145 @@
+#include "system/cuda_search.hpp"
+
+#include <fmt/format.h>
+
+#include <vector>
+
+#include "system/files.hpp"
+
+namespace hone {
+namespace {
+
+namespace fs = std::filesystem;
+
+// If it is set, nothing else is searched.
+constexpr const char* kPathVariable = "HONE_CUDA_PATH";
+
+std::vector<int> usable_majors() {
+  if (driver_version().value_or(13000) >= 13000) return {13, 12};
+  return {12};
+}
+
+std::string library_file(std::string_view name, int major) {
+  return fmt::format("lib{}.so.{}", name, major);
+}
+
+std::optional<SharedLibrary> loaded_library(std::string_view name) {
+  for (const int major : usable_majors()) {
+    if (auto library = SharedLibrary::already_open(library_file(name, major))) return library;
+  }
+  return std::nullopt;
+}
+
+// Each CUDA 12 wheel has a folder of its own; those of CUDA 13 share one.
+void add_wheels(std::vector<fs::path>& roots, const fs::path& site_packages) {
+  for (const char* package : {"cu13", "cuda_nvrtc", "cublas", "cuda_runtime"}) {
+    roots.push_back(site_packages / "nvidia" / package);
+  }
+}
+
+std::vector<fs::path> search_roots() {
+  std::vector<fs::path> roots;
+  if (environment(kPathVariable)) {
+    for (const fs::path& root : environment_paths(kPathVariable)) {
+      roots.push_back(root);
+      add_wheels(roots, root);
+    }
+    return roots;
+  }
+  // We are in build/bin, build/lib, or site-packages/hone/{bin,lib}.
+  const fs::path prefix = own_binary().parent_path().parent_path();
+  add_wheels(roots, prefix.parent_path());
+  add_wheels(roots, prefix / "cuda");
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "VIRTUAL_ENV"}) {
+    const std::optional<std::string> root = environment(variable);
+    if (!root) continue;
+    roots.emplace_back(*root);
+    for (const fs::path& python : entries_starting_with(fs::path(*root) / "lib", "python3")) {
+      add_wheels(roots, python / "site-packages");
+    }
+  }
+  for (const fs::path& folder : environment_paths("LD_LIBRARY_PATH")) roots.push_back(folder);
+  roots.insert(roots.end(), {"/usr/local/cuda", "/opt/cuda"});
+  return roots;
+}
+
+/// The folders of a root that may hold libraries ("lib") or headers ("include").
+std::vector<fs::path> folders_of(const fs::path& root, const std::string& kind) {
+  std::vector<fs::path> folders = {root / (kind + "64"), root / kind, root};
+  for (const fs::path& target : entries_starting_with(root / "targets", "")) {
+    folders.push_back(target / kind);
+  }
+  return folders;
+}
+
+std::optional<SharedLibrary> open_in(const fs::path& folder, std::string_view name, int major) {
+  auto library = SharedLibrary::open(fs::absolute(folder / library_file(name, major)));
+  // NVRTC opens its built-ins by name, and in some wheels cannot find them beside itself.
+  if (library) {
+    const std::string builtins = library_file(std::string(name) + "-builtins", major);
+    for (const fs::path& file : entries_starting_with(folder, builtins)) SharedLibrary::open(file);
+  }
+  return library;
+}
+
+}  // namespace
+
+std::optional<int> driver_version() {
+  const std::optional<SharedLibrary> driver = SharedLibrary::open("libcuda.so.1");
+  const auto get = driver ? driver->find<int (*)(int*)>("cuDriverGetVersion") : nullptr;
+  int version = 0;
+  if (get == nullptr || get(&version) != 0 || version == 0) return std::nullopt;
+  return version;
+}
+
+std::optional<SharedLibrary> open_cuda_library(std::string_view name) {
+  if (auto library = loaded_library(name)) return library;
+  const std::vector<int> majors = usable_majors();
+  for (const fs::path& root : search_roots()) {
+    for (const fs::path& folder : folders_of(root, "lib")) {
+      for (const int major : majors) {
+        if (auto library = open_in(folder, name, major)) return library;
+      }
+    }
+  }
+  if (environment(kPathVariable)) return std::nullopt;
+  for (const int major : majors) {
+    if (auto library = SharedLibrary::open(library_file(name, major))) return library;
+  }
+  return std::nullopt;
+}
+
+std::optional<fs::path> cuda_include_folder() {
+  std::vector<fs::path> roots = search_roots();
+  if (const auto nvrtc = loaded_library("nvrtc")) {
+    // The headers that came with the compiler suit it best.
+    const fs::path root = nvrtc->path().parent_path().parent_path();
+    roots.insert(roots.begin(), {root, root.parent_path() / "cuda_runtime"});
+  }
+  if (!environment(kPathVariable)) roots.emplace_back("/usr");
+  for (const fs::path& root : roots) {
+    for (const fs::path& folder : folders_of(root, "include")) {
+      std::error_code ignored;
+      if (fs::exists(folder / "cuda_fp16.h", ignored)) return folder;
+    }
+  }
+  return std::nullopt;
+}
+
+std::string cuda_search_setting() {
+  std::vector<std::string> folders;
+  for (const char* name : {"nvrtc", "cublasLt"}) {
+    if (const auto library = loaded_library(name)) folders.push_back(library->path().parent_path());
+  }
+  for (const fs::path& root : search_roots()) folders.push_back(root);
+  return fmt::format("{}={}", kPathVariable, fmt::join(folders, ":"));
+}
+
+std::string cuda_library_remedy(std::string_view wheel) {
+  return fmt::format(
+      "Install the CUDA toolkit (12.4 or later) or `pip install nvidia-{}{}`, and if it is in an "
+      "unusual place set {} to it",
+      wheel, usable_majors().front() == 12 ? "-cu12" : "", kPathVariable);
+}
+
+}  // namespace hone

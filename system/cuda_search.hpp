@@ -1,0 +1,29 @@
+// Finds CUDA's libraries and headers, whether they come from a toolkit, conda or NVIDIA's wheels.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "system/shared_library.hpp"
+
+namespace hone {
+
+/// The newest CUDA that the driver supports, as 13000 for 13.0. It does not initialise the driver.
+std::optional<int> driver_version();
+
+/// Opens "nvrtc" or "cublasLt". One that the process has loaded already comes first, then the
+/// places in docs/install.md. A version that is too new for the driver is passed over.
+std::optional<SharedLibrary> open_cuda_library(std::string_view name);
+
+/// The folder that holds cuda_fp16.h.
+std::optional<std::filesystem::path> cuda_include_folder();
+
+/// A NAME=VALUE setting with which a child process finds the libraries that this one does.
+std::string cuda_search_setting();
+
+/// For messages: how to get a library that was not found.
+std::string cuda_library_remedy(std::string_view wheel);
+
+}  // namespace hone

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "core/op.hpp"
+
+namespace hone {
+
+/// The ops that ship with hone.
+const OpRegistry& builtin_ops();
+
+}  // namespace hone

@@ -1,0 +1,16 @@
+// The host device's twin of ptx/block.cuh.
+#pragma once
+
+#include "common/types.cuh"
+
+namespace hone {
+
+inline u8* dynamic_shared() { return host::DynamicShared{}; }
+
+HONE_HARDWARE void sync_some(int id, int threads) { host::block->barrier(id, threads, false); }
+
+// Launches never overlap here.
+inline void wait_for_previous_kernel() {}
+inline void let_next_kernel_start() {}
+
+}  // namespace hone

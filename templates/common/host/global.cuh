@@ -1,0 +1,20 @@
+// The host device's twin of ptx/global.cuh.
+#pragma once
+
+#include "common/types.cuh"
+
+namespace hone {
+
+template <class Vector>
+Vector load_once(const Vector* source) {
+  host::check_alignment(source, 16);
+  return *source;
+}
+
+HONE_HARDWARE void warp_prefetch(const void* start, int bytes) {
+  host::check_alignment(start, 16);
+  if (bytes % 16 != 0) host::fault("a prefetch's size is not a multiple of 16 bytes");
+  host::check_bounds(start, bytes, false);
+}
+
+}  // namespace hone

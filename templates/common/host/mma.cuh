@@ -1,0 +1,118 @@
+// The host device's twin of ptx/mma.cuh.
+#pragma once
+
+#include "common/host/numeric.cuh"
+
+namespace hone::host {
+
+/// As converge(), for the instructions that need all 32 lanes.
+template <class Lane>
+struct WholeWarp : Lane {
+  HONE_HARDWARE static void combine(Lane* const* lanes) {
+    for (int i = 0; i < kWarpSize; ++i) {
+      if (lanes[i] == nullptr) fault("a matrix instruction needs all 32 lanes of its warp");
+    }
+    Lane::combine(lanes);
+  }
+};
+
+template <class Lane>
+HONE_HARDWARE Lane with_whole_warp(const char* name, const Lane& lane) {
+  WholeWarp<Lane> mine{lane};
+  converge(~0U, name, mine);
+  return mine;
+}
+
+template <bool kStore, bool kTransposed>
+struct MatrixMove {
+  u16* row;
+  Fragment fragment;
+
+  HONE_HARDWARE static void combine(MatrixMove* const* lanes) {
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      auto* held = reinterpret_cast<u16*>(lanes[lane]->fragment.words);
+      for (int i = 0; i < 8; ++i) {
+        const int row = lane / 4;
+        const int column = lane % 4 * 2 + i % 2;
+        u16& shared =
+            lanes[i / 2 * 8 + (kTransposed ? column : row)]->row[kTransposed ? row : column];
+        (kStore ? shared : held[i]) = kStore ? held[i] : shared;
+      }
+    }
+  }
+
+  HONE_HARDWARE static Fragment run(const void* row, const Fragment& fragment) {
+    check_access(row, 16, kStore);
+    const MatrixMove mine{static_cast<u16*>(const_cast<void*>(row)), fragment};
+    return with_whole_warp(kStore ? "stmatrix" : "ldmatrix", mine).fragment;
+  }
+};
+
+/// A warp's 16x16 left operand.
+struct LeftOperand {
+  float values[16][16];
+
+  HONE_HARDWARE void take(int lane, const Fragment& fragment) {
+    for (int word = 0; word < 4; ++word) {
+      float* pair = &values[lane / 4 + word % 2 * 8][lane % 4 * 2 + word / 2 * 8];
+      pair[0] = widen_f16(fragment.words[word] & 0xFFFF);
+      pair[1] = widen_f16(fragment.words[word] >> 16);
+    }
+  }
+
+  /// Adds this lane's part of the product with b[16][8] to its four sums.
+  HONE_HARDWARE void multiply(int lane, const float (&b)[16][8], float* sums) const {
+    float products[4] = {};
+    for (int k = 0; k < 16; ++k) {
+      const float upper = values[lane / 4][k];
+      const float lower = values[lane / 4 + 8][k];
+      const float* pair = &b[k][lane % 4 * 2];
+      products[0] += upper * pair[0];
+      products[1] += upper * pair[1];
+      products[2] += lower * pair[0];
+      products[3] += lower * pair[1];
+    }
+    for (int i = 0; i < 4; ++i) sums[i] += products[i];
+  }
+};
+
+struct Mma {
+  float* sums;
+  Fragment a;
+  u32 b[2];
+
+  HONE_HARDWARE static void combine(Mma* const* lanes) {
+    LeftOperand a;
+    float b[16][8];
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      a.take(lane, lanes[lane]->a);
+      for (int i = 0; i < 4; ++i) {
+        b[i / 2 * 8 + lane % 4 * 2 + i % 2][lane / 4] =
+            widen_f16(lanes[lane]->b[i / 2] >> i % 2 * 16 & 0xFFFF);
+      }
+    }
+    for (int lane = 0; lane < kWarpSize; ++lane) a.multiply(lane, b, lanes[lane]->sums);
+  }
+};
+
+}  // namespace hone::host
+
+namespace hone {
+
+HONE_HARDWARE Fragment load_matrices(const void* row) {
+  return host::MatrixMove<false, false>::run(row, {});
+}
+
+HONE_HARDWARE Fragment load_matrices_transposed(const void* row) {
+  return host::MatrixMove<false, true>::run(row, {});
+}
+
+HONE_HARDWARE void store_matrices_transposed(void* row, const Fragment& fragment) {
+  host::MatrixMove<true, true>::run(row, fragment);
+}
+
+HONE_HARDWARE void mma(float (&sum)[4], const Fragment& a, u32 b_low, u32 b_high) {
+  host::with_whole_warp("mma", host::Mma{sum, a, {b_low, b_high}});
+}
+
+}  // namespace hone

@@ -1,0 +1,37 @@
+// Shared memory and barriers of a block, and its place among kernels.
+#pragma once
+
+#include "common/types.cuh"
+
+namespace hone {
+
+/// The launch's dynamic shared memory, aligned for the 128-byte swizzle.
+__device__ __forceinline__ u8* dynamic_shared() {
+  extern __shared__ __align__(1024) u8 memory[];
+  return memory;
+}
+
+__device__ __forceinline__ u32 shared_address(const void* pointer) {
+  return static_cast<u32>(__cvta_generic_to_shared(pointer));
+}
+
+/// Like __syncthreads(), among the `threads` threads that name barrier `id` (1 to 15).
+__device__ __forceinline__ void sync_some(int id, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
+}
+
+/// In a dependent launch, waits until the previous kernel has ended and its writes are visible.
+__device__ __forceinline__ void wait_for_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/// Lets a dependent launch start once every block has said so.
+__device__ __forceinline__ void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+}  // namespace hone

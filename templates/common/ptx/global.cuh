@@ -1,0 +1,35 @@
+// Global memory with cache hints.
+#pragma once
+
+#include "common/types.cuh"
+
+namespace hone {
+
+/// Loads 16 bytes that nothing writes during this kernel, without keeping them in L1.
+template <class Vector>
+__device__ __forceinline__ Vector load_once(const Vector* source) {
+  static_assert(sizeof(Vector) == 16);
+  uint4 bits;
+  asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(bits.x), "=r"(bits.y), "=r"(bits.z), "=r"(bits.w)
+               : "l"(source));
+  Vector vector;
+  memcpy(&vector, &bits, sizeof vector);
+  return vector;
+}
+
+/// A whole warp asks for a range to be brought into L2. Start and size are multiples of 16 bytes.
+__device__ __forceinline__ void warp_prefetch(const void* start, int bytes) {
+  const int lane = static_cast<int>(threadIdx.x % 32);
+#if __CUDA_ARCH__ >= 900
+  if (lane == 0)
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start), "r"(bytes));
+#else
+  constexpr int kFetchBytes = 64;
+  for (int offset = lane * kFetchBytes; offset < bytes; offset += 32 * kFetchBytes) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const u8*>(start) + offset));
+  }
+#endif
+}
+
+}  // namespace hone

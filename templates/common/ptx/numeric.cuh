@@ -1,0 +1,43 @@
+// Conversions between fp32 and the 16-bit floats, and the special-function unit.
+#pragma once
+
+#include "common/types.cuh"
+
+namespace hone {
+
+/// Rounds two floats to nearest even and packs them into one word, `low` first.
+template <class Half>
+__device__ __forceinline__ u32 pack(float low, float high) {
+  u32 word;
+  if constexpr (kSame<Half, f16>) {
+    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(word) : "f"(low), "f"(high));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(word) : "f"(low), "f"(high));
+  }
+  return word;
+}
+
+template <class Half>
+__device__ __forceinline__ float2 unpack(u32 word) {
+  if constexpr (kSame<Half, f16>) {
+    float2 pair;
+    asm("{ .reg .f16 low, high;\n"
+        "  mov.b32 {low, high}, %2;\n"
+        "  cvt.f32.f16 %0, low;\n"
+        "  cvt.f32.f16 %1, high; }"
+        : "=f"(pair.x), "=f"(pair.y)
+        : "r"(word));
+    return pair;
+  } else {
+    return {__uint_as_float(word << 16), __uint_as_float(word & 0xFFFF0000U)};
+  }
+}
+
+/// One instruction, with a relative error of at most 2^-11.
+__device__ __forceinline__ float fast_tanh(float x) {
+  float y;
+  asm("tanh.approx.f32 %0, %1;" : "=f"(y) : "f"(x));
+  return y;
+}
+
+}  // namespace hone

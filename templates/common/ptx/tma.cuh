@@ -1,0 +1,51 @@
+// The copy engine (TMA, sm_90). One thread starts each copy.
+#pragma once
+
+#include "common/ptx/mbarrier.cuh"
+
+namespace hone {
+
+/// Copies a multiple of 16 bytes and counts them at the barrier.
+__device__ __forceinline__ void bulk_load(void* shared, const void* global, int bytes,
+                                          Mbarrier& barrier) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+          "r"(shared_address(shared)),
+      "l"(global), "r"(bytes), "r"(shared_address(&barrier))
+      : "memory");
+}
+
+/// Copies the box at (x, y, z), with zeros for what lies outside the tensor, and counts the whole
+/// box's bytes at the barrier.
+__device__ __forceinline__ void tensor_load(void* shared, const TensorMap& map, int x, int y, int z,
+                                            Mbarrier& barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(shared_address(shared)),
+      "l"(&map), "r"(x), "r"(y), "r"(z), "r"(shared_address(&barrier))
+      : "memory");
+}
+
+/// Copies to the box at (x, y, z), leaving out what lies outside the tensor.
+__device__ __forceinline__ void tensor_store(const TensorMap& map, int x, int y, int z,
+                                             const void* shared) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];\n"
+      "cp.async.bulk.commit_group;" ::"l"(&map),
+      "r"(x), "r"(y), "r"(z), "r"(shared_address(shared))
+      : "memory");
+}
+
+/// Waits until all but this thread's latest `kPending` stores have read their shared memory.
+template <int kPending>
+__device__ __forceinline__ void wait_for_store_reads() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kPending) : "memory");
+}
+
+/// Orders this thread's use of shared memory before that of the copy engine and of wgmma. A
+/// barrier must follow if another thread starts those.
+__device__ __forceinline__ void fence_shared_for_async() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+}  // namespace hone

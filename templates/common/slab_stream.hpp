@@ -1,0 +1,41 @@
+// Included by both plans and kernels, so it includes nothing.
+#pragma once
+
+namespace hone {
+
+constexpr int kGroupThreads = 128;  ///< A group is the four warps that share a wgmma.
+constexpr int kGroupRows = 64;
+constexpr int kWarpRows = 16;
+constexpr int kStepDepth = 16;  ///< The columns that one tensor-core instruction sums over.
+constexpr int kSlabDepth = 64;
+constexpr int kSlabRowBytes = 2 * kSlabDepth;
+constexpr int kMbarrierBytes = 8;
+
+constexpr int pieces(int length, int piece) { return (length + piece - 1) / piece; }
+
+/// An fp16 matrix of weights, packed in the order that a kernel multiplies by it. A chunk is
+/// `chunk_rows` rows; a slab is 64 columns of a chunk, stored just as it lies in shared memory.
+struct SlabStream {
+  int chunks;
+  int chunk_rows;
+  int depth;       ///< Columns. Zeros fill the last slab of each chunk.
+  int max_stages;  ///< Slabs that shared memory may hold at once.
+
+  constexpr int rows() const { return chunks * chunk_rows; }
+  constexpr int steps() const { return pieces(depth, kStepDepth); }
+  constexpr int slabs_per_chunk() const { return pieces(depth, kSlabDepth); }
+  constexpr int slabs() const { return chunks * slabs_per_chunk(); }
+  constexpr int slab_bytes() const { return chunk_rows * kSlabRowBytes; }
+  constexpr int bytes() const { return slabs() * slab_bytes(); }
+
+  /// All of it fits in shared memory, and is loaded only once.
+  constexpr bool resident() const { return slabs() <= max_stages; }
+  constexpr int stages() const { return resident() ? slabs() : max_stages; }
+  constexpr int ring_bytes() const { return stages() * slab_bytes(); }
+  constexpr int barrier_bytes() const { return 2 * stages() * kMbarrierBytes; }
+};
+
+/// The newest instructions that a kernel uses. Each level includes those before it.
+enum class Pipeline { cp_async, tma, wgmma };
+
+}  // namespace hone

@@ -1,0 +1,48 @@
+#include "templates/common/steps.hpp"
+
+#include <algorithm>
+
+#include "embedded/template_files.hpp"
+
+namespace hone {
+namespace {
+
+std::string type_name(DType type) { return std::string(to_string(type)); }
+
+}  // namespace
+
+std::shared_ptr<const SourceTree> template_sources() {
+  static const auto kSources = std::make_shared<const SourceTree>(embedded::template_files());
+  return kSources;
+}
+
+Launch launch_over(i64 count, std::string file, std::string entry, Config constants,
+                   std::vector<KernelArgument> arguments) {
+  constexpr i64 kThreads = 256;
+  constexpr i64 kMaxBlocks = 1 << 16;
+  return {.kernel = {template_sources(), std::move(file), std::move(entry), std::move(constants)},
+          .grid = {std::clamp<i64>(ceil_div(count, kThreads), 1, kMaxBlocks)},
+          .block = {kThreads},
+          .arguments = std::move(arguments),
+          .persistent = true};
+}
+
+Launch fill_step(Ref out, DType type, i64 count, const RandomValues& values, i64 seed) {
+  return launch_over(count, "common/fill.cuh", "hone::fill_random", {{"TYPE", type_name(type)}},
+                     {out, count, seed, static_cast<int>(values.distribution), values.scale,
+                      values.offset, values.chance});
+}
+
+Launch convert_step(Ref out, DType to, Ref in, DType from, i64 count) {
+  return launch_over(count, "common/convert.cuh", "hone::convert_elements",
+                     {{"TO", type_name(to)}, {"FROM", type_name(from)}}, {out, in, count});
+}
+
+Launch compare_step(Ref actual, DType type, Ref expected, i64 count, Tolerance tolerance,
+                    Ref score) {
+  return launch_over(count, "common/compare.cuh", "hone::compare_elements",
+                     {{"TYPE", type_name(type)}},
+                     {actual, expected, count, tolerance.absolute, tolerance.relative, score});
+}
+
+}  // namespace hone

@@ -1,0 +1,41 @@
+// Steps that the checks of any workload can use.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/op.hpp"
+#include "templates/common/distribution.hpp"
+
+namespace hone {
+
+/// The kernel sources under templates/, built into the library.
+std::shared_ptr<const SourceTree> template_sources();
+
+/// A launch of a kernel from template_sources() that covers `count` items with for_each_index().
+Launch launch_over(i64 count, std::string file, std::string entry, Config constants,
+                   std::vector<KernelArgument> arguments);
+
+/// offset + scale * (a draw from the distribution).
+struct RandomValues {
+  Distribution distribution = Distribution::normal;
+  float scale = 1;
+  float offset = 0;
+  float chance = 1;  ///< Of a one, for Distribution::bernoulli.
+};
+
+Launch fill_step(Ref out, DType type, i64 count, const RandomValues& values, i64 seed);
+
+Launch convert_step(Ref out, DType to, Ref in, DType from, i64 count);
+
+struct Tolerance {
+  float absolute;
+  float relative;
+};
+
+/// Scores each element against an fp32 array. NaN scores infinity.
+Launch compare_step(Ref actual, DType type, Ref expected, i64 count, Tolerance tolerance,
+                    Ref score);
+
+}  // namespace hone

@@ -1,0 +1,44 @@
+// Scalar types. NVRTC has no <cstdint>, and the 16-bit floats are our own so that no kernel needs
+// the toolkit's headers.
+#pragma once
+
+namespace hone {
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned int;
+using u64 = unsigned long long;
+using i32 = int;
+using i64 = long long;
+using f32 = float;
+using f64 = double;
+
+struct f16 {
+  u16 bits;
+};
+struct bf16 {
+  u16 bits;
+};
+
+template <class A, class B>
+constexpr bool kSame = false;
+template <class A>
+constexpr bool kSame<A, A> = true;
+
+/// A 16x16 operand of a tensor-core product. Lane 4g + q holds two neighbouring 16-bit values in
+/// each word: of rows g, g + 8, g and g + 8, from columns 2q, 2q, 2q + 8 and 2q + 8.
+struct alignas(16) Fragment {
+  u32 words[4];
+};
+
+/// A warp's 16 x kColumns part of a product. Of each 8 columns, lane 4g + q holds columns 2q and
+/// 2q + 1 of row g, then the same of row g + 8.
+template <int kColumns>
+using Accumulator = float[kColumns / 8][4];
+
+/// The copy engine's description of a tensor, made by the host. Pass it as __grid_constant__.
+struct alignas(128) TensorMap {
+  u64 opaque[16];
+};
+
+}  // namespace hone

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "core/device_info.hpp"
+#include "core/space.hpp"
+#include "templates/trimul/problem.hpp"
+
+namespace hone::trimul_op {
+
+Space make_space(const Sizes& sizes, const DeviceInfo& device);
+Config make_default_config(const Sizes& sizes, const DeviceInfo& device);
+
+}  // namespace hone::trimul_op

@@ -1,0 +1,88 @@
+#include "tuner/bench.hpp"
+
+#include <algorithm>
+
+#include "tuner/timing.hpp"
+
+namespace hone {
+namespace {
+
+constexpr Seconds kTiming{0.4};
+constexpr int kStageSamples = 9;
+
+Verdict verify_all(Workbench& workbench, const Contender& contender) {
+  Verdict worst;
+  // The first goes last, so that its data is in place for the timing.
+  for (int check = workbench.check_count() - 1; check >= 0 && worst.passed(); --check) {
+    const Verdict verdict = workbench.verify(contender, check);
+    worst = {std::max(worst.error, verdict.error), verdict.problem};
+  }
+  return worst;
+}
+
+std::vector<double> median_times_us(Workbench& workbench,
+                                    const std::vector<const Contender*>& contenders) {
+  const auto sample = [&](int index) { return workbench.sample_us(*contenders[index]); };
+  std::vector<double> medians;
+  for (const auto& times : race(static_cast<int>(contenders.size()), sample, kTiming)) {
+    medians.push_back(median(times));
+  }
+  return medians;
+}
+
+std::vector<StageReport> time_stages(Workbench& workbench, const Contender& contender) {
+  std::map<std::string, std::vector<double>> samples;
+  for (int i = 0; i < kStageSamples; ++i) {
+    for (const auto& [stage, us] : workbench.sample_stages_us(contender))
+      samples[stage].push_back(us);
+  }
+  std::vector<StageReport> stages;
+  for (const Step& step : contender.plan.steps()) {
+    if (const auto stage = samples.extract(step.stage)) {
+      stages.push_back({step.stage, median(stage.mapped()), std::nullopt});
+    }
+  }
+  return stages;
+}
+
+void add_floors(BenchReport& report, const Problem& problem, const Ceilings& ceilings) {
+  for (const StageCost& cost : problem.op().cost(problem)) {
+    report.floor_us = report.floor_us.value_or(0) + ceilings.floor_us(cost);
+    for (StageReport& stage : report.stages) {
+      if (stage.name == cost.stage) stage.floor_us = ceilings.floor_us(cost);
+    }
+  }
+}
+
+}  // namespace
+
+BenchReport bench_problem(Runtime& runtime, const Problem& problem,
+                          const std::optional<Config>& pinned,
+                          const std::optional<Ceilings>& ceilings) {
+  const Op& op = problem.op();
+  const int compiles_before = runtime.kernels().compiles();
+  const auto routine = pinned ? runtime.prepare(problem, *pinned) : runtime.prepare(problem);
+  BenchReport report{.choice = routine->choice(),
+                     .verdict = {},
+                     .workspace_bytes = routine->workspace_bytes(),
+                     .compiles = runtime.kernels().compiles() - compiles_before};
+
+  Workbench workbench(runtime, problem);
+  const Contender chosen = workbench.bind(report.choice.config);
+  report.verdict = verify_all(workbench, chosen);
+  if (!report.verdict.passed()) return report;
+
+  const Contender fallback = workbench.bind(op.default_config(problem, runtime.device().info()));
+  const std::vector<double> times = median_times_us(workbench, {&chosen, &fallback});
+  report.time_us = times[0];
+  report.default_time_us = times[1];
+  report.stages = time_stages(workbench, chosen);
+  if (ceilings) add_floors(report, problem, *ceilings);
+  if (std::optional<Plan> plan = op.baseline(problem)) {
+    const Contender baseline = workbench.bind(std::move(*plan));
+    report.baseline_time_us = median_times_us(workbench, {&baseline}).front();
+  }
+  return report;
+}
+
+}  // namespace hone

@@ -1,0 +1,42 @@
+#include "tuner/ceilings.hpp"
+
+#include "tuner/own_kernels.hpp"
+#include "tuner/timing.hpp"
+
+namespace hone {
+
+Ceilings measure_ceilings(Runtime& runtime) {
+  constexpr i64 kCopyBytes = 512 << 20;
+  constexpr i64 kSide = 8192;
+  constexpr i64 kMatrixBytes = kSide * kSide * 2;
+  constexpr int kSamples = 7;
+  const std::shared_ptr<void> memory = runtime.device().allocate(2 * kCopyBytes);
+
+  const auto time_us = [&](Work work) {
+    Plan plan;
+    plan.add("", std::move(work));
+    const std::unique_ptr<Executable> executable = runtime.bind(plan, {});
+    const Invocation invocation{{}, memory.get()};
+    std::vector<double> times(kSamples);
+    for (double& time : times) time = executable->time_us({&invocation, 1});
+    return median(times);
+  };
+  const Ref start;
+  time_us(own_launch("fill_noise", kCopyBytes / 4, {start, kCopyBytes / 4}));
+  Launch copy = own_launch("copy_vectors", kCopyBytes / 16, {start + kCopyBytes, start});
+  copy.persistent = false;
+  const Gemm gemm{.m = kSide,
+                  .n = kSide,
+                  .k = kSide,
+                  .a = {start, DType::f16, kSide},
+                  .b = {.data = start + kMatrixBytes,
+                        .type = DType::f16,
+                        .row_stride = kSide,
+                        .transposed = true},
+                  .c = {start + kCopyBytes, DType::f16, kSide},
+                  .scratch = start + kCopyBytes + kMatrixBytes,
+                  .scratch_bytes = 32 << 20};
+  return {2.0 * kCopyBytes / time_us(copy), 2.0 * kSide * kSide * kSide / time_us(gemm)};
+}
+
+}  // namespace hone

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "runtime/runtime.hpp"
+
+namespace hone {
+
+/// What a GPU is measured to reach. Datasheets promise a good deal more.
+struct Ceilings {
+  double bytes_per_us = 0;  ///< Of a large copy, reads and writes together.
+  double flops_per_us = 0;  ///< Of a large fp16 GEMM on random data.
+
+  /// No implementation of the stage runs much faster than this.
+  double floor_us(const StageCost& cost) const {
+    return std::max(cost.bytes / bytes_per_us, cost.tensor_flops / flops_per_us);
+  }
+};
+
+Ceilings measure_ceilings(Runtime& runtime);
+
+}  // namespace hone

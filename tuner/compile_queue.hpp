@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <functional>
+#include <future>
+#include <optional>
+
+#include "hone/error.hpp"
+#include "runtime/kernel_store.hpp"
+#include "system/thread_pool.hpp"
+
+namespace hone {
+
+/// Compiles candidates on all cores, ahead of the device. Destroying it cancels what is left.
+class CompileQueue {
+ public:
+  struct Compiled {
+    Config config;
+    std::optional<Error> failure;
+  };
+
+  /// `timeout` is for each candidate. One core is left to the worker, whose timing needs it.
+  CompileQueue(KernelStore& store, Seconds timeout)
+      : store_(store),
+        timeout_(timeout),
+        threads_(std::max(core_count() - 1, 1)),
+        pool_(threads_) {}
+  ~CompileQueue() { cancelled_ = true; }
+  CompileQueue(const CompileQueue&) = delete;
+  CompileQueue& operator=(const CompileQueue&) = delete;
+
+  int size() const { return static_cast<int>(pending_.size()); }
+  bool is_full() const { return size() > threads_; }
+
+  void push(Config config, std::vector<Kernel> kernels) {
+    pending_.push_back(
+        pool_.submit([this, config = std::move(config), kernels = std::move(kernels)] {
+          try {
+            const Deadline deadline(timeout_, &cancelled_);
+            for (const Kernel& kernel : kernels) store_.get(kernel, deadline);
+            return Compiled{config, std::nullopt};
+          } catch (const Error& failure) {
+            return Compiled{config, failure};
+          }
+        }));
+  }
+
+  /// The oldest candidate, if it is ready within `wait`.
+  std::optional<Compiled> pop(Seconds wait) {
+    if (pending_.front().wait_for(wait) != std::future_status::ready) return std::nullopt;
+    Compiled compiled = pending_.front().get();
+    pending_.pop_front();
+    return compiled;
+  }
+
+ private:
+  KernelStore& store_;
+  Seconds timeout_;
+  int threads_;
+  std::atomic<bool> cancelled_ = false;
+  std::deque<std::future<Compiled>> pending_;
+  ThreadPool pool_;
+};
+
+}  // namespace hone

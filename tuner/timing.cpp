@@ -1,0 +1,55 @@
+#include "tuner/timing.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "system/deadline.hpp"
+
+namespace hone {
+namespace {
+
+// Five is the fewest rounds in which a contender can win by two standard deviations.
+constexpr int kFewestRounds = 5;
+constexpr int kMostRounds = 101;
+constexpr double kSmallestGain = 0.003;
+
+}  // namespace
+
+double median(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+RaceTimes race(int contenders, const std::function<double(int)>& sample_us, Seconds duration) {
+  const Deadline deadline(duration);
+  RaceTimes times(contenders);
+  for (int round = 0; round < kMostRounds && (round < kFewestRounds || !deadline.passed());
+       ++round) {
+    for (int turn = 0; turn < contenders; ++turn) {
+      const int contender = (round + turn) % contenders;
+      times[contender].push_back(sample_us(contender));
+    }
+  }
+  return times;
+}
+
+int pick_winner(const RaceTimes& times) {
+  const std::vector<double>& incumbent = times.front();
+  const auto rounds = static_cast<double>(incumbent.size());
+  int winner = 0;
+  double best_ratio = 1 - kSmallestGain;
+  for (int contender = 1; contender < std::ssize(times); ++contender) {
+    std::vector<double> ratios(incumbent.size());
+    std::transform(times[contender].begin(), times[contender].end(), incumbent.begin(),
+                   ratios.begin(), std::divides());
+    const auto wins = std::count_if(ratios.begin(), ratios.end(), [](double r) { return r < 1; });
+    const bool beyond_chance = static_cast<double>(wins) >= rounds / 2 + std::sqrt(rounds);
+    if (const double ratio = median(ratios); beyond_chance && ratio < best_ratio) {
+      winner = contender;
+      best_ratio = ratio;
+    }
+  }
+  return winner;
+}
+
+}  // namespace hone

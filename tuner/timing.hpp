@@ -1,0 +1,24 @@
+// Sound conclusions from noisy clocks.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "hone/tune.hpp"
+
+namespace hone {
+
+double median(std::vector<double> values);
+
+/// times[contender][round].
+using RaceTimes = std::vector<std::vector<double>>;
+
+/// Times all contenders in turn, round after round, so that drift hits them alike. Each round
+/// starts with another. It stops at `duration`, but only after enough rounds to judge.
+RaceTimes race(int contenders, const std::function<double(int)>& sample_us, Seconds duration);
+
+/// Contender 0 is the incumbent. It stays unless another beat it, round for round, more often than
+/// chance explains and by enough to matter.
+int pick_winner(const RaceTimes& times);
+
+}  // namespace hone

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cache/cache.hpp"
+#include "hone/error.hpp"
+#include "tuner/workbench.hpp"
+
+namespace hone {
+
+/// The trials of one tuning. Every change goes to the cache at once, so a kill loses none.
+class TrialBook {
+ public:
+  static constexpr double kFailed = std::numeric_limits<double>::infinity();
+
+  TrialBook(Cache& cache, const ResultKey& key) : cache_(cache), run_(cache.start_run(key)) {}
+
+  /// Returns its position.
+  int add(Trial trial, StageTimes stages_us);
+  /// Takes note of what a hard check showed.
+  void amend(int position, const Verdict& verdict);
+  void amend(int position, const Error& failure);
+
+  RunId run() const { return run_; }
+  const std::vector<Trial>& trials() const { return trials_; }
+  const Trial& operator[](int position) const { return trials_[position]; }
+  int size() const { return static_cast<int>(trials_.size()); }
+  std::optional<int> find(const Config& config) const;
+
+  /// The time of one stage, or of the whole if the plan has no such stage. kFailed unless it is ok.
+  double cost(int position, const std::string& stage) const;
+  double best_time_us() const;
+
+ private:
+  Cache& cache_;
+  RunId run_;
+  std::vector<Trial> trials_;
+  std::vector<StageTimes> stages_us_;
+};
+
+void apply_verdict(Trial& trial, const Verdict& verdict);
+/// Rethrows a failure that is not the candidate's own doing.
+void apply_failure(Trial& trial, const Error& failure);
+
+}  // namespace hone

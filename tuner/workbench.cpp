@@ -1,0 +1,197 @@
+#include "tuner/workbench.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "tuner/own_kernels.hpp"
+
+namespace hone {
+namespace {
+
+// Below this much traffic, launching a kernel can take as long as running it.
+constexpr double kShortProblemBytes = 32 << 20;
+constexpr int kSetsForShortProblems = 16;
+
+int operand_sets(const Problem& problem, const DeviceInfo& device, i64 set_bytes) {
+  double traffic = 0;
+  for (const StageCost& cost : problem.op().cost(problem)) traffic += cost.bytes;
+  if (device.is_host || traffic >= kShortProblemBytes) return 1;
+  const i64 affordable = device.memory_bytes / 8 / std::max<i64>(set_bytes, 1);
+  return static_cast<int>(std::clamp<i64>(affordable, 1, kSetsForShortProblems));
+}
+
+Operand raw_bytes(std::string name, Role role, i64 bytes) {
+  return {std::move(name), role, DType::u8, {bytes}, Plan::kWorkspaceAlignment};
+}
+
+}  // namespace
+
+Workbench::Workbench(Runtime& runtime, const Problem& problem)
+    : runtime_(runtime),
+      device_(runtime.device()),
+      problem_(problem),
+      checks_(problem.op().checks(problem)),
+      op_operands_(problem.op().operands(problem)),
+      all_operands_(op_operands_) {
+  i64 expected_bytes = 0;
+  std::vector<Kernel> kernels = {own_launch("checksum", 1, {}).kernel};
+  for (const Check& check : checks_) {
+    expected_bytes = std::max(expected_bytes, check.expected_bytes);
+    for (const Plan* plan : {&check.fill, &check.reference, &check.measure}) {
+      for (Kernel& kernel : plan->kernels()) kernels.push_back(std::move(kernel));
+    }
+  }
+  // The op's own checks may write any operand, since they make the inputs.
+  for (Operand& operand : all_operands_) {
+    if (operand.role == Role::in) operand.role = Role::inout;
+  }
+  all_operands_.push_back(raw_bytes("expected", Role::inout, expected_bytes));
+  all_operands_.push_back(raw_bytes("score", Role::inout, sizeof(float)));
+
+  i64 set_bytes = 0;
+  for (const Operand& operand : all_operands_) set_bytes += operand.bytes();
+  const int sets = operand_sets(problem, device_.info(), set_bytes);
+  for (int i = 0; i < sets; ++i) sets_.push_back(allocate_operands());
+  runtime_.kernels().get_all(kernels);
+}
+
+Workbench::OperandSet Workbench::allocate_operands() {
+  OperandSet set;
+  for (const Operand& operand : all_operands_) {
+    const GuardedBuffer& buffer = set.buffers.emplace_back(device_, operand.bytes());
+    set.arguments.push_back(operand.role == Role::scalar ? operand.sample : buffer.data());
+  }
+  return set;
+}
+
+Contender Workbench::bind(Plan plan) {
+  std::unique_ptr<Executable> executable = runtime_.bind(plan, op_operands_);
+  return {std::move(plan), std::move(executable)};
+}
+
+Contender Workbench::bind(const Config& config) {
+  return bind(problem_.op().plan(problem_, config, device_.info()));
+}
+
+void Workbench::run_own(const Plan& plan, const OperandSet& set) {
+  // A reference can need far more than any contender, so it is freed as soon as it has run.
+  const auto workspace =
+      plan.workspace_bytes() > 0 ? device_.allocate(plan.workspace_bytes()) : nullptr;
+  const std::unique_ptr<Executable> executable = runtime_.bind(plan, all_operands_);
+  executable->run({set.arguments, workspace.get()}, nullptr);
+  device_.synchronize();
+}
+
+void Workbench::load(int check) {
+  if (loaded_ == check) return;
+  loaded_.reset();
+  workspace_.reset();
+  for (const OperandSet& set : std::span(sets_).first(check == 0 ? sets_.size() : 1)) {
+    for (const GuardedBuffer& buffer : set.buffers) buffer.poison();
+    run_own(checks_.at(check).fill, set);
+  }
+  run_own(checks_[check].reference, sets_.front());
+  loaded_checksums_ = input_checksums();
+  loaded_ = check;
+}
+
+/// One for each of the op's operands; zero for those that it may write.
+std::vector<std::uint64_t> Workbench::input_checksums() {
+  std::vector<std::uint64_t> sums(op_operands_.size());
+  const auto sums_bytes = static_cast<i64>(sums.size() * sizeof sums[0]);
+  std::vector<Operand> operands;
+  Plan plan;
+  const Ref first_sum = plan.reserve("sums", sums_bytes);
+  for (int index = 0; index < std::ssize(op_operands_); ++index) {
+    // The last word may reach into the guard.
+    const i64 words = ceil_div(op_operands_[index].bytes(), 4);
+    operands.push_back(raw_bytes(op_operands_[index].name, Role::in, 4 * words));
+    if (op_operands_[index].role != Role::in) continue;
+    plan.add("", own_launch("checksum", words,
+                            {first_sum + index * i64{sizeof sums[0]}, Ref{index}, words}));
+  }
+  const std::shared_ptr<void> memory = device_.allocate(sums_bytes);
+  device_.fill(memory.get(), 0, sums_bytes);
+  const std::unique_ptr<Executable> executable = runtime_.bind(plan, operands);
+  executable->run({sets_.front().arguments, memory.get()}, nullptr);
+  device_.download(sums.data(), memory.get(), sums_bytes);
+  return sums;
+}
+
+void Workbench::reserve_workspace(const Contender& contender) {
+  if (!workspace_ || workspace_->bytes() < contender.plan.workspace_bytes()) {
+    workspace_.reset();
+    workspace_.emplace(device_, contender.plan.workspace_bytes());
+  }
+}
+
+Invocation Workbench::invocation(const OperandSet& set) const {
+  return {std::span(set.arguments).first(op_operands_.size()), workspace_->data()};
+}
+
+Verdict Workbench::verify(const Contender& contender, int check) {
+  load(check);
+  const OperandSet& set = sets_.front();
+  // The guard must lie right at the end of this contender's workspace.
+  if (workspace_ && workspace_->bytes() != contender.plan.workspace_bytes()) workspace_.reset();
+  reserve_workspace(contender);
+  workspace_->poison();
+  bool updates_in_place = false;
+  for (std::size_t i = 0; i < op_operands_.size(); ++i) {
+    if (op_operands_[i].role == Role::out) set.buffers[i].poison();
+    updates_in_place |= op_operands_[i].role == Role::inout;
+  }
+  if (updates_in_place) run_own(checks_[check].fill, set);
+
+  // Until it is seen to have done no harm, the data counts as spoilt.
+  loaded_.reset();
+  contender.executable->run(invocation(set), nullptr);
+  const std::string damage = find_damage();
+  if (damage.empty()) loaded_ = check;
+
+  void* const score = set.buffers.back().data();
+  float error = 0;
+  device_.fill(score, 0, sizeof error);
+  run_own(checks_[check].measure, set);
+  device_.download(&error, score, sizeof error);
+
+  if (!damage.empty() || error <= 1) return {error, damage};
+  const std::string fault = std::isfinite(error)
+                                ? fmt::format("the error is {:.3g} times the tolerance", error)
+                                : "an output is NaN, infinite or unwritten";
+  return {error, fmt::format("{} ({})", fault, checks_[check].name)};
+}
+
+std::string Workbench::find_damage() {
+  if (!workspace_->guards_are_intact()) return "it wrote outside the workspace";
+  const std::vector<std::uint64_t> sums = input_checksums();
+  for (std::size_t i = 0; i < op_operands_.size(); ++i) {
+    const std::string& name = op_operands_[i].name;
+    if (!sets_.front().buffers[i].guards_are_intact()) return "it wrote outside " + name;
+    if (sums[i] != loaded_checksums_[i]) return "it changed its input " + name;
+  }
+  return {};
+}
+
+double Workbench::sample_us(const Contender& contender) {
+  load(0);
+  reserve_workspace(contender);
+  std::vector<Invocation> invocations;
+  invocations.reserve(sets_.size());
+  for (const OperandSet& set : sets_) invocations.push_back(invocation(set));
+  return contender.executable->time_us(invocations);
+}
+
+StageTimes Workbench::sample_stages_us(const Contender& contender) {
+  load(0);
+  reserve_workspace(contender);
+  const std::vector<double> times = contender.executable->step_times_us(invocation(sets_.front()));
+  StageTimes stages;
+  for (std::size_t i = 0; i < times.size(); ++i)
+    stages[contender.plan.steps()[i].stage] += times[i];
+  return stages;
+}
+
+}  // namespace hone

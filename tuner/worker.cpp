@@ -1,0 +1,114 @@
+#include "tuner/worker.hpp"
+
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <csignal>
+#include <nlohmann/json.hpp>
+
+#include "core/fail.hpp"
+#include "core/json.hpp"
+#include "system/process.hpp"
+#include "tuner/timing.hpp"
+#include "tuner/workbench.hpp"
+
+namespace hone {
+namespace {
+
+constexpr Seconds kCandidateTiming{0.03};
+constexpr Seconds kRaceTiming{0.4};
+constexpr std::size_t kMostSamples = 15;
+
+class Worker {
+ public:
+  Worker(const OpRegistry& ops, const Json& start)
+      : problem_(Problem::parse(ops.at(start["op"].get<std::string>()),
+                                start["shape"].get<std::string>())),
+        runtime_(DeviceId::parse(start["device"].get<std::string>()),
+                 start["cache"].get<std::string>(), std::chrono::seconds(30)),
+        workbench_(runtime_, problem_) {}
+
+  Json answer(const Json& request) {
+    const std::string verb = request["do"];
+    if (verb == "load") {
+      workbench_.load(request["check"]);
+      return Json::object();
+    }
+    if (verb == "race") return {{"times", race_configs(request["configs"])}};
+    const Config config = to_config(request["config"]);
+    if (verb == "provenance") {
+      const Provenance provenance = runtime_.provenance(problem_, config);
+      return {{"sources", provenance.sources}, {"libraries", provenance.libraries}};
+    }
+    const Contender contender = workbench_.bind(config);
+    const Verdict verdict = workbench_.verify(contender, request["check"]);
+    Json reply = {{"error", verdict.error}, {"problem", verdict.problem}};
+    if (verb == "evaluate" && verdict.passed()) time(contender, request["hopeless_us"], reply);
+    return reply;
+  }
+
+ private:
+  void time(const Contender& contender, double hopeless_us, Json& reply) {
+    std::vector<double> totals;
+    std::map<std::string, std::vector<double>> stages;
+    const Deadline deadline(kCandidateTiming);
+    do {
+      totals.push_back(workbench_.sample_us(contender));
+      for (const auto& [stage, us] : workbench_.sample_stages_us(contender))
+        stages[stage].push_back(us);
+    } while (totals.size() < kMostSamples && !deadline.passed() &&
+             (totals.size() < 2 || std::min(totals[0], totals[1]) < hopeless_us));
+    reply["time_us"] = median(totals);
+    reply["stages"] = Json::object();
+    for (const auto& [stage, times] : stages) reply["stages"][stage] = median(times);
+  }
+
+  RaceTimes race_configs(const Json& configs) {
+    std::vector<Contender> contenders;
+    for (const Json& config : configs) contenders.push_back(workbench_.bind(to_config(config)));
+    return race(
+        static_cast<int>(contenders.size()),
+        [&](int index) { return workbench_.sample_us(contenders[index]); }, kRaceTiming);
+  }
+
+  Problem problem_;
+  Runtime runtime_;
+  Workbench workbench_;
+};
+
+}  // namespace
+
+int serve_as_worker(const OpRegistry& ops) {
+  struct stat link {};
+  if (fstat(Process::kSideChannel, &link) != 0 || !S_ISSOCK(link.st_mode)) {
+    reject("the worker is started by the tuner. Try `hone tune`");
+  }
+  // A kernel that never ends must not outlive the tuner, and one that crashes is no news.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  const rlimit no_core{};
+  setrlimit(RLIMIT_CORE, &no_core);
+
+  Channel channel{Descriptor(Process::kSideChannel)};
+  std::optional<Worker> worker;
+  while (const std::optional<std::string> line = channel.receive_line({})) {
+    const Json request = Json::parse(*line);
+    Json reply = Json::object();
+    try {
+      if (worker) {
+        reply = worker->answer(request);
+      } else if (request["version"] == HONE_VERSION) {
+        worker.emplace(ops, request);
+      } else {
+        fail(ErrorKind::tuning, "the worker {} is from hone {}, and the library from hone {}",
+             own_binary().string(), HONE_VERSION, request["version"].get<std::string>());
+      }
+    } catch (const Error& error) {
+      reply = {{"failure", static_cast<int>(error.kind())}, {"message", error.what()}};
+    }
+    channel.send_line(dump(reply));
+  }
+  return 0;
+}
+
+}  // namespace hone

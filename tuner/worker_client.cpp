@@ -1,0 +1,105 @@
+#include "tuner/worker_client.hpp"
+
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "core/fail.hpp"
+#include "system/cuda_search.hpp"
+
+namespace hone {
+namespace {
+
+// For the op's own checks, which may compile and may compute a large reference on a slow device.
+constexpr Seconds kSetupLimit{900};
+constexpr Seconds kPollInterval{0.1};
+
+Verdict to_verdict(const Json& reply) {
+  // JSON has no infinity, and writes null for it.
+  const Json& error = reply["error"];
+  return {error.is_null() ? std::numeric_limits<double>::infinity() : error.get<double>(),
+          reply["problem"]};
+}
+
+}  // namespace
+
+std::filesystem::path find_worker_program() {
+  if (const auto chosen = environment("HONE_WORKER")) return *chosen;
+  const std::filesystem::path folder = own_binary().parent_path();
+  for (const char* relative : {"../bin/hone", "../../bin/hone"}) {
+    if (const auto program = find_program(folder / relative)) return *program;
+  }
+  if (const auto program = find_program("hone")) return *program;
+  fail(ErrorKind::unavailable,
+       "tuning needs the hone program, which is neither beside {} nor on PATH. Set HONE_WORKER to "
+       "it",
+       own_binary().string());
+}
+
+void WorkerClient::ensure_started() {
+  if (process_) return;
+  process_.emplace(std::vector<std::string>{setup_.program, "worker"}, Process::Link::side_channel,
+                   std::vector{cuda_search_setting()});
+  ask({{"version", HONE_VERSION},
+       {"op", setup_.problem.op().name()},
+       {"shape", setup_.problem.to_string()},
+       {"device", to_string(setup_.device)},
+       {"cache", setup_.cache.string()}},
+      kSetupLimit);
+}
+
+Json WorkerClient::ask(const Json& request, Seconds limit) {
+  ensure_started();
+  Channel& channel = process_->channel();
+  channel.send_line(dump(request));
+  const Deadline deadline(limit);
+  std::optional<std::string> line;
+  while (!(line = channel.receive_line(Deadline(kPollInterval)))) {
+    if (channel.closed()) {
+      const int status = process_->wait(Deadline(Seconds(5)));
+      process_.reset();
+      fail(ErrorKind::fault, "the worker ended with {}", describe_wait_status(status));
+    }
+    if (deadline.passed()) {
+      process_.reset();
+      fail(ErrorKind::timeout, "it did not finish in {:g} s", limit.count());
+    }
+    setup_.poll();
+  }
+  Json reply = Json::parse(*line);
+  if (!reply.contains("failure")) return reply;
+  const auto kind = reply["failure"].get<ErrorKind>();
+  if (kind == ErrorKind::fault) process_.reset();
+  throw Error(kind, reply["message"]);
+}
+
+void WorkerClient::load(int check) { ask({{"do", "load"}, {"check", check}}, kSetupLimit); }
+
+Verdict WorkerClient::verify(const Config& config, int check) {
+  return to_verdict(
+      ask({{"do", "verify"}, {"config", to_json(config)}, {"check", check}}, setup_.timeout));
+}
+
+Evaluation WorkerClient::evaluate(const Config& config, double hopeless_us) {
+  const Json reply =
+      ask({{"do", "evaluate"},
+           {"config", to_json(config)},
+           {"check", 0},
+           {"hopeless_us", std::min(hopeless_us, std::numeric_limits<double>::max())}},
+          setup_.timeout);
+  return {to_verdict(reply), reply.value("time_us", 0.0), reply.value("stages", StageTimes())};
+}
+
+RaceTimes WorkerClient::race(const std::vector<Config>& configs) {
+  Json listed = Json::array();
+  for (const Config& config : configs) listed.push_back(to_json(config));
+  // Each has shown that it can run three times within the time-out, and a race is five rounds.
+  const Seconds limit = Seconds(1) + 2.0 * static_cast<double>(configs.size()) * setup_.timeout;
+  return ask({{"do", "race"}, {"configs", listed}}, limit)["times"];
+}
+
+Provenance WorkerClient::provenance(const Config& config) {
+  const Json reply = ask({{"do", "provenance"}, {"config", to_json(config)}}, kSetupLimit);
+  return {reply["sources"], reply["libraries"]};
+}
+
+}  // namespace hone

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/json.hpp"
+#include "system/process.hpp"
+#include "tuner/timing.hpp"
+#include "tuner/workbench.hpp"
+
+namespace hone {
+
+/// The `hone` program that belongs to this library: $HONE_WORKER, or the one installed beside it.
+std::filesystem::path find_worker_program();
+
+struct Evaluation {
+  Verdict verdict;
+  double time_us = 0;  ///< Only if it passed.
+  StageTimes stages_us;
+};
+
+/// A Workbench in another process. What goes wrong there is thrown here, a crash as
+/// ErrorKind::fault. After a fault or a time-out the next request starts a new process.
+class WorkerClient {
+ public:
+  struct Setup {
+    std::filesystem::path program;  ///< Run with the one argument "worker".
+    Problem problem;
+    DeviceId device;
+    std::filesystem::path cache;
+    Seconds timeout;             ///< For one candidate.
+    std::function<void()> poll;  ///< Called while waiting. It may throw.
+  };
+
+  explicit WorkerClient(Setup setup) : setup_(std::move(setup)) {}
+
+  /// Readies a check's data. No candidate runs, so a failure here is nobody's but the op's.
+  void load(int check);
+  /// These two expect their check to be loaded; for evaluate() that is the first.
+  Verdict verify(const Config& config, int check);
+  /// A candidate that is slower than `hopeless_us` is timed only roughly.
+  Evaluation evaluate(const Config& config, double hopeless_us);
+
+  RaceTimes race(const std::vector<Config>& configs);
+  Provenance provenance(const Config& config);
+
+ private:
+  void ensure_started();
+  Json ask(const Json& request, Seconds limit);
+
+  Setup setup_;
+  std::optional<Process> process_;
+};
+
+}  // namespace hone

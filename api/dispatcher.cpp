@@ -26,4 +26,6 @@ Prepared Dispatcher::prepare(std::string_view op, Shape shape, const Config& con
 
 void Dispatcher::refresh() const { runtime_->refresh(); }
 
+void Dispatcher::synchronize() const { runtime_->device().synchronize(); }
+
 }  // namespace hone

@@ -13,7 +13,9 @@ function(hone_configure target)
   target_compile_definitions(${target} PRIVATE HONE_VERSION="${PROJECT_VERSION}")
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wno-missing-field-initializers
-    $<$<BOOL:${HONE_WARNINGS_ARE_ERRORS}>:-Werror>)
+    $<$<BOOL:${HONE_WARNINGS_ARE_ERRORS}>:-Werror>
+    # -O3 takes much longer, and the hot code is on the GPU.
+    $<$<CONFIG:Release>:-O2>)
 endfunction()
 
 # A room is a folder and a static library. It can call only into the rooms that it links.

@@ -35,7 +35,9 @@ std::vector<std::string> sanitizer_flags(bool is_clang) {
       flags.push_back(fmt::format("--param=asan-{}", setting));
     }
   }
-  if (is_clang) flags.emplace_back("-fno-sanitize-link-runtime");
+  // A store after a load of the same address is checked too, so threads can switch between them.
+  if (is_clang)
+    flags.insert(flags.end(), {"-mllvm", "-asan-opt-same-temp=0", "-fno-sanitize-link-runtime"});
   return flags;
 }
 

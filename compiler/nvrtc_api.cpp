@@ -22,7 +22,7 @@ std::optional<NvrtcApi> load_nvrtc() {
   library->load(api.get_error_string, "nvrtcGetErrorString");
   api.set_flow_callback = library->find<decltype(api.set_flow_callback)>("nvrtcSetFlowCallback");
 
-  decltype(&nvrtcVersion) version = nullptr;
+  NvrtcApi::Result (*version)(int*, int*) = nullptr;
   library->load(version, "nvrtcVersion");
   version(&api.major, &api.minor);
   api.path = library->path();

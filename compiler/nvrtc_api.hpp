@@ -1,25 +1,27 @@
 #pragma once
 
-#include <nvrtc.h>
-
+#include <cstddef>
 #include <filesystem>
 
 namespace hone {
 
-/// NVRTC, loaded on first use.
+/// NVRTC, loaded on first use. It is declared here so that building hone does not need NVRTC.
 struct NvrtcApi {
-  decltype(&nvrtcCreateProgram) create_program;
-  decltype(&nvrtcDestroyProgram) destroy_program;
-  decltype(&nvrtcCompileProgram) compile_program;
-  decltype(&nvrtcGetProgramLogSize) get_log_size;
-  decltype(&nvrtcGetProgramLog) get_log;
-  decltype(&nvrtcGetCUBINSize) get_cubin_size;
-  decltype(&nvrtcGetCUBIN) get_cubin;
-  decltype(&nvrtcGetPTXSize) get_ptx_size;
-  decltype(&nvrtcGetPTX) get_ptx;
-  decltype(&nvrtcGetErrorString) get_error_string;
+  using Program = void*;
+  using Result = int;
+  using GetSize = Result (*)(Program, std::size_t*);
+  using GetBytes = Result (*)(Program, char*);
+  static constexpr Result kSuccess = 0;
+
+  Result (*create_program)(Program*, const char* source, const char* name, int header_count,
+                           const char* const* headers, const char* const* header_names);
+  Result (*destroy_program)(Program*);
+  Result (*compile_program)(Program, int option_count, const char* const* options);
+  GetSize get_log_size, get_cubin_size, get_ptx_size;
+  GetBytes get_log, get_cubin, get_ptx;
+  const char* (*get_error_string)(Result);
   /// Null before CUDA 12.8, where a compile cannot be cancelled.
-  nvrtcResult (*set_flow_callback)(nvrtcProgram, int (*)(void*, void*), void*);
+  Result (*set_flow_callback)(Program, int (*should_cancel)(void*, void*), void* payload);
 
   int major;
   int minor;

@@ -29,9 +29,9 @@ class Program {
       };
       api_.set_flow_callback(program_.get(), should_cancel, const_cast<Deadline*>(&deadline));
     }
-    const nvrtcResult result =
+    const NvrtcApi::Result result =
         api_.compile_program(program_.get(), static_cast<int>(words.size()), words.data());
-    if (result == NVRTC_SUCCESS) return;
+    if (result == NvrtcApi::kSuccess) return;
     if (deadline.passed()) fail(ErrorKind::timeout, "compiling {} took too long", kernel.symbol());
     fail(ErrorKind::compile, "{} does not compile with {} ({}):\n{}", kernel.symbol(),
          to_string(kernel.constants), api_.get_error_string(result), trim(log()));
@@ -43,7 +43,7 @@ class Program {
 
  private:
   struct Destroy {
-    void operator()(nvrtcProgram program) const { NvrtcApi::get().destroy_program(&program); }
+    void operator()(NvrtcApi::Program program) const { NvrtcApi::get().destroy_program(&program); }
   };
 
   static std::string without_terminator(const std::string& text) {
@@ -57,14 +57,13 @@ class Program {
       names.push_back(file->name.c_str());
       texts.push_back(file->text.c_str());
     }
-    nvrtcProgram created = nullptr;
+    NvrtcApi::Program created = nullptr;
     check(api_.create_program(&created, kernel.stub().c_str(), "hone_stub.cu",
                               static_cast<int>(names.size()), texts.data(), names.data()));
     program_.reset(created);
   }
 
-  std::string read(decltype(NvrtcApi::get_log_size) get_size,
-                   decltype(NvrtcApi::get_log) get) const {
+  std::string read(NvrtcApi::GetSize get_size, NvrtcApi::GetBytes get) const {
     std::size_t size = 0;
     check(get_size(program_.get(), &size));
     std::string bytes(size, '\0');
@@ -72,12 +71,12 @@ class Program {
     return bytes;
   }
 
-  void check(nvrtcResult result) const {
-    if (result != NVRTC_SUCCESS) fail(ErrorKind::compile, "{}", api_.get_error_string(result));
+  void check(NvrtcApi::Result result) const {
+    if (result != NvrtcApi::kSuccess) fail(ErrorKind::compile, "{}", api_.get_error_string(result));
   }
 
   const NvrtcApi& api_ = NvrtcApi::get();
-  std::unique_ptr<std::remove_pointer_t<nvrtcProgram>, Destroy> program_;
+  std::unique_ptr<void, Destroy> program_;
 };
 
 /// The 12 of "12 registers"; 0 if the label is absent.

@@ -60,6 +60,8 @@ class Block {
   Index thread_index{}, block_index{}, block_size{}, grid_size{};
   int thread = 0;  ///< thread_index as one number.
 
+  std::uint64_t serial = 0;  ///< Differs from that of every block before it.
+
   Range stacks{};
   const Range* ranges = nullptr;  ///< All else that is in bounds.
   int range_count = 0;

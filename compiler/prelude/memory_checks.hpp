@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <cstring>
 
-#include "compiler/prelude/block.hpp"
+#include "compiler/prelude/async_fences.hpp"
 
 namespace hone::host {
 
@@ -37,18 +37,25 @@ HONE_HARDWARE void before_access(const void* pointer, std::size_t bytes, bool wr
   if (reinterpret_cast<std::uintptr_t>(pointer) - block->stacks.start < block->stacks.bytes) return;
   check_bounds(pointer, bytes, write);
   if (--block->accesses_until_switch <= 0) block->yield();
+  note_touch(pointer, write);
+}
+
+/// Compilers use the 16-byte hooks only for what they take to be aligned to at least 8 bytes. This
+/// catches stores of vectors, which clang's alignment sanitizer passes over.
+HONE_HARDWARE void before_word_access(const void* pointer, std::size_t bytes, bool write) {
+  if (bytes == 16 && block != nullptr) check_alignment(pointer, 8);
+  before_access(pointer, bytes, write);
 }
 
 }  // namespace hone::host
 
 #define HONE_HOOK extern "C" __attribute__((used)) HONE_HARDWARE
-#define HONE_ACCESS_HOOKS(bytes)                           \
-  HONE_HOOK void __asan_load##bytes##_noabort(void* at) {  \
-    hone::host::before_access(at, bytes, false);           \
-  }                                                        \
-  HONE_HOOK void __asan_store##bytes##_noabort(void* at) { \
-    hone::host::before_access(at, bytes, true);            \
+#define HONE_ACCESS_HOOK(kind, bytes, write)                \
+  HONE_HOOK void __asan_##kind##bytes##_noabort(void* at) { \
+    hone::host::before_word_access(at, bytes, write);       \
   }
+#define HONE_ACCESS_HOOKS(bytes) \
+  HONE_ACCESS_HOOK(load, bytes, false) HONE_ACCESS_HOOK(store, bytes, true)
 
 HONE_ACCESS_HOOKS(1)
 HONE_ACCESS_HOOKS(2)
@@ -77,6 +84,8 @@ HONE_HOOK void* __wrap_memmove(void* to, const void* from, std::size_t bytes) {
   if (hone::host::block != nullptr) {
     hone::host::check_bounds(from, bytes, false);
     hone::host::check_bounds(to, bytes, true);
+    hone::host::note_touch(from, false);
+    hone::host::note_touch(to, true);
   }
   return __real_memmove(to, from, bytes);
 }
@@ -96,4 +105,5 @@ HONE_HOOK void __assert_fail(const char* condition, const char* file, unsigned l
 }
 
 #undef HONE_ACCESS_HOOKS
+#undef HONE_ACCESS_HOOK
 #undef HONE_HOOK

@@ -11,7 +11,8 @@ namespace {
 
 constexpr int kOldestDriver = 12040;
 constexpr std::string_view kHostHint =
-    "To check kernels without a GPU, choose the host device (--device host)";
+    "To check kernels without a GPU, choose the host device (--device host, or device=\"host\" in "
+    "Python)";
 
 // After these the context is dead for the rest of the process.
 constexpr std::array kStickyErrors = {226, 700, 702, 710, 714, 715, 716,

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <atomic>
 #include <bit>
 
 namespace hone::host {
@@ -54,6 +55,8 @@ void FiberBlock::start_threads(const std::function<void()>& thread_body) {
 }
 
 std::optional<std::string> FiberBlock::run(Index index, const std::function<void()>& thread_body) {
+  static std::atomic<std::uint64_t> blocks_run = 0;
+  serial = ++blocks_run;
   block_index = index;
   start_threads(thread_body);
   while (!fault_ && pick_thread()) {

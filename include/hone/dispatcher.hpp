@@ -48,9 +48,9 @@ struct DispatcherOptions {
   std::filesystem::path cache = {};
 };
 
-/// Picks the best known config for each problem and runs it. It never tunes and never waits for
-/// the device. It works in the CUDA context that is current when it is made, or else in the GPU's
-/// primary context. Keep it while graphs that captured its calls are in use. Thread-safe.
+/// Picks the best known config for each problem and runs it. A call never tunes and never waits
+/// for the device. It works in the CUDA context that is current when it is made, or else in the
+/// GPU's primary context. Keep it while graphs that captured its calls are in use. Thread-safe.
 class HONE_API Dispatcher {
  public:
   explicit Dispatcher(const DispatcherOptions& options = {});
@@ -62,6 +62,9 @@ class HONE_API Dispatcher {
 
   /// Forgets the choices made so far, so that results tuned since then take effect.
   void refresh() const;
+
+  /// Waits for all of the device's work, and throws if any of it failed.
+  void synchronize() const;
 
  private:
   friend class Buffer;

@@ -41,31 +41,41 @@ template <class Rows, SlabStream kStream, Pipeline kPipeline, int kThreads>
 __device__ __forceinline__ void multiply_chunk(Accumulator<kStream.chunk_rows>& sums, Rows& rows,
                                                SlabRing<kStream, kPipeline, kThreads>& ring) {
   constexpr bool kAsync = kPipeline == Pipeline::wgmma;
-  constexpr bool kOverlapSlabs = kAsync && Rows::kHeld;
+  // One stage's products may run while the next stage's are issued.
+  constexpr bool kOverlap = kAsync && Rows::kHeld;
   if constexpr (kAsync) pin_registers(sums);
+  int stage = 0;
+  int previous = 0;
 #pragma unroll
   for (int index = 0; index < kStream.slabs_per_chunk(); ++index) {
+    const int in_stage = index % kStream.stage_slabs;
     const Fragment* a = rows.slab(index);
-    const u8* slab = ring.take();
-    if constexpr (kAsync) wgmma_begin();
+    if (in_stage == 0) stage = ring.take();
+    if constexpr (kAsync) {
+      if (in_stage == 0 || !kOverlap) wgmma_begin();
+    }
 #pragma unroll
     for (int step = 0; step < kStepsPerSlab; ++step) {
       if (index * kStepsPerSlab + step >= kStream.steps()) break;
       if constexpr (kAsync) {
-        wgmma(sums, a[step], slab, step);
+        wgmma(sums, a[step], ring.slab(stage, in_stage), step);
       } else {
-        warp_product(sums, a[step], slab, step);
+        warp_product(sums, a[step], ring.slab(stage, in_stage), step);
       }
     }
+    const bool ends_stage = in_stage + 1 == kStream.stage_slabs;
     if constexpr (kAsync) {
+      if (kOverlap && !ends_stage) continue;
       wgmma_commit();
-      wgmma_wait<kOverlapSlabs ? 1 : 0>();
+      wgmma_wait<kOverlap ? 1 : 0>();
     }
-    if (!kOverlapSlabs || index > 0) ring.release();
+    if (!ends_stage) continue;
+    if (!kOverlap || index >= kStream.stage_slabs) ring.release(kOverlap ? previous : stage);
+    previous = stage;
   }
-  if constexpr (kOverlapSlabs) {
+  if constexpr (kOverlap) {
     wgmma_wait<0>();
-    ring.release();
+    ring.release(stage);
   }
   if constexpr (kAsync) pin_registers(sums);
 }

@@ -18,8 +18,9 @@ constexpr int pieces(int length, int piece) { return (length + piece - 1) / piec
 struct SlabStream {
   int chunks;
   int chunk_rows;
-  int depth;       ///< Columns. Zeros fill the last slab of each chunk.
-  int max_stages;  ///< Slabs that shared memory may hold at once.
+  int depth;            ///< Columns. Zeros fill the last slab of each chunk.
+  int max_stages;       ///< The most that the ring in shared memory may have.
+  int stage_slabs = 1;  ///< Slabs that are loaded together. It divides slabs_per_chunk().
 
   constexpr int rows() const { return chunks * chunk_rows; }
   constexpr int steps() const { return pieces(depth, kStepDepth); }
@@ -28,10 +29,13 @@ struct SlabStream {
   constexpr int slab_bytes() const { return chunk_rows * kSlabRowBytes; }
   constexpr int bytes() const { return slabs() * slab_bytes(); }
 
+  constexpr int stage_bytes() const { return stage_slabs * slab_bytes(); }
+  constexpr int loads() const { return slabs() / stage_slabs; }
+
   /// All of it fits in shared memory, and is loaded only once.
-  constexpr bool resident() const { return slabs() <= max_stages; }
-  constexpr int stages() const { return resident() ? slabs() : max_stages; }
-  constexpr int ring_bytes() const { return stages() * slab_bytes(); }
+  constexpr bool resident() const { return loads() <= max_stages; }
+  constexpr int stages() const { return resident() ? loads() : max_stages; }
+  constexpr int ring_bytes() const { return stages() * stage_bytes(); }
   constexpr int barrier_bytes() const { return 2 * stages() * kMbarrierBytes; }
 };
 

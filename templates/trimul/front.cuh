@@ -6,16 +6,20 @@
 //
 // The kernel is persistent. Each of its GROUPS groups owns a tile of 64 pairs at a time, and each
 // warp 16 of those. It multiplies them by the packed weights, CHUNK rows at a time, which the
-// whole block takes from one ring of STAGES slabs. PREFETCH chunks before the end of a tile, it
-// asks for the next tile's x in L2.
+// whole block takes from one ring of STAGES x STAGE_SLABS slabs. PREFETCH chunks before the end of
+// a tile, it asks for the next tile's x in L2.
 #include "trimul/input_rows.cuh"
 #include "trimul/planes.cuh"
 
 namespace hone::trimul_op {
 
 constexpr Pipeline kPipeline = Pipeline::PIPELINE;
-constexpr FrontLayout kLayout{
-    .dim = DIM, .hidden = HIDDEN, .chunk_rows = CHUNK, .max_stages = STAGES, .groups = GROUPS};
+constexpr FrontLayout kLayout{.dim = DIM,
+                              .hidden = HIDDEN,
+                              .chunk_rows = CHUNK,
+                              .max_stages = STAGES,
+                              .groups = GROUPS,
+                              .stage_slabs = STAGE_SLABS};
 constexpr SlabStream kStream = kLayout.stream();
 constexpr int kThreads = GROUPS * kGroupThreads;
 constexpr int kSideChunks = kLayout.side_chunks();

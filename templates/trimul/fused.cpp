@@ -126,8 +126,12 @@ class FusedPlanner {
 }  // namespace
 
 FrontLayout front_layout(const Sizes& sizes, const Config& config) {
-  return {sizes.dim, sizes.hidden, integer(config, "FRONT_CHUNK"), integer(config, "FRONT_STAGES"),
-          integer(config, "FRONT_GROUPS")};
+  return {sizes.dim,
+          sizes.hidden,
+          integer(config, "FRONT_CHUNK"),
+          integer(config, "FRONT_STAGES"),
+          integer(config, "FRONT_GROUPS"),
+          integer(config, "FRONT_STAGE_SLABS")};
 }
 
 BackLayout back_layout(const Sizes& sizes, const Config& config) {

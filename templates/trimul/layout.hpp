@@ -29,12 +29,13 @@ struct FrontLayout {
   int chunk_rows;
   int max_stages = 0;
   int groups = 0;
+  int stage_slabs = 1;
 
   constexpr int chunk_channels() const { return chunk_rows / 2; }
   constexpr int side_chunks() const { return pieces(hidden, chunk_channels()); }
   constexpr int gate_chunks() const { return pieces(hidden, chunk_rows); }
   constexpr SlabStream stream() const {
-    return {2 * side_chunks() + gate_chunks(), chunk_rows, dim, max_stages};
+    return {2 * side_chunks() + gate_chunks(), chunk_rows, dim, max_stages, stage_slabs};
   }
 
   // Shared memory: the ring, two staging tiles for each group, the biases, the ring's barriers.

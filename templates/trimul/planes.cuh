@@ -108,14 +108,13 @@ class PlaneReader {
   /// Starts the load for a pass, as soon as the whole group has read the tile before it.
   __device__ __forceinline__ void request(int pass) {
     const Tile tile = walk_.tile(pass);
+    if constexpr (kPipeline >= Pipeline::tma) fence_shared_for_async();
+    walk_.sync_group();
     if constexpr (kPipeline >= Pipeline::tma) {
-      fence_shared_for_async();
-      walk_.sync_group();
       if (!leads_group()) return;
       landed_.arrive_expecting(kHidden * kSlabRowBytes);
       tensor_load(tile_, planes_.map, tile.offset, 0, tile.sample, landed_);
     } else {
-      walk_.sync_group();
       for_each_unit<kHidden, kHidden>(
           {tile.sample, 0, tile.offset}, walk_.plane_size(),
           [&](int staged, i64 global) { copy_async(tile_ + staged, planes_.data + global); });

@@ -20,7 +20,7 @@ std::vector<Value> pipelines(const DeviceInfo& device) {
 
 // These estimates only rule out configs that would spill heavily; the tuner judges the rest.
 bool fits_registers(int needed, int groups) {
-  constexpr int kAddressing = 16;
+  constexpr int kAddressing = 28;
   return needed + kAddressing <= std::min(255, 512 / groups / 8 * 8);
 }
 
@@ -42,8 +42,13 @@ bool back_fits_registers(const Sizes& sizes, const Config& config) {
 // Any more stages than hold the whole stream would be the same kernel again.
 bool has_no_spare_stages(const SlabStream& stream) {
   return std::none_of(kStageCounts.begin(), kStageCounts.end(), [&](int stages) {
-    return stages >= stream.slabs() && stages < stream.max_stages;
+    return stages >= stream.loads() && stages < stream.max_stages;
   });
+}
+
+bool has_useful_stage_size(const SlabStream& stream) {
+  return stream.stage_slabs == 1 ||
+         (stream.slabs_per_chunk() % stream.stage_slabs == 0 && !stream.resident());
 }
 
 /// Sets the given parameters to the first values, in the order listed, that make the config valid.
@@ -62,6 +67,8 @@ std::vector<Constraint> front_constraints(const Sizes& sizes, int shared_bytes) 
            [=](const Config& c) { return front_layout(sizes, c).shared_bytes() <= shared_bytes; }},
           {"the front fits in registers",
            [=](const Config& c) { return front_fits_registers(sizes, c); }},
+          {"a stage of several slabs divides a chunk, and is for weights that do not all fit",
+           [=](const Config& c) { return has_useful_stage_size(front_layout(sizes, c).stream()); }},
           {"the front has no more stages than its weights fill",
            [=](const Config& c) { return has_no_spare_stages(front_layout(sizes, c).stream()); }}};
 }
@@ -81,13 +88,14 @@ Space make_space(const Sizes& sizes, const DeviceInfo& device) {
   const std::vector<Value> stages(kStageCounts.begin(), kStageCounts.end());
   const char* const pipeline = "the newest instructions that it uses";
   const char* const groups = "groups of four warps in a block; each has a tile of 64 pairs";
-  const char* const ring = "slabs of weights in shared memory";
+  const char* const ring = "stages in the ring of weights";
   Space space{{
       {"PLANES", "", "the type of a, b and t in the workspace", {"f16", "bf16"}, true},
       {"FRONT_PIPELINE", "front", pipeline, pipelines(device)},
       {"FRONT_GROUPS", "front", groups, {1, 2, 3, 4}},
       {"FRONT_CHUNK", "front", "projections computed at a time", {64, 128}},
       {"FRONT_STAGES", "front", ring, stages},
+      {"FRONT_STAGE_SLABS", "front", "slabs of 64 columns in each stage", {1, 2, 3, 6}},
       {"FRONT_HOLD_INPUT", "front", "keep x in registers, or read it for each chunk", {0, 1}},
       {"FRONT_PREFETCH", "front", "chunks of notice that L2 gets of the next x", {0, 1, 2, 4}},
       {"GEMM_ALGORITHM", "contraction", "a rank among cuBLASLt's suggestions", {0, 1, 2, 3, 4, 5}},
@@ -107,8 +115,10 @@ Space make_space(const Sizes& sizes, const DeviceInfo& device) {
 
 Config make_default_config(const Sizes& sizes, const DeviceInfo& device) {
   const Value pipeline = pipelines(device).back();
-  Config config = {{"PLANES", "f16"},     {"FRONT_PIPELINE", pipeline}, {"FRONT_PREFETCH", 2},
-                   {"GEMM_ALGORITHM", 0}, {"BACK_PIPELINE", pipeline},  {"BACK_PREFETCH", 0}};
+  Config config = {{"PLANES", "f16"},     {"FRONT_PIPELINE", pipeline},
+                   {"FRONT_PREFETCH", 4}, {"FRONT_STAGE_SLABS", 1},
+                   {"GEMM_ALGORITHM", 0}, {"BACK_PIPELINE", pipeline},
+                   {"BACK_PREFETCH", 0}};
   const auto choose = [&](const std::vector<Parameter>& preferences, auto constraints) {
     const std::vector<Constraint> rules = constraints(sizes, device.shared_bytes_per_block);
     settle(config, preferences, [&](const Config& candidate) {
@@ -119,12 +129,16 @@ Config make_default_config(const Sizes& sizes, const DeviceInfo& device) {
   const auto prefer = [](const char* name, std::vector<Value> values) {
     return Parameter{name, "", "", std::move(values)};
   };
-  const std::vector<Value> most_stages(kStageCounts.rbegin(), kStageCounts.rend());
-  choose({prefer("FRONT_HOLD_INPUT", {1, 0}), prefer("FRONT_GROUPS", {3, 2}),
-          prefer("FRONT_CHUNK", {128, 64}), prefer("FRONT_STAGES", most_stages)},
+  // A deeper ring gains little, and takes its room from L1.
+  const std::vector<Value> stages = {6, 4, 3};
+  // mma holds the weights in registers too, which leaves no room for a third group.
+  const std::vector<Value> groups =
+      device.has_wgmma() ? std::vector<Value>{3, 2} : std::vector<Value>{2};
+  choose({prefer("FRONT_HOLD_INPUT", {1, 0}), prefer("FRONT_GROUPS", groups),
+          prefer("FRONT_CHUNK", {128, 64}), prefer("FRONT_STAGES", stages)},
          front_constraints);
-  choose({prefer("BACK_GROUPS", {3, 2}), prefer("BACK_CHUNK", {128, 64}),
-          prefer("BACK_STAGES", most_stages)},
+  choose({prefer("BACK_GROUPS", groups), prefer("BACK_CHUNK", {128, 64}),
+          prefer("BACK_STAGES", stages)},
          back_constraints);
   return config;
 }

@@ -43,6 +43,7 @@ struct MatrixMove {
 
   HONE_HARDWARE static Fragment run(const void* row, const Fragment& fragment) {
     check_access(row, 16, kStore);
+    note_touch(row, kStore);
     const MatrixMove mine{static_cast<u16*>(const_cast<void*>(row)), fragment};
     return with_whole_warp(kStore ? "stmatrix" : "ldmatrix", mine).fragment;
   }

@@ -59,7 +59,8 @@ struct Box {
       u8* shared = swizzle(tile + index * element_bytes(), tensor.swizzle_bytes);
       u8* global = global_element(index);
       if (global != nullptr) {
-        __wrap_memmove(to_global ? global : shared, to_global ? shared : global, element_bytes());
+        check_bounds(global, element_bytes(), to_global);
+        __real_memmove(to_global ? global : shared, to_global ? shared : global, element_bytes());
       } else if (!to_global) {
         __real_memset(shared, 0, element_bytes());
       }
@@ -99,9 +100,15 @@ struct TensorStore {
 
 namespace hone {
 
+inline bool elect_one() {
+  __syncwarp();
+  return host::lane() == 0;
+}
+
 HONE_HARDWARE void bulk_load(void* shared, const void* global, int bytes, Mbarrier& barrier) {
   if (bytes % 16 != 0) host::fault("a bulk copy's size is not a multiple of 16 bytes");
   const host::Copy copy{shared, global, bytes};
+  host::check_fenced(shared, bytes, true);
   copy.start();
   barrier.defer(host::BulkLoad{copy, &barrier});
 }
@@ -109,12 +116,14 @@ HONE_HARDWARE void bulk_load(void* shared, const void* global, int bytes, Mbarri
 HONE_HARDWARE void tensor_load(void* shared, const TensorMap& map, int x, int y, int z,
                                Mbarrier& barrier) {
   const host::Box box(map, x, y, z, shared);
+  host::check_fenced(shared, box.bytes(), true);
   __real_memset(shared, host::kPoison, box.bytes());
   barrier.defer(host::TensorLoad{box, &barrier});
 }
 
 HONE_HARDWARE void tensor_store(const TensorMap& map, int x, int y, int z, const void* shared) {
   const host::Box box(map, x, y, z, shared);
+  host::check_fenced(shared, box.bytes(), false);
   const host::Queue stores = host::thread_queue(host::kTensorStores);
   host::defer(stores, host::TensorStore{box, box.fingerprint()});
   host::block->commit(stores);
@@ -126,7 +135,6 @@ HONE_HARDWARE void wait_for_store_reads() {
   host::block->complete(stores, host::block->last_commit(stores) - kPending);
 }
 
-// There is only one view of memory here, so a missing fence goes unnoticed.
-inline void fence_shared_for_async() {}
+inline void fence_shared_for_async() { host::note_fence(); }
 
 }  // namespace hone

@@ -83,6 +83,7 @@ template <int kTiles>
 HONE_HARDWARE void wgmma(float (&sums)[kTiles][4], const Fragment& a, const void* slab, int step) {
   host::check_alignment(slab, 1024);
   host::check_bounds(slab, kTiles * 8 * 128, false);
+  if (host::lane() == 0) host::check_fenced(slab, kTiles * 8 * 128, false);
   const u8* columns = static_cast<const u8*>(slab) + 32 * step;
   host::with_whole_warp("wgmma", host::WgmmaIssue{sums[0], a, columns, kTiles});
 }

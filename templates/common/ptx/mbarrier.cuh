@@ -8,13 +8,11 @@ namespace hone {
 struct Mbarrier {
   u64 state;
 
-  /// One thread calls this, and the block synchronises before anyone uses the barrier.
+  /// One thread calls this, then fence_shared_for_async() if the copy engine will count here. The
+  /// block synchronises before anyone uses the barrier.
   __device__ __forceinline__ void init(int arrivals) {
     asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(arrivals)
                  : "memory");
-#if __CUDA_ARCH__ >= 900
-    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-#endif
   }
 
   __device__ __forceinline__ void arrive() {

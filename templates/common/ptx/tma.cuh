@@ -5,6 +5,15 @@
 
 namespace hone {
 
+/// True in one lane of a converged warp. The compiler knows that it is just one, and so starts a
+/// copy without a loop over the lanes.
+__device__ __forceinline__ bool elect_one() {
+  u32 elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xFFFFFFFF; selp.u32 %0, 1, 0, p; }"
+               : "=r"(elected));
+  return elected != 0;
+}
+
 /// Copies a multiple of 16 bytes and counts them at the barrier.
 __device__ __forceinline__ void bulk_load(void* shared, const void* global, int bytes,
                                           Mbarrier& barrier) {

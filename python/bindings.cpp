@@ -1,0 +1,188 @@
+// hone._core: the public C++ API, with addresses as integers. It knows no op and no array library.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include <exception>
+#include <hone/hone.hpp>
+
+namespace hone {
+namespace {
+
+namespace nb = nanobind;
+using nb::literals::operator""_a;
+using Fields = std::map<std::string, Value, std::less<>>;
+using Address = std::uintptr_t;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+void* pointer(Address address) { return reinterpret_cast<void*>(address); }
+
+std::vector<FieldValue> to_shape(const Fields& fields) {
+  std::vector<FieldValue> shape;
+  for (const auto& [name, value] : fields) {
+    using Given = decltype(FieldValue::value);
+    shape.push_back({name, std::visit([](const auto& held) { return Given(held); }, value)});
+  }
+  return shape;
+}
+
+void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    PyObject* type = PyExc_RuntimeError;
+    if (error.kind() == ErrorKind::invalid_argument) type = PyExc_ValueError;
+    if (error.kind() == ErrorKind::out_of_memory) type = PyExc_MemoryError;
+    // A compiler's log need not be UTF-8.
+    const std::string_view text = error.what();
+    const auto message = nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+    PyErr_SetObject(type, message.ptr());
+  }
+}
+
+Prepared prepare(const Dispatcher& dispatcher, std::string_view op, const Fields& fields,
+                 const std::optional<Config>& config) {
+  return config ? dispatcher.prepare(op, to_shape(fields), *config)
+                : dispatcher.prepare(op, to_shape(fields));
+}
+
+void run(const Prepared& prepared, const std::vector<Address>& addresses, Address stream,
+         Address workspace) {
+  std::vector<Argument> operands;
+  operands.reserve(addresses.size());
+  for (const Address address : addresses) operands.emplace_back(pointer(address));
+  prepared.run(operands, {pointer(stream), pointer(workspace), prepared.workspace_bytes()});
+}
+
+/// Runs with the GIL released, taking it only to look for signals and to report progress.
+TuneResult tune_from_python(std::string_view op, const Fields& fields, TuneOptions options,
+                            const nb::callable& report) {
+  std::exception_ptr raised;
+  options.progress = [&](const TuneProgress& progress) {
+    const nb::gil_scoped_acquire gil;
+    try {
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+      report(progress.fraction, progress.stage, progress.trials, progress.best_us);
+    } catch (const nb::python_error&) {
+      raised = std::current_exception();
+    }
+    return raised == nullptr;
+  };
+  try {
+    const nb::gil_scoped_release released;
+    return tune(op, to_shape(fields), options);
+  } catch (const Error&) {
+    if (raised) std::rethrow_exception(raised);
+    throw;
+  }
+}
+
+void bind_dispatch(nb::module_& module) {
+  nb::class_<Prepared>(module, "Prepared")
+      .def_prop_ro("config", [](const Prepared& self) { return self.choice().config; })
+      .def_prop_ro("origin", [](const Prepared& self) { return to_string(self.choice().origin); })
+      .def_prop_ro("tuned_shape", [](const Prepared& self) { return self.choice().tuned_shape; })
+      .def_prop_ro("workspace_bytes", &Prepared::workspace_bytes)
+      .def("run", run, WithoutGil());
+
+  nb::class_<Dispatcher>(module, "Dispatcher")
+      .def(
+          "__init__",
+          [](Dispatcher* self, std::string_view device, const std::string& cache) {
+            new (self) Dispatcher({DeviceId::parse(device), cache});
+          },
+          WithoutGil())
+      .def("prepare", prepare, "op"_a, "shape"_a, "config"_a.none(), WithoutGil())
+      .def("refresh", &Dispatcher::refresh, WithoutGil())
+      .def("synchronize", &Dispatcher::synchronize, WithoutGil());
+}
+
+void bind_tuning(nb::module_& module) {
+  nb::class_<Trial>(module, "Trial")
+      .def_ro("config", &Trial::config)
+      .def_prop_ro("status", [](const Trial& self) { return to_string(self.status); })
+      .def_ro("time_us", &Trial::time_us)
+      .def_ro("error", &Trial::error)
+      .def_prop_ro("message", [](const Trial& self) {
+        return nb::bytes(self.message.data(), self.message.size());
+      });
+
+  nb::class_<TuneResult>(module, "TuneResult")
+      .def_ro("op", &TuneResult::op)
+      .def_ro("device", &TuneResult::device)
+      .def_ro("shape", &TuneResult::shape)
+      .def_ro("config", &TuneResult::config)
+      .def_ro("time_us", &TuneResult::time_us)
+      .def_ro("default_time_us", &TuneResult::default_time_us)
+      .def_ro("trials", &TuneResult::trials);
+
+  module.def(
+      "tune",
+      [](std::string_view op, const Fields& shape, std::string_view device,
+         const std::string& cache, double budget, std::optional<int> evaluations, double timeout,
+         const nb::callable& report) {
+        return tune_from_python(
+            op, shape,
+            {DeviceId::parse(device), cache, Seconds(budget), evaluations, Seconds(timeout)},
+            report);
+      },
+      "op"_a, "shape"_a, "device"_a, "cache"_a, "budget"_a, "evaluations"_a.none(), "timeout"_a,
+      "report"_a);
+}
+
+/// Another library's array, kept alive for as long as this is.
+struct View {
+  nb::ndarray<nb::ro> array;
+
+  bool is_contiguous() const {
+    std::int64_t expected = 1;
+    for (std::size_t axis = array.ndim(); axis-- > 0;
+         expected *= static_cast<std::int64_t>(array.shape(axis))) {
+      if (array.shape(axis) > 1 && array.stride(axis) != expected) return false;
+    }
+    return true;
+  }
+};
+
+nb::object export_floats(const Buffer& buffer, const std::vector<std::size_t>& shape,
+                         int device_type, int device_index) {
+  const nb::capsule owner(new Buffer(buffer),
+                          [](void* held) noexcept { delete static_cast<Buffer*>(held); });
+  return nb::cast(nb::ndarray<>(buffer.data(), shape.size(), shape.data(), owner, nullptr,
+                                nb::dtype<float>(), device_type, device_index));
+}
+
+void bind_dlpack(nb::module_& module) {
+  nb::class_<View>(module, "View")
+      .def(nb::init<nb::ndarray<nb::ro>>())
+      .def_prop_ro("address",
+                   [](const View& self) { return reinterpret_cast<Address>(self.array.data()); })
+      .def_prop_ro("is_contiguous", &View::is_contiguous)
+      .def_prop_ro("is_float32",
+                   [](const View& self) { return self.array.dtype() == nb::dtype<float>(); });
+
+  nb::class_<Buffer>(module, "Buffer")
+      .def(nb::init<const Dispatcher&, std::size_t>())
+      .def_prop_ro("address",
+                   [](const Buffer& self) { return reinterpret_cast<Address>(self.data()); })
+      .def("export_floats", export_floats);
+}
+
+}  // namespace
+}  // namespace hone
+
+NB_MODULE(_core, module) {
+  // Dispatchers live until the process ends, on purpose: captured graphs may use their kernels.
+  nanobind::set_leak_warnings(false);
+  nanobind::register_exception_translator(hone::translate_error);
+  module.attr("__version__") = HONE_VERSION;
+  hone::bind_dispatch(module);
+  hone::bind_tuning(module);
+  hone::bind_dlpack(module);
+}

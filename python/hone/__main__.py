@@ -1,0 +1,16 @@
+"""The `hone` command, which is a program inside this package."""
+
+import os
+import sys
+from pathlib import Path
+
+from hone import _core
+
+
+def main() -> None:
+    program = Path(_core.__file__).parent / "bin" / "hone"
+    os.execv(program, ["hone", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()

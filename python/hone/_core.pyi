@@ -1,0 +1,69 @@
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
+
+_Value: TypeAlias = int | float | str
+
+__version__: str
+
+class Prepared:
+    @property
+    def config(self) -> dict[str, _Value]: ...
+    @property
+    def origin(self) -> str: ...
+    @property
+    def tuned_shape(self) -> str: ...
+    @property
+    def workspace_bytes(self) -> int: ...
+    def run(self, addresses: Sequence[int], stream: int, workspace: int, /) -> None: ...
+
+class Dispatcher:
+    def __init__(self, device: str, cache: str, /) -> None: ...
+    def prepare(
+        self, op: str, shape: Mapping[str, _Value], config: Mapping[str, _Value] | None
+    ) -> Prepared: ...
+    def refresh(self) -> None: ...
+    def synchronize(self) -> None: ...
+
+class Trial:
+    config: dict[str, _Value]
+    status: str
+    time_us: float | None
+    error: float | None
+    message: bytes
+
+class TuneResult:
+    op: str
+    device: str
+    shape: dict[str, _Value]
+    config: dict[str, _Value]
+    time_us: float
+    default_time_us: float | None
+    trials: list[Trial]
+
+def tune(
+    op: str,
+    shape: Mapping[str, _Value],
+    device: str,
+    cache: str,
+    budget: float,
+    evaluations: int | None,
+    timeout: float,
+    report: Callable[[float, str, int, float | None], object],
+) -> TuneResult: ...
+
+class View:
+    def __init__(self, capsule: object, /) -> None: ...
+    @property
+    def address(self) -> int: ...
+    @property
+    def is_contiguous(self) -> bool: ...
+    @property
+    def is_float32(self) -> bool: ...
+
+class Buffer:
+    def __init__(self, dispatcher: Dispatcher, size: int, /) -> None: ...
+    @property
+    def address(self) -> int: ...
+    def export_floats(
+        self, shape: Sequence[int], device_type: int, device_index: int, /
+    ) -> object: ...

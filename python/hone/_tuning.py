@@ -1,0 +1,133 @@
+"""Tuning from Python."""
+
+import numbers
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from hone import _core, _dispatch
+from hone._dispatch import Value
+
+_HOST_NOTE = "host times are of an emulation, and say nothing of speed on a GPU"
+
+
+@dataclass(frozen=True)
+class Progress:
+    fraction: float
+    """Of the budget, from 0 to 1."""
+    stage: str
+    trials: int
+    best_us: float | None
+
+
+@dataclass(frozen=True)
+class Trial:
+    config: dict[str, Value]
+    status: str
+    """One of "ok", "wrong", "compile_error", "launch_error", "crashed" and "timeout"."""
+    time_us: float | None
+    error: float | None
+    """The worst seen, as a share of the tolerance."""
+    message: str
+
+
+@dataclass(frozen=True)
+class TuneResult:
+    op: str
+    device: str
+    shape: dict[str, Value]
+    config: dict[str, Value]
+    time_us: float
+    default_time_us: float | None
+    note: str
+    trials: list[Trial] = field(repr=False)
+
+
+class _ProgressLine:
+    """A line on standard error, redrawn in place. In a log it is a new line now and then."""
+
+    def __init__(self, op: str) -> None:
+        self._op = op
+        self._redraws = sys.stderr.isatty() or "ipykernel" in sys.modules
+        self._shown_at = time.monotonic()
+
+    def __call__(self, progress: Progress) -> None:
+        if time.monotonic() - self._shown_at < (0.2 if self._redraws else 5):
+            return
+        self._shown_at = time.monotonic()
+        bar = "#" * int(20 * progress.fraction)
+        best = "-" if progress.best_us is None else f"{progress.best_us:.1f}"
+        self._write(f"[{bar:-<20}] {progress.trials} trials, best {best} us  {progress.stage}")
+
+    def finish(self, result: TuneResult) -> None:
+        note = f" ({result.note})" if result.note else ""
+        self._write(f"{result.time_us:.1f} us after {len(result.trials)} trials{note}", last=True)
+
+    def _write(self, text: str, last: bool = False) -> None:
+        line = f"Tuning {self._op}: {text}"
+        if self._redraws:
+            line = f"\r{line:<79}"
+        print(line, end="" if self._redraws and not last else "\n", file=sys.stderr, flush=True)
+
+
+def _check_limits(budget: object, timeout: object, evaluations: object) -> None:
+    for name, seconds in (("budget", budget), ("timeout", timeout)):
+        if not isinstance(seconds, numbers.Real):
+            raise TypeError(f"{name} must be a number of seconds, but is {seconds!r}")
+    if not isinstance(evaluations, numbers.Integral | None):
+        raise TypeError(f"evaluations must be an integer or None, but is {evaluations!r}")
+
+
+def _to_result(found: _core.TuneResult) -> TuneResult:
+    trials = [
+        Trial(t.config, t.status, t.time_us, t.error, t.message.decode(errors="replace"))
+        for t in found.trials
+    ]
+    note = _HOST_NOTE if found.device == "host" else ""
+    times = found.time_us, found.default_time_us
+    return TuneResult(found.op, found.device, found.shape, found.config, *times, note, trials)
+
+
+def tune(
+    op: str,
+    /,
+    *,
+    device: object = "cuda",
+    budget: float = 20,
+    evaluations: int | None = None,
+    timeout: float = 10,
+    progress: bool | Callable[[Progress], object] = True,
+    **shape: Value,
+) -> TuneResult:
+    """Find the fastest correct config for a shape and store it; later calls then use it.
+
+    The shape is given by keyword, as in tune("trimul", n=512, dim=128, hidden=128). `budget` is in
+    seconds, as is `timeout`, which is for each candidate. Other threads keep running meanwhile.
+    After Ctrl-C, or an exception from `progress`, the cache keeps the best confirmed so far.
+    """
+    _check_limits(budget, timeout, evaluations)
+    line = _ProgressLine(op) if progress is True else None
+    listener = progress if callable(progress) else line
+
+    def report(fraction: float, stage: str, trials: int, best_us: float | None) -> None:
+        if listener is not None:
+            listener(Progress(fraction, stage, trials, best_us))
+
+    try:
+        found = _core.tune(
+            op,
+            _dispatch.checked_fields(shape),
+            _dispatch.device_name(device),
+            _dispatch.cache_setting(),
+            float(budget),
+            evaluations,
+            float(timeout),
+            report,
+        )
+    finally:
+        _dispatch.refresh()
+    result = _to_result(found)
+    if line is not None:
+        line.finish(result)
+    return result

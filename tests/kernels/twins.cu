@@ -1,0 +1,128 @@
+// Each primitive of templates/common at work, with all that it produces written out.
+#include "common/swizzle.cuh"
+#include "common/warp.cuh"
+
+namespace hone {
+
+/// The input is 16 KiB of fp16; this copies it to shared memory.
+__device__ u8* stage_input(const uint4* in) {
+  auto* units = reinterpret_cast<uint4*>(dynamic_shared());
+  for (int i = thread_id(); i < 1024; i += 128) units[i] = load_once(in + i);
+  return dynamic_shared();
+}
+
+__device__ void write_back(uint4* out, const u8* shared) {
+  for (int i = thread_id(); i < 1024; i += 128) out[i] = reinterpret_cast<const uint4*>(shared)[i];
+}
+
+/// The input's words are taken as floats.
+extern "C" __global__ void conversions(uint4* out, const uint4* in) {
+  for (int i = thread_id(); i < 1024; i += 128) {
+    const float low = __uint_as_float(in[i].x);
+    const float high = __uint_as_float(in[i].y);
+    const float2 half = unpack<f16>(in[i].z);
+    const float2 brain = unpack<bf16>(in[i].w);
+    out[i] = {pack<f16>(low, high), pack<bf16>(low, high), pack<bf16>(half.x, half.y),
+              pack<f16>(brain.x, brain.y)};
+  }
+}
+
+extern "C" __global__ void tangents(float* out, const u32* in) {
+  for (int i = thread_id(); i < 4096; i += 128) {
+    out[i] = fast_tanh(unpack<f16>(in[i]).x + static_cast<float>(i) / 4096);
+  }
+}
+
+extern "C" __global__ void matrix_moves(uint4* out, const uint4* in) {
+  u8* shared = stage_input(in);
+  __syncthreads();
+  u8* row = shared + thread_id() * 37 % 128 * 128;
+  const Fragment plain = load_matrices(row);
+  const Fragment transposed = load_matrices_transposed(row + 16);
+  store_matrices_transposed(row + 32, plain);
+  *reinterpret_cast<Fragment*>(row + 48) = plain;
+  *reinterpret_cast<Fragment*>(row + 64) = transposed;
+  sync_some(1, 128);
+  write_back(out, shared);
+}
+
+extern "C" __global__ void warp_products(float4* out, const Fragment* in) {
+  for (int i = thread_id(); i < 1024; i += 128) {
+    float sums[4] = {1, 2, 3, 4};
+    mma(sums, in[i], in[1023 - i].words[0], in[1023 - i].words[1]);
+    out[i] = {sums[0], sums[1], sums[2], sums[3]};
+  }
+}
+
+template <int kColumns>
+__device__ void multiply_as_group(float4* out, const uint4* in) {
+  const u8* slab = stage_input(in);
+  fence_shared_for_async();
+  __syncthreads();
+  Fragment a[4];
+  for (int step = 0; step < 4; ++step)
+    a[step] = reinterpret_cast<const Fragment*>(in)[4 * thread_id() + step];
+  Accumulator<kColumns> sums = {};
+  pin_registers(sums);
+  wgmma_begin();
+  for (int step = 0; step < 4; ++step) wgmma(sums, a[step], slab, step);
+  wgmma_commit();
+  wgmma_wait<0>();
+  pin_registers(sums);
+  for (int tile = 0; tile < 8; ++tile) {
+    const float* low = sums[tile];
+    const float* high = sums[kColumns / 8 - 1 - tile];
+    out[tile * 128 + thread_id()] = {low[0] + 3 * high[0], low[1] + 3 * high[1],
+                                     low[2] + 3 * high[2], low[3] + 3 * high[3]};
+  }
+}
+
+extern "C" __global__ void group_products_64(float4* out, const uint4* in) {
+  multiply_as_group<64>(out, in);
+}
+extern "C" __global__ void group_products_128(float4* out, const uint4* in) {
+  multiply_as_group<128>(out, in);
+}
+
+/// One half of the input by each thread's copies, then the other in bulk, in a barrier's next
+/// phase.
+extern "C" __global__ void copies(uint4* out, const uint4* in) {
+  u8* shared = dynamic_shared();
+  auto& barrier = *reinterpret_cast<Mbarrier*>(shared + 16384);
+  if (thread_id() == 0) barrier.init(128);
+  fence_shared_for_async();
+  __syncthreads();
+  warp_prefetch(in, 16384);
+  for (int i = thread_id(); i < 512; i += 128) copy_async(shared + swizzled(i / 8, i % 8), in + i);
+  arrive_after_copies(barrier);
+  barrier.wait(0);
+  if (warp_id() == 0 && elect_one()) {
+    barrier.arrive_expecting(8192);
+    bulk_load(shared + 8192, in + 512, 8192, barrier);
+  } else {
+    barrier.arrive();
+  }
+  barrier.wait(1);
+  write_back(out, shared);
+}
+
+/// Loads a box that hangs over the tensor's edge and shows it as it lies; then stores it elsewhere.
+extern "C" __global__ void tensor_copies(uint4* out, const __grid_constant__ TensorMap from,
+                                         const __grid_constant__ TensorMap to) {
+  u8* shared = dynamic_shared();
+  auto& barrier = *reinterpret_cast<Mbarrier*>(shared + 16384);
+  if (thread_id() == 0) {
+    barrier.init(1);
+    fence_shared_for_async();
+    barrier.arrive_expecting(4096);
+    tensor_load(shared, from, 64, 8, 1, barrier);
+  }
+  __syncthreads();
+  barrier.wait(0);
+  for (int i = thread_id(); i < 256; i += 128) out[i] = reinterpret_cast<const uint4*>(shared)[i];
+  if (thread_id() != 0) return;
+  tensor_store(to, 0, 0, 1, shared);
+  wait_for_store_reads<0>();
+}
+
+}  // namespace hone

@@ -1,0 +1,135 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from trimul_reference import assert_right, converted, inputs
+
+import hone
+
+torch = pytest.importorskip("torch")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+
+
+def tensors(data, device):
+    return converted(lambda array: torch.tensor(array, device=device), *data)
+
+
+def check(y, data):
+    assert_right(y.cpu().numpy(), *data)
+
+
+@on_each_device
+def test_eager(device):
+    data = inputs()
+    y = hone.trimul(*tensors(data, device))
+    assert y.device.type == device
+    check(y, data)
+
+
+@on_each_device
+def test_transposed_and_misaligned(device):
+    data = inputs()
+    x, mask, weights = converted(lambda t: t.t().contiguous().t() if t.ndim == 2 else t, *tensors(data, device))
+    check(hone.trimul(x.transpose(1, 2).contiguous().transpose(1, 2), mask, weights), data)
+    shifted = torch.empty(x.numel() + 1, device=device)[1:].view_as(x).copy_(x)
+    check(hone.trimul(shifted, mask, weights), data)
+
+
+def test_a_gradient_is_never_silently_cut():
+    data = inputs()
+    x, mask, weights = tensors(data, "cpu")
+    with torch.autograd.forward_ad.dual_level(), pytest.raises(RuntimeError, match="x carries a tangent"):
+        hone.trimul(torch.autograd.forward_ad.make_dual(x, x), mask, weights)
+
+    weights["norm.bias"] = torch.nn.Parameter(weights["norm.bias"])
+    with pytest.raises(RuntimeError, match=r"weights\['norm.bias'\] requires a gradient"):
+        hone.trimul(x, mask, weights)
+    with pytest.raises(RuntimeError, match="requires a gradient"):
+        torch.compile(hone.trimul, fullgraph=True, backend="eager")(x, mask, weights)
+    with torch.no_grad():
+        check(hone.trimul(x, mask, weights), data)
+
+
+def test_errors_name_the_argument():
+    data = inputs()
+    x, mask, weights = tensors(data, "cpu")
+    with pytest.raises(TypeError, match=r"x must be float32, but is torch\.bfloat16"):
+        hone.trimul(x.bfloat16(), mask, weights)
+    with pytest.raises(TypeError, match=r"mask must be a torch\.Tensor, as x is, but is numpy"):
+        hone.trimul(x, data[1], weights)
+    with pytest.raises(ValueError, match="mask must be on cpu, as x is, but is on meta"):
+        hone.trimul(x, mask.to("meta"), weights)
+
+
+@on_each_device
+def test_compile_with_one_graph_for_all_sizes(device):
+    backend = "inductor" if device == "cuda" else "aot_eager"
+    compiled = torch.compile(
+        lambda x, mask, w: hone.trimul(x * 1, mask, w) * 1, fullgraph=True, dynamic=True, backend=backend
+    )
+    with torch._dynamo.config.patch(error_on_recompile=device == "cpu"):
+        for n in (7, 12):
+            data = inputs(n)
+            check(compiled(*tensors(data, device)), data)
+
+
+def test_the_first_call_may_be_a_compiled_one():
+    script = """
+import hone, torch
+from trimul_reference import *
+data = inputs()
+compiled = torch.compile(hone.trimul, fullgraph=True, backend="aot_eager")
+assert_right(compiled(*converted(torch.tensor, *data)).numpy(), *data)
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parent, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_custom_op_and_its_fake_agree():
+    x, mask, weights = tensors(inputs(), "cpu")
+    assert hone.trimul(*tensors(inputs(), "meta")).shape == x.shape
+    ordered = [weights[name] for name in hone._trimul.WEIGHTS]
+    torch.library.opcheck(torch.ops.hone.trimul, (x, mask, ordered, "outgoing", "fast"))
+
+
+@needs_gpu
+def test_a_side_stream():
+    data = inputs(n=101, dim=128, hidden=128)
+    x, mask, weights = tensors(data, "cuda")
+    hone.trimul(x, mask, weights)
+    late = torch.zeros_like(x)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(side := torch.cuda.Stream()):
+        # On any other stream the call would see zeros.
+        torch.cuda._sleep(200_000_000)
+        y = hone.trimul(late.copy_(x), mask, weights)
+        assert not side.query(), "the call waited for the GPU"
+        check(y, data)
+
+
+@needs_gpu
+@pytest.mark.usefixtures("own_cache")
+def test_a_first_call_under_capture_replays_after_larger_calls():
+    x, mask, weights = tensors(inputs(n=101, dim=128, hidden=128), "cuda")
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        y = hone.trimul(x, mask, weights)
+    for seed in (1, 2):
+        hone.trimul(*tensors(inputs(n=200, dim=128, hidden=128), "cuda"))
+        data = inputs(n=101, dim=128, hidden=128, seed=seed)
+        new_x, new_mask, new_weights = tensors(data, "cuda")
+        for old, new in zip([x, mask, *weights.values()], [new_x, new_mask, *new_weights.values()], strict=True):
+            old.copy_(new)
+        graph.replay()
+        check(y, data)
+
+
+@needs_gpu
+def test_output_and_workspace_come_from_the_allocator_and_nothing_is_copied():
+    x, _, weights = tensors(inputs(n=256, dim=128, hidden=128), "cuda")
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    hone.trimul(x, None, weights)
+    needed = x.nbytes + hone.choice("trimul", batch=2, n=256, dim=128, hidden=128).workspace_bytes
+    assert needed <= torch.cuda.max_memory_allocated() - before < needed + x.nbytes / 2

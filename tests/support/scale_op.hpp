@@ -1,0 +1,14 @@
+#pragma once
+
+#include "core/op.hpp"
+
+namespace hone::test {
+
+/// Small ops around kernels/scale.cu, which computes y = a x and state += x.
+///
+///   scale   sound candidates, for tests of dispatch
+///   faulty  a slow default, one fast and sound candidate, and faster ones with each kind of fault
+///   broken  nothing but wrong candidates
+const OpRegistry& test_ops();
+
+}  // namespace hone::test

@@ -1,0 +1,197 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "templates/builtin_ops.hpp"
+#include "templates/trimul/unfused.hpp"
+#include "tests/support/testbed.hpp"
+#include "tests/support/trimul_case.hpp"
+#include "tuner/workbench.hpp"
+
+namespace hone::test {
+namespace {
+
+HONE_ON_EACH_DEVICE(Trimul);
+using TrimulOnGpu = OnGpu;
+
+Problem trimul_problem(const std::string& shape) {
+  return Problem::parse(builtin_ops().at("trimul"), shape);
+}
+
+/// Each pipeline comes up in turn; all else is random. Precision stays at its default, because a
+/// lower one is not promised to pass until the tuner has checked it.
+Config sample_config(const Problem& problem, const DeviceInfo& device, std::mt19937& random,
+                     int turn) {
+  const Space space = problem.op().space(problem, device);
+  Config config = problem.op().default_config(problem, device);
+  do {
+    for (const Parameter& parameter : space.parameters) {
+      const std::size_t pick = parameter.name.ends_with("PIPELINE") ? turn : random();
+      if (!parameter.affects_accuracy)
+        config[parameter.name] = parameter.values[pick % parameter.values.size()];
+    }
+  } while (!space.contains(config));
+  return config;
+}
+
+void check_sampled_configs(Runtime& runtime, int first_seed, int count) {
+  constexpr std::array kSides = {1, 7, 17, 33, 20};
+  constexpr std::array<std::pair<int, int>, 7> kWidths = {
+      {{8, 8}, {72, 24}, {128, 128}, {40, 136}, {200, 56}, {384, 72}, {24, 256}}};
+  for (int seed = first_seed; seed < first_seed + count; ++seed) {
+    std::mt19937 random(seed);
+    const auto [dim, hidden] = kWidths[seed % kWidths.size()];
+    const int n = kSides[seed % kSides.size()];
+    const TrimulCase test(
+        fmt::format("batch={},n={},dim={},hidden={},direction={}", n > 20 ? 1 : 1 + random() % 3, n,
+                    dim, hidden, random() % 2 == 0 ? "outgoing" : "incoming"),
+        seed);
+    const Config config = sample_config(test.problem(), runtime.device().info(), random, seed);
+    EXPECT_LE(test.error(test.run(runtime, config)), 1)
+        << test.problem().to_string() << " " << to_string(config);
+  }
+}
+
+TEST_P(Trimul, SampledConfigsOnRaggedShapes) { check_sampled_configs(runtime(), 0, 7); }
+TEST_P(Trimul, MoreSampledConfigsOnRaggedShapes) { check_sampled_configs(runtime(), 7, 7); }
+
+TEST_P(Trimul, TheWidestChannels) {
+  const TrimulCase test("n=5,dim=1024,hidden=256", 1);
+  EXPECT_LE(test.error(test.run(runtime())), 1);
+}
+
+TEST_P(Trimul, AnUntunedSizeWithARandomMask) {
+  const TrimulCase test("n=101,dim=32,hidden=16", 1);
+  const std::vector<float> y = test.run(runtime());
+  EXPECT_LE(test.error(y), 1);
+  EXPECT_TRUE(test.run(runtime()) == y) << "the bits changed from one run to the next";
+}
+
+TEST_P(Trimul, Bf16PlanesOnAnEasyInput) {
+  const TrimulCase test("n=17,dim=32,hidden=16", 1);
+  EXPECT_LE(test.error(test.run(runtime(), {{"PLANES", "bf16"}})), 1);
+}
+
+TEST_P(Trimul, HardInputs) {
+  using enum TrimulCase::Operand;
+  struct Twist {
+    const char* name;
+    std::vector<TrimulCase::Operand> operands;
+    std::function<float(float)> change;
+  };
+  const std::vector<Twist> twists = {
+      {"Cauchy", {kX}, [](float v) { return 2 * std::tan(1.5707963F * std::erf(v * 0.7071F)); }},
+      {"mean far above spread", {kX}, [](float v) { return v + 1e5F; }},
+      {"constant rows", {kX}, [](float) { return 3.3F; }},
+      {"tiny x", {kX}, [](float v) { return v * 1e-3F; }},
+      {"huge x", {kX}, [](float v) { return v * 1e12F; }},
+      {"a and b in the hundreds", {kLeftProj, kRightProj}, [](float v) { return v * 300; }},
+      {"a and b past fp16", {kLeftProj, kRightProj}, [](float v) { return v * 1e6F; }},
+      {"t near epsilon", {kLeftProj, kRightProj}, [](float v) { return v * 0.02F; }},
+      {"zero weights", {kLeftProj}, [](float) { return 0.0F; }},
+      {"all masked", {kMask}, [](float) { return 0.0F; }},
+      {"a mask of 255s", {kMask}, [](float v) { return v * 255; }},
+      {"a soft mask", {kMask}, [](float v) { return v * 0.3F - 0.05F; }}};
+  for (const Twist& twist : twists) {
+    TrimulCase test("n=19,dim=32,hidden=16", 2);
+    for (const auto operand : twist.operands) {
+      std::transform(test[operand].begin(), test[operand].end(), test[operand].begin(),
+                     twist.change);
+    }
+    EXPECT_LE(test.error(test.run(runtime())), 1) << twist.name;
+  }
+}
+
+TEST_P(Trimul, ANanSpoilsOnlyWhatItShould) {
+  for (const char* direction : {"outgoing", "incoming"}) {
+    TrimulCase test(fmt::format("batch=2,n=7,dim=32,hidden=16,direction={}", direction), 3);
+    test[TrimulCase::kMask].clear();
+    test[TrimulCase::kX][std::size_t{2 * 7 + 6} * 32] = NAN;
+    const std::vector<float> y = test.run(runtime());
+    const std::vector<double> exact = test.exact();
+    for (std::size_t i = 0; i < y.size(); ++i)
+      ASSERT_EQ(std::isnan(y[i]), std::isnan(exact[i])) << i;
+  }
+}
+
+TEST_P(Trimul, TheTunersReferenceIsRight) {
+  const TrimulCase test("batch=2,n=9,dim=40,hidden=24,direction=incoming", 4);
+  const Plan plan =
+      trimul_op::unfused_plan(trimul_op::Sizes(test.problem()), DType::f64, trimul_op::kY);
+  EXPECT_LT(test.error(test.run(runtime(), plan)), 1e-4);
+}
+
+void expect_all_checks_pass(Runtime& runtime, const std::string& shape, int repeats) {
+  const Problem problem = trimul_problem(shape);
+  Workbench workbench(runtime, problem);
+  const Contender contender =
+      workbench.bind(problem.op().default_config(problem, runtime.device().info()));
+  for (int run = 0; run < workbench.check_count() * repeats; ++run) {
+    ASSERT_EQ(workbench.verify(contender, run / repeats).problem, "") << shape;
+  }
+}
+
+TEST_F(TrimulOnGpu, OffsetsPastTwoToThe31) {
+  if (device().info().memory_bytes < i64{70} << 30) GTEST_SKIP() << "needs 70 GiB";
+  expect_all_checks_pass(runtime(), "n=2944,dim=256,hidden=128", 1);
+}
+
+TEST_F(TrimulOnGpu, MorePlanesThanAGridHasLayers) {
+  expect_all_checks_pass(runtime(), "batch=9000,n=3,dim=8,hidden=8", 1);
+}
+
+// A race between the copy engine and a busy load-store unit shows in a few runs of a hundred.
+TEST_F(TrimulOnGpu, StaysRightUnderLoad) {
+  expect_all_checks_pass(runtime(), "n=761,dim=384,hidden=128", 40);
+}
+
+TEST(TrimulPlan, TheDefaultIsValidForEveryWidthAndArchitecture) {
+  for (const char* target : {"sm_80", "sm_86", "sm_90a", "sm_100", "sm_120", "host"}) {
+    const DeviceInfo device = DeviceInfo::typical(target);
+    for (int dim = 8; dim <= 1024; dim += 8) {
+      for (int hidden = 8; hidden <= 256; hidden += 8) {
+        const Problem problem = trimul_problem(fmt::format("n=9,dim={},hidden={}", dim, hidden));
+        ASSERT_EQ(problem.op()
+                      .space(problem, device)
+                      .violation(problem.op().default_config(problem, device)),
+                  std::nullopt)
+            << target << " " << problem.to_string();
+      }
+    }
+  }
+}
+
+TEST(TrimulPlan, WorkspaceIsEightBytesForEachPairAndChannel) {
+  const DeviceInfo device = DeviceInfo::typical("sm_90a");
+  for (const Problem& problem : builtin_ops().at("trimul").suite("standard")) {
+    const Plan plan =
+        problem.op().plan(problem, problem.op().default_config(problem, device), device);
+    EXPECT_LE(plan.workspace_bytes(),
+              8 * problem["hidden"] * problem["batch"] * problem["n"] * problem["n"] + (2 << 20));
+  }
+}
+
+using TrimulCompiles = testing::TestWithParam<const char*>;
+INSTANTIATE_TEST_SUITE_P(, TrimulCompiles, testing::Values("sm_80", "sm_90a", "sm_100", "sm_120"),
+                         [](const auto& test) { return test.param; });
+
+TEST_P(TrimulCompiles, WithoutSpills) {
+  const DeviceInfo device = DeviceInfo::typical(GetParam());
+  KernelStore store(device, nullptr);
+  for (const char* shape : {"n=64,dim=128,hidden=128", "n=64,dim=384,hidden=128"}) {
+    const Problem problem = trimul_problem(shape);
+    std::vector<Kernel> kernels =
+        problem.op().plan(problem, problem.op().default_config(problem, device), device).kernels();
+    const Check check = problem.op().checks(problem).front();
+    for (const Plan* plan : {&check.fill, &check.reference, &check.measure}) {
+      for (const Kernel& kernel : plan->kernels()) kernels.push_back(kernel);
+    }
+    for (const Kernel& kernel : kernels)
+      EXPECT_EQ(store.get(kernel)->resources.spill_bytes, 0) << kernel.entry << " " << shape;
+  }
+}
+
+}  // namespace
+}  // namespace hone::test

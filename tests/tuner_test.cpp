@@ -1,0 +1,92 @@
+#include "tuner/tuner.hpp"
+
+#include <sys/wait.h>
+
+#include "core/config.hpp"
+#include "tests/support/scale_op.hpp"
+#include "tests/support/testbed.hpp"
+
+namespace hone::test {
+namespace {
+
+class Tuner : public OnEachDevice {
+ protected:
+  static Problem problem(const char* op) { return Problem::parse(test_ops().at(op), "n=1000"); }
+
+  TuneResult tune(const char* op) const { return tune_problem(problem(op), options, own_binary()); }
+
+  static bool has_children() { return waitpid(-1, nullptr, WNOHANG) != -1; }
+
+  TemporaryFolder folder;
+  TuneOptions options{.device = id(),
+                      .cache = folder.path() / "cache.db",
+                      .budget = Seconds(300),
+                      .timeout = Seconds(is_host() ? 6 : 2)};
+};
+
+INSTANTIATE_TEST_SUITE_P(, Tuner, testing::Values("host", "gpu"),
+                         [](const auto& test) { return test.param; });
+
+TEST_P(Tuner, OutlivesEveryKindOfFaultAndFindsTheWinner) {
+  const TuneResult result = tune("faulty");
+  std::map<std::string, std::string_view> statuses;
+  for (const Trial& trial : result.trials) {
+    statuses[text(trial.config, "VARIANT")] = to_string(trial.status);
+    EXPECT_EQ(trial.message.empty(), trial.status == TrialStatus::ok);
+  }
+  // The host device stops a stray write as it happens. On a GPU the tuner finds it afterwards.
+  const std::string_view stray = is_host() ? "crashed" : "wrong";
+  const std::map<std::string, std::string_view> expected = {{"slow", "ok"},
+                                                            {"fast", "ok"},
+                                                            {"half_writer", "wrong"},
+                                                            {"nan_writer", "wrong"},
+                                                            {"wrong_when_large", "wrong"},
+                                                            {"writes_past_end", stray},
+                                                            {"writes_input", stray},
+                                                            {"traps", "crashed"},
+                                                            {"hangs", "timeout"},
+                                                            {"unknown_name", "compile_error"},
+                                                            {"huge_block", "launch_error"}};
+  EXPECT_EQ(statuses, expected);
+  EXPECT_EQ(text(result.trials.front().config, "VARIANT"), "slow");
+  EXPECT_EQ(text(result.config, "VARIANT"), "fast");
+  EXPECT_LT(result.time_us, result.default_time_us.value());
+  EXPECT_FALSE(has_children());
+
+  Runtime later(id(), options.cache);
+  EXPECT_EQ(later.prepare(problem("faulty"))->choice().origin, Origin::tuned);
+  EXPECT_EQ(later.kernels().compiles(), 0);
+  Cache cache(options.cache);
+  EXPECT_EQ(cache.trials(cache.results().at(0).run).size(), result.trials.size());
+
+  // A short second run must not throw the winner away.
+  options.evaluations = 1;
+  EXPECT_EQ(tune("faulty").config, result.config);
+}
+
+TEST_P(Tuner, StoresNothingIfNothingIsRight) {
+  EXPECT_TRUE(fails_with([&] { tune("broken"); }, ErrorKind::tuning,
+                         {"none of 2 candidates passed", "NaN"}));
+  EXPECT_TRUE(Cache(options.cache).results().empty());
+}
+
+TEST_P(Tuner, KeepsToTheNumberOfEvaluations) {
+  options.evaluations = 3;
+  EXPECT_EQ(tune("scale").trials.size(), 3);
+}
+
+TEST_P(Tuner, KeepsItsWorkWhenInterrupted) {
+  options.progress = [](const TuneProgress& progress) { return progress.trials < 3; };
+  EXPECT_TRUE(fails_with([&] { tune("faulty"); }, ErrorKind::interrupted));
+  Cache cache(options.cache);
+  EXPECT_EQ(cache.trials(cache.results().at(0).run).size(), 3);
+  EXPECT_FALSE(has_children());
+}
+
+TEST_P(Tuner, NamesAWorkerThatCannotStart) {
+  EXPECT_TRUE(fails_with([&] { tune_problem(problem("scale"), options, "/no/such/worker"); },
+                         ErrorKind::unavailable, {"/no/such/worker"}));
+}
+
+}  // namespace
+}  // namespace hone::test

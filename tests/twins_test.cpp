@@ -1,0 +1,90 @@
+// Holds the host device's twin of each primitive against the hardware.
+
+#include <algorithm>
+#include <bit>
+#include <random>
+
+#include "core/half_floats.hpp"
+#include "tests/support/testbed.hpp"
+
+namespace hone::test {
+namespace {
+
+constexpr int kWords = 4096;
+constexpr std::uint32_t kUnwritten = 0xDEADBEEF;
+
+std::vector<std::uint32_t> twin_input(std::string_view kernel) {
+  std::mt19937 random(3);
+  std::vector<std::uint32_t> words(kWords);
+  // Small integers make every sum exact, in whatever order it is done.
+  const auto small = [&] {
+    return std::uint32_t{narrow_f16(static_cast<float>(random() % 9) - 4)};
+  };
+  for (std::uint32_t& word : words)
+    word = kernel == "conversions" ? random() : small() << 16 | small();
+  return words;
+}
+
+Launch twin_launch(const std::string& kernel) {
+  Launch launch{.kernel = {test_sources(), "twins.cu", "hone::" + kernel},
+                .block = {128},
+                .shared_bytes = 4 * kWords + 8,
+                .arguments = {Ref{0}, Ref{1}}};
+  if (kernel == "tensor_copies") {
+    const std::vector<int> box = {64, 32, 1};
+    launch.arguments = {Ref{0}, TensorMap{Ref{1}, DType::f16, {120, 30, 2}, {256, 8192}, box, 128},
+                        TensorMap{Ref{0} + 4096, DType::f16, {56, 24, 2}, {128, 4096}, box, 128}};
+  }
+  return launch;
+}
+
+std::vector<std::uint32_t> run_twin(DeviceId id, const std::string& kernel) {
+  Runtime& runtime = runtime_for(id);
+  const Array out(runtime.device(), std::vector(kWords, kUnwritten));
+  run_work(runtime, twin_launch(kernel), {out, {runtime.device(), twin_input(kernel)}});
+  return out.read<std::uint32_t>();
+}
+
+using Twins = testing::TestWithParam<const char*>;
+INSTANTIATE_TEST_SUITE_P(, Twins,
+                         testing::Values("conversions", "tangents", "matrix_moves", "warp_products",
+                                         "group_products_64", "group_products_128", "copies",
+                                         "tensor_copies"),
+                         [](const auto& test) { return test.param; });
+
+TEST_P(Twins, MatchTheGpu) {
+  if (!has_gpu() || !describe_device(DeviceId::cuda()).has_wgmma())
+    GTEST_SKIP() << "needs an sm_90 GPU";
+  const std::vector<std::uint32_t> host = run_twin(DeviceId::host(), GetParam());
+  const std::vector<std::uint32_t> gpu = run_twin(DeviceId::cuda(), GetParam());
+  ASSERT_LT(std::count(gpu.begin(), gpu.end(), kUnwritten), kWords * 3 / 4);
+  for (int i = 0; i < kWords; ++i) {
+    if (GetParam() == std::string_view("tangents")) {
+      const auto exact = std::bit_cast<float>(host[i]);
+      ASSERT_NEAR(std::bit_cast<float>(gpu[i]), exact, std::abs(exact) * 0x1p-11) << "word " << i;
+    } else {
+      ASSERT_EQ(host[i], gpu[i]) << "word " << i;
+    }
+  }
+}
+
+// So that the kernels above cannot rot where there is no GPU.
+TEST(TwinKernels, CompileForTheGpuAndMoveTensorsOnTheHost) {
+  EXPECT_GT(make_compiler(DeviceInfo::typical("sm_90a"))
+                ->compile(twin_launch("copies").kernel, {})
+                .resources.registers,
+            0);
+  const std::vector<std::uint32_t> in = twin_input("tensor_copies");
+  const std::vector<std::uint32_t> out = run_twin(DeviceId::host(), "tensor_copies");
+  for (int row = 0; row < 32; ++row) {
+    for (int word = 0; word < 32; ++word) {
+      const std::uint32_t loaded =
+          row < 22 && word < 28 ? in[2048 + (row + 8) * 64 + 32 + word] : 0;
+      ASSERT_EQ(out[row * 32 + (word ^ (row % 8 * 4))], loaded);
+      ASSERT_EQ(out[2048 + row * 32 + word], row < 24 && word < 28 ? loaded : kUnwritten);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace hone::test

@@ -1,15 +1,26 @@
 #pragma once
 
+#include <optional>
+
 #include "device/cuda/driver.hpp"
 
 namespace hone::cuda {
+
+/// The GPU of the calling thread's context, if it has one.
+inline std::optional<int> current_gpu() {
+  CUcontext context = nullptr;
+  check(driver().context_current(&context), "find the current context");
+  if (context == nullptr) return std::nullopt;
+  CUdevice gpu = 0;
+  check(driver().context_device(&gpu), "find the current GPU");
+  return gpu;
+}
 
 /// The calling thread's context if it is on this GPU, or else the GPU's primary context. That one
 /// is shared with the rest of the process, and is never released or reset.
 inline CUcontext adopt_context(int gpu) {
   CUcontext context = nullptr;
-  CUdevice current = -1;
-  if (driver().context_device(&current) == CUDA_SUCCESS && current == gpu) {
+  if (current_gpu() == gpu) {
     check(driver().context_current(&context), "find the current context");
   } else {
     check(driver().primary_context_retain(&context, gpu), "create a context");

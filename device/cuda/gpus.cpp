@@ -3,7 +3,7 @@
 #include <array>
 
 #include "core/fail.hpp"
-#include "device/cuda/driver.hpp"
+#include "device/cuda/context.hpp"
 #include "hone/device.hpp"
 
 namespace hone::cuda {
@@ -15,7 +15,7 @@ int count_gpus() {
 }
 
 int resolve_gpu(int index) {
-  if (index == DeviceId::kCurrent && driver().context_device(&index) != CUDA_SUCCESS) index = 0;
+  if (index == DeviceId::kCurrent) index = current_gpu().value_or(0);
   if (const int count = count_gpus(); index < 0 || index >= count) {
     reject("there is no cuda:{}; this machine shows {} GPU(s). See `hone devices`", index, count);
   }

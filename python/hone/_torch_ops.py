@@ -33,6 +33,8 @@ def _trimul_fake(x: Any, mask: Any, weights: Sequence[Any], direction: str, accu
 def trimul_on_tensors(
     x: Any, mask: Any, weights: Sequence[Any], direction: str, accuracy: str
 ) -> Any:
-    refuse_gradients("trimul", zip(["x", "mask", *_trimul.LABELS], [x, mask, *weights], strict=True))
+    refuse_gradients(
+        "trimul", zip(["x", "mask", *_trimul.LABELS], [x, mask, *weights], strict=True)
+    )
     implementation = _trimul_op if needs_custom_op(x) else _trimul.run
     return implementation(x, mask, weights, direction, accuracy)

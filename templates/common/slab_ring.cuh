@@ -25,7 +25,7 @@ class SlabRing {
     if (thread_id() == 0) {
       for (int stage = 0; stage < kStages; ++stage) {
         full_[stage].init(kBulk ? 1 : kThreads);
-        empty_[stage].init(kThreads / 32);
+        empty_[stage].init(kWarpReads ? kThreads / 32 : kThreads);
       }
       if constexpr (kBulk) fence_shared_for_async();
     }
@@ -55,8 +55,7 @@ class SlabRing {
     if constexpr (!kStream.resident()) {
       // wgmma reads by the same path as the copy engine writes, and ldmatrix does not.
       if constexpr (kPipeline == Pipeline::tma) fence_shared_for_async();
-      __syncwarp();
-      if (lane_id() == 0) empty_[stage].arrive();
+      if (!kWarpReads || lane_id() == 0) empty_[stage].arrive();
     }
   }
 
@@ -64,6 +63,8 @@ class SlabRing {
   static constexpr int kStages = kStream.stages();
   static constexpr int kLead = kStream.resident() ? kStages : kStages / 2;
   static constexpr bool kBulk = kPipeline >= Pipeline::tma;
+  /// A wgmma ends for all lanes at once, so one can speak for its warp.
+  static constexpr bool kWarpReads = kPipeline == Pipeline::wgmma;
   static_assert(kStream.resident() || kStages - kLead >= 2, "a load would wait for its own warp");
 
   struct Place {

@@ -114,7 +114,8 @@ Space make_space(const Sizes& sizes, const DeviceInfo& device) {
 }
 
 Config make_default_config(const Sizes& sizes, const DeviceInfo& device) {
-  const Value pipeline = pipelines(device).back();
+  // Without wgmma, TMA gains little, and its fences cost registers.
+  const Value pipeline = device.has_wgmma() ? "wgmma" : "cp_async";
   Config config = {{"PLANES", "f16"},     {"FRONT_PIPELINE", pipeline},
                    {"FRONT_PREFETCH", 4}, {"FRONT_STAGE_SLABS", 1},
                    {"GEMM_ALGORITHM", 0}, {"BACK_PIPELINE", pipeline},

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from trimul_reference import assert_right, converted, inputs
 
 import hone
+from trimul_reference import assert_right, converted, inputs
 
 
 @pytest.mark.parametrize("direction", ["outgoing", "incoming"])
@@ -31,7 +31,9 @@ def test_every_kind_of_mask(dtype):
 
 
 def misaligned(array, offset):
-    moved = np.empty(array.nbytes + offset, np.uint8)[offset:].view(array.dtype).reshape(array.shape)
+    moved = (
+        np.empty(array.nbytes + offset, np.uint8)[offset:].view(array.dtype).reshape(array.shape)
+    )
     moved[...] = array
     return moved
 

@@ -152,7 +152,8 @@ def test_devices_says_what_is_missing(command, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "folder", ["lib64", "lib", "targets/x86_64-linux/lib", "nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib"]
+    "folder",
+    ["lib64", "lib", "targets/x86_64-linux/lib", "nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib"],
 )
 def test_finds_nvrtc_in_toolkits_conda_and_wheels(command, tmp_path, folder):
     def nvrtc(**variables):

@@ -3,9 +3,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from trimul_reference import assert_right, converted, inputs
 
 import hone
+from trimul_reference import assert_right, converted, inputs
 
 torch = pytest.importorskip("torch")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -31,7 +31,9 @@ def test_eager(device):
 @on_each_device
 def test_transposed_and_misaligned(device):
     data = inputs()
-    x, mask, weights = converted(lambda t: t.t().contiguous().t() if t.ndim == 2 else t, *tensors(data, device))
+    x, mask, weights = converted(
+        lambda t: t.t().contiguous().t() if t.ndim == 2 else t, *tensors(data, device)
+    )
     check(hone.trimul(x.transpose(1, 2).contiguous().transpose(1, 2), mask, weights), data)
     shifted = torch.empty(x.numel() + 1, device=device)[1:].view_as(x).copy_(x)
     check(hone.trimul(shifted, mask, weights), data)
@@ -40,7 +42,10 @@ def test_transposed_and_misaligned(device):
 def test_a_gradient_is_never_silently_cut():
     data = inputs()
     x, mask, weights = tensors(data, "cpu")
-    with torch.autograd.forward_ad.dual_level(), pytest.raises(RuntimeError, match="x carries a tangent"):
+    with (
+        torch.autograd.forward_ad.dual_level(),
+        pytest.raises(RuntimeError, match="x carries a tangent"),
+    ):
         hone.trimul(torch.autograd.forward_ad.make_dual(x, x), mask, weights)
 
     weights["norm.bias"] = torch.nn.Parameter(weights["norm.bias"])
@@ -67,7 +72,10 @@ def test_errors_name_the_argument():
 def test_compile_with_one_graph_for_all_sizes(device):
     backend = "inductor" if device == "cuda" else "aot_eager"
     compiled = torch.compile(
-        lambda x, mask, w: hone.trimul(x * 1, mask, w) * 1, fullgraph=True, dynamic=True, backend=backend
+        lambda x, mask, w: hone.trimul(x * 1, mask, w) * 1,
+        fullgraph=True,
+        dynamic=True,
+        backend=backend,
     )
     with torch._dynamo.config.patch(error_on_recompile=device == "cpu"):
         for n in (7, 12):
@@ -83,7 +91,9 @@ data = inputs()
 compiled = torch.compile(hone.trimul, fullgraph=True, backend="aot_eager")
 assert_right(compiled(*converted(torch.tensor, *data)).numpy(), *data)
 """
-    done = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parent, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=Path(__file__).parent, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
 
 
@@ -119,7 +129,9 @@ def test_a_first_call_under_capture_replays_after_larger_calls():
         hone.trimul(*tensors(inputs(n=200, dim=128, hidden=128), "cuda"))
         data = inputs(n=101, dim=128, hidden=128, seed=seed)
         new_x, new_mask, new_weights = tensors(data, "cuda")
-        for old, new in zip([x, mask, *weights.values()], [new_x, new_mask, *new_weights.values()], strict=True):
+        for old, new in zip(
+            [x, mask, *weights.values()], [new_x, new_mask, *new_weights.values()], strict=True
+        ):
             old.copy_(new)
         graph.replay()
         check(y, data)

@@ -37,7 +37,9 @@ def exact(x, mask, weights, direction="outgoing"):
     z = norm(x.astype(np.float64), "norm")
     kept = 1 if mask is None else mask[..., None]
     a, b = (z @ w[f"{side}_proj.weight"].T * gate(side) * kept for side in ("left", "right"))
-    t = np.einsum("...ikh,...jkh->...ijh" if direction == "outgoing" else "...kih,...kjh->...ijh", a, b)
+    t = np.einsum(
+        "...ikh,...jkh->...ijh" if direction == "outgoing" else "...kih,...kjh->...ijh", a, b
+    )
     return norm(t, "to_out_norm") * gate("out") @ w["to_out.weight"].T
 
 

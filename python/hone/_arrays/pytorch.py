@@ -29,7 +29,7 @@ def needs_custom_op(tensor: torch.Tensor) -> bool:
         torch.compiler.is_compiling()
         or type(tensor) is not torch.Tensor
         or tensor.is_meta
-        or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+        or torch.jit.is_tracing()
         or torch.overrides.has_torch_function((tensor,))
     )
 
@@ -38,7 +38,9 @@ class TorchCall(Call):
     def __init__(self, name: str, first: torch.Tensor) -> None:
         self._place = first.device
         if not (first.is_cuda or first.is_cpu):
-            raise ValueError(f"{name} must be on a CUDA device or the CPU, but is on {first.device}")
+            raise ValueError(
+                f"{name} must be on a CUDA device or the CPU, but is on {first.device}"
+            )
         super().__init__(name, f"cuda:{first.device.index}" if first.is_cuda else "host")
 
     def add_input(self, name: str, array: Any, *, alignment: int = 4, cast: bool = False) -> None:

@@ -51,7 +51,7 @@ set_target_properties(hone_cli PROPERTIES OUTPUT_NAME hone EXPORT_NAME cli)
 add_executable(hone::cli ALIAS hone_cli)
 add_dependencies(hone hone_cli)
 
-if(SKBUILD)
+if(SKBUILD AND PROJECT_IS_TOP_LEVEL)
   add_subdirectory(python)
 else()
   set_target_properties(hone PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -24,6 +24,8 @@ Prepared Dispatcher::prepare(std::string_view op, Shape shape, const Config& con
   return Prepared(runtime_->prepare(Problem(builtin_ops().at(op), shape), config));
 }
 
+DeviceId Dispatcher::device() const { return runtime_->device_id(); }
+
 void Dispatcher::refresh() const { runtime_->refresh(); }
 
 void Dispatcher::synchronize() const { runtime_->device().synchronize(); }

@@ -22,29 +22,32 @@ fs::path default_cache_path() {
   return fs::path(environment("HOME").value_or(".")) / ".cache/hone/cache.db";
 }
 
-/// Runs `read`, blaming the file for a value that cannot be understood.
+/// Leaves out a row that cannot be understood, so that it neither hides the others nor keeps a new
+/// tuning from replacing it.
 template <class Read>
-auto decoding(const fs::path& path, Read read) {
-  try {
-    return read();
-  } catch (const Error& error) {
-    if (error.kind() == ErrorKind::cache) throw;
-    fail(ErrorKind::cache, "the cache {} has a damaged row: {}", path.string(), error.what());
+auto read_rows(Statement rows, const fs::path& path, Read read) {
+  std::vector<decltype(read(rows))> all;
+  while (rows.next()) {
+    try {
+      all.push_back(read(rows));
+    } catch (const Error& error) {
+      fmt::print(stderr, "hone: warning: skipping a damaged row of {}: {}\n", path.string(),
+                 error.what());
+    }
   }
+  return all;
 }
 
 std::vector<Result> read_results(Statement rows, const fs::path& path) {
-  std::vector<Result> results;
-  while (rows.next()) {
-    results.push_back({.key = {rows.text(0), rows.text(1), rows.text(2)},
-                       .config = decoding(path, [&] { return config_from_json(rows.text(3)); }),
-                       .time_us = rows.real(4).value_or(0),
-                       .default_time_us = rows.real(5),
-                       .provenance = {rows.text(6), rows.text(7)},
-                       .run = rows.integer(8),
-                       .tuned_at = rows.text(9)});
-  }
-  return results;
+  return read_rows(std::move(rows), path, [](const Statement& row) {
+    return Result{.key = {row.text(0), row.text(1), row.text(2)},
+                  .config = config_from_json(row.text(3)),
+                  .time_us = row.real(4).value_or(0),
+                  .default_time_us = row.real(5),
+                  .provenance = {row.text(6), row.text(7)},
+                  .run = row.integer(8),
+                  .tuned_at = row.text(9)};
+  });
 }
 
 }  // namespace
@@ -132,18 +135,14 @@ std::vector<Trial> Cache::trials(RunId run) {
       "SELECT config, status, stage, time_us, error, message FROM trials WHERE run = ? "
       "ORDER BY position",
       run);
-  std::vector<Trial> trials;
-  while (rows.next()) {
-    trials.push_back(decoding(path_, [&] {
-      return Trial{config_from_json(rows.text(0)),
-                   parse_trial_status(rows.text(1)),
-                   rows.text(2),
-                   rows.real(3),
-                   rows.real(4),
-                   rows.text(5)};
-    }));
-  }
-  return trials;
+  return read_rows(std::move(rows), path_, [](const Statement& row) {
+    return Trial{config_from_json(row.text(0)),
+                 parse_trial_status(row.text(1)),
+                 row.text(2),
+                 row.real(3),
+                 row.real(4),
+                 row.text(5)};
+  });
 }
 
 std::optional<StoredBinary> Cache::binary(const std::string& key) {

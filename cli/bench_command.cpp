@@ -97,7 +97,9 @@ void print_stages(const std::vector<Row>& rows) {
 }
 
 void print_device(const DeviceInfo& device, const std::optional<Ceilings>& ceilings) {
-  if (!ceilings) return fmt::print("\n{}\n", kHostTimeNote);
+  if (device.is_host) return fmt::print("\n{}\n", kHostTimeNote);
+  if (!ceilings)
+    return fmt::print("\n{}. It had too little free memory to measure floors.\n", device.name);
   fmt::print("\n{}. Floors are from its measured {:.2f} TB/s and {:.0f} TFLOP/s.\n", device.name,
              ceilings->bytes_per_us / 1e6, ceilings->flops_per_us / 1e6);
 }
@@ -110,8 +112,7 @@ int bench(const Options& options) {
   if (!options.config.empty()) pinned = parse_assignments(options.config);
   Runtime runtime(requested_device(options), options.cache, std::chrono::seconds(30));
   const DeviceInfo& device = runtime.device().info();
-  std::optional<Ceilings> ceilings;
-  if (!device.is_host) ceilings = measure_ceilings(runtime);
+  const std::optional<Ceilings> ceilings = measure_ceilings(runtime);
 
   int status = kDone;
   std::vector<Row> rows;

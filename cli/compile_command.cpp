@@ -24,6 +24,7 @@ struct Planned {
 
 DeviceInfo target_device(const Options& options) {
   if (!options.arch.empty()) return DeviceInfo::typical(options.arch);
+  if (!options.device.empty()) return describe_device(requested_device(options));
   try {
     return describe_device(DeviceId::cuda());
   } catch (const Error&) {
@@ -56,9 +57,11 @@ void emit_code(const Options& options, const DeviceInfo& device, const Plan& pla
     reject("--emit {} needs a GPU architecture, such as --arch sm_90a", options.emit);
   const std::vector<Kernel> kernels = chosen_kernels(plan, options.kernel);
   const bool is_ptx = options.emit == "ptx";
-  // Cubins cannot be joined, nor shown on a terminal.
-  const bool to_files =
-      !options.output.empty() || (!is_ptx && (kernels.size() > 1 || isatty(STDOUT_FILENO) != 0));
+  const bool to_files = !options.output.empty();
+  if (!is_ptx && !to_files && (kernels.size() > 1 || isatty(STDOUT_FILENO) != 0)) {
+    reject("a cubin holds one kernel and is binary. Add -o FOLDER, or --kernel {} > FILE",
+           kernels.back().symbol());
+  }
   const NvrtcCompiler compiler(device.target());
   std::map<std::string, int> seen;
   for (const Kernel& kernel : kernels) {

@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
+#include <filesystem>
 #include <functional>
 
 #include "cli/commands.hpp"
@@ -83,8 +84,9 @@ class CommandLine {
     command.add_option("op", options_.ops, about_ops);
     add_shapes(command);
     command
-        .add_option("--suite", options_.suite,
-                    "A set of shapes from `hone ops OP`. With no --shape: standard")
+        .add_option(
+            "--suite", options_.suite,
+            "A set of shapes from `hone ops OP`. With no --shape: standard, or small on the host")
         ->type_name("NAME");
     add_json(command);
   }
@@ -96,7 +98,13 @@ class CommandLine {
   void add_cache_file(CLI::App& command) {
     command
         .add_option("--cache", options_.cache, "Default: $HONE_CACHE, else ~/.cache/hone/cache.db")
-        ->type_name("FILE");
+        ->type_name("FILE")
+        ->check([](const std::string& path) {
+          std::error_code ignored;
+          return std::filesystem::is_directory(path, ignored)
+                     ? path + " is a folder, and the cache is a file"
+                     : "";
+        });
   }
 
   void add_config(CLI::App& command, const char* about) {
@@ -142,6 +150,7 @@ class CommandLine {
     compiling
         .add_option("--arch", options_.arch, "sm_80 to sm_121, or host. Default: the first GPU's")
         ->type_name("TARGET");
+    add_device(compiling, "Take the architecture from this device");
     add_config(compiling, "Changes to the default config");
     compiling
         .add_option("--emit", options_.emit,

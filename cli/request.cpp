@@ -22,6 +22,8 @@ std::vector<const Op*> requested_ops(const Options& options) {
 std::vector<Problem> requested_problems(const Options& options) {
   if (options.ops.empty() && !options.shapes.empty())
     reject("--shape needs an op. `hone ops` lists them");
+  // The host device would take hours over shapes that are meant for a GPU.
+  const char* usual_suite = requested_device(options) == DeviceId::host() ? "small" : "standard";
   std::vector<Problem> problems;
   const auto add = [&](const Problem& problem) {
     if (std::find(problems.begin(), problems.end(), problem) == problems.end()) {
@@ -31,7 +33,7 @@ std::vector<Problem> requested_problems(const Options& options) {
   for (const Op* op : requested_ops(options)) {
     for (const std::string& shape : options.shapes) add(Problem::parse(*op, shape));
     if (options.suite.empty() && !options.shapes.empty()) continue;
-    for (const Problem& problem : op->suite(options.suite.empty() ? "standard" : options.suite))
+    for (const Problem& problem : op->suite(options.suite.empty() ? usual_suite : options.suite))
       add(problem);
   }
   return problems;

@@ -66,6 +66,9 @@ std::string adapt_line(std::string line) {
                               "static $1 $2 (*const $3)$4 = ::hone::host::DynamicShared{};");
   }
   if (has("asm")) line = std::regex_replace(line, kAssembly, "HONE_INLINE_PTX");
+  // It cannot be a macro: the standard library uses the same word.
+  static const std::regex kNoInline(R"((^|\s)__noinline__\b)");
+  if (has("__noinline__")) line = std::regex_replace(line, kNoInline, "$1");
   // Unrolled, checked code takes long to compile and gains nothing.
   if (has("unroll")) line = std::regex_replace(line, kUnroll, "//");
   return line;
@@ -128,8 +131,12 @@ HostCompiler::HostCompiler(const std::string& program) { adopt(program); }
 bool HostCompiler::adopt(const std::string& program) {
   const std::optional<std::filesystem::path> path = find_program(program);
   if (!path) return false;
-  const ProgramOutput output = run_program({*path, "--version"}, Deadline(std::chrono::minutes(1)));
-  if (output.status != 0) return false;
+  const Deadline deadline(std::chrono::minutes(1));
+  const ProgramOutput output = run_program({*path, "--version"}, deadline);
+  // A clang without the standard library's headers is common, and of no use.
+  const std::vector<std::string> probe = {
+      *path, "-std=c++20", "-fsyntax-only", "-include", "cstddef", "-xc++", "-"};
+  if (output.status != 0 || run_program(probe, deadline).status != 0) return false;
   program_ = *path;
   version_ = split(output.text, '\n').front();
   return true;
@@ -141,6 +148,10 @@ std::string HostCompiler::key(const Kernel& kernel) const {
 }
 
 Binary HostCompiler::compile(const Kernel& kernel, const Deadline& deadline) const {
+  if (const auto chosen = environment("HONE_HOST_CXX"); chosen && !version_) {
+    fail(ErrorKind::unavailable, "HONE_HOST_CXX is {}, which is not a working C++20 compiler",
+         quote(*chosen));
+  }
   if (!version_) {
     fail(ErrorKind::unavailable,
          "the host device needs a C++20 compiler and found none. Install clang or g++, or set "

@@ -51,6 +51,7 @@ struct StageCost {
   double tensor_flops = 0;  ///< On 16-bit operands.
 };
 
+/// Every op has "standard", and "small" for the host device.
 struct Suite {
   std::string name;
   std::vector<std::string> shapes;

@@ -33,8 +33,9 @@ bool is_host_only(std::string_view name) {
 
 // A value is a number or a name, so it cannot end its line or start a comment or a string.
 bool is_plain_token(std::string_view value) {
-  return !value.empty() && std::all_of(value.begin(), value.end(), [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::string_view("_.+-: ").find(c) != std::string_view::npos;
+  return !value.empty() && std::all_of(value.begin(), value.end(), [](char c) {
+    return std::isalnum(static_cast<unsigned char>(c)) != 0 ||
+           std::string_view("_.+-: ").find(c) != std::string_view::npos;
   });
 }
 

@@ -51,6 +51,7 @@ std::optional<std::string> size_problem(const Launch& launch, const DeviceInfo& 
     return fmt::format("a grid of {} is empty, or over 2^31 - 1 by 65535 by 65535",
                        show(launch.grid));
   }
+  if (static_shared_bytes > 48 << 10) return "over 48 KiB of shared memory must be dynamic";
   if (launch.shared_bytes + static_shared_bytes > device.shared_bytes_per_block) {
     return fmt::format("it needs {} bytes of shared memory, and a block can have {}",
                        launch.shared_bytes + static_shared_bytes, device.shared_bytes_per_block);

@@ -98,6 +98,7 @@ void bind_dispatch(nb::module_& module) {
             new (self) Dispatcher({DeviceId::parse(device), cache});
           },
           WithoutGil())
+      .def_prop_ro("device", [](const Dispatcher& self) { return to_string(self.device()); })
       .def("prepare", prepare, "op"_a, "shape"_a, "config"_a.none(), WithoutGil())
       .def("refresh", &Dispatcher::refresh, WithoutGil())
       .def("synchronize", &Dispatcher::synchronize, WithoutGil());

@@ -29,14 +29,14 @@ std::shared_ptr<const Routine> RoutineTable::find(const Problem& problem) {
 }
 
 std::shared_ptr<const Routine> RoutineTable::insert(const Problem& problem,
-                                                    std::shared_ptr<const Routine> routine) {
+                                                    const std::shared_ptr<const Routine>& routine) {
   std::unique_lock lock(shared_.mutex);
   if (shared_.routines.size() >= kCapacity) {
     lock.unlock();
     clear();
     lock.lock();
   }
-  return shared_.routines.try_emplace(problem, std::move(routine)).first->second;
+  return shared_.routines.try_emplace(problem, routine).first->second;
 }
 
 void RoutineTable::clear() {

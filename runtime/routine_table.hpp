@@ -20,7 +20,7 @@ class RoutineTable {
   std::shared_ptr<const Routine> find(const Problem& problem);
   /// Returns the one that is kept, which is another thread's if that came first.
   std::shared_ptr<const Routine> insert(const Problem& problem,
-                                        std::shared_ptr<const Routine> routine);
+                                        const std::shared_ptr<const Routine>& routine);
   void clear();
 
  private:

@@ -4,7 +4,8 @@ namespace hone {
 
 Runtime::Runtime(DeviceId device, const std::filesystem::path& cache,
                  std::chrono::milliseconds patience)
-    : device_(open_device(device)),
+    : device_id_(resolve_device(device)),
+      device_(open_device(device_id_)),
       cache_(cache, patience),
       kernels_(device_->info(), &optional_cache_) {}
 
@@ -22,7 +23,10 @@ std::shared_ptr<const Routine> Runtime::prepare(const Problem& problem, const Co
 
 Choice Runtime::choose(const Problem& problem) {
   return choose_config(problem, device_->info(), optional_cache_, [&](const Result& result) {
-    return result.provenance == provenance(problem, result.config);
+    const Provenance today = provenance(problem, result.config);
+    // With no compiler, the binaries that were tuned are the only ones that there can be.
+    if (!kernels_.compiler().version()) return result.provenance.sources == today.sources;
+    return result.provenance == today;
   });
 }
 

@@ -27,12 +27,14 @@ class Runtime {
   std::unique_ptr<Executable> bind(const Plan& plan, const std::vector<Operand>& operands);
   Provenance provenance(const Problem& problem, const Config& config);
 
+  DeviceId device_id() const { return device_id_; }
   Device& device() { return *device_; }
   KernelStore& kernels() { return kernels_; }
 
  private:
   std::shared_ptr<const Routine> make_routine(const Problem& problem, Choice choice);
 
+  DeviceId device_id_;
   std::shared_ptr<Device> device_;
   Cache cache_;
   OptionalCache optional_cache_{cache_};

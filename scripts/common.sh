@@ -44,40 +44,56 @@ pip_install() {
   "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
 }
 
-has_gpu() { nvidia-smi --list-gpus 2>/dev/null | grep -q '^GPU'; }
+has_gpu() { [[ $(nvidia-smi --list-gpus 2>/dev/null) == GPU* ]]; }
+
+# The newest CUDA that can run here.
+cuda_major() { if [[ $(nvidia-smi 2>/dev/null) == *'CUDA Version: 12'* ]]; then echo 12; else echo 13; fi; }
+
+# The tests compile for Blackwell, which takes CUDA 12.8.
+is_usable_toolkit() {
+  local header version
+  header=$(find "$1/" -maxdepth 4 -path '*/include/cuda.h' -print -quit 2>/dev/null)
+  [[ -n $header ]] || return 1
+  version=$(sed -n 's/^#define CUDA_VERSION //p' "$header")
+  ((version >= 12080 && version / 1000 <= $(cuda_major))) &&
+    compgen -G "$1/lib*/libnvrtc.so.1[23]" >/dev/null &&
+    { ! has_gpu || compgen -G "$1/lib*/libcublasLt.so.1[23]" >/dev/null; }
+}
 
 has_toolkit() {
   local root roots=("${CUDA_HOME:-}" "${CUDA_PATH:-}" "${CONDA_PREFIX:-}" /usr/local/cuda /opt/cuda)
   [[ -z ${HONE_CUDA_PATH:-} ]] || IFS=: read -ra roots <<<"$HONE_CUDA_PATH"
   for root in "${roots[@]}"; do
-    if [[ -n $root ]] && compgen -G "$root/lib*/libnvrtc.so.1[23]" >/dev/null &&
-      [[ -n $(find "$root/" -maxdepth 4 -name cudaTypedefs.h -print -quit) ]]; then
-      return 0
-    fi
+    if [[ -n $root ]] && is_usable_toolkit "$root"; then return 0; fi
   done
   return 1
 }
 
-# Without a toolkit, NVIDIA's wheels go into build/cuda, where both CMake and hone look.
-need_cuda() {
-  if has_toolkit || [[ -e build/cuda/complete ]]; then return 0; fi
+fetch_cuda() {
   say "Fetching NVRTC and the CUDA headers into build/cuda"
   local wheels=(nvidia-cuda-{nvrtc,runtime,cccl}'==13.0.*')
-  if has_gpu; then
-    if nvidia-smi | grep -q 'CUDA Version: 12'; then
-      wheels=(nvidia-{cuda-nvrtc,cuda-runtime,cuda-cccl,cublas}-cu12)
-    else
-      wheels+=('nvidia-cublas==13.1.*')
-    fi
+  if [[ $(cuda_major) == 12 ]]; then
+    wheels=(nvidia-{cuda-nvrtc,cuda-runtime,cuda-cccl,cublas}-cu12)
+  elif has_gpu; then
+    wheels+=('nvidia-cublas==13.1.*')
   fi
   need_venv build/tools
   pip_install build/tools --no-deps --upgrade --target build/cuda "${wheels[@]}"
   touch build/cuda/complete
 }
 
+# Without a toolkit, NVIDIA's wheels go into build/cuda. CMake and build/bin/hone look there by
+# themselves; the variable is for the copies of hone that the tests install.
+need_cuda() {
+  if has_toolkit; then return 0; fi
+  [[ -e build/cuda/complete ]] || fetch_cuda
+  export HONE_CUDA_PATH=$PWD/build/cuda
+}
+
 # Installs what a build needs and configures build/. Arguments go to CMake.
 configure() {
   need_tools "${CXX:-g++}:g++" cmake:cmake ninja:ninja-build
+  [[ $(PATH=$PATH:/sbin ldconfig -p) == *libsqlite3.so.0* ]] || apt_install libsqlite3-0
   need_cuda
   local generator=()
   [[ -e build/CMakeCache.txt ]] || generator=(-G Ninja)

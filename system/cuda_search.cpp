@@ -14,6 +14,9 @@ namespace fs = std::filesystem;
 // If it is set, nothing else is searched.
 constexpr const char* kPathVariable = "HONE_CUDA_PATH";
 
+// The folders of the libraries that a tuner has loaded, for its worker to try first.
+constexpr const char* kParentVariable = "HONE_PARENT_CUDA_PATH";
+
 std::vector<int> usable_majors() {
   if (driver_version().value_or(13000) >= 13000) return {13, 12};
   return {12};
@@ -38,7 +41,7 @@ void add_wheels(std::vector<fs::path>& roots, const fs::path& site_packages) {
 }
 
 std::vector<fs::path> search_roots() {
-  std::vector<fs::path> roots;
+  std::vector<fs::path> roots = environment_paths(kParentVariable);
   if (environment(kPathVariable)) {
     for (const fs::path& root : environment_paths(kPathVariable)) {
       roots.push_back(root);
@@ -131,8 +134,7 @@ std::string cuda_search_setting() {
   for (const char* name : {"nvrtc", "cublasLt"}) {
     if (const auto library = loaded_library(name)) folders.push_back(library->path().parent_path());
   }
-  for (const fs::path& root : search_roots()) folders.push_back(root);
-  return fmt::format("{}={}", kPathVariable, fmt::join(folders, ":"));
+  return fmt::format("{}={}", kParentVariable, fmt::join(folders, ":"));
 }
 
 std::string cuda_library_remedy(std::string_view wheel) {

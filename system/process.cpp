@@ -21,6 +21,8 @@ namespace {
 
 constexpr int kPollMilliseconds = 20;
 
+std::atomic<bool> children_lead_groups = true;
+
 std::vector<char*> c_strings(const std::vector<std::string>& strings) {
   std::vector<char*> pointers;
   pointers.reserve(strings.size() + 1);
@@ -92,7 +94,7 @@ Process::Process(const std::vector<std::string>& command, Link link,
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  if (children_lead_groups) posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
 
   const std::vector<std::string> settings = environment_with(variables);
   errno = posix_spawn(&id_, command.front().c_str(), &actions, &attributes,
@@ -103,9 +105,11 @@ Process::Process(const std::vector<std::string>& command, Link link,
   if (!error.empty()) fail(ErrorKind::unavailable, "cannot start {}: {}", command.front(), error);
 }
 
+void Process::keep_children_in_own_group() { children_lead_groups = false; }
+
 int Process::end() {
   if (id_ == 0) return status_;
-  kill(-id_, SIGKILL);
+  kill(children_lead_groups ? -id_ : id_, SIGKILL);
   while (waitpid(id_, &status_, 0) < 0 && errno == EINTR) continue;
   id_ = 0;
   return status_;

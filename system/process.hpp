@@ -48,6 +48,9 @@ class Process {
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
 
+  /// From now on children stay in this process's group, so that whoever ends it ends them too.
+  static void keep_children_in_own_group();
+
   Channel& channel() { return channel_; }
 
   /// Kills it if it still runs, and returns its wait status.

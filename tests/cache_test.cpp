@@ -67,6 +67,13 @@ TEST_F(CacheFile, DropsABinaryThatFailsItsChecksum) {
   EXPECT_FALSE(Cache(path).binary("key"));
 }
 
+TEST_F(CacheFile, ADamagedRowHidesNoOther) {
+  Cache(path).store_result(sample);
+  run_sql("UPDATE results SET config = '{', shape = 'n=2'");
+  Cache(path).store_result(sample);
+  EXPECT_EQ(Cache(path).results().size(), 1);
+}
+
 TEST_F(CacheFile, LeavesAFileThatIsNoDatabase) {
   write_file(path, std::string(500, 'x'));
   expect_refused_and_untouched("not a database");

@@ -93,6 +93,9 @@ TEST_P(Trimul, HardInputs) {
       {"zero weights", {kLeftProj}, [](float) { return 0.0F; }},
       {"all masked", {kMask}, [](float) { return 0.0F; }},
       {"a mask of 255s", {kMask}, [](float v) { return v * 255; }},
+      {"a tiny mask and huge projections",
+       {kMask, kLeftProj, kRightProj},
+       [](float v) { return v == 1 ? 1e-5F : v * 1e5F; }},
       {"a soft mask", {kMask}, [](float v) { return v * 0.3F - 0.05F; }}};
   for (const Twist& twist : twists) {
     TrimulCase test("n=19,dim=32,hidden=16", 2);

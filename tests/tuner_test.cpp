@@ -64,6 +64,17 @@ TEST_P(Tuner, OutlivesEveryKindOfFaultAndFindsTheWinner) {
   EXPECT_EQ(tune("faulty").config, result.config);
 }
 
+TEST_P(Tuner, KeepsAStoredWinnerThatMetAMishap) {
+  const Config unlucky = {{"VARIANT", "huge_block"}};
+  Runtime runtime(id(), options.cache);
+  Cache cache(options.cache);
+  cache.store_result({result_key(problem("faulty"), runtime.device().info()), unlucky, 0.001, 1,
+                      runtime.provenance(problem("faulty"), unlucky)});
+  options.evaluations = 1;
+  EXPECT_TRUE(fails_with([&] { tune("faulty"); }, ErrorKind::tuning, {"the stored config stays"}));
+  EXPECT_EQ(cache.results().at(0).config, unlucky);
+}
+
 TEST_P(Tuner, StoresNothingIfNothingIsRight) {
   EXPECT_TRUE(fails_with([&] { tune("broken"); }, ErrorKind::tuning,
                          {"none of 2 candidates passed", "NaN"}));

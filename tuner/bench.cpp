@@ -45,6 +45,19 @@ std::vector<StageReport> time_stages(Workbench& workbench, const Contender& cont
   return stages;
 }
 
+/// Nothing if the op has none, or if there is no room for it.
+std::optional<double> time_baseline(Workbench& workbench, const Problem& problem) {
+  std::optional<Plan> plan = problem.op().baseline(problem);
+  if (!plan) return std::nullopt;
+  try {
+    const Contender baseline = workbench.bind(std::move(*plan));
+    return median_times_us(workbench, {&baseline}).front();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::out_of_memory) throw;
+    return std::nullopt;
+  }
+}
+
 void add_floors(BenchReport& report, const Problem& problem, const Ceilings& ceilings) {
   for (const StageCost& cost : problem.op().cost(problem)) {
     report.floor_us = report.floor_us.value_or(0) + ceilings.floor_us(cost);
@@ -78,10 +91,7 @@ BenchReport bench_problem(Runtime& runtime, const Problem& problem,
   report.default_time_us = times[1];
   report.stages = time_stages(workbench, chosen);
   if (ceilings) add_floors(report, problem, *ceilings);
-  if (std::optional<Plan> plan = op.baseline(problem)) {
-    const Contender baseline = workbench.bind(std::move(*plan));
-    report.baseline_time_us = median_times_us(workbench, {&baseline}).front();
-  }
+  report.baseline_time_us = time_baseline(workbench, problem);
   return report;
 }
 

@@ -5,7 +5,9 @@
 
 namespace hone {
 
-Ceilings measure_ceilings(Runtime& runtime) {
+namespace {
+
+Ceilings measure(Runtime& runtime) {
   constexpr i64 kCopyBytes = 512 << 20;
   constexpr i64 kSide = 8192;
   constexpr i64 kMatrixBytes = kSide * kSide * 2;
@@ -37,6 +39,18 @@ Ceilings measure_ceilings(Runtime& runtime) {
                   .scratch = start + kCopyBytes + kMatrixBytes,
                   .scratch_bytes = 32 << 20};
   return {2.0 * kCopyBytes / time_us(copy), 2.0 * kSide * kSide * kSide / time_us(gemm)};
+}
+
+}  // namespace
+
+std::optional<Ceilings> measure_ceilings(Runtime& runtime) {
+  if (runtime.device().info().is_host) return std::nullopt;
+  try {
+    return measure(runtime);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::out_of_memory) throw;
+    return std::nullopt;
+  }
 }
 
 }  // namespace hone

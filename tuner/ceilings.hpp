@@ -15,6 +15,7 @@ struct Ceilings {
   }
 };
 
-Ceilings measure_ceilings(Runtime& runtime);
+/// Nothing for the host device, or if the 1 GiB that it takes is not free.
+std::optional<Ceilings> measure_ceilings(Runtime& runtime);
 
 }  // namespace hone

@@ -45,6 +45,12 @@ class Tuning {
       confirm(search(time, static_cast<int>(ceil_div(evaluations_left(), left))));
     }
     if (!incumbent_) report_no_winner();
+    if (must_keep_stored()) {
+      fail(ErrorKind::tuning,
+           "the stored config stays, since nothing beat its {:.1f} us. It could not be run this "
+           "time: {}",
+           stored_->time_us, (*book_)[*book_->find(stored_->config)].message);
+    }
     return {problem_.op().name(), device_.name,    problem_.values(),
             result_.config,       result_.time_us, result_.default_time_us,
             book_->trials()};
@@ -60,7 +66,7 @@ class Tuning {
   /// The default, which is always trial 0, and what dispatch would choose today.
   std::vector<int> try_starting_points() {
     const Config fallback = problem_.op().default_config(problem_, device_);
-    cache_.result(result_key(problem_, device_));  // An unusable cache ends the tuning here.
+    stored_ = cache_.result(result_key(problem_, device_));  // An unusable cache ends it here.
     const Config known = choose_config(problem_, device_, optional_cache_, [](const Result&) {
                            return true;
                          }).config;
@@ -184,7 +190,18 @@ class Tuning {
           median((*times)[std::find(field.begin(), field.end(), 0) - field.begin()]);
     }
     result_.provenance = worker_.provenance(result_.config);
-    cache_.store_result(result_);
+    if (!must_keep_stored()) cache_.store_result(result_);
+  }
+
+  /// A stored winner that could not be run this time, through a full disk say, has not been beaten.
+  bool must_keep_stored() const {
+    const std::optional<int> trial = stored_ ? book_->find(stored_->config) : std::nullopt;
+    if (!trial) return false;
+    const TrialStatus status = (*book_)[*trial].status;
+    const bool had_mishap =
+        status != TrialStatus::ok && status != TrialStatus::wrong && status != TrialStatus::crashed;
+    return had_mishap && stored_->provenance == result_.provenance &&
+           stored_->time_us <= result_.time_us;
   }
 
   /// A failure that shows only now cannot be pinned on one config, so no challenger is trusted.
@@ -244,6 +261,7 @@ class Tuning {
 
   std::string stage_;
   std::optional<int> incumbent_;
+  std::optional<Result> stored_;
   Result result_;
   Seconds confirm_time_{0};
 };

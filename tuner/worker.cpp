@@ -86,6 +86,7 @@ int serve_as_worker(const OpRegistry& ops) {
   }
   // A kernel that never ends must not outlive the tuner, and one that crashes is no news.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+  Process::keep_children_in_own_group();
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
 

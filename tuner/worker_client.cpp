@@ -38,7 +38,7 @@ std::filesystem::path find_worker_program() {
 void WorkerClient::ensure_started() {
   if (process_) return;
   process_.emplace(std::vector<std::string>{setup_.program, "worker"}, Process::Link::side_channel,
-                   std::vector{cuda_search_setting()});
+                   std::vector{cuda_search_setting(), "TMPDIR=" + scratch_.path().string()});
   ask({{"version", HONE_VERSION},
        {"op", setup_.problem.op().name()},
        {"shape", setup_.problem.to_string()},
@@ -72,7 +72,14 @@ Json WorkerClient::ask(const Json& request, Seconds limit) {
   throw Error(kind, reply["message"]);
 }
 
-void WorkerClient::load(int check) { ask({{"do", "load"}, {"check", check}}, kSetupLimit); }
+void WorkerClient::load(int check) {
+  try {
+    ask({{"do", "load"}, {"check", check}}, kSetupLimit);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::timeout) throw;
+    fail(ErrorKind::timeout, "cannot make the test data: {}. Use a smaller shape", error.what());
+  }
+}
 
 Verdict WorkerClient::verify(const Config& config, int check) {
   return to_verdict(

@@ -52,6 +52,7 @@ class WorkerClient {
   Json ask(const Json& request, Seconds limit);
 
   Setup setup_;
+  TemporaryFolder scratch_;  ///< The worker's TMPDIR, since a killed one cannot tidy up.
   std::optional<Process> process_;
 };
 

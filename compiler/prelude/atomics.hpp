@@ -33,6 +33,10 @@ T update(T* address, Change change) {
     return hone::host::update(address, [&]([[maybe_unused]] T old) -> T { return result; }); \
   }                                                                                          \
   template <class T>                                                                         \
+  T name##_system(T* address, std::type_identity_t<T> value) {                               \
+    return name(address, value);                                                             \
+  }                                                                                          \
+  template <class T>                                                                         \
   T name##_block(T* address, std::type_identity_t<T> value) {                                \
     return name(address, value);                                                             \
   }

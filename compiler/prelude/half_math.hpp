@@ -1,9 +1,9 @@
 // The 16-bit maths that the toolkit's headers define for the GPU alone.
 #pragma once
 
-#define HONE_HALF_FUNCTION(Half, Pair, name, function)                          \
-  inline Half h##name(Half x) { return Half(function(static_cast<float>(x))); } \
-  inline Pair h2##name(Pair x) { return {h##name(x.x), h##name(x.y)}; }
+#define HONE_HALF_FUNCTION(Half, Pair, name, function)                                 \
+  inline Half h##name(const Half& x) { return Half(function(static_cast<float>(x))); } \
+  inline Pair h2##name(const Pair& x) { return {h##name(x.x), h##name(x.y)}; }
 
 #define HONE_HALF_MATH(Half, Pair)                                                                 \
   HONE_HALF_FUNCTION(Half, Pair, exp, expf)                                                        \
@@ -18,9 +18,9 @@
   HONE_HALF_FUNCTION(Half, Pair, tanh, tanhf)                                                      \
   HONE_HALF_FUNCTION(Half, Pair, floor, floorf)                                                    \
   HONE_HALF_FUNCTION(Half, Pair, ceil, ceilf)                                                      \
-  inline Half __hfma(Half a, Half b, Half c) {                                                     \
+  inline Half __hfma(const Half& a, const Half& b, const Half& c) {                                \
     return Half(fma(double{static_cast<float>(a)}, static_cast<float>(b), static_cast<float>(c))); \
   }                                                                                                \
-  inline Pair __hfma2(Pair a, Pair b, Pair c) {                                                    \
+  inline Pair __hfma2(const Pair& a, const Pair& b, const Pair& c) {                               \
     return {__hfma(a.x, b.x, c.x), __hfma(a.y, b.y, c.y)};                                         \
   }

@@ -9,18 +9,19 @@ template <class A, class B>
 requires std::is_arithmetic_v<A> && std::is_arithmetic_v<B>
 constexpr auto min(A a, B b) {
   using T = std::common_type_t<A, B>;
-  return static_cast<T>(b) < static_cast<T>(a) || a != a ? static_cast<T>(b) : static_cast<T>(a);
+  return static_cast<T>(b) < static_cast<T>(a) || isnan(a) ? static_cast<T>(b) : static_cast<T>(a);
 }
 template <class A, class B>
 requires std::is_arithmetic_v<A> && std::is_arithmetic_v<B>
 constexpr auto max(A a, B b) {
   using T = std::common_type_t<A, B>;
-  return static_cast<T>(b) > static_cast<T>(a) || a != a ? static_cast<T>(b) : static_cast<T>(a);
+  return static_cast<T>(b) > static_cast<T>(a) || isnan(a) ? static_cast<T>(b) : static_cast<T>(a);
 }
 
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline float rsqrt(float x) { return rsqrtf(x); }
 inline double rsqrt(double x) { return 1 / sqrt(x); }
+inline float normcdff(float x) { return erfcf(-x * static_cast<float>(M_SQRT1_2)) / 2; }
 inline float sinpif(float x) noexcept { return static_cast<float>(sin(M_PI * x)); }
 inline float cospif(float x) noexcept { return static_cast<float>(cos(M_PI * x)); }
 
@@ -52,6 +53,9 @@ inline int __float2int_rn(float x) { return static_cast<int>(nearbyintf(x)); }
 inline int __float2int_rz(float x) { return static_cast<int>(x); }
 inline int __float2int_rd(float x) { return static_cast<int>(floorf(x)); }
 inline int __float2int_ru(float x) { return static_cast<int>(ceilf(x)); }
+inline unsigned __float2uint_rn(float x) { return static_cast<unsigned>(nearbyintf(fmaxf(x, 0))); }
+inline unsigned __float2uint_rz(float x) { return static_cast<unsigned>(fmaxf(x, 0)); }
+inline float __uint2float_rn(unsigned x) { return static_cast<float>(x); }
 inline float __int2float_rn(int x) { return static_cast<float>(x); }
 
 inline int __float_as_int(float x) { return __builtin_bit_cast(int, x); }

@@ -156,5 +156,10 @@ inline void __threadfence() {}
 inline void __threadfence_block() {}
 inline void __threadfence_system() {}
 
+inline long long clock64() {
+  static long long ticks = 0;
+  return ticks += 1000;
+}
+
 HONE_HARDWARE void __nanosleep(unsigned /*nanoseconds*/) { hone::host::block->yield(); }
 [[noreturn]] inline void __trap() { hone::host::fault("the kernel called __trap()"); }

@@ -55,6 +55,9 @@ class HONE_API Dispatcher {
  public:
   explicit Dispatcher(const DispatcherOptions& options = {});
 
+  /// With the index filled in.
+  DeviceId device() const;
+
   /// The first call for a problem reads the cache and may compile. Later ones are a look-up.
   Prepared prepare(std::string_view op, Shape shape) const;
   /// Pins a config instead. Parameters that it leaves out take their defaults.

@@ -2,7 +2,6 @@
 
 import numbers
 import os
-import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,6 @@ from hone import _core
 
 Value: TypeAlias = int | float | str
 
-_lock = threading.Lock()
 _cache = ""
 # Those of an earlier cache stay too, since a captured graph may still use their kernels.
 _dispatchers: dict[tuple[str, str], _core.Dispatcher] = {}
@@ -32,12 +30,12 @@ def cache_setting() -> str:
 
 
 def dispatcher(device: str) -> _core.Dispatcher:
-    key = (device, _cache)
-    if key not in _dispatchers:
-        with _lock:
-            if key not in _dispatchers:
-                _dispatchers[key] = _core.Dispatcher(*key)
-    return _dispatchers[key]
+    known = _dispatchers.get((device, _cache))
+    if known is not None:
+        return known
+    # Plain "cuda" is whichever GPU is current, so it is kept under the name of that one.
+    made = _core.Dispatcher(device, _cache)
+    return _dispatchers.setdefault((made.device, _cache), made)
 
 
 def refresh() -> None:

@@ -54,7 +54,7 @@ def trimul(
             raise TypeError(f"{name} must be a string, but is {value!r}")
     implementation = run
     if is_tensor(x):
-        from hone._torch_ops import trimul_on_tensors
+        from hone.torch_ops import trimul_on_tensors
 
         implementation = trimul_on_tensors
     result: Array = implementation(x, mask, ordered, direction, accuracy)

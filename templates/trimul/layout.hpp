@@ -72,7 +72,7 @@ struct BackLayout {
 struct Ranges {
   static constexpr int kMaxHidden = 256;
 
-  float mask[kMaskParts];      ///< The largest |mask| in each part, and at least 1.
+  float mask[kMaskParts];      ///< The largest |mask| in each part.
   float bound[2][kMaxHidden];  ///< No unmasked value of a channel of a, or of b, is larger.
 };
 

@@ -14,6 +14,7 @@ namespace hone::trimul_op {
 constexpr FrontLayout kFront{.dim = DIM, .hidden = HIDDEN, .chunk_rows = FRONT_CHUNK};
 constexpr BackLayout kBack{.dim = DIM, .hidden = HIDDEN, .chunk_rows = BACK_CHUNK};
 constexpr int kPackWarps = kPackThreads / 32;
+constexpr float kSmallestScale = 1e-15F;  // All zeros must not make a division by zero.
 
 /// A warp writes one row of a stream; value_at(position) is asked for the padding too.
 template <SlabStream kStream, class ValueAt>
@@ -61,8 +62,8 @@ __device__ __forceinline__ void pack_front_row(u8* packed, float* biases, Ranges
   float scale = 0.5F;  // See gated() in front.cuh.
   if (!role.is_gate && weights != nullptr) {
     // By Cauchy-Schwarz, since a normalised row is at most sqrt(DIM) long.
-    constexpr float kSmallestBound = 1e-15F;
-    const float bound = fmaxf(sqrtf(DIM * squares) + fabsf(bias), kSmallestBound);
+
+    const float bound = fmaxf(sqrtf(DIM * squares) + fabsf(bias), kSmallestScale);
     if (lane_id() == 0) ranges->bound[role.side][role.channel] = bound;
     scale *= kPlaneBound / bound;
   }
@@ -77,7 +78,7 @@ __device__ __forceinline__ void scan_mask(Ranges* ranges, int part, const float*
   __shared__ float largest_in_warp[kPackWarps];
   constexpr float kLargestFinite = 0x1.FFFFFEp127F;
   constexpr int kStride = kMaskParts * kPackThreads;
-  float largest = 1;
+  float largest = mask == nullptr ? 1 : kSmallestScale;
   if (mask != nullptr) {
 #pragma unroll 16
     for (i64 pair = part * kPackThreads + thread_id(); pair < pairs; pair += kStride) {

@@ -12,7 +12,7 @@ extern "C" __global__ void transpose(int* out, const int* in, int side) {
 }
 
 template <class T>
-__device__ T block_sum(T value) {
+__device__ __noinline__ T block_sum(T value) {
   extern __shared__ __align__(16) unsigned char scratch[];
   T* partial = reinterpret_cast<T*>(scratch);
   for (int distance = warpSize / 2; distance > 0; distance /= 2)

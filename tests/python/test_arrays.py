@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import tracemalloc
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -79,6 +80,14 @@ def test_weights_changed_in_place_take_effect_and_results_are_not_reused():
     weights["left_proj.weight"][0] *= -1
     assert_right(hone.trimul(x, mask, weights), x, mask, weights)
     np.testing.assert_array_equal(first, kept)
+
+
+def test_a_large_call_on_the_cpu_warns_before_it_starts():
+    x, _, weights = inputs(n=300, leading=(), hidden=128)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        with pytest.raises(RuntimeWarning, match="Move the arrays to a GPU"):
+            hone.trimul(x, None, weights)
 
 
 def test_many_threads():

@@ -55,6 +55,8 @@ def test_tune_then_bench_then_look_into_the_cache(command):
         ("compile trimul --arch sm_80 --config FRONT_PIPELINE=wgmma", "one of cp_async"),
         ("compile trimul --arch sm_80 --emit cubin --kernel front", "trimul_front"),
         ("cache list --shape m=1", "unknown field 'm'"),
+        ("compile trimul --arch sm_80 --emit cubin", "Add -o FOLDER"),
+        ("cache list --cache .", "is a folder"),
         ("ops qrr", "Choose from"),
     ],
 )

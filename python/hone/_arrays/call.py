@@ -1,11 +1,14 @@
 """What every array library must provide for a call."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hone import _core, _dispatch
 from hone._dispatch import Value
+
+_SLOW_ON_THE_HOST_BYTES = 64 << 20
 
 
 def type_name(value: object) -> str:
@@ -45,7 +48,15 @@ class Call(ABC):
         self._addresses.append(0)
 
     def run(self, op: str, shape: Mapping[str, Value]) -> None:
-        self._enqueue(_dispatch.dispatcher(self._device).prepare(op, shape, None))
+        prepared = _dispatch.dispatcher(self._device).prepare(op, shape, None)
+        if self._device == "host" and prepared.workspace_bytes > _SLOW_ON_THE_HOST_BYTES:
+            warnings.warn(
+                f"{self._first_name} is on the CPU, where hone emulates a GPU to check its "
+                "kernels. At this size that takes minutes or more. Move the arrays to a GPU",
+                RuntimeWarning,
+                stacklevel=4,
+            )
+        self._enqueue(prepared)
 
     def _wrong_library(self, name: str, expected: str, array: object) -> TypeError:
         return TypeError(

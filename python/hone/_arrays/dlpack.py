@@ -108,6 +108,10 @@ class DLPackCall(Call):
 
     @staticmethod
     def _flat_copy(name: str, array: Any) -> Any:
+        if hasattr(array, "__array_interface__"):
+            import numpy
+
+            return numpy.array(array, numpy.float32, order="C")
         if not hasattr(array, "__array_namespace__"):
             raise ValueError(f"{name} must be float32, contiguous and aligned to 16 bytes")
         library = array.__array_namespace__()

@@ -10,6 +10,7 @@ from hone import _core
 from hone._arrays.call import Call
 
 _WORKSPACE_ALIGNMENT = 256
+_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 
 def refuse_gradients(op: str, operands: Iterable[tuple[str, Any]]) -> None:
@@ -23,14 +24,15 @@ def refuse_gradients(op: str, operands: Iterable[tuple[str, Any]]) -> None:
             )
 
 
-def needs_custom_op(tensor: torch.Tensor) -> bool:
-    """Whether something is watching the call, and would miss one that bypassed the dispatcher."""
-    return (
+def needs_custom_op(tensors: Sequence[Any]) -> bool:
+    """Whether something is watching the call, or a tensor's memory may not be what it seems."""
+    return bool(
         torch.compiler.is_compiling()
-        or type(tensor) is not torch.Tensor
-        or tensor.is_meta
         or torch.jit.is_tracing()
-        or torch.overrides.has_torch_function((tensor,))
+        or torch._C._are_functorch_transforms_active()
+        or tensors[0].is_meta
+        or any(type(t) not in _PLAIN_TYPES and isinstance(t, torch.Tensor) for t in tensors)
+        or torch.overrides.has_torch_function(tensors[:1])
     )
 
 
@@ -58,8 +60,11 @@ class TorchCall(Call):
             array = array.to(torch.float32)
         if not array.is_contiguous() or array.data_ptr() % alignment or array.is_neg():
             array = array.clone(memory_format=torch.contiguous_format)
+        address = array.data_ptr()
+        if address == 0 and array.numel() > 0:
+            raise TypeError(f"{name} must be a tensor with memory of its own, but has none")
         self._held.append(array)
-        self._addresses.append(array.data_ptr())
+        self._addresses.append(address)
 
     def add_output(self, shape: Sequence[int]) -> None:
         self._output = torch.empty(shape, dtype=torch.float32, device=self._place)

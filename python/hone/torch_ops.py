@@ -1,6 +1,7 @@
 """hone's ops as torch.ops.hone, which lets torch.compile and torch.export pass through them.
 
-A plain eager call goes around them, since that is faster.
+Importing this registers them. The first call on a tensor does so too, so it is needed only to load
+an exported program. A plain eager call goes around them, since that is faster.
 """
 
 from collections.abc import Sequence
@@ -12,7 +13,11 @@ from hone import _trimul
 from hone._arrays.pytorch import needs_custom_op, refuse_gradients
 
 
-@torch.library.custom_op("hone::trimul", mutates_args=())
+@torch.library.custom_op(
+    "hone::trimul",
+    mutates_args=(),
+    schema="(Tensor x, Tensor? mask, Tensor[] weights, str direction, str accuracy) -> Tensor",
+)
 def _trimul_op(
     x: torch.Tensor,
     mask: torch.Tensor | None,
@@ -33,8 +38,7 @@ def _trimul_fake(x: Any, mask: Any, weights: Sequence[Any], direction: str, accu
 def trimul_on_tensors(
     x: Any, mask: Any, weights: Sequence[Any], direction: str, accuracy: str
 ) -> Any:
-    refuse_gradients(
-        "trimul", zip(["x", "mask", *_trimul.LABELS], [x, mask, *weights], strict=True)
-    )
-    implementation = _trimul_op if needs_custom_op(x) else _trimul.run
+    tensors = [x, mask, *weights]
+    refuse_gradients("trimul", zip(["x", "mask", *_trimul.LABELS], tensors, strict=True))
+    implementation = _trimul_op if needs_custom_op(tensors) else _trimul.run
     return implementation(x, mask, weights, direction, accuracy)

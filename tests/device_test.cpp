@@ -7,7 +7,9 @@
 namespace hone::test {
 namespace {
 
+using PlainCuda = OnEachDevice;
 HONE_ON_EACH_DEVICE(PlainCuda);
+using Plans = OnEachDevice;
 HONE_ON_EACH_DEVICE(Plans);
 
 Launch plain(const char* entry, Dim3 grid, Dim3 block, std::vector<KernelArgument> arguments) {

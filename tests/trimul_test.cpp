@@ -13,6 +13,7 @@
 namespace hone::test {
 namespace {
 
+using Trimul = OnEachDevice;
 HONE_ON_EACH_DEVICE(Trimul);
 using TrimulOnGpu = OnGpu;
 

@@ -24,8 +24,7 @@ class Tuner : public OnEachDevice {
                       .timeout = Seconds(is_host() ? 6 : 2)};
 };
 
-INSTANTIATE_TEST_SUITE_P(, Tuner, testing::Values("host", "gpu"),
-                         [](const auto& test) { return test.param; });
+HONE_ON_EACH_DEVICE(Tuner);
 
 TEST_P(Tuner, OutlivesEveryKindOfFaultAndFindsTheWinner) {
   const TuneResult result = tune("faulty");

@@ -124,9 +124,13 @@ class Bare:
     """An array of no library at all."""
 
     def __init__(self, array, place=(1, 0)):
-        self.shape = array.shape
-        self.__dlpack__ = array.__dlpack__
-        self.__dlpack_device__ = lambda: place
+        self.array, self.shape, self.place = array, array.shape, place
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.place
 
 
 def test_bare_dlpack():

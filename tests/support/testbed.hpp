@@ -79,6 +79,5 @@ class OnGpu : public testing::Test {
 }  // namespace hone::test
 
 #define HONE_ON_EACH_DEVICE(suite)                                  \
-  using suite = ::hone::test::OnEachDevice;                         \
   INSTANTIATE_TEST_SUITE_P(, suite, testing::Values("host", "gpu"), \
                            [](const auto& test) { return test.param; })

@@ -28,7 +28,7 @@ const PlantedBug kPlantedBugs[] = {
      ""},
     {"NoWaitForAnEmptyStage", "wgmma", "common/slab_ring.cuh",
      "empty_[place.stage].wait(place.lap - 1);", ""},
-    {"NoWaitForProducts", "wgmma", "common/chunk_product.cuh", "wgmma_wait<0>();", ""},
+    {"NoWaitForProducts", "wgmma", "common/chunk_product.cuh", "    wgmma_wait<0>();\n", ""},
     {"NoWaitForStores", "wgmma", "trimul/planes.cuh", "wait_for_store_reads<0>();", "{}"},
     {"NoFenceBeforeALoad", "wgmma", "trimul/planes.cuh", "Pipeline::tma) fence_shared_for_async();",
      "Pipeline::tma) {}"},

@@ -35,47 +35,52 @@ struct HeldRows {
   }
 };
 
+/// sums += the rows' part that meets slab `index` of a chunk, times that slab.
+template <SlabStream kStream, Pipeline kPipeline>
+__device__ __forceinline__ void multiply_slab(Accumulator<kStream.chunk_rows>& sums,
+                                              const Fragment* a, const u8* slab, int index) {
+  if constexpr (kPipeline == Pipeline::wgmma) wgmma_begin();
+#pragma unroll
+  for (int step = 0; step < kStepsPerSlab; ++step) {
+    if (index * kStepsPerSlab + step >= kStream.steps()) break;
+    if constexpr (kPipeline == Pipeline::wgmma) {
+      wgmma(sums, a[step], slab, step);
+    } else {
+      warp_product(sums, a[step], slab, step);
+    }
+  }
+  if constexpr (kPipeline == Pipeline::wgmma) wgmma_commit();
+}
+
 /// sums += rows chunk'. `rows.slab(i)` gives the fragments that meet slab i. Unless Rows::kHeld,
 /// they last only until the next such call.
 template <class Rows, SlabStream kStream, Pipeline kPipeline, int kThreads>
 __device__ __forceinline__ void multiply_chunk(Accumulator<kStream.chunk_rows>& sums, Rows& rows,
                                                SlabRing<kStream, kPipeline, kThreads>& ring) {
   constexpr bool kAsync = kPipeline == Pipeline::wgmma;
-  // One stage's products may run while the next stage's are issued.
+  // Then a stage's products are still running while the next stage's are issued.
   constexpr bool kOverlap = kAsync && Rows::kHeld;
   if constexpr (kAsync) pin_registers(sums);
-  int stage = 0;
   int previous = 0;
 #pragma unroll
-  for (int index = 0; index < kStream.slabs_per_chunk(); ++index) {
-    const int in_stage = index % kStream.stage_slabs;
-    const Fragment* a = rows.slab(index);
-    if (in_stage == 0) stage = ring.take();
-    if constexpr (kAsync) {
-      if (in_stage == 0 || !kOverlap) wgmma_begin();
-    }
+  for (int first = 0; first < kStream.slabs_per_chunk(); first += kStream.stage_slabs) {
+    const int stage = ring.take();
 #pragma unroll
-    for (int step = 0; step < kStepsPerSlab; ++step) {
-      if (index * kStepsPerSlab + step >= kStream.steps()) break;
-      if constexpr (kAsync) {
-        wgmma(sums, a[step], ring.slab(stage, in_stage), step);
-      } else {
-        warp_product(sums, a[step], ring.slab(stage, in_stage), step);
-      }
+    for (int i = 0; i < kStream.stage_slabs; ++i) {
+      multiply_slab<kStream, kPipeline>(sums, rows.slab(first + i), ring.slab(stage, i), first + i);
+      if constexpr (kAsync && !kOverlap) wgmma_wait<0>();
     }
-    const bool ends_stage = in_stage + 1 == kStream.stage_slabs;
-    if constexpr (kAsync) {
-      if (kOverlap && !ends_stage) continue;
-      wgmma_commit();
-      wgmma_wait<kOverlap ? 1 : 0>();
+    if constexpr (kOverlap) {
+      wgmma_wait<kStream.stage_slabs>();
+      if (first > 0) ring.release(previous);
+      previous = stage;
+    } else {
+      ring.release(stage);
     }
-    if (!ends_stage) continue;
-    if (!kOverlap || index >= kStream.stage_slabs) ring.release(kOverlap ? previous : stage);
-    previous = stage;
   }
   if constexpr (kOverlap) {
     wgmma_wait<0>();
-    ring.release(stage);
+    ring.release(previous);
   }
   if constexpr (kAsync) pin_registers(sums);
 }

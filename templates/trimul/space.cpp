@@ -51,13 +51,21 @@ bool has_useful_stage_size(const SlabStream& stream) {
          (stream.slabs_per_chunk() % stream.stage_slabs == 0 && !stream.resident());
 }
 
-/// Sets the given parameters to the first values, in the order listed, that make the config valid.
-bool settle(Config& config, std::span<const Parameter> preferences,
-            const std::function<bool(const Config&)>& is_valid) {
-  if (preferences.empty()) return is_valid(config);
-  for (const Value& value : preferences.front().values) {
-    config[preferences.front().name] = value;
-    if (settle(config, preferences.subspan(1), is_valid)) return true;
+struct Preference {
+  const char* parameter;
+  std::vector<Value> best_first;
+};
+
+/// Sets the parameters to the first values that keep the rules, the earlier ones giving way last.
+bool settle(Config& config, std::span<const Preference> preferences,
+            const std::vector<Constraint>& rules) {
+  if (preferences.empty()) {
+    return std::all_of(rules.begin(), rules.end(),
+                       [&](const Constraint& rule) { return rule.holds(config); });
+  }
+  for (const Value& value : preferences.front().best_first) {
+    config[preferences.front().parameter] = value;
+    if (settle(config, preferences.subspan(1), rules)) return true;
   }
   return false;
 }
@@ -114,33 +122,27 @@ Space make_space(const Sizes& sizes, const DeviceInfo& device) {
 }
 
 Config make_default_config(const Sizes& sizes, const DeviceInfo& device) {
-  // Without wgmma, TMA gains little, and its fences cost registers.
-  const Value pipeline = device.has_wgmma() ? "wgmma" : "cp_async";
+  // Without wgmma the weights pass through registers too, which leaves no room for a third group,
+  // nor for large chunks beside wide rows. TMA alone gains little.
+  const bool has_wgmma = device.has_wgmma();
+  const Value pipeline = has_wgmma ? "wgmma" : "cp_async";
+  const int most_groups = has_wgmma ? 3 : 2;
+  const int front_chunk = has_wgmma || sizes.dim <= 256 ? 128 : 64;
+  // A deeper ring gains little, and takes its room from L1.
+  const std::vector<Value> stages = {6, 4, 3};
+
   Config config = {{"PLANES", "f16"},     {"FRONT_PIPELINE", pipeline},
                    {"FRONT_PREFETCH", 4}, {"FRONT_STAGE_SLABS", 1},
                    {"GEMM_ALGORITHM", 0}, {"BACK_PIPELINE", pipeline},
                    {"BACK_PREFETCH", 0}};
-  const auto choose = [&](const std::vector<Parameter>& preferences, auto constraints) {
-    const std::vector<Constraint> rules = constraints(sizes, device.shared_bytes_per_block);
-    settle(config, preferences, [&](const Config& candidate) {
-      return std::all_of(rules.begin(), rules.end(),
-                         [&](const Constraint& rule) { return rule.holds(candidate); });
-    });
-  };
-  const auto prefer = [](const char* name, std::vector<Value> values) {
-    return Parameter{name, "", "", std::move(values)};
-  };
-  // A deeper ring gains little, and takes its room from L1.
-  const std::vector<Value> stages = {6, 4, 3};
-  // mma holds the weights in registers too, which leaves no room for a third group.
-  const std::vector<Value> groups =
-      device.has_wgmma() ? std::vector<Value>{3, 2} : std::vector<Value>{2};
-  choose({prefer("FRONT_HOLD_INPUT", {1, 0}), prefer("FRONT_GROUPS", groups),
-          prefer("FRONT_CHUNK", {128, 64}), prefer("FRONT_STAGES", stages)},
-         front_constraints);
-  choose({prefer("BACK_GROUPS", groups), prefer("BACK_CHUNK", {128, 64}),
-          prefer("BACK_STAGES", stages)},
-         back_constraints);
+  const std::vector<Preference> front = {{"FRONT_HOLD_INPUT", {1, 0}},
+                                         {"FRONT_GROUPS", {most_groups, 2}},
+                                         {"FRONT_CHUNK", {front_chunk, 64}},
+                                         {"FRONT_STAGES", stages}};
+  const std::vector<Preference> back = {
+      {"BACK_GROUPS", {most_groups, 2}}, {"BACK_CHUNK", {128, 64}}, {"BACK_STAGES", stages}};
+  settle(config, front, front_constraints(sizes, device.shared_bytes_per_block));
+  settle(config, back, back_constraints(sizes, device.shared_bytes_per_block));
   return config;
 }
 

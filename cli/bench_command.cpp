@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -15,6 +16,7 @@ namespace {
 struct Row {
   Problem problem;
   BenchReport report;
+  int weight;
 };
 
 using TimeOf = std::optional<double> BenchReport::*;
@@ -22,13 +24,14 @@ using TimeOf = std::optional<double> BenchReport::*;
 /// Nothing unless every row has the time.
 std::optional<double> geomean(const std::vector<Row>& rows, TimeOf time) {
   double logs = 0;
+  int weights = 0;
   for (const Row& row : rows) {
     const std::optional<double> us = row.report.*time;
     if (!us) return std::nullopt;
-    logs += std::log(*us);
+    logs += row.weight * std::log(*us);
+    weights += row.weight;
   }
-  return rows.empty() ? std::nullopt
-                      : std::optional(std::exp(logs / static_cast<double>(rows.size())));
+  return rows.empty() ? std::nullopt : std::optional(std::exp(logs / weights));
 }
 
 Json row_json(const Row& row, const DeviceInfo& device) {
@@ -38,6 +41,8 @@ Json row_json(const Row& row, const DeviceInfo& device) {
     stages.push_back(
         {{"name", stage.name}, {"time_us", stage.time_us}, {"floor_us", or_null(stage.floor_us)}});
   }
+  Json baselines = Json::object();
+  for (const auto& [name, us] : report.baselines) baselines[name] = us;
   Json json = {{"op", row.problem.op().name()},
                {"device", device.name},
                {"shape", to_json(row.problem.values())},
@@ -48,7 +53,9 @@ Json row_json(const Row& row, const DeviceInfo& device) {
                {"time_us", or_null(report.time_us)},
                {"default_time_us", or_null(report.default_time_us)},
                {"baseline_time_us", or_null(report.baseline_time_us)},
+               {"baselines_us", baselines},
                {"floor_us", or_null(report.floor_us)},
+               {"weight", row.weight},
                {"workspace_bytes", report.workspace_bytes},
                {"compiles", report.compiles},
                {"stages", stages}};
@@ -65,7 +72,7 @@ void print_rows_as_json(const std::vector<Row>& rows, const DeviceInfo& device) 
 void print_totals(const std::vector<Row>& rows) {
   Table table({"op", "shape", "config", "time us", "default us", "baseline us", "floor us",
                "error/tolerance", "workspace"});
-  for (const auto& [problem, report] : rows) {
+  for (const auto& [problem, report, weight] : rows) {
     table.add({problem.op().name(), brief_shape(problem),
                std::string(to_string(report.choice.origin)), format_us(report.time_us),
                format_us(report.default_time_us), format_us(report.baseline_time_us),
@@ -74,23 +81,30 @@ void print_totals(const std::vector<Row>& rows) {
   }
   if (rows.size() > 1) {
     const auto mean = [&](TimeOf time) { return format_us(geomean(rows, time)); };
-    table.add({"geomean", "", "", mean(&BenchReport::time_us), mean(&BenchReport::default_time_us),
-               mean(&BenchReport::baseline_time_us), mean(&BenchReport::floor_us)});
+    const bool is_weighted =
+        std::any_of(rows.begin(), rows.end(), [](const Row& row) { return row.weight != 1; });
+    table.add({is_weighted ? "weighted geomean" : "geomean", "", "", mean(&BenchReport::time_us),
+               mean(&BenchReport::default_time_us), mean(&BenchReport::baseline_time_us),
+               mean(&BenchReport::floor_us)});
   }
   table.print();
 }
 
 void print_stages(const std::vector<Row>& rows) {
-  Table table({"op", "shape", "stages: us (floor)"});
-  for (const auto& [problem, report] : rows) {
+  Table table({"op", "shape", "stages: us (floor)", "baselines: us"});
+  for (const auto& [problem, report, weight] : rows) {
     std::vector<std::string> parts;
     for (const StageReport& stage : report.stages) {
       const std::string floor =
           stage.floor_us ? fmt::format(" ({})", format_us(stage.floor_us)) : "";
       parts.push_back(fmt::format("{} {}{}", stage.name, format_us(stage.time_us), floor));
     }
-    table.add(
-        {problem.op().name(), brief_shape(problem), fmt::format("{}", fmt::join(parts, ", "))});
+    std::vector<std::string> baselines;
+    for (const auto& [name, us] : report.baselines) {
+      baselines.push_back(fmt::format("{} {}", name, format_us(us)));
+    }
+    table.add({problem.op().name(), brief_shape(problem), fmt::format("{}", fmt::join(parts, ", ")),
+               fmt::format("{}", fmt::join(baselines, ", "))});
   }
   fmt::print("\n");
   table.print();
@@ -107,19 +121,19 @@ void print_device(const DeviceInfo& device, const std::optional<Ceilings>& ceili
 }  // namespace
 
 int bench(const Options& options) {
-  const std::vector<Problem> problems = requested_problems(options);
-  std::optional<Config> pinned;
-  if (!options.config.empty()) pinned = parse_assignments(options.config);
+  const std::vector<Case> cases = requested_cases(options);
+  BenchOptions settings{.times_baselines = !options.no_baselines};
+  if (!options.config.empty()) settings.pinned = parse_assignments(options.config);
   Runtime runtime(requested_device(options), options.cache, std::chrono::seconds(30));
   const DeviceInfo& device = runtime.device().info();
-  const std::optional<Ceilings> ceilings = measure_ceilings(runtime);
+  settings.ceilings = measure_ceilings(runtime);
 
   int status = kDone;
   std::vector<Row> rows;
-  for (const Problem& problem : problems) {
+  for (const auto& [problem, weight] : cases) {
     fmt::print(stderr, "Checking and timing {} {}\n", problem.op().name(), brief_shape(problem));
     try {
-      rows.push_back({problem, bench_problem(runtime, problem, pinned, ceilings)});
+      rows.push_back({problem, bench_problem(runtime, problem, settings), weight});
       if (rows.back().report.verdict.passed()) continue;
       fmt::print(stderr, "hone: the result is wrong: {}\n", rows.back().report.verdict.problem);
     } catch (const Error& error) {
@@ -133,7 +147,7 @@ int bench(const Options& options) {
   } else if (!rows.empty()) {
     print_totals(rows);
     print_stages(rows);
-    print_device(device, ceilings);
+    print_device(device, settings.ceilings);
   }
   return status;
 }

@@ -25,6 +25,7 @@ struct Options {
   std::optional<int> evaluations;
 
   std::string config;
+  bool no_baselines = false;
   std::string arch;
   std::string emit;
   std::string kernel;

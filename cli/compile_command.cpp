@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "cli/output.hpp"
 #include "cli/plan_json.hpp"
@@ -92,9 +93,11 @@ void report_resources(const Options& options, const DeviceInfo& device,
                "binary bytes"});
   for (const auto& [problem, config, plan] : all) {
     Json kernels = Json::array();
+    std::set<std::string> listed;
     for (const Step& step : plan.steps()) {
       const auto* launch = std::get_if<Launch>(&step.work);
       if (launch == nullptr) continue;
+      if (!listed.insert(launch->kernel.entry + launch->kernel.stub()).second) continue;
       const std::shared_ptr<const Binary> binary = store.get(launch->kernel);
       const Resources& used = binary->resources;
       const int shared = used.static_shared_bytes + launch->shared_bytes;

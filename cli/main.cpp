@@ -75,7 +75,8 @@ class CommandLine {
   void add_shapes(CLI::App& command) {
     command
         .add_option("--shape", options_.shapes,
-                    "Such as batch=1,n=512,dim=128,hidden=128. Repeatable")
+                    "Such as batch=1,n=512,dim=128,hidden=128. Repeatable. With --suite, one that "
+                    "has no size, such as accuracy=fast, varies the suite")
         ->type_name("FIELDS")
         ->allow_extra_args(false);
   }
@@ -140,6 +141,8 @@ class CommandLine {
     add_device(timing, "Default: the first GPU");
     add_cache_file(timing);
     add_config(timing, "Time this config and not the one that dispatch would choose");
+    timing.add_flag("--no-baselines", options_.no_baselines,
+                    "Leave out the libraries, which can be slow");
   }
 
   void add_compile() {

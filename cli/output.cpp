@@ -43,7 +43,9 @@ std::string brief_shape(const Problem& problem) {
   const Config values = problem.values();
   std::vector<std::string> parts;
   for (const Field& field : problem.op().fields()) {
-    if (field.kind == Field::Kind::choice && problem[field.name] == 0) continue;
+    // A code of 0 is a first choice, or an optional size that is not in use.
+    const bool has_default = field.kind == Field::Kind::choice || field.default_value == 0;
+    if (has_default && problem[field.name] == 0) continue;
     parts.push_back(fmt::format("{}={}", field.name, to_string(values.at(field.name))));
   }
   return fmt::format("{}", fmt::join(parts, ","));

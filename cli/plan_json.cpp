@@ -78,6 +78,8 @@ class PlanPrinter {
             {"algorithm", gemm.algorithm}};
   }
 
+  Json operator()(const LibraryCall& call) const { return {{"library", call.library}}; }
+
  private:
   static std::string offset_name(const std::string& base, i64 offset) {
     return offset == 0 ? base : fmt::format("{} + {}", base, offset);

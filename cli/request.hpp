@@ -9,10 +9,17 @@
 
 namespace hone::cli {
 
+struct Case {
+  Problem problem;
+  int weight;  ///< How many times it counts in a geomean.
+};
+
 /// Those named, or else all.
 std::vector<const Op*> requested_ops(const Options& options);
 /// Every shape is checked before any work starts.
+std::vector<Case> requested_cases(const Options& options);
 std::vector<Problem> requested_problems(const Options& options);
+
 DeviceId requested_device(const Options& options);
 
 /// "500ms", "20s", "2m", "1h", or a number of seconds.

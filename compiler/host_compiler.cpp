@@ -63,7 +63,7 @@ std::string adapt_line(std::string line) {
 
   if (has("__shared__")) {
     line = std::regex_replace(line, kDynamicShared,
-                              "static $1 $2 (*const $3)$4 = ::hone::host::DynamicShared{};");
+                              "$1 $2 (*const $3)$4 = ::hone::host::DynamicShared{};");
   }
   if (has("asm")) line = std::regex_replace(line, kAssembly, "HONE_INLINE_PTX");
   // It cannot be a macro: the standard library uses the same word.

@@ -20,7 +20,7 @@ struct DeviceInfo {
   /// Bulk and tensor copies, and dependent launch.
   bool has_tma() const { return capability >= 90; }
   bool has_wgmma() const { return capability == 90; }
-  bool has_clusters() const { return capability >= 90 && !is_host; }
+  bool has_clusters() const { return capability >= 90; }
 
   /// What the compiler builds for: "sm_80", "sm_90a" or "host".
   std::string target() const;

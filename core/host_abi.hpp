@@ -8,6 +8,10 @@ namespace hone::host {
 
 constexpr int kWarpSize = 32;
 constexpr int kMaxSharedBytes = 227 * 1024;
+constexpr int kMaxClusterBlocks = 8;
+constexpr int kMaxClusterThreads = kMaxClusterBlocks * 1024;
+/// Each block of a cluster has a part of it, and a part at either end catches overruns.
+constexpr std::size_t kSharedArenaBytes = std::size_t{kMaxClusterBlocks + 2} * kMaxSharedBytes;
 /// Every float type reads this byte pattern as NaN.
 constexpr unsigned char kPoison = 0xFF;
 
@@ -50,7 +54,7 @@ struct Tally {
   int votes;
 };
 
-/// The block that is running, as its threads see it.
+/// The block that is running, with any others of its cluster, as its threads see it.
 class Block {
  public:
   /// Runs once for a warp operation. `lanes[i]` is what lane i passed, or null if it took no part.
@@ -58,7 +62,9 @@ class Block {
   using Deferred = void (*)(void* payload);
 
   Index thread_index{}, block_index{}, block_size{}, grid_size{};
-  int thread = 0;  ///< thread_index as one number.
+  int rank = 0;  ///< Of the thread's block in its cluster.
+  int cluster_blocks = 1;
+  int thread = 0;  ///< Counted over the cluster. Each block starts at a multiple of 128.
 
   std::uint64_t serial = 0;  ///< Differs from that of every block before it.
 
@@ -69,6 +75,8 @@ class Block {
 
   /// Waits for `threads` threads, or if that is 0 for all that have not exited.
   virtual Tally barrier(int id, int threads, bool vote) = 0;
+  /// Waits for all threads of the cluster that have not exited.
+  virtual void cluster_barrier() = 0;
   /// Waits for the lanes in `mask` that have not exited.
   virtual void converge(unsigned mask, const char* name, Combine combine, void* mine) = 0;
   /// Lets other threads run until one calls wake() with the same address.
@@ -99,8 +107,9 @@ struct Module {
   int parameter_count;
   const int* parameter_bytes;
   Block** block;
-  /// Its dynamic shared memory lies in the middle of three times kMaxSharedBytes.
-  unsigned char* shared_arena;
+  unsigned char* shared_arena;  ///< Of kSharedArenaBytes.
+  /// Whether it took the address of its dynamic shared memory before any block ran.
+  const bool* shared_is_fixed;
   /// Its static shared memory is its thread-local storage. This makes the calling thread have it.
   void (*touch_static_shared)();
 };

@@ -23,17 +23,26 @@ Op::Op(std::string name, std::string summary, std::vector<Field> fields, std::ve
   }
 }
 
-std::vector<Problem> Op::suite(std::string_view name) const {
+bool Op::has_suite(std::string_view name) const {
+  return std::any_of(suites_.begin(), suites_.end(),
+                     [&](const Suite& suite) { return equal_ignoring_case(suite.name, name); });
+}
+
+const Suite& Op::suite_named(std::string_view name) const {
   std::vector<std::string> names;
   for (const Suite& suite : suites_) {
+    if (equal_ignoring_case(suite.name, name)) return suite;
     names.push_back(suite.name);
-    if (!equal_ignoring_case(suite.name, name)) continue;
-    std::vector<Problem> problems;
-    problems.reserve(suite.shapes.size());
-    for (const std::string& shape : suite.shapes) problems.push_back(Problem::parse(*this, shape));
-    return problems;
   }
   reject("{} has no suite {}. {}", name_, quote(name), suggest(name, names));
+}
+
+std::vector<Problem> Op::suite(std::string_view name) const {
+  std::vector<Problem> problems;
+  for (const std::string& shape : suite_named(name).shapes) {
+    problems.push_back(Problem::parse(*this, shape));
+  }
+  return problems;
 }
 
 void OpRegistry::add(std::unique_ptr<const Op> op) {

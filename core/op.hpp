@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <memory>
-#include <optional>
+
 #include <string>
 #include <string_view>
 #include <vector>
@@ -51,10 +51,18 @@ struct StageCost {
   double tensor_flops = 0;  ///< On 16-bit operands.
 };
 
+/// The same operation by the vendor's libraries, to compare with.
+struct Baseline {
+  std::string name;
+  Plan plan;
+};
+
 /// Every op has "standard", and "small" for the host device.
 struct Suite {
   std::string name;
   std::vector<std::string> shapes;
+  /// How many times each shape counts in a geomean; once each if this is empty.
+  std::vector<int> weights = {};
 };
 
 /// Everything that the engine knows of an operation. All of it is pure: no call touches a device.
@@ -69,6 +77,8 @@ class Op {
   const std::string& summary() const { return summary_; }
   const std::vector<Field>& fields() const { return fields_; }
   const std::vector<Suite>& suites() const { return suites_; }
+  bool has_suite(std::string_view name) const;
+  const Suite& suite_named(std::string_view name) const;
   std::vector<Problem> suite(std::string_view name) const;
 
   /// Throws if fields that are each legal are not so together.
@@ -83,8 +93,7 @@ class Op {
   /// The first is typical, and is the one that is timed. The others are the hard ones.
   virtual std::vector<Check> checks(const Problem& problem) const = 0;
   virtual std::vector<StageCost> cost(const Problem& problem) const = 0;
-  /// The same operation by the vendor's libraries, to compare with.
-  virtual std::optional<Plan> baseline(const Problem& /*problem*/) const { return std::nullopt; }
+  virtual std::vector<Baseline> baselines(const Problem& /*problem*/) const { return {}; }
 
  private:
   std::string name_;

@@ -13,6 +13,10 @@ void for_each_ref(MaybeConstWork& work, Visit visit) {
     if (gemm->scratch_bytes > 0) visit(gemm->scratch);
     return;
   }
+  if (auto* call = std::get_if<LibraryCall>(&work)) {
+    for (auto& buffer : call->buffers) visit(buffer);
+    return;
+  }
   for (auto& argument : std::get<Launch>(work).arguments) {
     if (auto* ref = std::get_if<Ref>(&argument)) visit(*ref);
     if (auto* map = std::get_if<TensorMap>(&argument)) visit(map->base);

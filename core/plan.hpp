@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -9,6 +11,7 @@
 #include "core/integers.hpp"
 #include "core/source.hpp"
 #include "hone/argument.hpp"
+#include "hone/device.hpp"
 
 namespace hone {
 
@@ -99,8 +102,22 @@ struct Gemm {
   i64 scratch_bytes = 0;
 };
 
+/// Calls into one of CUDA's libraries. It is for baselines: it needs a GPU, and cannot be captured.
+struct LibraryCall {
+  /// What the device lends while it binds the step. Memory lives as long as the bound step does.
+  struct Library {
+    std::function<void*(const char* name)> symbol;
+    std::function<void*(i64 bytes)> allocate;
+  };
+  using Enqueue = std::function<void(std::span<void* const> buffers, Stream stream)>;
+
+  std::string library;  ///< Such as "cublas".
+  std::vector<Ref> buffers;
+  std::function<Enqueue(const Library&)> bind;
+};
+
 using StepId = int;
-using Work = std::variant<Launch, Gemm>;
+using Work = std::variant<Launch, Gemm, LibraryCall>;
 
 struct Step {
   std::string stage;

@@ -23,7 +23,8 @@ std::vector<int> usable_majors() {
 }
 
 std::string library_file(std::string_view name, int major) {
-  return fmt::format("lib{}.so.{}", name, major);
+  // cuSOLVER counts one behind CUDA.
+  return fmt::format("lib{}.so.{}", name, name == "cusolver" ? major - 1 : major);
 }
 
 std::optional<SharedLibrary> loaded_library(std::string_view name) {
@@ -35,7 +36,7 @@ std::optional<SharedLibrary> loaded_library(std::string_view name) {
 
 // Each CUDA 12 wheel has a folder of its own; those of CUDA 13 share one.
 void add_wheels(std::vector<fs::path>& roots, const fs::path& site_packages) {
-  for (const char* package : {"cu13", "cuda_nvrtc", "cublas", "cuda_runtime"}) {
+  for (const char* package : {"cu13", "cuda_nvrtc", "cublas", "cusolver", "cuda_runtime"}) {
     roots.push_back(site_packages / "nvidia" / package);
   }
 }

@@ -13,7 +13,7 @@ namespace hone {
 /// The newest CUDA that the driver supports, as 13000 for 13.0. It does not initialise the driver.
 std::optional<int> driver_version();
 
-/// Opens "nvrtc" or "cublasLt". One that the process has loaded already comes first, then the
+/// Opens a library such as "nvrtc". One that the process has loaded already comes first, then the
 /// places in docs/install.md. A version that is too new for the driver is passed over.
 std::optional<SharedLibrary> open_cuda_library(std::string_view name);
 

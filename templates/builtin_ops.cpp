@@ -1,5 +1,6 @@
 #include "templates/builtin_ops.hpp"
 
+#include "templates/qr/op.hpp"
 #include "templates/trimul/op.hpp"
 
 namespace hone {
@@ -9,6 +10,7 @@ const OpRegistry& builtin_ops() {
   static const OpRegistry* const kRegistry = [] {
     auto* registry = new OpRegistry;
     trimul_op::add_ops(*registry);
+    qr_op::add_ops(*registry);
     return registry;
   }();
   return *kRegistry;

@@ -148,7 +148,7 @@ TEST_P(Plans, GemmsOfEveryTypeAndLayoutAreExact) {
                     is_huge_batch ? 70'000 : 3,
                     matrices(0, (round & 4) != 0),
                     matrices(1, (round & 8) != 0),
-                    matrices(2, false),
+                    matrices(2, round % 3 == 0),
                     2,
                     -1};
     std::array<std::vector<double>, 3> values;

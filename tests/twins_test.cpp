@@ -30,6 +30,7 @@ Launch twin_launch(const std::string& kernel) {
                 .block = {128},
                 .shared_bytes = 4 * kWords + 8,
                 .arguments = {Ref{0}, Ref{1}}};
+  if (kernel == "cluster_messages") launch.grid = launch.cluster = {3};
   if (kernel == "tensor_copies") {
     const std::vector<int> box = {64, 32, 1};
     launch.arguments = {Ref{0}, TensorMap{Ref{1}, DType::f16, {120, 30, 2}, {256, 8192}, box, 128},
@@ -49,7 +50,7 @@ using Twins = testing::TestWithParam<const char*>;
 INSTANTIATE_TEST_SUITE_P(, Twins,
                          testing::Values("conversions", "tangents", "matrix_moves", "warp_products",
                                          "group_products_64", "group_products_128", "copies",
-                                         "tensor_copies"),
+                                         "copy_groups", "cluster_messages", "tensor_copies"),
                          [](const auto& test) { return test.param; });
 
 TEST_P(Twins, MatchTheGpu) {

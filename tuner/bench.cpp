@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "system/deadline.hpp"
 #include "tuner/timing.hpp"
 
 namespace hone {
@@ -9,6 +10,7 @@ namespace {
 
 constexpr Seconds kTiming{0.4};
 constexpr int kStageSamples = 9;
+constexpr std::size_t kMostBaselineSamples = 25;
 
 Verdict verify_all(Workbench& workbench, const Contender& contender) {
   Verdict worst;
@@ -45,16 +47,28 @@ std::vector<StageReport> time_stages(Workbench& workbench, const Contender& cont
   return stages;
 }
 
-/// Nothing if the op has none, or if there is no room for it.
-std::optional<double> time_baseline(Workbench& workbench, const Problem& problem) {
-  std::optional<Plan> plan = problem.op().baseline(problem);
-  if (!plan) return std::nullopt;
-  try {
-    const Contender baseline = workbench.bind(std::move(*plan));
-    return median_times_us(workbench, {&baseline}).front();
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::out_of_memory) throw;
-    return std::nullopt;
+/// Libraries can take seconds, so there may be just one run after the one that warms up.
+double baseline_time_us(Workbench& workbench, Plan plan) {
+  const Contender baseline = workbench.bind(std::move(plan));
+  workbench.single_call_us(baseline);
+  std::vector<double> times;
+  const Deadline deadline(kTiming);
+  do {
+    times.push_back(workbench.single_call_us(baseline));
+  } while (times.size() < kMostBaselineSamples && !deadline.passed());
+  return median(times);
+}
+
+/// Leaves out those that lack memory or their library.
+void add_baselines(BenchReport& report, Workbench& workbench, const Problem& problem) {
+  for (Baseline& baseline : problem.op().baselines(problem)) {
+    try {
+      const double us = baseline_time_us(workbench, std::move(baseline.plan));
+      report.baselines.push_back({baseline.name, us});
+      report.baseline_time_us = std::min(us, report.baseline_time_us.value_or(us));
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::out_of_memory && error.kind() != ErrorKind::unavailable) throw;
+    }
   }
 }
 
@@ -69,12 +83,11 @@ void add_floors(BenchReport& report, const Problem& problem, const Ceilings& cei
 
 }  // namespace
 
-BenchReport bench_problem(Runtime& runtime, const Problem& problem,
-                          const std::optional<Config>& pinned,
-                          const std::optional<Ceilings>& ceilings) {
+BenchReport bench_problem(Runtime& runtime, const Problem& problem, const BenchOptions& options) {
   const Op& op = problem.op();
   const int compiles_before = runtime.kernels().compiles();
-  const auto routine = pinned ? runtime.prepare(problem, *pinned) : runtime.prepare(problem);
+  const auto routine =
+      options.pinned ? runtime.prepare(problem, *options.pinned) : runtime.prepare(problem);
   BenchReport report{.choice = routine->choice(),
                      .verdict = {},
                      .workspace_bytes = routine->workspace_bytes(),
@@ -90,8 +103,8 @@ BenchReport bench_problem(Runtime& runtime, const Problem& problem,
   report.time_us = times[0];
   report.default_time_us = times[1];
   report.stages = time_stages(workbench, chosen);
-  if (ceilings) add_floors(report, problem, *ceilings);
-  report.baseline_time_us = time_baseline(workbench, problem);
+  if (options.ceilings) add_floors(report, problem, *options.ceilings);
+  if (options.times_baselines) add_baselines(report, workbench, problem);
   return report;
 }
 

@@ -15,6 +15,11 @@ struct StageReport {
   std::optional<double> floor_us;
 };
 
+struct BaselineReport {
+  std::string name;
+  double time_us = 0;
+};
+
 struct BenchReport {
   Choice choice;
   Verdict verdict;  ///< Over all of the op's checks. If it failed, nothing was timed.
@@ -22,15 +27,20 @@ struct BenchReport {
   int compiles = 0;  ///< Kernels that dispatch had to compile.
   std::optional<double> time_us = {};
   std::optional<double> default_time_us = {};
-  std::optional<double> baseline_time_us = {};
+  std::optional<double> baseline_time_us = {};  ///< The least of `baselines`.
   std::optional<double> floor_us = {};
   std::vector<StageReport> stages = {};
+  std::vector<BaselineReport> baselines = {};
+};
+
+struct BenchOptions {
+  std::optional<Config> pinned;  ///< In place of what dispatch would choose.
+  std::optional<Ceilings> ceilings;
+  bool times_baselines = true;
 };
 
 /// Checks and times what dispatch would run, or a pinned config, beside the default config and the
-/// op's baseline. It runs in this process, where profilers and sanitizers can see it.
-BenchReport bench_problem(Runtime& runtime, const Problem& problem,
-                          const std::optional<Config>& pinned,
-                          const std::optional<Ceilings>& ceilings);
+/// op's baselines. It runs in this process, where profilers and sanitizers can see it.
+BenchReport bench_problem(Runtime& runtime, const Problem& problem, const BenchOptions& options);
 
 }  // namespace hone

@@ -184,6 +184,13 @@ double Workbench::sample_us(const Contender& contender) {
   return contender.executable->time_us(invocations);
 }
 
+double Workbench::single_call_us(const Contender& contender) {
+  load(0);
+  reserve_workspace(contender);
+  const Invocation call = invocation(sets_.front());
+  return contender.executable->time_us({&call, 1});
+}
+
 StageTimes Workbench::sample_stages_us(const Contender& contender) {
   load(0);
   reserve_workspace(contender);

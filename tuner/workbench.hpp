@@ -43,6 +43,8 @@ class Workbench {
 
   /// One cold run on the first check's input.
   double sample_us(const Contender& contender);
+  /// The same, but never as a graph, however short the problem.
+  double single_call_us(const Contender& contender);
   StageTimes sample_stages_us(const Contender& contender);
 
  private:

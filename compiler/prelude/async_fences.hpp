@@ -7,6 +7,7 @@
 namespace hone::host {
 
 constexpr std::size_t kTrackedBytes = 16;
+constexpr std::size_t kClusterSharedBytes = std::size_t{kMaxClusterBlocks} * kMaxSharedBytes;
 
 /// The latest ordinary access to a piece of dynamic shared memory.
 struct Touch {
@@ -16,8 +17,8 @@ struct Touch {
   bool wrote;
 };
 
-inline Touch touches[kMaxSharedBytes / kTrackedBytes];
-inline unsigned fences_done[1024];
+inline Touch touches[kClusterSharedBytes / kTrackedBytes];
+inline unsigned fences_done[kMaxClusterThreads];
 
 HONE_HARDWARE std::size_t shared_offset(const void* pointer) {
   return reinterpret_cast<std::uintptr_t>(pointer) -
@@ -25,7 +26,7 @@ HONE_HARDWARE std::size_t shared_offset(const void* pointer) {
 }
 
 HONE_HARDWARE void note_touch(const void* pointer, bool write) {
-  if (const std::size_t offset = shared_offset(pointer); offset < kMaxSharedBytes) {
+  if (const std::size_t offset = shared_offset(pointer); offset < kClusterSharedBytes) {
     touches[offset / kTrackedBytes] = {block->serial, fences_done[block->thread],
                                        static_cast<short>(block->thread), write};
   }
@@ -36,7 +37,8 @@ HONE_HARDWARE void note_fence() { ++fences_done[block->thread]; }
 /// For an asynchronous instruction that is about to read or write this shared memory.
 HONE_HARDWARE void check_fenced(const void* pointer, std::size_t bytes, bool write) {
   const std::size_t start = shared_offset(pointer);
-  for (std::size_t at = start; at < start + bytes && at < kMaxSharedBytes; at += kTrackedBytes) {
+  for (std::size_t at = start; at < start + bytes && at < kClusterSharedBytes;
+       at += kTrackedBytes) {
     const Touch& touch = touches[at / kTrackedBytes];
     if (touch.block_serial == block->serial && (touch.wrote || write) &&
         touch.fences_then == fences_done[touch.thread]) {

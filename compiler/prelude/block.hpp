@@ -11,13 +11,19 @@ namespace hone::host {
 /// Set by the device before any thread runs.
 inline Block* block = nullptr;
 
-alignas(1024) inline unsigned char shared_arena[3 * kMaxSharedBytes];
+alignas(1024) inline unsigned char shared_arena[kSharedArenaBytes];
+inline bool shared_is_fixed = false;
+
+HONE_HARDWARE unsigned char* own_dynamic_shared() {
+  if (block == nullptr) shared_is_fixed = true;
+  return shared_arena + std::size_t{kMaxSharedBytes} * (block == nullptr ? 1 : 1 + block->rank);
+}
 
 /// What `extern __shared__` arrays point at.
 struct DynamicShared {
   template <class T>
   operator T*() const {
-    return reinterpret_cast<T*>(shared_arena + kMaxSharedBytes);
+    return reinterpret_cast<T*>(own_dynamic_shared());
   }
 };
 

@@ -28,8 +28,9 @@ struct Entry<kKernel> {
 
   HONE_HARDWARE static void touch_static_shared() { static_shared_anchor = 0; }
 
-  static constexpr Module kModule = {run_thread, sizeof...(Parameters), kBytes,
-                                     &block,     shared_arena,          touch_static_shared};
+  static constexpr Module kModule = {
+      run_thread,       sizeof...(Parameters), kBytes, &block, shared_arena,
+      &shared_is_fixed, touch_static_shared};
 };
 
 }  // namespace hone::host

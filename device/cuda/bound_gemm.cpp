@@ -23,6 +23,16 @@ int library_type(DType type) {
   }
 }
 
+/// cuBLAS cannot transpose its result, so c' = b' a' takes the place of that.
+Gemm with_plain_result(Gemm gemm) {
+  if (!gemm.c.transposed) return gemm;
+  std::swap(gemm.m, gemm.n);
+  std::swap(gemm.a, gemm.b);
+  for (Matrices* matrices : {&gemm.a, &gemm.b, &gemm.c})
+    matrices->transposed = !matrices->transposed;
+  return gemm;
+}
+
 template <class T>
 void set(lt::Api::SetAttribute setter, const OwnedLt& object, int attribute, T value) {
   lt::check(setter(object.get(), attribute, &value, sizeof value));
@@ -74,8 +84,8 @@ OwnedLt make_preference(const Gemm& gemm, const std::vector<Operand>& operands) 
 }  // namespace
 
 BoundGemm::BoundGemm(lt::Handle library, const Gemm& gemm, const std::vector<Operand>& operands)
-    : library_(library), gemm_(gemm), operation_(make_operation(gemm)) {
-  const OwnedLt preference = make_preference(gemm, operands);
+    : library_(library), gemm_(with_plain_result(gemm)), operation_(make_operation(gemm_)) {
+  const OwnedLt preference = make_preference(gemm_, operands);
   if (gemm.batch >= kMaxBatchPerCall)
     parts_.push_back(make_part(kMaxBatchPerCall, preference.get()));
   if (const i64 rest = gemm.batch % kMaxBatchPerCall; rest > 0) {

@@ -78,9 +78,10 @@ CudaExecutable::CudaExecutable(CudaDevice& device, const Plan& plan,
     if (const auto* launch = std::get_if<Launch>(&step.work)) {
       steps_.push_back(
           {BoundLaunch(device.load(*binary++), *launch, operands, device.info()), step.after});
+    } else if (const auto* gemm = std::get_if<Gemm>(&step.work)) {
+      steps_.push_back({BoundGemm(device.cublas(), *gemm, operands), step.after});
     } else {
-      steps_.push_back(
-          {BoundGemm(device.cublas(), std::get<Gemm>(step.work), operands), step.after});
+      steps_.push_back({BoundLibraryCall(device, std::get<LibraryCall>(step.work)), step.after});
     }
   }
   if (has_branches_ || steps_.size() >= kStepsWorthAGraph) choose_graph_steps(plan);

@@ -5,6 +5,7 @@
 
 #include "device/cuda/bound_gemm.hpp"
 #include "device/cuda/bound_launch.hpp"
+#include "device/cuda/bound_library_call.hpp"
 #include "device/cuda/graph.hpp"
 
 namespace hone::cuda {
@@ -24,7 +25,7 @@ class CudaExecutable final : public Executable {
 
  private:
   struct BoundStep {
-    std::variant<BoundLaunch, BoundGemm> work;
+    std::variant<BoundLaunch, BoundGemm, BoundLibraryCall> work;
     std::vector<StepId> after;
   };
   struct StepRange {

@@ -5,6 +5,8 @@
 #include <atomic>
 #include <bit>
 
+#include "core/integers.hpp"
+
 namespace hone::host {
 namespace {
 
@@ -14,32 +16,48 @@ constexpr unsigned kTurnsPerWarp = 256;
 
 std::string show(Index index) { return fmt::format("({},{},{})", index.x, index.y, index.z); }
 
-StackPool& stack_pool() {
-  thread_local StackPool pool;
-  return pool;
+Index unflatten(unsigned id, Index size) {
+  return {id % size.x, id / size.x % size.y, id / size.x / size.y};
+}
+
+int volume(Index size) { return static_cast<int>(size.x * size.y * size.z); }
+
+StackPool& stack_pool_for(int threads) {
+  thread_local std::optional<StackPool> pool;
+  if (!pool || pool->threads() < threads) pool.emplace(std::max(threads, 1024));
+  return *pool;
 }
 
 }  // namespace
 
-FiberBlock::FiberBlock(Index grid, Index size, const AddressSpace& memory, std::uint64_t seed)
+FiberBlock::FiberBlock(Index grid, Index size, Index cluster, const AddressSpace& memory,
+                       std::uint64_t seed)
     : memory_(memory),
       random_(seed),
-      threads_(std::size_t{size.x} * size.y * size.z),
-      warps_((threads_.size() + kWarpSize - 1) / kWarpSize) {
+      cluster_(cluster),
+      members_(volume(cluster)),
+      block_threads_(volume(size)),
+      block_stride_(static_cast<int>(round_up(block_threads_, 128))),
+      threads_((members_.size() - 1) * block_stride_ + block_threads_),
+      warps_((threads_.size() + kWarpSize - 1) / kWarpSize),
+      stack_pool_(stack_pool_for(static_cast<int>(threads_.size()))) {
   grid_size = grid;
   block_size = size;
-  stacks = stack_pool().range();
+  cluster_blocks = volume(cluster);
+  stacks = stack_pool_.range();
   ranges = memory.ranges.data();
   range_count = static_cast<int>(memory.ranges.size());
-  for (unsigned id = 0; id < threads_.size(); ++id) {
-    threads_[id].index = {id % size.x, id / size.x % size.y, id / size.x / size.y};
+  for (int id = 0; id < std::ssize(threads_); ++id) {
+    threads_[id].index = unflatten(id % block_stride_, size);
+    threads_[id].rank = id / block_stride_;
   }
 }
 
 void FiberBlock::start_threads(const std::function<void()>& thread_body) {
-  alive_ = static_cast<int>(threads_.size());
-  for (thread = 0; thread < alive_; ++thread) {
-    threads_[thread].fiber = {std::allocator_arg, stack_pool().lease(thread),
+  alive_ = cluster_blocks * block_threads_;
+  for (thread = 0; thread < std::ssize(threads_); ++thread) {
+    if (thread % block_stride_ >= block_threads_) continue;
+    threads_[thread].fiber = {std::allocator_arg, stack_pool_.lease(thread),
                               [this, &thread_body](boost::context::fiber&& scheduler) {
                                 scheduler_ = std::move(scheduler);
                                 thread_body();
@@ -50,17 +68,26 @@ void FiberBlock::start_threads(const std::function<void()>& thread_body) {
   }
   thread = 0;
   leave_warp_ = true;
-  barriers_ = {};
+  cluster_barrier_ = {};
   deferred_.clear();
 }
 
-std::optional<std::string> FiberBlock::run(Index index, const std::function<void()>& thread_body) {
+std::optional<std::string> FiberBlock::run(Index cluster_index,
+                                           const std::function<void()>& thread_body) {
   static std::atomic<std::uint64_t> blocks_run = 0;
   serial = ++blocks_run;
-  block_index = index;
+  for (int id = 0; id < cluster_blocks; ++id) {
+    const Index within = unflatten(id, cluster_);
+    members_[id] = {
+        .index = {cluster_index.x * cluster_.x + within.x, cluster_index.y * cluster_.y + within.y,
+                  cluster_index.z * cluster_.z + within.z},
+        .alive = block_threads_};
+  }
   start_threads(thread_body);
   while (!fault_ && pick_thread()) {
     thread_index = threads_[thread].index;
+    rank = threads_[thread].rank;
+    block_index = members_[rank].index;
     boost::context::fiber& fiber = threads_[thread].fiber;
     fiber = std::move(fiber).resume();
   }
@@ -68,11 +95,11 @@ std::optional<std::string> FiberBlock::run(Index index, const std::function<void
   if (fault_) {
     // Unwinds those that are still waiting, while all that they refer to exists.
     for (Thread& unfinished : threads_) unfinished.fiber = {};
-    return fmt::format("block {}, thread {}: {}", show(index), show(threads_[thread].index),
-                       *fault_);
+    return fmt::format("block {}, thread {}: {}", show(member().index),
+                       show(threads_[thread].index), *fault_);
   }
   if (const char* kind = deferred_.unfinished()) {
-    return fmt::format("block {}: it ended without waiting for a {}", show(index), kind);
+    return fmt::format("block {}: it ended without waiting for a {}", show(block_index), kind);
   }
   return std::nullopt;
 }
@@ -111,11 +138,13 @@ void FiberBlock::retire_thread() {
   warp().alive &= ~lane_bit();
   warp().runnable &= ~lane_bit();
   --alive_;
+  --member().alive;
   const int first = thread / kWarpSize * kWarpSize;
   for (int lane = 0; lane < kWarpSize && warp().converging != 0; ++lane) {
     if ((warp().converging >> lane & 1) != 0) finish_converging(first, threads_[first + lane].mask);
   }
-  open_if_full(barriers_[0]);
+  open_if_full(member().barriers[0], member().alive);
+  open_if_full(cluster_barrier_, alive_);
 }
 
 void FiberBlock::converge(unsigned mask, const char* name, Combine combine, void* mine) {
@@ -135,10 +164,10 @@ bool FiberBlock::finish_converging(int first_thread, unsigned mask) {
   std::array<void*, kWarpSize> operands{};
   for (int lane = 0; lane < kWarpSize; ++lane) {
     if ((members >> lane & 1) == 0) continue;
-    const Thread& member = threads_[first_thread + lane];
+    const Thread& other = threads_[first_thread + lane];
     // It is in another operation, from which it may yet come to this one.
-    if (member.mask != mask || member.combine != combine) return false;
-    operands[lane] = member.operand;
+    if (other.mask != mask || other.combine != combine) return false;
+    operands[lane] = other.operand;
   }
   if (combine != nullptr) combine(operands.data());
   warp().converging &= ~members;
@@ -147,20 +176,27 @@ bool FiberBlock::finish_converging(int first_thread, unsigned mask) {
 }
 
 Tally FiberBlock::barrier(int id, int threads, bool vote) {
-  if (id < 0 || id >= std::ssize(barriers_)) fault("a barrier's number is not from 0 to 15");
-  Barrier& barrier = barriers_[id];
+  if (id < 0 || id >= std::ssize(member().barriers))
+    fault("a barrier's number is not from 0 to 15");
+  Barrier& barrier = member().barriers[id];
   if (barrier.arrived.threads > 0 && barrier.expected != threads) {
     fault("threads disagree on how many a barrier is for");
   }
   barrier.expected = threads;
   ++barrier.arrived.threads;
   barrier.arrived.votes += vote ? 1 : 0;
-  if (!open_if_full(barrier)) sleep(&barrier, threads == 0 ? "__syncthreads" : "a named barrier");
+  if (!open_if_full(barrier, member().alive))
+    sleep(&barrier, threads == 0 ? "__syncthreads" : "a named barrier");
   return barrier.result;
 }
 
-bool FiberBlock::open_if_full(Barrier& barrier) {
-  if (barrier.arrived.threads != (barrier.expected == 0 ? alive_ : barrier.expected)) return false;
+void FiberBlock::cluster_barrier() {
+  ++cluster_barrier_.arrived.threads;
+  if (!open_if_full(cluster_barrier_, alive_)) sleep(&cluster_barrier_, "a cluster's barrier");
+}
+
+bool FiberBlock::open_if_full(Barrier& barrier, int alive) {
+  if (barrier.arrived.threads != (barrier.expected == 0 ? alive : barrier.expected)) return false;
   barrier.result = std::exchange(barrier.arrived, {});
   wake(&barrier);
   return true;
@@ -202,9 +238,9 @@ std::string FiberBlock::describe_deadlock() {
   places.reserve(waiting.size());
   for (const auto& [place, count] : waiting)
     places.push_back(fmt::format("{} at {}", count, place));
+  const int total = cluster_blocks * block_threads_;
   return fmt::format("deadlock at {}. Of {} threads, {} have exited and the rest wait: {}",
-                     threads_[thread].waiting_at, threads_.size(), threads_.size() - alive_,
-                     fmt::join(places, ", "));
+                     threads_[thread].waiting_at, total, total - alive_, fmt::join(places, ", "));
 }
 
 }  // namespace hone::host

@@ -53,6 +53,9 @@ HostExecutable::HostExecutable(HostDevice& device, const Plan& plan, std::vector
   auto binary = binaries.begin();
   for (const Step& step : plan.steps()) {
     const auto* launch = std::get_if<Launch>(&step.work);
+    if (const auto* call = std::get_if<LibraryCall>(&step.work)) {
+      fail(ErrorKind::unavailable, "lib{} needs a GPU", call->library);
+    }
     kernels_.push_back(launch == nullptr ? nullptr : &device.load(*binary++));
     if (launch == nullptr) continue;
     check_launch(*launch, operands_, device.info(), kernels_.back()->static_shared_bytes(),
@@ -135,7 +138,8 @@ void HostExecutable::run_step(StepId id, const Invocation& invocation) const {
     return run_gemm(*gemm, invocation);
   }
   Launch launch = std::get<Launch>(step.work);
-  if (launch.persistent) launch.grid.x = std::min<i64>(launch.grid.x, device_.info().sm_count);
+  if (launch.persistent)
+    launch.grid.x = std::min(launch.grid.x, device_.info().sm_count * launch.cluster.x);
   KernelArguments arguments(launch, invocation, describe_tensor);
 
   AddressSpace memory;

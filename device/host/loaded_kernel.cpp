@@ -67,7 +67,7 @@ LoadedKernel::LoadedKernel(const Binary& binary)
   const auto* header = reinterpret_cast<const ElfW(Ehdr)*>(base);
   const auto* headers = reinterpret_cast<const ElfW(Phdr)*>(base + header->e_phoff);
   const auto arena = reinterpret_cast<std::uintptr_t>(module_->shared_arena);
-  const std::uintptr_t arena_end = arena + std::uintptr_t{3} * kMaxSharedBytes;
+  const std::uintptr_t arena_end = arena + kSharedArenaBytes;
 
   for (const auto& segment : std::span(headers, header->e_phnum)) {
     if (segment.p_type == PT_TLS) thread_local_bytes_ = segment.p_memsz;
@@ -99,32 +99,51 @@ Range LoadedKernel::static_shared() const {
   return {reinterpret_cast<std::uintptr_t>(start), thread_local_bytes_, true};
 }
 
+// The blocks of a cluster run together, so they cannot take turns with one copy of a variable.
+void LoadedKernel::check_cluster(const Launch& launch) const {
+  if (launch.cluster.volume() == 1) return;
+  if (launch.cluster.volume() > kMaxClusterBlocks || static_shared_bytes() > 0 ||
+      *module_->shared_is_fixed) {
+    fail(ErrorKind::launch,
+         "cannot launch {}: on the host device a cluster has up to {} blocks, whose shared memory "
+         "is dynamic and declared within a function",
+         launch.kernel.symbol(), kMaxClusterBlocks);
+  }
+}
+
 void LoadedKernel::run(const Launch& launch, void* const* arguments, AddressSpace memory,
                        std::uint64_t seed) const {
   const std::lock_guard lock(mutex_);
-  const std::array shared = {
-      Range{reinterpret_cast<std::uintptr_t>(module_->shared_arena + kMaxSharedBytes),
-            static_cast<std::size_t>(launch.shared_bytes), true},
-      static_shared()};
-  memory.add("the dynamic shared memory", shared[0]);
-  memory.add("the static shared memory", shared[1]);
+  check_cluster(launch);
+  const Dim3& cluster = launch.cluster;
+  std::vector<Range> shared;
+  for (i64 rank = 0; rank < cluster.volume(); ++rank) {
+    const unsigned char* start = module_->shared_arena + (1 + rank) * kMaxSharedBytes;
+    shared.push_back({reinterpret_cast<std::uintptr_t>(start),
+                      static_cast<std::size_t>(launch.shared_bytes), true});
+    memory.add("the dynamic shared memory", shared.back());
+  }
+  memory.add("the static shared memory", shared.emplace_back(static_shared()));
   for (const Range& segment : segments_) memory.add("", segment);
 
   std::mt19937_64 random(seed);
-  const Index grid = to_index(launch.grid);
-  FiberBlock block(grid, to_index(launch.block), memory, random());
+  FiberBlock block(to_index(launch.grid), to_index(launch.block), to_index(cluster), memory,
+                   random());
   const std::function<void()> thread_body = [&] { module_->run_thread(arguments); };
-  ShuffledOrder order(launch.grid.volume(), random);
+  const Dim3 clusters{launch.grid.x / cluster.x, launch.grid.y / cluster.y,
+                      launch.grid.z / cluster.z};
+  ShuffledOrder order(clusters.volume(), random);
 
   *module_->block = &block;
   std::optional<std::string> fault;
-  for (i64 done = 0; done < launch.grid.volume() && !fault; ++done) {
+  for (i64 done = 0; done < clusters.volume() && !fault; ++done) {
     for (const Range& range : shared) {
       std::memset(reinterpret_cast<void*>(range.start), kPoison, range.bytes);
     }
     const auto id = static_cast<i64>(order.next());
-    fault =
-        block.run(to_index({id % grid.x, id / grid.x % grid.y, id / grid.x / grid.y}), thread_body);
+    fault = block.run(
+        to_index({id % clusters.x, id / clusters.x % clusters.y, id / clusters.x / clusters.y}),
+        thread_body);
   }
   *module_->block = nullptr;
   if (fault) fail(ErrorKind::fault, "{}, {}", launch.kernel.symbol(), *fault);

@@ -30,6 +30,7 @@ class LoadedKernel {
 
   /// The calling thread's copy of the static shared memory.
   Range static_shared() const;
+  void check_cluster(const Launch& launch) const;
 
   std::unique_ptr<void, Close> library_;
   const Module* module_ = nullptr;

@@ -11,12 +11,12 @@ namespace {
 
 // CUDA gives a thread up to 512 KiB of local memory. Only the pages that are touched cost anything.
 constexpr std::size_t kStackBytes = std::size_t{640} << 10;
-constexpr std::size_t kPoolBytes = kStackBytes * StackPool::kMaxThreads;
 
 }  // namespace
 
-StackPool::StackPool()
-    : memory_(static_cast<char*>(mmap(nullptr, kPoolBytes, PROT_READ | PROT_WRITE,
+StackPool::StackPool(int threads)
+    : threads_(threads),
+      memory_(static_cast<char*>(mmap(nullptr, kStackBytes * threads_, PROT_READ | PROT_WRITE,
                                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))) {
   if (memory_ == MAP_FAILED) {
     fail(ErrorKind::out_of_memory, "cannot map stacks for the host device: {}",
@@ -24,7 +24,7 @@ StackPool::StackPool()
   }
 }
 
-StackPool::~StackPool() { munmap(memory_, kPoolBytes); }
+StackPool::~StackPool() { munmap(memory_, kStackBytes * threads_); }
 
 StackPool::Lease StackPool::lease(int thread) {
   for (; guarded_ <= thread; ++guarded_) {
@@ -39,7 +39,7 @@ StackPool::Lease StackPool::lease(int thread) {
 }
 
 Range StackPool::range() const {
-  return {reinterpret_cast<std::uintptr_t>(memory_), kPoolBytes, true};
+  return {reinterpret_cast<std::uintptr_t>(memory_), kStackBytes * threads_, true};
 }
 
 }  // namespace hone::host

@@ -6,11 +6,9 @@
 
 namespace hone::host {
 
-/// A stack for each thread of a block, in one mapping, with a guard page below each.
+/// A stack for each thread of a block or cluster, in one mapping, with a guard page below each.
 class StackPool {
  public:
-  static constexpr int kMaxThreads = 1024;
-
   /// Hands one of the stacks to a fiber, in the form that Boost.Context asks for.
   struct Lease {
     boost::context::stack_context stack;
@@ -19,15 +17,17 @@ class StackPool {
     void deallocate(boost::context::stack_context& /*stack*/) const {}
   };
 
-  StackPool();
+  explicit StackPool(int threads);
   ~StackPool();
   StackPool(const StackPool&) = delete;
   StackPool& operator=(const StackPool&) = delete;
 
+  int threads() const { return threads_; }
   Lease lease(int thread);
   Range range() const;
 
  private:
+  int threads_;
   char* memory_;
   int guarded_ = 0;
 };

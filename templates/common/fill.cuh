@@ -1,39 +1,16 @@
 // Test data: out[i] = offset + scale * (a draw that depends only on the seed and on i).
 //
 // Constants: TYPE, the element type.
-#include "common/distribution.hpp"
 #include "common/elements.cuh"
+#include "common/random.cuh"
 #include "common/warp.cuh"
 
 namespace hone {
 
-// The finaliser of SplitMix64.
-__device__ __forceinline__ u64 scramble(u64 bits) {
-  bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9ULL;
-  bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EBULL;
-  return bits ^ (bits >> 31);
-}
-
-/// Strictly between 0 and 1.
-__device__ __forceinline__ float uniform(u32 bits) {
-  return (static_cast<float>(bits >> 9) + 0.5F) * 0x1p-23F;
-}
-
-__device__ __forceinline__ float draw(Distribution distribution, float chance, u64 bits) {
-  constexpr float kPi = 3.14159265F;
-  const float u = uniform(static_cast<u32>(bits));
-  const float v = uniform(static_cast<u32>(bits >> 32));
-  if (distribution == Distribution::normal) return sqrtf(-2 * logf(u)) * cosf(2 * kPi * v);
-  if (distribution == Distribution::cauchy) return tanf(kPi * (u - 0.5F));
-  return u < chance ? 1 : 0;
-}
-
 extern "C" __global__ void fill_random(TYPE* out, i64 count, i64 seed, int distribution,
                                        float scale, float offset, float chance) {
-  const u64 stream = scramble(seed + 1);
   for_each_index(count, [&](i64 i) {
-    const u64 bits = scramble(stream + i * 0x9E3779B97F4A7C15ULL);
-    const float value = draw(static_cast<Distribution>(distribution), chance, bits);
+    const float value = draw(static_cast<Distribution>(distribution), chance, random_bits(seed, i));
     out[i] = from_float<TYPE>(offset + scale * value);
   });
 }

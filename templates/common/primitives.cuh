@@ -7,6 +7,7 @@
 #ifdef HONE_HOST
 #include "common/host/async_copy.cuh"
 #include "common/host/block.cuh"
+#include "common/host/cluster.cuh"
 #include "common/host/global.cuh"
 #include "common/host/mbarrier.cuh"
 #include "common/host/mma.cuh"
@@ -16,6 +17,7 @@
 #else
 #include "common/ptx/async_copy.cuh"
 #include "common/ptx/block.cuh"
+#include "common/ptx/cluster.cuh"
 #include "common/ptx/global.cuh"
 #include "common/ptx/mbarrier.cuh"
 #include "common/ptx/mma.cuh"

@@ -33,6 +33,10 @@ Launch fill_step(Ref out, DType type, i64 count, const RandomValues& values, i64
                       values.offset, values.chance});
 }
 
+Launch clear_step(Ref counters, i64 count) {
+  return launch_over(count, "common/clear.cuh", "hone::clear_counters", {}, {counters, count});
+}
+
 Launch convert_step(Ref out, DType to, Ref in, DType from, i64 count) {
   return launch_over(count, "common/convert.cuh", "hone::convert_elements",
                      {{"TO", type_name(to)}, {"FROM", type_name(from)}}, {out, in, count});

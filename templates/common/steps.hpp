@@ -1,4 +1,4 @@
-// Steps that the checks of any workload can use.
+// Steps that any workload, or its checks, can use.
 #pragma once
 
 #include <memory>
@@ -26,6 +26,9 @@ struct RandomValues {
 };
 
 Launch fill_step(Ref out, DType type, i64 count, const RandomValues& values, i64 seed);
+
+/// Zeroes `count` words.
+Launch clear_step(Ref counters, i64 count);
 
 Launch convert_step(Ref out, DType to, Ref in, DType from, i64 count);
 

@@ -108,8 +108,8 @@ class Trimul final : public Op {
             {"back", pairs * (4 * h + 4 * d), pairs * 2 * d * h}};
   }
 
-  std::optional<Plan> baseline(const Problem& problem) const override {
-    return unfused_plan(Sizes(problem), DType::f32, kY);
+  std::vector<Baseline> baselines(const Problem& problem) const override {
+    return {{"unfused", unfused_plan(Sizes(problem), DType::f32, kY)}};
   }
 };
 

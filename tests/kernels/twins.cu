@@ -106,6 +106,47 @@ extern "C" __global__ void copies(uint4* out, const uint4* in) {
   write_back(out, shared);
 }
 
+/// Copies in groups, each used while later ones are pending, and a count of the groups done.
+extern "C" __global__ void copy_groups(uint4* out, const uint4* in) {
+  auto* units = reinterpret_cast<uint4*>(dynamic_shared());
+  const int at = thread_id();
+  if (at == 0) out[512].x = 0;
+  for (int group = 0; group < 4; ++group) {
+    copy_async(units + 128 * group + at, in + 128 * group + at);
+    commit_copies();
+  }
+  wait_for_copies<2>();
+  for (int group = 0; group < 2; ++group) out[128 * group + at] = units[128 * group + at];
+  wait_for_copies<0>();
+  copy_async_or_zero(reinterpret_cast<float*>(units + 256 + at),
+                     reinterpret_cast<const float*>(in) + at, at % 3 != 0);
+  commit_copies();
+  wait_for_copies<0>();
+  __syncthreads();
+  for (int group = 2; group < 4; ++group) out[128 * group + at] = units[128 * group + 127 - at];
+  raise_counter(&out[512].x);
+  __syncthreads();
+  if (at == 0) out[512].y = read_counter(&out[512].x);
+}
+
+/// Each of three blocks sends one vector to the next and a shorter one to the one after that.
+extern "C" __global__ void cluster_messages(float4* out, const float4* in) {
+  auto* wide = reinterpret_cast<float4*>(dynamic_shared());
+  auto* narrow = reinterpret_cast<float2*>(wide + 128);
+  auto& barrier = *reinterpret_cast<Mbarrier*>(dynamic_shared() + 16384);
+  const int at = thread_id();
+  const int rank = cluster_rank();
+  if (at == 0) barrier.init(1);
+  sync_cluster();
+  const float4 mine = in[128 * blockIdx.x + at];
+  send_to_block((rank + 1) % 3, wide[127 - at], mine, barrier);
+  send_to_block((rank + 2) % 3, narrow[at], float2{mine.w, mine.x}, barrier);
+  if (at == 0) barrier.arrive_expecting(128 * 24);
+  barrier.wait(0);
+  out[256 * rank + at] = wide[at];
+  out[256 * rank + 128 + at] = {narrow[at].x, narrow[at].y, 0, 0};
+}
+
 /// Loads a box that hangs over the tensor's edge and shows it as it lies; then stores it elsewhere.
 extern "C" __global__ void tensor_copies(uint4* out, const __grid_constant__ TensorMap from,
                                          const __grid_constant__ TensorMap to) {

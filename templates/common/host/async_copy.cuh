@@ -14,8 +14,8 @@ struct Copy {
 
   /// The destination is undefined from now until run().
   HONE_HARDWARE void start() const {
-    check_alignment(to, 16);
-    check_alignment(from, 16);
+    check_alignment(to, bytes < 16 ? bytes : 16);
+    check_alignment(from, bytes < 16 ? bytes : 16);
     check_bounds(from, bytes, false);
     __wrap_memset(to, kPoison, bytes);
   }
@@ -42,6 +42,21 @@ HONE_HARDWARE void copy_async(void* shared, const void* global) {
   const host::Copy copy{shared, global, 16};
   copy.start();
   host::defer(host::thread_queue(host::kThreadCopies), copy);
+}
+
+HONE_HARDWARE void copy_async_or_zero(float* shared, const float* global, bool reads) {
+  static constexpr float kZero = 0;
+  const host::Copy copy{shared, reads ? global : &kZero, sizeof kZero};
+  copy.start();
+  host::defer(host::thread_queue(host::kThreadCopies), copy);
+}
+
+HONE_HARDWARE void commit_copies() { host::block->commit(host::thread_queue(host::kThreadCopies)); }
+
+template <int kPending>
+HONE_HARDWARE void wait_for_copies() {
+  const host::Queue copies = host::thread_queue(host::kThreadCopies);
+  host::block->complete(copies, host::block->last_commit(copies) - kPending);
 }
 
 HONE_HARDWARE void arrive_after_copies(Mbarrier& barrier) {

@@ -11,6 +11,10 @@ Vector load_once(const Vector* source) {
   return *source;
 }
 
+inline void raise_counter(u32* counter) { atomicAdd(counter, 1); }
+
+inline u32 read_counter(const u32* counter) { return *static_cast<const volatile u32*>(counter); }
+
 HONE_HARDWARE void warp_prefetch(const void* start, int bytes) {
   host::check_alignment(start, 16);
   if (bytes % 16 != 0) host::fault("a prefetch's size is not a multiple of 16 bytes");

@@ -12,6 +12,24 @@ __device__ __forceinline__ void copy_async(void* shared, const void* global) {
                : "memory");
 }
 
+/// Starts a copy of one float, or writes zero and reads nothing.
+__device__ __forceinline__ void copy_async_or_zero(float* shared, const float* global, bool reads) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(shared_address(shared)),
+               "l"(global), "r"(reads ? 4 : 0)
+               : "memory");
+}
+
+/// Makes a group of this thread's copies since the last one.
+__device__ __forceinline__ void commit_copies() {
+  asm volatile("cp.async.commit_group;" ::: "memory");
+}
+
+/// Waits for all but the latest `kPending` of this thread's groups.
+template <int kPending>
+__device__ __forceinline__ void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
 /// Arrives at the barrier once all of this thread's copies so far have landed.
 __device__ __forceinline__ void arrive_after_copies(Mbarrier& barrier) {
   asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(&barrier))

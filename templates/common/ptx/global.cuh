@@ -1,4 +1,4 @@
-// Global memory with cache hints.
+// Global memory with cache hints, and counters by which blocks signal to each other.
 #pragma once
 
 #include "common/types.cuh"
@@ -16,6 +16,17 @@ __device__ __forceinline__ Vector load_once(const Vector* source) {
   Vector vector;
   memcpy(&vector, &bits, sizeof vector);
   return vector;
+}
+
+/// Whoever sees the new count through read_counter() also sees all that was written before this.
+__device__ __forceinline__ void raise_counter(u32* counter) {
+  asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(counter) : "memory");
+}
+
+__device__ __forceinline__ u32 read_counter(const u32* counter) {
+  u32 count;
+  asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(count) : "l"(counter) : "memory");
+  return count;
 }
 
 /// A whole warp asks for a range to be brought into L2. Start and size are multiples of 16 bytes.

@@ -1,0 +1,125 @@
+#include "templates/qr/base_op.hpp"
+
+#include <algorithm>
+
+#include "core/fail.hpp"
+#include "templates/qr/strips.hpp"
+#include "templates/qr/sweeps.hpp"
+
+namespace hone::qr_op {
+namespace {
+
+constexpr i64 kMaxStride = i64{1} << 35;
+
+Field size_field(const char* name, const char* description, i64 max,
+                 std::optional<double> default_value, const char* default_field = "") {
+  return {name, Field::Kind::size, description, 0, max, 1, {}, default_value, default_field};
+}
+
+Field choice_field(const char* name, const char* description, std::vector<std::string> choices) {
+  return {.name = name,
+          .kind = Field::Kind::choice,
+          .description = description,
+          .choices = std::move(choices)};
+}
+
+}  // namespace
+
+BaseOp::BaseOp(std::string name, std::string summary, Field own_field, std::vector<Suite> suites)
+    : Op(std::move(name), std::move(summary),
+         {size_field("batch", "matrices", kMaxCount, 1),
+          size_field("n", "columns", kMaxCount, std::nullopt),
+          size_field("m", "rows", kMaxCount, std::nullopt, "n"), std::move(own_field),
+          choice_field("layout", "of the input and the outputs", {"row_major", "column_major"}),
+          size_field("leading",
+                     "elements from one row of the input to the next, or one column if "
+                     "column-major; 0 for no gaps",
+                     kMaxCount, 0),
+          size_field("stride", "elements from one input matrix to the next; 0 for no gaps",
+                     kMaxStride, 0),
+          choice_field("dtype", "of all operands", {"f32"}),
+          choice_field("accuracy", "full is LAPACK's; fast lets updates round to fp16",
+                       {"full", "fast"})},
+         std::move(suites)) {}
+
+View BaseOp::input(const Problem& problem, int operand) {
+  View view =
+      output(problem, operand, static_cast<int>(problem["m"]), static_cast<int>(problem["n"]));
+  if (const i64 leading = problem["leading"]; leading > 0) {
+    view.leading = leading;
+    view.matrix_stride = leading * (view.column_major ? view.columns : view.rows);
+  }
+  if (problem["stride"] > 0) view.matrix_stride = problem["stride"];
+  return view;
+}
+
+View BaseOp::output(const Problem& problem, int operand, int rows, int columns) {
+  return {Ref{operand}, DType::f32, problem["batch"],
+          rows,         columns,    problem.choice("layout") == "column_major"};
+}
+
+int BaseOp::least_side(const Problem& problem) {
+  return static_cast<int>(std::min(problem["m"], problem["n"]));
+}
+
+Operand BaseOp::operand(std::string name, Role role, const View& view) {
+  if (view.span() != view.elements()) return {std::move(name), role, view.type, {view.span()}};
+  const View stored = view.column_major ? view.transposed() : view;
+  return {std::move(name), role, view.type, {view.batch, stored.rows, stored.columns}};
+}
+
+void BaseOp::validate(const Problem& problem) const {
+  const View a = input(problem);
+  const auto batch = static_cast<double>(a.batch);
+  if (least_side(problem) > kMaxReflectors) {
+    reject("{}: m or n must be at most {}, but they are {} and {}", name(), kMaxReflectors, a.rows,
+           a.columns);
+  }
+  if (batch * a.rows * a.columns > kMaxElements ||
+      (batch - 1) * static_cast<double>(a.matrix_stride) + static_cast<double>(a.matrix_span()) >
+          4 * kMaxElements) {
+    reject("{}: {} matrices of {} by {} make over 2^35 elements, or lie over 2^37. Split the batch",
+           name(), a.batch, a.rows, a.columns);
+  }
+  if (const int inner = a.column_major ? a.rows : a.columns; a.leading < inner) {
+    reject("{}: leading must be 0 or at least {}, but is {}", name(), inner, a.leading);
+  }
+  if (a.batch > 1 && a.elements() > 0 && a.matrix_stride < a.matrix_span()) {
+    reject("{}: stride must be 0 or at least {}, or the matrices overlap, but is {}", name(),
+           a.matrix_span(), a.matrix_stride);
+  }
+}
+
+bool BaseOp::may_round(const Problem& problem) const { return !judge(problem).is_full; }
+
+Space BaseOp::space(const Problem& problem, const DeviceInfo& device) const {
+  const int rows = input(problem).rows;
+  return Strips::can_hold(rows, device) ? Strips::space(rows, may_round(problem), device)
+                                        : Sweeps::space();
+}
+
+Config BaseOp::default_config(const Problem& problem, const DeviceInfo& device) const {
+  const View a = input(problem);
+  return Strips::can_hold(a.rows, device) ? Strips::default_config(a, device)
+                                          : Sweeps::default_config();
+}
+
+std::unique_ptr<const Method> BaseOp::method(const Problem& problem, const Config& config,
+                                             const DeviceInfo& device) {
+  const int rows = input(problem).rows;
+  if (Strips::can_hold(rows, device)) return std::make_unique<Strips>(rows, config);
+  return std::make_unique<Sweeps>(config, device);
+}
+
+Judge BaseOp::judge(const Problem& problem) const {
+  const auto expected = static_cast<int>(operands(problem).size());
+  return {Ref{expected + 1}, problem.choice("accuracy") == "full"};
+}
+
+double BaseOp::flops(const Problem& problem, double k, double columns) {
+  const auto m = static_cast<double>(problem["m"]);
+  const double each = 4 * m * columns * k - 2 * (m + columns) * k * k + 4 * k * k * k / 3;
+  return static_cast<double>(problem["batch"]) * each;
+}
+
+}  // namespace hone::qr_op

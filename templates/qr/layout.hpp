@@ -1,0 +1,58 @@
+// What QR's plans and kernels must agree on. Both include this file.
+#pragma once
+
+namespace hone::qr_op {
+
+/// The rows and the columns of a tile, and so the width of a strip and of a panel.
+constexpr int kSide = 32;
+
+/// A tile in fp16, as one part or as the sum of two.
+constexpr int packed_tile_bytes(int parts) { return kSide * kSide * 2 * parts; }
+constexpr int kTriangleBytes = packed_tile_bytes(2);
+
+/// Where panel `panel` starts among a matrix's packed panels. Each is its T, then the tiles of its
+/// V from the diagonal down to the last of `tile_rows`.
+constexpr int packed_panel_offset(int panel, int tile_rows, int parts) {
+  const int tiles_before = panel * tile_rows - panel * (panel - 1) / 2;
+  return panel * kTriangleBytes + tiles_before * packed_tile_bytes(parts);
+}
+
+/// The size of team.cuh's TeamShared.
+constexpr int team_shared_bytes(int held, int warps, int cluster) {
+  constexpr int kFloatTileBytes = kSide * kSide * 4;
+  const int inboxes = cluster > 1 ? 2 * (cluster - 1) * kFloatTileBytes : 32;
+  return (held * warps + warps + 1) * kFloatTileBytes + kTriangleBytes + inboxes +
+         2 * (warps + 1) * kSide * 4 + 32;
+}
+
+/// The sweeps' kernels give each block this many threads.
+constexpr int kSweepThreads = 256;
+/// A sweep factors up to this many columns before it updates the others.
+constexpr int kSweepWidth = 8;
+/// The most reflectors that a sweep applies together.
+constexpr int kMaxBlock = 128;
+/// A product that sums over more rows than this is done in parts.
+constexpr int kPartRows = 1024;
+
+/// Which elements a copy takes from its source.
+enum class Part { all, upper, reflectors, identity };
+
+/// Kinds of test matrix. families.cuh makes them.
+enum class Family {
+  dense,
+  rank_deficient,
+  nearly_rank_deficient,
+  clustered,
+  band,
+  upper,
+  diagonal,
+  row_scaled,
+  nearly_collinear,
+  exactly_low_rank,
+  huge,
+  tiny,
+  subnormal,
+  mixed,
+};
+
+}  // namespace hone::qr_op

@@ -1,0 +1,216 @@
+#include "templates/qr/op.hpp"
+
+#include <algorithm>
+
+#include "core/fail.hpp"
+#include "templates/qr/base_op.hpp"
+#include "templates/qr/baselines.hpp"
+
+namespace hone::qr_op {
+namespace {
+
+std::vector<Suite> suites_of_all() {
+  return {{"standard",
+           {"batch=20,n=32", "batch=40,n=176", "batch=40,n=352", "batch=640,n=512",
+            "batch=60,n=1024", "batch=8,n=2048", "batch=2,n=4096"},
+           {1, 1, 1, 4, 3, 1, 1}},
+          {"optimizer",
+           {"batch=8192,n=16", "batch=40,n=176", "batch=64,n=512", "batch=16,n=1024",
+            "batch=2,n=4096", "batch=256,m=1024,n=64", "batch=16,m=4096,n=256", "m=1000000,n=32"}},
+          {"small", {"batch=2,n=40"}}};
+}
+
+double bytes_of(const View& view) {
+  return static_cast<double>(view.elements() * size_of(view.type));
+}
+
+class Geqrf final : public BaseOp {
+ public:
+  Geqrf()
+      : BaseOp("geqrf", "Batched Householder QR, in LAPACK's compact form",
+               {.name = "output",
+                .kind = Field::Kind::choice,
+                .description = "in_place puts the factors where the input is",
+                .choices = {"separate", "in_place"}},
+               suites_of_all()) {}
+
+  std::vector<Operand> operands(const Problem& problem) const override {
+    const Views views(problem);
+    const Operand tau{"tau", Role::out, DType::f32, {views.a.batch, least_side(problem)}};
+    if (views.in_place) return {operand("a", Role::inout, views.a), tau};
+    return {operand("h", Role::out, views.h), tau, operand("a", Role::in, views.a)};
+  }
+
+  Plan plan(const Problem& problem, const Config& config, const DeviceInfo& device) const override {
+    const Views views(problem);
+    if (views.a.elements() == 0) return {};
+    return method(problem, config, device)->geqrf(views.h, kTau, views.a);
+  }
+
+  std::vector<Check> checks(const Problem& problem) const override {
+    const Views views(problem);
+    return geqrf_checks(judge(problem), views.h, kTau, views.a);
+  }
+
+  std::vector<StageCost> cost(const Problem& problem) const override {
+    const View a = input(problem);
+    return {{"factor", 2 * bytes_of(a), flops(problem, least_side(problem), a.columns)}};
+  }
+
+  std::vector<Baseline> baselines(const Problem& problem) const override {
+    return geqrf_baselines(Views(problem).a);
+  }
+
+ private:
+  static constexpr Ref kTau{1};
+
+  struct Views {
+    explicit Views(const Problem& problem)
+        : in_place(problem.choice("output") == "in_place"),
+          a(input(problem, in_place ? 0 : 2)),
+          h(in_place ? a : output(problem, 0, a.rows, a.columns)) {}
+
+    bool in_place;
+    View a;
+    View h;
+  };
+};
+
+class Orgqr final : public BaseOp {
+ public:
+  Orgqr()
+      : BaseOp("orgqr", "The first min(m, n) columns of Q, from what geqrf made",
+               {.name = "k",
+                .description = "reflectors, of which at most min(m, n) count",
+                .min = 0,
+                .max = kMaxCount,
+                .default_field = "n"},
+               suites_of_all()) {}
+
+  std::vector<Operand> operands(const Problem& problem) const override {
+    const Views views(problem);
+    return {operand("q", Role::out, views.q),
+            operand("h", Role::in, views.h),
+            {"tau", Role::in, DType::f32, {views.h.batch, views.k}}};
+  }
+
+  Plan plan(const Problem& problem, const Config& config, const DeviceInfo& device) const override {
+    const Views views(problem);
+    if (views.q.elements() == 0) return {};
+    return method(problem, config, device)->orgqr(views.q, views.h.from(0, 0, views.k), kTau);
+  }
+
+  std::vector<Check> checks(const Problem& problem) const override {
+    const Views views(problem);
+    return orgqr_checks(judge(problem), views.q, views.h, kTau, views.k);
+  }
+
+  std::vector<StageCost> cost(const Problem& problem) const override {
+    const Views views(problem);
+    return {{"form", 1.5 * bytes_of(views.q), flops(problem, views.k, views.q.columns)}};
+  }
+
+  std::vector<Baseline> baselines(const Problem& problem) const override {
+    const Views views(problem);
+    return orgqr_baselines(views.h.from(0, 0, views.k), kTau, views.k, views.q.columns);
+  }
+
+ private:
+  static constexpr Ref kTau{2};
+
+  struct Views {
+    explicit Views(const Problem& problem)
+        : h(input(problem, 1)),
+          q(output(problem, 0, h.rows, least_side(problem))),
+          k(std::min(q.columns, static_cast<int>(problem["k"]))) {}
+
+    View h;
+    View q;
+    int k;
+  };
+};
+
+class Qr final : public BaseOp {
+ public:
+  Qr()
+      : BaseOp("qr", "Batched QR with Q and R written out",
+               {.name = "mode",
+                .kind = Field::Kind::choice,
+                .description = "Q has min(m, n) columns, or m, or is left out",
+                .choices = {"reduced", "complete", "r"}},
+               suites_of_all()) {}
+
+  void validate(const Problem& problem) const override {
+    BaseOp::validate(problem);
+    const auto m = static_cast<double>(problem["m"]);
+    if (problem.choice("mode") == "complete" &&
+        static_cast<double>(problem["batch"]) * m * m > kMaxElements) {
+      reject(
+          "qr: a complete Q of {0} by {0} for {1} matrices has over 2^35 elements. Use mode "
+          "reduced",
+          problem["m"], problem["batch"]);
+    }
+  }
+
+  std::vector<Operand> operands(const Problem& problem) const override {
+    const Views views(problem);
+    return {operand("q", Role::out, views.q.value_or(output(problem, 0, 0, 0))),
+            operand("r", Role::out, views.r), operand("a", Role::in, views.a)};
+  }
+
+  Plan plan(const Problem& problem, const Config& config, const DeviceInfo& device) const override {
+    const Views views(problem);
+    if (views.r.elements() == 0 && views.q_elements() == 0) return {};
+    return method(problem, config, device)->qr(views.q, views.r, views.a);
+  }
+
+  std::vector<Check> checks(const Problem& problem) const override {
+    const Views views(problem);
+    return qr_checks(judge(problem), views.q, views.r, views.a);
+  }
+
+  std::vector<StageCost> cost(const Problem& problem) const override {
+    const Views views(problem);
+    const int k = least_side(problem);
+    std::vector<StageCost> costs = {
+        {"factor", bytes_of(views.a) + bytes_of(views.r), flops(problem, k, views.a.columns)}};
+    if (views.q) costs.push_back({"form", bytes_of(*views.q), flops(problem, k, views.q->columns)});
+    return costs;
+  }
+
+  std::vector<Baseline> baselines(const Problem& problem) const override {
+    const Views views(problem);
+    return orgqr_baselines(views.a, std::nullopt, least_side(problem),
+                           views.q ? views.q->columns : 0);
+  }
+
+ private:
+  struct Views {
+    explicit Views(const Problem& problem)
+        : a(input(problem, 2)),
+          r(output(problem, 1, problem.choice("mode") == "complete" ? a.rows : least_side(problem),
+                   a.columns)) {
+      if (problem.choice("mode") != "r") q = output(problem, 0, a.rows, r.rows);
+    }
+
+    i64 q_elements() const { return q ? q->elements() : 0; }
+
+    View a;
+    View r;
+    std::optional<View> q;
+  };
+
+  bool may_round(const Problem& problem) const override {
+    return problem.choice("mode") != "r" && !judge(problem).is_full;
+  }
+};
+
+}  // namespace
+
+void add_ops(OpRegistry& registry) {
+  registry.add(std::make_unique<Geqrf>());
+  registry.add(std::make_unique<Orgqr>());
+  registry.add(std::make_unique<Qr>());
+}
+
+}  // namespace hone::qr_op

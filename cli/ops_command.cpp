@@ -21,6 +21,8 @@ std::string_view role_name(Role role) {
 
 std::string default_of(const Field& field) {
   if (field.kind == Field::Kind::choice) return field.choices.front();
+  if (field.default_factor != 1)
+    return fmt::format("{} * {}", field.default_factor, field.default_field);
   return field.default_value ? fmt::to_string(*field.default_value) : field.default_field;
 }
 
@@ -64,7 +66,9 @@ void print_fields(const Op& op) {
   for (const Field& field : op.fields()) {
     const bool is_constant = field.kind == Field::Kind::constant;
     table.add({field.name, field.legal_values(), default_of(field),
-               field.description + (is_constant ? " (compiled in)" : "")});
+               field.description + (is_constant        ? " (compiled in)"
+                                    : field.is_ignored ? " (not used)"
+                                                       : "")});
   }
   table.print();
 }

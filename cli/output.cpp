@@ -45,7 +45,7 @@ std::string brief_shape(const Problem& problem) {
   for (const Field& field : problem.op().fields()) {
     // A code of 0 is a first choice, or an optional size that is not in use.
     const bool has_default = field.kind == Field::Kind::choice || field.default_value == 0;
-    if (has_default && problem[field.name] == 0) continue;
+    if (field.is_ignored || (has_default && problem[field.name] == 0)) continue;
     parts.push_back(fmt::format("{}={}", field.name, to_string(values.at(field.name))));
   }
   return fmt::format("{}", fmt::join(parts, ","));

@@ -44,7 +44,14 @@ Problem varied(const Problem& problem, const std::string& variant) {
 
 std::vector<const Op*> requested_ops(const Options& options) {
   std::vector<const Op*> ops;
-  for (const std::string& name : options.ops) ops.push_back(&builtin_ops().at(name));
+  for (const std::string& name : options.ops) {
+    // "rwkv7" stands for all that are named "rwkv7.something".
+    const std::size_t before = ops.size();
+    for (const auto& op : builtin_ops().all()) {
+      if (equal_ignoring_case(split(op->name(), '.').front(), name)) ops.push_back(op.get());
+    }
+    if (ops.size() == before) ops.push_back(&builtin_ops().at(name));
+  }
   if (ops.empty()) {
     for (const auto& op : builtin_ops().all()) ops.push_back(op.get());
   }

@@ -75,18 +75,29 @@ Problem::Problem(const Op& op, Shape shape) : op_(&op) {
   }
   for (std::size_t index = 0; index < fields.size(); ++index) {
     const Field& field = fields[index];
-    if (given[index] || field.kind == Field::Kind::choice) continue;
-    if (field.default_value) {
-      const double steps = field.kind == Field::Kind::fraction ? kFractionSteps : 1;
-      codes_[index] = std::llround(*field.default_value * steps);
-    } else if (!field.default_field.empty()) {
-      codes_[index] = codes_[index_of(field.default_field)];
-    } else {
+    if (!given[index] && !take_default(index, given)) {
       reject("{}: the shape needs {} ({}), {}", op.name(), field.name, field.description,
              field.legal_values());
     }
+    given.set(index);
+  }
+  for (std::size_t index = 0; index < fields.size(); ++index) {
+    if (fields[index].is_ignored) take_default(index, given);
   }
   op.validate(*this);
+}
+
+bool Problem::take_default(std::size_t index, const std::bitset<kMaxFields>& known) {
+  const Field& field = op_->fields()[index];
+  if (field.default_value) {
+    const double steps = field.kind == Field::Kind::fraction ? kFractionSteps : 1;
+    codes_[index] = std::llround(*field.default_value * steps);
+    return true;
+  }
+  if (field.default_field.empty()) return field.kind == Field::Kind::choice;
+  const std::size_t source = index_of(field.default_field);
+  codes_[index] = field.default_factor * codes_[source];
+  return known[source];
 }
 
 Problem Problem::parse(const Op& op, std::string_view text) {
@@ -147,7 +158,7 @@ std::string Problem::to_string() const {
 std::optional<double> Problem::distance(const Problem& other) const {
   double total = 0;
   for (std::size_t index = 0; index < op_->fields().size(); ++index) {
-    if (codes_[index] == other.codes_[index]) continue;
+    if (codes_[index] == other.codes_[index] || op_->fields()[index].is_ignored) continue;
     const Field::Kind kind = op_->fields()[index].kind;
     if (kind == Field::Kind::choice) return std::nullopt;
     const double octaves = std::abs(std::log2(static_cast<double>(codes_[index] + 1) /

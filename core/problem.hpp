@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -33,6 +34,9 @@ struct Field {
   /// Without either of these the field is required; a choice defaults to its first.
   std::optional<double> default_value = {};
   std::string default_field = {};
+  int default_factor = 1;  ///< Of `default_field`.
+  /// The op has no use for it, but takes it as its kin do. It always ends up at its default.
+  bool is_ignored = false;
 
   /// "a multiple of 8 from 8 to 1024".
   std::string legal_values() const;
@@ -66,6 +70,7 @@ class Problem {
 
  private:
   std::size_t index_of(std::string_view field) const;
+  bool take_default(std::size_t index, const std::bitset<kMaxFields>& known);
   Value value_at(std::size_t index) const;
 
   const Op* op_;

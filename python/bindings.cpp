@@ -9,6 +9,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <exception>
 #include <hone/hone.hpp>
 
@@ -140,39 +141,54 @@ void bind_tuning(nb::module_& module) {
 /// Another library's array, kept alive for as long as this is.
 struct View {
   nb::ndarray<nb::ro> array;
-
-  bool is_contiguous() const {
-    std::int64_t expected = 1;
-    for (std::size_t axis = array.ndim(); axis-- > 0;
-         expected *= static_cast<std::int64_t>(array.shape(axis))) {
-      if (array.shape(axis) > 1 && array.stride(axis) != expected) return false;
-    }
-    return true;
-  }
 };
 
-nb::object export_floats(const Buffer& buffer, const std::vector<std::size_t>& shape,
+// By DLPack's codes.
+constexpr std::array<std::string_view, 7> kTypeFamilies = {"int",    "uint",    "float", "opaque",
+                                                           "bfloat", "complex", "bool"};
+
+std::string dtype_name(nb::dlpack::dtype type) {
+  if (type.code >= kTypeFamilies.size() || type.lanes != 1) return "of an unknown type";
+  const std::string family(kTypeFamilies[type.code]);
+  return family == "bool" ? family : family + std::to_string(type.bits);
+}
+
+nb::dlpack::dtype dtype_named(const std::string& name) {
+  const std::size_t digits = name.find_first_of("0123456789");
+  const auto* family =
+      std::find(kTypeFamilies.begin(), kTypeFamilies.end(), name.substr(0, digits));
+  return {static_cast<std::uint8_t>(family - kTypeFamilies.begin()),
+          static_cast<std::uint8_t>(std::stoi(name.substr(digits))), 1};
+}
+
+nb::object export_buffer(const Buffer& buffer, const std::vector<std::size_t>& shape,
+                         const std::vector<std::int64_t>& strides, const std::string& dtype,
                          int device_type, int device_index) {
   const nb::capsule owner(new Buffer(buffer),
                           [](void* held) noexcept { delete static_cast<Buffer*>(held); });
-  return nb::cast(nb::ndarray<>(buffer.data(), shape.size(), shape.data(), owner, nullptr,
-                                nb::dtype<float>(), device_type, device_index));
+  return nb::cast(nb::ndarray<>(buffer.data(), shape.size(), shape.data(), owner, strides.data(),
+                                dtype_named(dtype), device_type, device_index));
 }
 
 void bind_dlpack(nb::module_& module) {
+  const auto each_axis = [](const View& view, const std::int64_t* values) {
+    return std::vector(values, values + view.array.ndim());
+  };
   nb::class_<View>(module, "View")
       .def(nb::init<nb::ndarray<nb::ro>>())
       .def_prop_ro("address",
                    [](const View& self) { return reinterpret_cast<Address>(self.array.data()); })
-      .def_prop_ro("is_contiguous", &View::is_contiguous)
-      .def_prop_ro("is_float32",
-                   [](const View& self) { return self.array.dtype() == nb::dtype<float>(); });
+      .def_prop_ro("shape",
+                   [=](const View& self) { return each_axis(self, self.array.shape_ptr()); })
+      .def_prop_ro("strides",
+                   [=](const View& self) { return each_axis(self, self.array.stride_ptr()); })
+      .def_prop_ro("dtype", [](const View& self) { return dtype_name(self.array.dtype()); });
 
   nb::class_<Buffer>(module, "Buffer")
       .def(nb::init<const Dispatcher&, std::size_t>())
       .def_prop_ro("address",
                    [](const Buffer& self) { return reinterpret_cast<Address>(self.data()); })
-      .def("export_floats", export_floats);
+      .def("export", export_buffer);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "templates/builtin_ops.hpp"
 
 #include "templates/qr/op.hpp"
+#include "templates/rwkv7/op.hpp"
 #include "templates/trimul/op.hpp"
 
 namespace hone {
@@ -11,6 +12,7 @@ const OpRegistry& builtin_ops() {
     auto* registry = new OpRegistry;
     trimul_op::add_ops(*registry);
     qr_op::add_ops(*registry);
+    rwkv7_op::add_ops(*registry);
     return registry;
   }();
   return *kRegistry;

@@ -48,9 +48,10 @@ std::vector<std::uint32_t> run_twin(DeviceId id, const std::string& kernel) {
 
 using Twins = testing::TestWithParam<const char*>;
 INSTANTIATE_TEST_SUITE_P(, Twins,
-                         testing::Values("conversions", "tangents", "matrix_moves", "warp_products",
-                                         "group_products_64", "group_products_128", "copies",
-                                         "copy_groups", "cluster_messages", "tensor_copies"),
+                         testing::Values("conversions", "special_functions", "matrix_moves",
+                                         "warp_products", "group_products_64", "group_products_128",
+                                         "copies", "copy_groups", "cluster_messages",
+                                         "tensor_copies"),
                          [](const auto& test) { return test.param; });
 
 TEST_P(Twins, MatchTheGpu) {
@@ -60,9 +61,10 @@ TEST_P(Twins, MatchTheGpu) {
   const std::vector<std::uint32_t> gpu = run_twin(DeviceId::cuda(), GetParam());
   ASSERT_LT(std::count(gpu.begin(), gpu.end(), kUnwritten), kWords * 3 / 4);
   for (int i = 0; i < kWords; ++i) {
-    if (GetParam() == std::string_view("tangents")) {
+    if (GetParam() == std::string_view("special_functions")) {
       const auto exact = std::bit_cast<float>(host[i]);
-      ASSERT_NEAR(std::bit_cast<float>(gpu[i]), exact, std::abs(exact) * 0x1p-11) << "word " << i;
+      const double allowed = i < 1024 ? 0x1p-11 : 0x1p-21;
+      ASSERT_NEAR(std::bit_cast<float>(gpu[i]), exact, std::abs(exact) * allowed) << "word " << i;
     } else {
       ASSERT_EQ(host[i], gpu[i]) << "word " << i;
     }

@@ -10,16 +10,18 @@
 namespace hone {
 namespace {
 
-// Below this much traffic, launching a kernel can take as long as running it.
-constexpr double kShortProblemBytes = 32 << 20;
-constexpr int kSetsForShortProblems = 16;
+// Below this much traffic, the time that it takes to launch a kernel is a real part of the whole.
+constexpr double kShortProblemBytes = 256 << 20;
+constexpr double kBytesInAGraph = 1 << 30;
+constexpr double kMostSets = 16;
 
 int operand_sets(const Problem& problem, const DeviceInfo& device, i64 set_bytes) {
   double traffic = 0;
   for (const StageCost& cost : problem.op().cost(problem)) traffic += cost.bytes;
   if (device.is_host || traffic >= kShortProblemBytes) return 1;
   const i64 affordable = device.memory_bytes / 8 / std::max<i64>(set_bytes, 1);
-  return static_cast<int>(std::clamp<i64>(affordable, 1, kSetsForShortProblems));
+  const auto wanted = static_cast<i64>(std::min(kMostSets, kBytesInAGraph / (traffic + 1)));
+  return static_cast<int>(std::clamp<i64>(affordable, 1, wanted));
 }
 
 Operand raw_bytes(std::string name, Role role, i64 bytes) {

@@ -74,6 +74,8 @@ OwnedLt make_preference(const Gemm& gemm, const std::vector<Operand>& operands) 
   OwnedLt preference(handle, lt::api().preference_destroy);
   const auto setter = lt::api().preference_set;
   set(setter, preference, lt::kMaxWorkspaceBytes, gemm.scratch_bytes);
+  // The other schemes add split sums in the output's type, or with atomics.
+  set<std::uint32_t>(setter, preference, lt::kAllowedReductions, lt::kReduceInComputeType);
   set(setter, preference, lt::kAlignmentOfA, alignment_of(gemm.b, operands));
   set(setter, preference, lt::kAlignmentOfB, alignment_of(gemm.a, operands));
   set(setter, preference, lt::kAlignmentOfC, alignment_of(gemm.c, operands));

@@ -23,6 +23,7 @@ constexpr int kCompute32 = 68, kCompute64 = 70, kComputeTf32 = 77;
 constexpr int kTransposeA = 3, kTransposeB = 4;
 constexpr int kBatchCount = 5, kBatchStride = 6;
 constexpr int kMaxWorkspaceBytes = 1;
+constexpr int kAllowedReductions = 3, kReduceInComputeType = 2;
 constexpr int kAlignmentOfA = 5, kAlignmentOfB = 6, kAlignmentOfC = 7, kAlignmentOfD = 8;
 
 struct Suggestion {

@@ -4,5 +4,7 @@
 #include "hone/buffer.hpp"
 #include "hone/dispatcher.hpp"
 #include "hone/error.hpp"
+#include "hone/qr.hpp"
+#include "hone/rwkv7.hpp"
 #include "hone/trimul.hpp"
 #include "hone/tune.hpp"

@@ -9,6 +9,13 @@
 
 namespace hone {
 
+/// Each op's page in the manual says what these promise.
+enum class Accuracy { full, fast };
+
+constexpr std::string_view to_string(Accuracy accuracy) {
+  return accuracy == Accuracy::full ? "full" : "fast";
+}
+
 /// One field of a problem, such as {"n", 512} or {"direction", "incoming"}.
 struct FieldValue {
   std::string_view name;

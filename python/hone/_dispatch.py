@@ -2,7 +2,7 @@
 
 import numbers
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -14,6 +14,7 @@ Value: TypeAlias = int | float | str
 _cache = ""
 # Those of an earlier cache stay too, since a captured graph may still use their kernels.
 _dispatchers: dict[tuple[str, str], _core.Dispatcher] = {}
+_forgetters: list[Callable[[], None]] = []
 
 
 def set_cache(path: str | os.PathLike[str] | None) -> None:
@@ -23,6 +24,7 @@ def set_cache(path: str | os.PathLike[str] | None) -> None:
     """
     global _cache
     _cache = "" if path is None else str(Path(path).absolute())
+    _forget()
 
 
 def cache_setting() -> str:
@@ -39,9 +41,20 @@ def dispatcher(device: str) -> _core.Dispatcher:
 
 
 def refresh() -> None:
-    """Make every dispatcher look in the cache again."""
+    """Make later calls look in the cache again, so that what was tuned since takes effect."""
     for each in list(_dispatchers.values()):
         each.refresh()
+    _forget()
+
+
+def on_refresh(forget: Callable[[], None]) -> None:
+    """For whatever else remembers a choice of config."""
+    _forgetters.append(forget)
+
+
+def _forget() -> None:
+    for forget in _forgetters:
+        forget()
 
 
 def device_name(device: object) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
 from hone._arrays import is_tensor, start_call
-from hone._arrays.call import type_name
+from hone._arrays.call import check_strings, shape_of, type_name
 
 Array = TypeVar("Array")
 
@@ -49,14 +49,12 @@ def trimul(
         A new array like x. Arrays on the CPU run on the host device, which is not fast.
     """
     ordered = _in_order(weights)
-    for name, value in (("direction", direction), ("accuracy", accuracy)):
-        if not isinstance(value, str):
-            raise TypeError(f"{name} must be a string, but is {value!r}")
+    check_strings(direction=direction, accuracy=accuracy)
     implementation = run
     if is_tensor(x):
-        from hone.torch_ops import trimul_on_tensors
+        from hone.torch_ops.trimul import on_tensors
 
-        implementation = trimul_on_tensors
+        implementation = on_tensors
     result: Array = implementation(x, mask, ordered, direction, accuracy)
     return result
 
@@ -74,21 +72,15 @@ def _in_order(weights: Mapping[str, Array]) -> list[Array]:
     return [weights[name] for name in WEIGHTS]
 
 
-def _shape_of(name: str, array: Any) -> tuple[int, ...]:
-    if not hasattr(array, "shape"):
-        raise TypeError(f"{name} must be an array, but is {type_name(array)}")
-    return tuple(array.shape)
-
-
 def checked_hidden(x: Any, mask: Any, weights: Sequence[Any]) -> int:
     """Check that all the shapes agree, and return H."""
-    shape = _shape_of("x", x)
+    shape = shape_of("x", x)
     if len(shape) < 3 or shape[-3] != shape[-2]:
         raise ValueError(f"x must have the shape [..., N, N, D], but has {shape}")
-    if mask is not None and _shape_of("mask", mask) != shape[:-1]:
+    if mask is not None and shape_of("mask", mask) != shape[:-1]:
         raise ValueError(f"mask must have the shape {shape[:-1]}, but has {tuple(mask.shape)}")
 
-    shapes = [_shape_of(label, weight) for label, weight in zip(LABELS, weights, strict=True)]
+    shapes = [shape_of(label, weight) for label, weight in zip(LABELS, weights, strict=True)]
     dim = shape[-1]
     hidden = shapes[2][0] if shapes[2] else 0
     wanted = {"D": (dim,), "H": (hidden,), "HD": (hidden, dim), "DH": (dim, hidden)}
@@ -110,7 +102,7 @@ def run(x: Any, mask: Any, weights: Sequence[Any], direction: str, accuracy: str
     call.add_output(x.shape)
     call.add_input("x", x, alignment=16)
     if mask is None:
-        call.add_absent()
+        call.add_word()
     else:
         call.add_input("mask", mask, cast=True)
     for label, weight in zip(LABELS, weights, strict=True):
@@ -118,4 +110,4 @@ def run(x: Any, mask: Any, weights: Sequence[Any], direction: str, accuracy: str
     if batch * n > 0:
         sizes = {"batch": batch, "n": n, "dim": dim, "hidden": hidden}
         call.run("trimul", {**sizes, "direction": direction, "accuracy": accuracy})
-    return call.result()
+    return call.results()[0]

@@ -3,6 +3,7 @@
 
 namespace hone {
 
-enum class Distribution { normal, cauchy, bernoulli };
+/// `uniform` is from 0 to 1. `sparse` is normal where it is not zero.
+enum class Distribution { normal, cauchy, bernoulli, sparse, uniform };
 
 }  // namespace hone

@@ -26,9 +26,13 @@ __device__ __forceinline__ float draw(Distribution distribution, float chance, u
   constexpr float kPi = 3.14159265F;
   const float u = uniform(static_cast<u32>(bits));
   const float v = uniform(static_cast<u32>(bits >> 32));
-  if (distribution == Distribution::normal) return sqrtf(-2 * logf(u)) * cosf(2 * kPi * v);
+  const bool is_kept =
+      distribution == Distribution::sparse && uniform(static_cast<u32>(scramble(bits))) < chance;
+  if (distribution == Distribution::normal || is_kept)
+    return sqrtf(-2 * logf(u)) * cosf(2 * kPi * v);
+  if (distribution == Distribution::uniform) return u;
   if (distribution == Distribution::cauchy) return tanf(kPi * (u - 0.5F));
-  return u < chance ? 1 : 0;
+  return distribution == Distribution::bernoulli && u < chance ? 1 : 0;
 }
 
 }  // namespace hone

@@ -49,4 +49,15 @@ Launch compare_step(Ref actual, DType type, Ref expected, i64 count, Tolerance t
                      {actual, expected, count, tolerance.absolute, tolerance.relative, score});
 }
 
+void add_rms_score(Plan& plan, Ref actual, DType type, Ref exact, i64 count, double allowed,
+                   Ref score) {
+  const Config constants = {{"TYPE", type_name(type)}};
+  const Ref sums = plan.reserve("squared errors", 16);
+  plan.add("measure", clear_step(sums, 4));
+  plan.add("measure", launch_over(count, "common/rms.cuh", "hone::sum_squared_errors", constants,
+                                  {sums, actual, exact, count}));
+  plan.add("measure", launch_over(1, "common/rms.cuh", "hone::score_squared_errors", constants,
+                                  {score, sums, allowed}));
+}
+
 }  // namespace hone

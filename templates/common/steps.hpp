@@ -22,7 +22,7 @@ struct RandomValues {
   Distribution distribution = Distribution::normal;
   float scale = 1;
   float offset = 0;
-  float chance = 1;  ///< Of a one, for Distribution::bernoulli.
+  float chance = 1;  ///< Of a draw that is not zero, for the distributions that have zeros.
 };
 
 Launch fill_step(Ref out, DType type, i64 count, const RandomValues& values, i64 seed);
@@ -40,5 +40,9 @@ struct Tolerance {
 /// Scores each element against an fp32 array. NaN scores infinity.
 Launch compare_step(Ref actual, DType type, Ref expected, i64 count, Tolerance tolerance,
                     Ref score);
+
+/// Scores the RMS error against an fp64 array, where `allowed` times that of rounding it scores 1.
+void add_rms_score(Plan& plan, Ref actual, DType type, Ref exact, i64 count, double allowed,
+                   Ref score);
 
 }  // namespace hone

@@ -10,6 +10,8 @@ constexpr u32 kAllLanes = ~0U;
 __device__ __forceinline__ int thread_id() { return static_cast<int>(threadIdx.x); }
 __device__ __forceinline__ int lane_id() { return static_cast<int>(threadIdx.x % 32); }
 
+__device__ __forceinline__ u32 lanes_below() { return (1U << lane_id()) - 1; }
+
 /// The shuffle tells the compiler that all lanes agree, so what follows from this can live in
 /// uniform registers.
 __device__ __forceinline__ int warp_id() { return __shfl_sync(kAllLanes, thread_id() / 32, 0); }
@@ -31,9 +33,10 @@ __device__ __forceinline__ T sum_over_lanes(T value) {
   return value;
 }
 
+template <int kLanes = 32>
 __device__ __forceinline__ float max_over_lanes(float value) {
 #pragma unroll
-  for (int distance = 16; distance > 0; distance /= 2) {
+  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
     value = fmaxf(value, __shfl_xor_sync(kAllLanes, value, distance));
   }
   return value;

@@ -35,8 +35,11 @@ __device__ __forceinline__ void for_each_element_of(i64 batch, int rows, int col
   });
 }
 
-__device__ __forceinline__ float rough_inverse(float x) { return __fdividef(1, x); }
-__device__ __forceinline__ double rough_inverse(double x) { return 1 / x; }
+// For fp64 these are exact.
+using hone::fast_reciprocal;
+using hone::fast_rsqrt;
+__device__ __forceinline__ double fast_reciprocal(double x) { return 1 / x; }
+__device__ __forceinline__ double fast_rsqrt(double x) { return rsqrt(x); }
 
 /// Turns a pivot and the column below it into a reflector I - tau v v', with v = scale * column.
 template <class Real>
@@ -47,19 +50,21 @@ struct Reflector {
 
   /// `squares` is the column's sum of squares. What it lost to underflow must be negligible beside
   /// alpha^2 + squares, and it must be 0 only if the column is.
-  __device__ __forceinline__ static Reflector of(Real alpha, Real squares) {
+  __device__ __forceinline__ static Reflector of(Real alpha, Real squares,
+                                                 bool does_nothing = false) {
     // One Newton step on each estimate is as exact as sqrt and division, without their branches.
     const auto inverse = [](Real x, Real guess) {
       return fma(fma(-x, guess, Real{1}), guess, guess);
     };
     const Real total = fma(alpha, alpha, squares);
-    const Real guess = rsqrt(total);
+    const Real guess = fast_rsqrt(total);
     const Real rough = total * guess;
     const Real norm = fma(fma(-rough, rough, total), guess / 2, rough);
     const Real tau = fma(fabs(alpha), inverse(norm, guess), Real{1});
-    const Real scale =
-        copysign(inverse(fabs(alpha) + norm, rough_inverse(fabs(alpha) + rough)), alpha);
-    return squares == 0 ? Reflector{alpha, 0, 0} : Reflector{-copysign(norm, alpha), tau, scale};
+    const Real scale = inverse(alpha + copysign(norm, alpha),
+                               fast_reciprocal(fma(copysign(total, alpha), guess, alpha)));
+    const bool acts = squares != 0 && !does_nothing;
+    return {acts ? -copysign(norm, alpha) : alpha, acts ? tau : 0, acts ? scale : 0};
   }
 };
 

@@ -46,28 +46,52 @@ class Panel {
   /// The column at work from below its pivot, in every lane that holds those rows.
   using Column = float[HELD][8];
 
-  /// Factors column j of slot 0, or boosts it for a second try.
+  /// All that a column's step needs from the other lanes and warps.
+  struct Sums {
+    float squares;
+    float alpha;
+    float dots[4];    ///< Of each of the lane's columns with the one at work.
+    float pivots[4];  ///< Their elements in the pivot row.
+  };
+
+  /// Factors column j of slot 0, or boosts it for a second try. Its time is all latency, so nothing
+  /// branches on the data until the end.
   __device__ __forceinline__ bool try_column(int j) {
+    if constexpr (kTeamWarps > 1) share_pivot_row(j);
     Column x;
-    const float2 sums = products(x, j);
-    const float squares = __shfl_sync(kAllLanes, sums.x, 4 * j);
-    const float alpha = __shfl_sync(kAllLanes, sums.y, 4 * j);
-    const auto reflector = Reflector<float>::of(alpha, squares);
+    float dots[4] = {};
+    const float trace = multiply(dots, x, j);
+    const Sums sums =
+        kTeamWarps == 1 ? sum_over_warp(dots, x, trace, j) : sum_over_team(dots, trace, j);
+    const bool is_tiny =
+        fmaf(sums.alpha, sums.alpha, sums.squares) < kTinySquares && sums.squares != 0;
+    const auto reflector = Reflector<float>::of(sums.alpha, sums.squares, is_tiny);
+
+    float with_v[4];
+#pragma unroll
+    for (int s = 0; s < 4; ++s) with_v[s] = fmaf(reflector.scale, sums.dots[s], sums.pivots[s]);
     const bool is_own = lane_id() == 4 * j;
-    if (fmaf(alpha, alpha, squares) < kTinySquares && squares != 0) {
-      boost(j);
-      if (is_own) own.beta = 1 / kBoost;
-      return false;
-    }
-    const float with_v = fmaf(reflector.scale, sums.x, sums.y);
-    const int column = (own_column() + 8 * rotations_) % kSide;
-    const int pivot = 8 * rotations_ + j;
-    update(x, j, column > pivot ? reflector.tau * with_v : 0, reflector.scale);
-    if (team_.warp == WARPS - 1)
-      team_.shared.gram[pivot][column] = is_own ? reflector.tau : own.scale * with_v;
-    if (is_own)
-      own = {reflector.beta * (own.beta != 0 ? own.beta : 1), reflector.tau, reflector.scale};
-    return true;
+    const float for_gram = is_own ? reflector.tau : own.scale * of_own_slot(with_v);
+    store_shared_if(team_.warp == WARPS - 1,
+                    &team_.shared.gram[8 * rotations_ + j][(own_column() + 8 * rotations_) % kSide],
+                    for_gram);
+    own.beta = is_own ? reflector.beta * unboost_ : own.beta;
+    own.tau = is_own ? reflector.tau : own.tau;
+    own.scale = is_own ? reflector.scale : own.scale;
+    update(x, j, reflector, with_v);
+
+    unboost_ = is_tiny ? 1 / kBoost : 1;
+    // All lanes agree, but only a vote tells the compiler so.
+    const bool tries_again = __any_sync(kAllLanes, is_tiny ? 1 : 0) != 0;
+    if (tries_again) boost(j);
+    return !tries_again;
+  }
+
+  __device__ __forceinline__ static float of_own_slot(const float (&slots)[4]) {
+    const bool is_odd = (lane_id() & 1) != 0;
+    const float low = is_odd ? slots[1] : slots[0];
+    const float high = is_odd ? slots[3] : slots[2];
+    return (lane_id() & 2) != 0 ? high : low;
   }
 
   /// Whether a lane's element i of a column of a tile lies below row j of the pivots' 8.
@@ -76,49 +100,68 @@ class Panel {
     return !strip_.has_diagonal || (i < 2 ? tile_row(0, i) > j : i / 2 + rotations_ < 4);
   }
 
-  /// Fills x. Returns own_column()'s product with it, and that column's element in the pivot row.
-  __device__ __forceinline__ float2 products(Column& x, int j) {
-    const int source = 4 * j + (lane_id() & 3);
-    float dots[4] = {};
+  /// Fills x, and adds its products with the lane's columns to `dots`. Returns the least float, or
+  /// 0 if x is all zeros: tau may be 0 only then, however small x's squares are.
+  __device__ __forceinline__ float multiply(float (&dots)[4], Column& x, int j) const {
+    u32 bits = 0;
 #pragma unroll
     for (int held = 0; held < HELD; ++held) {
       if (held > 0 && held >= at_work_) break;
       const Tile& tile = strip_.tiles[held];
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
-        const float element = __shfl_sync(kAllLanes, tile.at(i / 2, 0, i % 2), source);
+        const float element =
+            __shfl_sync(kAllLanes, tile.at(i / 2, 0, i % 2), 4 * j + (lane_id() & 3));
         x[held][i] = (held > 0 || at_work_ > 0) && is_below(held, i, j) ? element : 0;
+        bits |= __float_as_uint(x[held][i]);
 #pragma unroll
         for (int s = 0; s < 4; ++s) dots[s] = fmaf(x[held][i], tile.at(i / 2, s, i % 2), dots[s]);
       }
     }
-    if (lane_id() == source && dots[0] == 0 && at_work_ > 0) dots[0] = trace_of(x);
-    const float own_dot = over_rows(dots, Add{});
-#pragma unroll
-    for (int e = 0; e < 2; ++e) {
-      const Tile& tile = strip_.tiles[0];
-      if (!holds_pivot(e, j)) continue;
-#pragma unroll
-      for (int s = 0; s < 4; ++s) team_.pivot_row()[(lane_id() & ~3) + s] = tile.at(0, s, e);
-    }
-    return team_.combine_rows(own_dot, Add{});
+    return __uint_as_float(min(bits << 1, 1U));
   }
 
-  __device__ __forceinline__ bool holds_pivot(int e, int j) const {
-    return strip_.has_diagonal && tile_row(0, e) == j;
+  __device__ __forceinline__ float in_pivot_row(int s, int j) const {
+    return j % 2 == 0 ? strip_.tiles[0].at(0, s, 0) : strip_.tiles[0].at(0, s, 1);
   }
 
-  /// The least float, unless x is all zeros: tau is 0 only then, however small x's squares are.
-  __device__ __forceinline__ float trace_of(const Column& x) const {
-    u32 bits = 0;
+  __device__ __forceinline__ void share_pivot_row(int j) const {
+    const bool holds_it = strip_.has_diagonal && (lane_id() & 3) == j / 2;
+#pragma unroll
+    for (int s = 0; s < 4; ++s)
+      store_shared_if(holds_it, team_.pivot_row() + (lane_id() & ~3) + s, in_pivot_row(s, j));
+  }
+
+  /// A lone warp needs no shared memory, and each quad can find the squares for itself.
+  __device__ __forceinline__ Sums sum_over_warp(const float (&dots)[4], const Column& x,
+                                                float trace, int j) const {
+    float squares = 0;
 #pragma unroll
     for (int held = 0; held < HELD; ++held) {
-      u32 of_tile = 0;
+      if (held > 0 && held >= at_work_) break;
 #pragma unroll
-      for (const float element : x[held]) of_tile |= __float_as_uint(element);
-      bits |= held < at_work_ ? of_tile : 0;
+      for (const float element : x[held]) squares = fmaf(element, element, squares);
     }
-    return __uint_as_float(min(bits << 1, 1U));
+    Sums sums{sum_over_lanes<4>(squares + trace),
+              __shfl_sync(kAllLanes, in_pivot_row(0, j), 4 * j + j / 2)};
+#pragma unroll
+    for (int s = 0; s < 4; ++s) {
+      sums.dots[s] = sum_over_lanes<4>(dots[s]);
+      sums.pivots[s] = from_slot(in_pivot_row(s, j), j / 2);
+    }
+    return sums;
+  }
+
+  __device__ __forceinline__ Sums sum_over_team(float (&dots)[4], float trace, int j) {
+    dots[0] += tile_column(0) == j ? trace : 0;
+    const float2 own_sums = team_.combine_rows(over_rows(dots, Add{}), Add{});
+    Sums sums{__shfl_sync(kAllLanes, own_sums.x, 4 * j), __shfl_sync(kAllLanes, own_sums.y, 4 * j)};
+#pragma unroll
+    for (int s = 0; s < 4; ++s) {
+      sums.dots[s] = from_slot(own_sums.x, s);
+      sums.pivots[s] = from_slot(own_sums.y, s);
+    }
+    return sums;
   }
 
   /// Scales column j from its pivot down, which changes its reflector only in beta.
@@ -132,20 +175,22 @@ class Panel {
     }
   }
 
-  /// Subtracts v times its weight from each column. Each lane passes that of own_column().
-  __device__ __forceinline__ void update(const Column& x, int j, float weight, float scale) {
+  /// Applies the reflector to the columns on the right of the one at work.
+  __device__ __forceinline__ void update(const Column& x, int j, const Reflector<float>& reflector,
+                                         const float (&with_v)[4]) {
     float for_x[4];
 #pragma unroll
     for (int s = 0; s < 4; ++s) {
-      const float for_v = from_slot(weight, s);
-      for_x[s] = for_v * scale;
+      const bool is_on_right = s == 0 ? tile_column(0) > j : s + rotations_ < 4;
+      const float for_v = (is_on_right ? reflector.tau : 0) * with_v[s];
+      for_x[s] = for_v * reflector.scale;
 #pragma unroll
       for (int e = 0; e < 2; ++e) {
-        if (holds_pivot(e, j)) strip_.tiles[0].at(0, s, e) -= for_v;
+        if (strip_.has_diagonal && tile_row(0, e) == j) strip_.tiles[0].at(0, s, e) -= for_v;
       }
     }
     update_half<0>(x, for_x);
-    if (rotations_ < 2) update_half<1>(x, for_x);
+    if (HELD == 1 || rotations_ < 2) update_half<1>(x, for_x);
   }
 
   template <int kHalf>
@@ -177,6 +222,7 @@ class Panel {
   Strip& strip_;
   int at_work_ = 0;  ///< The tiles from the diagonal down come first.
   int rotations_ = 0;
+  float unboost_ = 1;
 };
 
 }  // namespace hone::qr_op

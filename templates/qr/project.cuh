@@ -2,51 +2,75 @@
 //
 // V and the result are row-major, with rows padded to whole vectors of four. `partial` is
 // [batch, width, parts, columns].
+#pragma once
+
 #include "qr/matrix.cuh"
 
 namespace hone::qr_op {
 
-/// A warp takes 32 columns of V, 32 of A and one part of the rows; a lane, one column of A.
-extern "C" __global__ void qr_project(float* partial, const float* __restrict__ v, int v_stride,
-                                      const float* __restrict__ a, i64 row_stride,
-                                      i64 column_stride, i64 matrix_stride, i64 batch, int rows,
-                                      int width, int columns, int parts) {
-  const int downs = (width + kSide - 1) / kSide;
-  const int acrosses = (columns + kSide - 1) / kSide;
-  for_each_index(batch * parts * acrosses * downs * 32, [&](i64 index) {
-    const int first = kSide * static_cast<int>(index / 32 % downs);
-    const int column = kSide * static_cast<int>(index / 32 / downs % acrosses) + lane_id();
-    const int part = static_cast<int>(index / 32 / downs / acrosses % parts);
-    const i64 matrix = index / 32 / downs / acrosses / parts;
-    if (column >= columns) return;
-    const Matrix<const float> target{a + matrix * matrix_stride, row_stride, column_stride};
-    const int end = part * kPartRows + min(kPartRows, rows - part * kPartRows);
-    float totals[kSide] = {};
-    for (int run = part * kPartRows; run < end; run += kSide) {
-      float sums[kSide] = {};
-#pragma unroll 4
-      for (int row = run; row < min(end, run + kSide); ++row) {
-        const float element = target(row, column);
-        const float* across = v + (matrix * rows + row) * v_stride + first;
+constexpr int kProjectWarps = kSweepThreads / 32;
+
+/// totals[i] += the sum over some rows of v[row, i] times a column of A, for i below `width`.
+__device__ __forceinline__ void add_rows(float (&totals)[kSide], const float* v, i64 v_stride,
+                                         int width, const float* column, i64 row_stride, int rows) {
+  constexpr int kRun = 8;
+  for (int first = 0; first < rows; first += kRun) {
+    float elements[kRun];
 #pragma unroll
-        for (int i = 0; i < kSide; i += 4) {
-          if (first + i >= width) break;
-          const float4 four = *reinterpret_cast<const float4*>(across + i);
-          sums[i] += four.x * element;
-          sums[i + 1] += four.y * element;
-          sums[i + 2] += four.z * element;
-          sums[i + 3] += four.w * element;
-        }
+    for (int row = 0; row < kRun; ++row)
+      elements[row] = first + row < rows ? column[(first + row) * row_stride] : 0;
+#pragma unroll
+    for (int i = 0; i < kSide; i += 4) {
+      if (i >= width) break;
+      float sums[4] = {};
+#pragma unroll
+      for (int row = 0; row < kRun; ++row) {
+        const float4 four =
+            *reinterpret_cast<const float4*>(v + min(first + row, rows - 1) * v_stride + i);
+        sums[0] += four.x * elements[row];
+        sums[1] += four.y * elements[row];
+        sums[2] += four.z * elements[row];
+        sums[3] += four.w * elements[row];
       }
 #pragma unroll
-      for (int i = 0; i < kSide; ++i) totals[i] += sums[i];
+      for (int k = 0; k < 4; ++k) totals[i + k] += sums[k];
+    }
+  }
+}
+
+/// A block takes 32 columns of V, 32 of A and one part of the rows; a warp, some of those rows; a
+/// lane, one column of A.
+extern "C" __global__ void __launch_bounds__(kSweepThreads, 2)
+    qr_project(float* partial, const float* __restrict__ v, int v_stride,
+               const float* __restrict__ a, i64 row_stride, i64 column_stride, i64 matrix_stride,
+               i64 batch, int rows, int width, int columns, int parts) {
+  constexpr int kWarpRows = kPartRows / kProjectWarps;
+  __shared__ float of_warps[kProjectWarps][kSide][32];
+  const int downs = (width + kSide - 1) / kSide;
+  const int acrosses = (columns + kSide - 1) / kSide;
+  const int warp = warp_id();
+  for (i64 job = blockIdx.x; job < batch * parts * acrosses * downs; job += gridDim.x) {
+    const int first = kSide * static_cast<int>(job % downs);
+    const int column = kSide * static_cast<int>(job / downs % acrosses) + lane_id();
+    const int part = static_cast<int>(job / downs / acrosses % parts);
+    const i64 matrix = job / downs / acrosses / parts;
+    const int row = part * kPartRows + warp * kWarpRows;
+    float totals[kSide] = {};
+    if (column < columns) {
+      const Matrix<const float> target{a + matrix * matrix_stride, row_stride, column_stride};
+      add_rows(totals, v + (matrix * rows + row) * v_stride + first, v_stride, width - first,
+               &target(row, column), row_stride, min(kWarpRows, rows - row));
     }
 #pragma unroll
-    for (int i = 0; i < kSide; ++i) {
-      if (first + i >= width) break;
-      partial[((matrix * width + first + i) * parts + part) * columns + column] = totals[i];
+    for (int i = 0; i < kSide; ++i) of_warps[warp][i][lane_id()] = totals[i];
+    __syncthreads();
+    for (int i = warp; i < min(kSide, width - first) && column < columns; i += kProjectWarps) {
+      float sum = 0;
+      for (const auto& other : of_warps) sum += other[i][lane_id()];
+      partial[((matrix * width + first + i) * parts + part) * columns + column] = sum;
     }
-  });
+    __syncthreads();
+  }
 }
 
 /// Eight lanes take an element.

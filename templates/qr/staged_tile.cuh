@@ -27,8 +27,7 @@ struct alignas(16) StagedTile {
   template <class Value>
   __device__ __forceinline__ void store(Matrix<float> corner, int rows, int columns, Value value) {
     for_each_line(corner, rows, columns, [&](int row, int column, float* element, bool is_inside) {
-      const float result = value(at(row, column), row, column);
-      if (is_inside) *element = result;
+      store_if(is_inside, element, value(at(row, column), row, column));
     });
   }
 

@@ -76,10 +76,7 @@ Space Strips::space(int rows, bool may_round, const DeviceInfo& device) {
             "",
             "for each thread, which sets how many blocks share an SM",
             {96, 128, 168, kMostRegisters}},
-           {"GROUP",
-            "order",
-            "matrices that are worked on side by side; 0 for all",
-            {16, 32, 64, 128, 256, 0}},
+           {"GROUP", "order", "matrices that are worked on side by side; 0 for all", {128, 256, 0}},
            {"PARTS", "", "fp16 numbers that stand for each operand of an update", parts, true}},
           {{"the tiles fit the registers", rule(&Strips::fits_registers)},
            {"a panel fits shared memory",
@@ -93,7 +90,7 @@ Space Strips::space(int rows, bool may_round, const DeviceInfo& device) {
 // Sums between blocks cost the most, and then sums between many warps. But with SMs to spare, a
 // column's time counts for more than the work done.
 Config Strips::default_config(const View& a, const DeviceInfo& device) {
-  const int wanted_warps = a.batch > device.sm_count ? 4 : 8;
+  const int wanted_warps = a.batch > device.sm_count || a.rows <= 8 * kSide ? 4 : 8;
   for (int cluster = 1; cluster <= largest_cluster(device); ++cluster) {
     const i64 enough = ceil_div(std::max(tiles_across(a.rows), 1), wanted_warps * cluster);
     for (int held = static_cast<int>(std::min<i64>(enough, kMostHeld)); held <= kMostHeld; ++held) {

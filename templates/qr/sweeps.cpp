@@ -16,9 +16,8 @@ class Sweeps::Builder {
       : plan_(plan),
         h_(h),
         k_(std::min(h.rows, h.columns)),
-        // V is copied out, so a narrow matrix goes in narrower steps to keep the workspace small.
-        width_(std::clamp(k_ / 4 / 4 * 4, 4, kSweepWidth)),
-        block_(std::clamp(k_ / 4 / width_ * width_, width_, sweeps.block_)),
+        width_(std::clamp(room_for_v(h) / 4 * 4, 4, kSweepWidth)),
+        block_(std::clamp(room_for_v(h) / width_ * width_, width_, sweeps.block_)),
         parts_(static_cast<int>(
             std::min(ceil_div(sweeps.blocks_to_fill_, h.batch), ceil_div(h.rows, kSweepThreads)))),
         tau_(tau ? *tau : plan.reserve("tau", h.batch * k_ * size_of(h.type))),
@@ -47,6 +46,11 @@ class Sweeps::Builder {
   void form(const View& q) { updater_.form(q); }
 
  private:
+  /// In columns. V is copied out, and with H beside it the workspace must stay under 1.5 A.
+  static int room_for_v(const View& h) {
+    return std::min(h.rows, h.columns) / (h.data.operand == Ref::kWorkspace ? 4 : 1);
+  }
+
   i64 sums_bytes() const { return h_.batch * (parts_ + 1) * kSweepWidth * size_of(DType::f64); }
 
   void over_bands(const char* entry, std::vector<KernelArgument> arguments) {

@@ -40,10 +40,11 @@ void Updater::project(const View& out, const View& v, const View& target) {
     return;
   }
   const auto parts = static_cast<int>(ceil_div(v.rows, kPartRows));
-  const i64 warps = out.batch * parts * ceil_div(out.rows, kSide) * ceil_div(out.columns, kSide);
-  plan_.add("update", launch_over(32 * warps, "qr/project.cuh", qr_entry("qr_project"), {},
-                                  target.among({parts_, v.data, static_cast<int>(v.leading)},
-                                               {out.batch, v.rows, out.rows, out.columns, parts})));
+  const i64 blocks = out.batch * parts * ceil_div(out.rows, kSide) * ceil_div(out.columns, kSide);
+  plan_.add("update",
+            launch_over(kSweepThreads * blocks, "qr/project.cuh", qr_entry("qr_project"), {},
+                        target.among({parts_, v.data, static_cast<int>(v.leading)},
+                                     {out.batch, v.rows, out.rows, out.columns, parts})));
   plan_.add("update",
             launch_over(8 * out.elements(), "qr/project.cuh", qr_entry("qr_sum_parts"), {},
                         {out.data, static_cast<int>(out.leading), parts_, out.batch, out.rows,

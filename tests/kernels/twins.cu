@@ -27,9 +27,13 @@ extern "C" __global__ void conversions(uint4* out, const uint4* in) {
   }
 }
 
-extern "C" __global__ void tangents(float* out, const u32* in) {
-  for (int i = thread_id(); i < 4096; i += 128) {
-    out[i] = fast_tanh(unpack<f16>(in[i]).x + static_cast<float>(i) / 4096);
+extern "C" __global__ void special_functions(float* out, const u32* in) {
+  for (int i = thread_id(); i < 1024; i += 128) {
+    const float x = unpack<f16>(in[i]).x + static_cast<float>(i + 1) / 4096;
+    out[i] = fast_tanh(x);
+    out[1024 + i] = fast_reciprocal(x);
+    out[2048 + i] = fast_rsqrt(fabsf(x));
+    store_if(i % 3 != 0, out + 3072 + i, fast_exp2(x));
   }
 }
 
@@ -42,6 +46,7 @@ extern "C" __global__ void matrix_moves(uint4* out, const uint4* in) {
   store_matrices_transposed(row + 32, plain);
   *reinterpret_cast<Fragment*>(row + 48) = plain;
   *reinterpret_cast<Fragment*>(row + 64) = transposed;
+  store_shared_if(thread_id() % 3 == 0, reinterpret_cast<float*>(row + 80), 1.5F);
   sync_some(1, 128);
   write_back(out, shared);
 }
@@ -50,6 +55,12 @@ extern "C" __global__ void warp_products(float4* out, const Fragment* in) {
   for (int i = thread_id(); i < 1024; i += 128) {
     float sums[4] = {1, 2, 3, 4};
     mma(sums, in[i], in[1023 - i].words[0], in[1023 - i].words[1]);
+    const auto as_bf16 = [](u32 word) {
+      return pack<bf16>(unpack<f16>(word).y, unpack<f16>(word).x);
+    };
+    Fragment other = in[i];
+    for (u32& word : other.words) word = as_bf16(word);
+    mma<bf16>(sums, other, as_bf16(in[1023 - i].words[2]), as_bf16(in[1023 - i].words[3]));
     out[i] = {sums[0], sums[1], sums[2], sums[3]};
   }
 }
@@ -120,6 +131,8 @@ extern "C" __global__ void copy_groups(uint4* out, const uint4* in) {
   wait_for_copies<0>();
   copy_async_or_zero(reinterpret_cast<float*>(units + 256 + at),
                      reinterpret_cast<const float*>(in) + at, at % 3 != 0);
+  copy_async_or_zero(units + 384 + at, in + at, at % 5 != 0);
+  prefetch(in + at);
   commit_copies();
   wait_for_copies<0>();
   __syncthreads();

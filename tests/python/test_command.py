@@ -54,10 +54,10 @@ def test_tune_then_bench_then_look_into_the_cache(command):
         ("compile trimul --arch sm_70", "sm_80"),
         ("compile trimul --arch sm_80 --config FRONT_PIPELINE=wgmma", "one of cp_async"),
         ("compile trimul --arch sm_80 --emit cubin --kernel front", "trimul_front"),
-        ("cache list --shape m=1", "unknown field 'm'"),
+        ("cache list --shape z=1", "unknown field 'z'"),
         ("compile trimul --arch sm_80 --emit cubin", "Add -o FOLDER"),
         ("cache list --cache .", "is a folder"),
-        ("ops qrr", "Choose from"),
+        ("ops convolve", "Choose from"),
     ],
 )
 def test_bad_input_gets_one_line_and_status_2(command, line, message):

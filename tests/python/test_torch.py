@@ -60,7 +60,7 @@ def test_a_gradient_is_never_silently_cut():
 def test_errors_name_the_argument():
     data = inputs()
     x, mask, weights = tensors(data, "cpu")
-    with pytest.raises(TypeError, match=r"x must be float32, but is torch\.bfloat16"):
+    with pytest.raises(TypeError, match=r"x must be float32, but is bfloat16"):
         hone.trimul(x.bfloat16(), mask, weights)
     with pytest.raises(TypeError, match=r"mask must be a torch\.Tensor, as x is, but is numpy"):
         hone.trimul(x, data[1], weights)

@@ -6,7 +6,8 @@ from typing import Any
 import cupy
 
 from hone import _core
-from hone._arrays.call import Call
+from hone._arrays.call import Call, as_stored
+from hone._arrays.memory import Memory
 
 
 class CupyCall(Call):
@@ -14,29 +15,24 @@ class CupyCall(Call):
         self._place = first.device
         super().__init__(name, f"cuda:{first.device.id}")
 
-    def add_input(self, name: str, array: Any, *, alignment: int = 4, cast: bool = False) -> None:
+    def inspect(self, name: str, array: Any) -> Memory:
         if not isinstance(array, cupy.ndarray):
             raise self._wrong_library(name, "a cupy.ndarray", array)
         if array.size > 0 and array.device != self._place:
-            raise self._wrong_device(name, self._device, f"cuda:{array.device.id}")
-        is_float32 = array.dtype == cupy.float32
-        if not is_float32 and (not cast or array.dtype.kind == "c"):
-            raise self._wrong_type(name, array.dtype, cast)
-        if not is_float32 or not array.flags.c_contiguous or array.data.ptr % alignment:
-            with self._place:
-                array = array.astype(cupy.float32, order="C", copy=True)
-        self._held.append(array)
-        self._addresses.append(array.data.ptr)
+            raise self._wrong_device(name, self.device, f"cuda:{array.device.id}")
+        strides = [stride // array.itemsize for stride in array.strides]
+        return Memory(array.data.ptr, array.dtype.name, array.shape, strides)
 
-    def add_output(self, shape: Sequence[int]) -> None:
+    def _copy(self, name: str, array: Any, dtype: str) -> Any:
         with self._place:
-            self._output = cupy.empty(shape, cupy.float32)
-        self._addresses.append(self._output.data.ptr)
+            return array.astype(dtype, order="C", copy=True)
 
-    def result(self) -> Any:
-        return self._output
+    def _empty(self, shape: Sequence[int], dtype: str, column_major: bool) -> tuple[Any, int]:
+        with self._place:
+            array = cupy.empty(as_stored(shape, column_major), dtype)
+        return array.swapaxes(-1, -2) if column_major else array, array.data.ptr
 
     def _enqueue(self, prepared: _core.Prepared) -> None:
         with self._place:
             workspace = cupy.cuda.alloc(prepared.workspace_bytes)
-            prepared.run(self._addresses, cupy.cuda.get_current_stream().ptr, workspace.ptr)
+            prepared.run(self._words, cupy.cuda.get_current_stream().ptr, workspace.ptr)

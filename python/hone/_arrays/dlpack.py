@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from hone import _core, _dispatch
-from hone._arrays.call import Call, type_name
+from hone._arrays.call import Call, as_stored, type_name
+from hone._arrays.memory import Memory, bytes_of
 
 _CPU, _CUDA, _CUDA_PINNED, _CUDA_MANAGED = 1, 2, 3, 13
 _LEGACY_STREAM = 1
-_FLOAT_BYTES = 4
 
 
 def _place_of(name: str, array: Any) -> tuple[int, int]:
@@ -34,15 +34,26 @@ def _device_name(place: tuple[int, int]) -> str:
 
 
 class _Output:
-    """A finished float32 result in hone's memory, for any library's from_dlpack()."""
+    """A finished result in hone's memory, for any library's from_dlpack()."""
 
-    def __init__(self, buffer: _core.Buffer, shape: Sequence[int], place: tuple[int, int]) -> None:
-        self._buffer = buffer
+    def __init__(
+        self,
+        device: str,
+        shape: Sequence[int],
+        dtype: str,
+        column_major: bool,
+        place: tuple[int, int],
+    ) -> None:
+        self.buffer = _core.Buffer(_dispatch.dispatcher(device), math.prod(shape) * bytes_of(dtype))
         self.shape = tuple(shape)
+        self.dtype = dtype
         self._place = place
+        stored = as_stored(shape, column_major)
+        strides = [math.prod(stored[axis + 1 :]) for axis in range(len(stored))]
+        self._strides = as_stored(strides, column_major)
 
     def __dlpack__(self, **_options: object) -> object:
-        return self._buffer.export_floats(self.shape, *self._place)
+        return self.buffer.export(self.shape, self._strides, self.dtype, *self._place)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._place
@@ -54,65 +65,53 @@ class DLPackCall(Call):
         self._first = first
         super().__init__(name, _device_name(self._place))
 
-    def add_input(self, name: str, array: Any, *, alignment: int = 4, cast: bool = False) -> None:
+    def inspect(self, name: str, array: Any) -> Memory:
         place = _place_of(name, array)
         if place != self._place:
-            raise self._wrong_device(name, self._device, _device_name(place))
-        view = self._try_view(array)
-        dtype = str(getattr(array, "dtype", "of another type"))
-        is_float32 = view.is_float32 if view else "float32" in dtype
-        if not is_float32 and (not cast or "complex" in dtype):
-            raise self._wrong_type(name, dtype, cast)
-        if not (view and is_float32 and view.is_contiguous and view.address % alignment == 0):
-            view = self._view(self._flat_copy(name, array))
-        self._held.append(view)
-        self._addresses.append(view.address)
-
-    def add_output(self, shape: Sequence[int]) -> None:
-        if self._place[0] == _CPU and hasattr(self._first, "__array_interface__"):
-            self._output = self._numpy_output(shape)
-            return
-        buffer = _core.Buffer(_dispatch.dispatcher(self._device), math.prod(shape) * _FLOAT_BYTES)
-        self._output = _Output(buffer, shape, self._place)
-        self._addresses.append(buffer.address)
-
-    def result(self) -> Any:
-        if isinstance(self._output, _Output) and hasattr(self._first, "__array_namespace__"):
-            return self._first.__array_namespace__().from_dlpack(self._output)
-        return self._output
-
-    def _enqueue(self, prepared: _core.Prepared) -> None:
-        prepared.run(self._addresses, 0, 0)
-        _dispatch.dispatcher(self._device).synchronize()
-
-    def _numpy_output(self, shape: Sequence[int]) -> Any:
-        # What NumPy takes through DLPack can come out read-only.
-        import numpy
-
-        output = numpy.empty(shape, numpy.float32)
-        self._addresses.append(output.ctypes.data)
-        return output
-
-    def _view(self, array: Any) -> _core.View:
-        if self._place[0] == _CUDA:
-            return _core.View(array.__dlpack__(stream=_LEGACY_STREAM))
-        # nanobind asks for the array itself, which also gets it a read-only one.
-        return _core.View(array)
-
-    def _try_view(self, array: Any) -> _core.View | None:
-        """None for what DLPack cannot describe, such as odd strides or another byte order."""
+            raise self._wrong_device(name, self.device, _device_name(place))
+        is_writable = getattr(getattr(array, "flags", None), "writeable", True)
+        is_writable = is_writable and not type_name(array).startswith("jax")
         try:
-            return self._view(array)
+            # Given the array itself, nanobind can also get a read-only one.
+            view = _core.View(
+                array.__dlpack__(stream=_LEGACY_STREAM) if place[0] == _CUDA else array
+            )
         except (BufferError, TypeError):
-            return None
+            # DLPack cannot describe odd strides or another byte order.
+            dtype = getattr(getattr(array, "dtype", None), "name", "of an unknown type")
+            return Memory(0, dtype, array.shape, None, is_writable)
+        self._held.append(view)
+        return Memory(view.address, view.dtype, view.shape, view.strides, is_writable)
 
-    @staticmethod
-    def _flat_copy(name: str, array: Any) -> Any:
+    def results(self) -> list[Any]:
+        if not hasattr(self._first, "__array_namespace__"):
+            return self._outputs
+        adopt = self._first.__array_namespace__().from_dlpack
+        return [adopt(each) if isinstance(each, _Output) else each for each in self._outputs]
+
+    def _copy(self, name: str, array: Any, dtype: str) -> Any:
         if hasattr(array, "__array_interface__"):
             import numpy
 
-            return numpy.array(array, numpy.float32, order="C")
+            return numpy.array(array, dtype, order="C")
         if not hasattr(array, "__array_namespace__"):
-            raise ValueError(f"{name} must be float32, contiguous and aligned to 16 bytes")
+            raise ValueError(f"{name} must be {dtype}, contiguous and aligned to 16 bytes")
         library = array.__array_namespace__()
-        return library.asarray(library.reshape(array, (-1,)), dtype=library.float32, copy=True)
+        flat = library.asarray(
+            library.reshape(array, (-1,)), dtype=getattr(library, dtype), copy=True
+        )
+        return library.reshape(flat, array.shape)
+
+    def _empty(self, shape: Sequence[int], dtype: str, column_major: bool) -> tuple[Any, int]:
+        if self._place[0] == _CPU and hasattr(self._first, "__array_interface__"):
+            # What NumPy takes through DLPack can come out read-only.
+            import numpy
+
+            array = numpy.empty(as_stored(shape, column_major), dtype)
+            return array.swapaxes(-1, -2) if column_major else array, array.ctypes.data
+        output = _Output(self.device, shape, dtype, column_major, self._place)
+        return output, output.buffer.address
+
+    def _enqueue(self, prepared: _core.Prepared) -> None:
+        prepared.run(self._words, 0, 0)
+        _dispatch.dispatcher(self.device).synchronize()

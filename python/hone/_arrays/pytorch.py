@@ -7,10 +7,11 @@ import torch
 from torch.autograd import forward_ad
 
 from hone import _core
-from hone._arrays.call import Call
+from hone._arrays.call import Call, as_stored
+from hone._arrays.memory import Memory
 
 _WORKSPACE_ALIGNMENT = 256
-_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 
 def refuse_gradients(op: str, operands: Iterable[tuple[str, Any]]) -> None:
@@ -24,15 +25,22 @@ def refuse_gradients(op: str, operands: Iterable[tuple[str, Any]]) -> None:
             )
 
 
-def needs_custom_op(tensors: Sequence[Any]) -> bool:
-    """Whether something is watching the call, or a tensor's memory may not be what it seems."""
+def is_watched(first: torch.Tensor) -> bool:
+    """Whether a compiler, a tracer, a transform or a mode must see the call."""
     return bool(
         torch.compiler.is_compiling()
-        or torch.jit.is_tracing()
+        or torch._C._is_tracing()
         or torch._C._are_functorch_transforms_active()
+        or torch.overrides.has_torch_function_unary(first)
+    )
+
+
+def needs_custom_op(tensors: Sequence[Any]) -> bool:
+    """Whether the call is watched, or a tensor's memory may not be what it seems."""
+    return bool(
+        is_watched(tensors[0])
         or tensors[0].is_meta
-        or any(type(t) not in _PLAIN_TYPES and isinstance(t, torch.Tensor) for t in tensors)
-        or torch.overrides.has_torch_function(tensors[:1])
+        or any(type(t) not in PLAIN_TYPES and isinstance(t, torch.Tensor) for t in tensors)
     )
 
 
@@ -45,7 +53,7 @@ class TorchCall(Call):
             )
         super().__init__(name, f"cuda:{first.device.index}" if first.is_cuda else "host")
 
-    def add_input(self, name: str, array: Any, *, alignment: int = 4, cast: bool = False) -> None:
+    def inspect(self, name: str, array: Any) -> Memory:
         if not isinstance(array, torch.Tensor):
             raise self._wrong_library(name, "a torch.Tensor", array)
         if array.device != self._place:
@@ -54,32 +62,43 @@ class TorchCall(Call):
             raise TypeError(f"{name} must be a dense tensor, but its layout is {array.layout}")
         if forward_ad.unpack_dual(array).tangent is not None:
             raise RuntimeError(f"hone computes no derivatives, but {name} carries a tangent")
-        if array.dtype is not torch.float32:
-            if not cast or array.is_complex():
-                raise self._wrong_type(name, array.dtype, cast)
-            array = array.to(torch.float32)
-        if not array.is_contiguous() or array.data_ptr() % alignment or array.is_neg():
-            array = array.clone(memory_format=torch.contiguous_format)
         address = array.data_ptr()
         if address == 0 and array.numel() > 0:
             raise TypeError(f"{name} must be a tensor with memory of its own, but has none")
-        self._held.append(array)
-        self._addresses.append(address)
+        dtype = str(array.dtype).removeprefix("torch.")
+        return Memory(address, dtype, array.shape, None if array.is_neg() else array.stride())
 
-    def add_output(self, shape: Sequence[int]) -> None:
-        self._output = torch.empty(shape, dtype=torch.float32, device=self._place)
-        self._addresses.append(self._output.data_ptr())
+    def _copy(self, name: str, array: Any, dtype: str) -> Any:
+        return self._empty(array.shape, dtype, False)[0].copy_(array)
 
-    def result(self) -> torch.Tensor:
-        return self._output
+    def _empty(self, shape: Sequence[int], dtype: str, column_major: bool) -> tuple[Any, int]:
+        stored = as_stored(shape, column_major)
+        tensor = torch.empty(stored, dtype=getattr(torch, dtype), device=self._place)
+        return tensor.mT if column_major else tensor, tensor.data_ptr()
+
+    def _note_written(self, array: Any) -> None:
+        note_written(array)
 
     def _enqueue(self, prepared: _core.Prepared) -> None:
-        if self._device == "host":
-            prepared.run(self._addresses, 0, 0)
-            return
+        enqueue(prepared, self._words, self._place.index if self.device != "host" else -1)
+
+
+def note_written(tensor: torch.Tensor) -> None:
+    """Lets autograd notice if it had saved the old values."""
+    if not tensor.is_inference():
+        torch.autograd.graph.increment_version(tensor)
+
+
+def enqueue(prepared: _core.Prepared, words: Sequence[int], gpu: int) -> None:
+    """On a GPU's current stream, or on the host device if `gpu` is negative."""
+    if gpu < 0:
+        prepared.run(words, 0, 0)
+        return
+    start = 0
+    if size := prepared.workspace_bytes:
         # Freeing it at once is safe: the allocator reuses memory only in the order of the stream.
-        size = prepared.workspace_bytes + _WORKSPACE_ALIGNMENT
-        workspace = torch.empty(size, dtype=torch.uint8, device=self._place)
+        workspace = torch.empty(size + _WORKSPACE_ALIGNMENT, dtype=torch.uint8, device=gpu)
         start = workspace.data_ptr()
-        stream = torch.cuda.current_stream(self._place).cuda_stream
-        prepared.run(self._addresses, stream, start + -start % _WORKSPACE_ALIGNMENT)
+    # torch.cuda.current_stream() takes longer than a launch.
+    stream = torch._C._cuda_getCurrentRawStream(gpu)
+    prepared.run(words, stream, start + -start % _WORKSPACE_ALIGNMENT)

@@ -44,8 +44,9 @@ HONE_HARDWARE void copy_async(void* shared, const void* global) {
   host::defer(host::thread_queue(host::kThreadCopies), copy);
 }
 
-HONE_HARDWARE void copy_async_or_zero(float* shared, const float* global, bool reads) {
-  static constexpr float kZero = 0;
+template <class T>
+HONE_HARDWARE void copy_async_or_zero(T* shared, const T* global, bool reads) {
+  static constexpr T kZero{};
   const host::Copy copy{shared, reads ? global : &kZero, sizeof kZero};
   copy.start();
   host::defer(host::thread_queue(host::kThreadCopies), copy);

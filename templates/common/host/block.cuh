@@ -7,6 +7,10 @@ namespace hone {
 
 inline u8* dynamic_shared() { return host::DynamicShared{}; }
 
+inline void store_shared_if(bool condition, float* destination, float value) {
+  if (condition) *destination = value;
+}
+
 HONE_HARDWARE void sync_some(int id, int threads) { host::block->barrier(id, threads, false); }
 
 // Launches never overlap here.

@@ -11,9 +11,15 @@ Vector load_once(const Vector* source) {
   return *source;
 }
 
+inline void store_if(bool condition, float* destination, float value) {
+  if (condition) *destination = value;
+}
+
 inline void raise_counter(u32* counter) { atomicAdd(counter, 1); }
 
 inline u32 read_counter(const u32* counter) { return *static_cast<const volatile u32*>(counter); }
+
+HONE_HARDWARE void prefetch(const void* address) { host::check_bounds(address, 1, false); }
 
 HONE_HARDWARE void warp_prefetch(const void* start, int bytes) {
   host::check_alignment(start, 16);

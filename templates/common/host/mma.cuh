@@ -49,15 +49,21 @@ struct MatrixMove {
   }
 };
 
+template <class Half>
+HONE_HARDWARE float widen(u16 bits) {
+  return kSame<Half, f16> ? widen_f16(bits) : widen_bf16(bits);
+}
+
 /// A warp's 16x16 left operand.
 struct LeftOperand {
   float values[16][16];
 
+  template <class Half = f16>
   HONE_HARDWARE void take(int lane, const Fragment& fragment) {
     for (int word = 0; word < 4; ++word) {
       float* pair = &values[lane / 4 + word % 2 * 8][lane % 4 * 2 + word / 2 * 8];
-      pair[0] = widen_f16(fragment.words[word] & 0xFFFF);
-      pair[1] = widen_f16(fragment.words[word] >> 16);
+      pair[0] = widen<Half>(fragment.words[word] & 0xFFFF);
+      pair[1] = widen<Half>(fragment.words[word] >> 16);
     }
   }
 
@@ -77,6 +83,7 @@ struct LeftOperand {
   }
 };
 
+template <class Half>
 struct Mma {
   float* sums;
   Fragment a;
@@ -86,10 +93,10 @@ struct Mma {
     LeftOperand a;
     float b[16][8];
     for (int lane = 0; lane < kWarpSize; ++lane) {
-      a.take(lane, lanes[lane]->a);
+      a.take<Half>(lane, lanes[lane]->a);
       for (int i = 0; i < 4; ++i) {
         b[i / 2 * 8 + lane % 4 * 2 + i % 2][lane / 4] =
-            widen_f16(lanes[lane]->b[i / 2] >> i % 2 * 16 & 0xFFFF);
+            widen<Half>(lanes[lane]->b[i / 2] >> i % 2 * 16 & 0xFFFF);
       }
     }
     for (int lane = 0; lane < kWarpSize; ++lane) a.multiply(lane, b, lanes[lane]->sums);
@@ -112,8 +119,9 @@ HONE_HARDWARE void store_matrices_transposed(void* row, const Fragment& fragment
   host::MatrixMove<true, true>::run(row, fragment);
 }
 
+template <class Half = f16>
 HONE_HARDWARE void mma(float (&sum)[4], const Fragment& a, u32 b_low, u32 b_high) {
-  host::with_whole_warp("mma", host::Mma{sum, a, {b_low, b_high}});
+  host::with_whole_warp("mma", host::Mma<Half>{sum, a, {b_low, b_high}});
 }
 
 }  // namespace hone

@@ -20,4 +20,10 @@ float2 unpack(u32 word) {
 
 inline float fast_tanh(float x) { return tanhf(x); }
 
+inline float flushed(float x) { return fabsf(x) < 0x1p-126F ? copysignf(0, x) : x; }
+
+inline float fast_reciprocal(float x) { return flushed(1 / flushed(x)); }
+inline float fast_rsqrt(float x) { return rsqrtf(flushed(x)); }
+inline float fast_exp2(float x) { return flushed(exp2f(x)); }
+
 }  // namespace hone

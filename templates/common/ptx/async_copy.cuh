@@ -12,10 +12,16 @@ __device__ __forceinline__ void copy_async(void* shared, const void* global) {
                : "memory");
 }
 
-/// Starts a copy of one float, or writes zero and reads nothing.
+/// Each starts a copy of one value, or writes zeros and reads nothing.
 __device__ __forceinline__ void copy_async_or_zero(float* shared, const float* global, bool reads) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(shared_address(shared)),
                "l"(global), "r"(reads ? 4 : 0)
+               : "memory");
+}
+
+__device__ __forceinline__ void copy_async_or_zero(uint4* shared, const uint4* global, bool reads) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
+               "l"(global), "r"(reads ? 16 : 0)
                : "memory");
 }
 

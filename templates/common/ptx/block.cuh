@@ -15,6 +15,14 @@ __device__ __forceinline__ u32 shared_address(const void* pointer) {
   return static_cast<u32>(__cvta_generic_to_shared(pointer));
 }
 
+/// As store_if() is for global memory.
+__device__ __forceinline__ void store_shared_if(bool condition, float* destination, float value) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.shared.f32 [%1], %2; }" ::"r"(condition ? 1 : 0),
+      "r"(shared_address(destination)), "f"(value)
+      : "memory");
+}
+
 /// Like __syncthreads(), among the `threads` threads that name barrier `id` (1 to 15).
 __device__ __forceinline__ void sync_some(int id, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");

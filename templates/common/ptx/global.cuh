@@ -18,6 +18,13 @@ __device__ __forceinline__ Vector load_once(const Vector* source) {
   return vector;
 }
 
+/// For an `if`, the compiler would put all the work on the value behind a branch.
+__device__ __forceinline__ void store_if(bool condition, float* destination, float value) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.f32 [%1], %2; }" ::"r"(condition ? 1 : 0),
+      "l"(destination), "f"(value));
+}
+
 /// Whoever sees the new count through read_counter() also sees all that was written before this.
 __device__ __forceinline__ void raise_counter(u32* counter) {
   asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(counter) : "memory");
@@ -29,6 +36,11 @@ __device__ __forceinline__ u32 read_counter(const u32* counter) {
   return count;
 }
 
+/// Asks for the bytes around an address to be brought into L2.
+__device__ __forceinline__ void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 /// A whole warp asks for a range to be brought into L2. Start and size are multiples of 16 bytes.
 __device__ __forceinline__ void warp_prefetch(const void* start, int bytes) {
   const int lane = static_cast<int>(threadIdx.x % 32);
@@ -38,7 +50,7 @@ __device__ __forceinline__ void warp_prefetch(const void* start, int bytes) {
 #else
   constexpr int kFetchBytes = 64;
   for (int offset = lane * kFetchBytes; offset < bytes; offset += 32 * kFetchBytes) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const u8*>(start) + offset));
+    prefetch(static_cast<const u8*>(start) + offset);
   }
 #endif
 }

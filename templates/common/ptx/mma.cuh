@@ -47,14 +47,23 @@ __device__ __forceinline__ void store_matrices_transposed(void* row, const Fragm
 #endif
 }
 
-/// sum[16,8] += a[16,16] b[16,8] in fp16. Lane 4g + q holds rows 2q and 2q + 1 of b's column g in
+/// sum[16,8] += a[16,16] b[16,8]. Lane 4g + q holds rows 2q and 2q + 1 of b's column g in
 /// `b_low`, and the two that are 8 rows further down in `b_high`.
+template <class Half = f16>
 __device__ __forceinline__ void mma(float (&sum)[4], const Fragment& a, u32 b_low, u32 b_high) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
-      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
-      : "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), "r"(b_low),
-        "r"(b_high));
+  if constexpr (kSame<Half, f16>) {
+    asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
+        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+        : "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), "r"(b_low),
+          "r"(b_high));
+  } else {
+    asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"
+        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+        : "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), "r"(b_low),
+          "r"(b_high));
+  }
 }
 
 }  // namespace hone

@@ -1,8 +1,4 @@
-"""hone's ops as torch.ops.hone, which lets torch.compile and torch.export pass through them.
-
-Importing this registers them. The first call on a tensor does so too, so it is needed only to load
-an exported program. A plain eager call goes around them, since that is faster.
-"""
+"""torch.ops.hone.trimul."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -35,9 +31,7 @@ def _trimul_fake(x: Any, mask: Any, weights: Sequence[Any], direction: str, accu
     return x.new_empty(x.shape, dtype=torch.float32)
 
 
-def trimul_on_tensors(
-    x: Any, mask: Any, weights: Sequence[Any], direction: str, accuracy: str
-) -> Any:
+def on_tensors(x: Any, mask: Any, weights: Sequence[Any], direction: str, accuracy: str) -> Any:
     tensors = [x, mask, *weights]
     refuse_gradients("trimul", zip(["x", "mask", *_trimul.LABELS], tensors, strict=True))
     implementation = _trimul_op if needs_custom_op(tensors) else _trimul.run

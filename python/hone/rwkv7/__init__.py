@@ -1,0 +1,33 @@
+"""RWKV-7 inference."""
+
+from hone.rwkv7._operators import (
+    act_sigmoid,
+    act_tanh,
+    add_vec,
+    cmix,
+    cmix_down,
+    cmix_down_relu,
+    cmix_mix,
+    relu_square,
+    tmix_kk_a_gate,
+    tmix_lnx_rkvres_xg,
+    tmix_mix6,
+    tmix_vres_gate,
+    wkv,
+)
+
+__all__ = [
+    "act_sigmoid",
+    "act_tanh",
+    "add_vec",
+    "cmix",
+    "cmix_down",
+    "cmix_down_relu",
+    "cmix_mix",
+    "relu_square",
+    "tmix_kk_a_gate",
+    "tmix_lnx_rkvres_xg",
+    "tmix_mix6",
+    "tmix_vres_gate",
+    "wkv",
+]

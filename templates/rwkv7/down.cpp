@@ -1,0 +1,261 @@
+#include "templates/rwkv7/down.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/config.hpp"
+
+namespace hone::rwkv7_op {
+namespace {
+
+constexpr Ref kOut{0}, kInput{1}, kValue{2};
+constexpr int kMostBands = 4;
+constexpr int kLargestCluster = 8;
+// This bounds the list that a block keeps in shared memory.
+constexpr i64 kMostChunksInASplit = 32;
+
+// Past these another algorithm is many times faster, so a neighbour must not lend them.
+constexpr double kMostRowsTimesDensity = 1;
+constexpr i64 kMostSingleRows = 16;
+constexpr i64 kMostUnionRows = 256;
+
+/// Each algorithm reads only some parameters. The others stay at these values.
+const Config& resting_values() {
+  static const Config kValues = {{"SPLITS", 8},    {"COLUMNS", 128}, {"SUM", "kernel"},
+                                 {"IN_FLIGHT", 8}, {"GUESSED", 0},   {"GEMM", 0}};
+  return kValues;
+}
+
+bool rests(const Config& config, std::initializer_list<const char*> names) {
+  return std::all_of(names.begin(), names.end(), [&](const char* name) {
+    return config.at(name) == resting_values().at(name);
+  });
+}
+
+class DownPlanner {
+ public:
+  DownPlanner(const DownProjection& down, const Config& config)
+      : down_(down),
+        sizes_(down.sizes),
+        config_(config),
+        rows_(static_cast<int>(sizes_.rows())),
+        channels_(static_cast<int>(sizes_.channels)),
+        depth_(static_cast<int>(sizes_.ffn)),
+        columns_(integer(config, "COLUMNS")),
+        splits_(integer(config, "SPLITS")),
+        cluster_(text(config, "SUM") == "cluster" ? splits_ : 1),
+        bands_(static_cast<int>(std::min<i64>(ceil_div(rows_, kBand), kMostBands))),
+        chunks_(ceil_div(depth_, kChunk)) {}
+
+  bool list_fits() const { return ceil_div(chunks_, splits_) <= kMostChunksInASplit; }
+
+  int union_shared_bytes() const {
+    return inbox_bytes(kBand * bands_, columns_, cluster_) +
+           integer(config_, "IN_FLIGHT") * union_stage_bytes(bands_, columns_) +
+           static_cast<int>(ceil_div(chunks_, splits_)) * kChunk * 2;
+  }
+
+  Plan by_rows() && {
+    const Ref partial = reserve_partial();
+    add_splits({.kernel = kernel("down_rows", {{"CLUSTER", cluster_},
+                                               {"COLUMNS", columns_},
+                                               {"IN_FLIGHT", config_.at("IN_FLIGHT")}}),
+                .grid = {rows_},
+                .block = {kRowThreads},
+                .shared_bytes = inbox_bytes(1, columns_, cluster_) + rows_shared_bytes(columns_),
+                .arguments = {kOut, partial, kInput, kValue, rows_, channels_, depth_, splits_}},
+               partial);
+    return std::move(plan_);
+  }
+
+  Plan by_union() && {
+    const i64 groups = ceil_div(rows_, kBand * bands_);
+    const Ref lists = plan_.reserve("lists", groups * chunks_ * kChunk * 2);
+    const Ref steps =
+        plan_.reserve("steps", groups * chunks_ * kStepsPerChunk * step_bytes(bands_));
+    const Ref partial = reserve_partial();
+    plan_.add("down", Launch{.kernel = kernel("gather", {{"BANDS", bands_}}),
+                             .grid = {groups * chunks_},
+                             .block = {i64{kChunk} * bands_},
+                             .shared_bytes = kBand * bands_ * kGatherRowFloats * 4,
+                             .arguments = {lists, steps, kInput, rows_, depth_},
+                             .dependent = true});
+    add_splits({.kernel = kernel("down_union", {{"CLUSTER", cluster_},
+                                                {"COLUMNS", columns_},
+                                                {"BANDS", bands_},
+                                                {"STAGES", config_.at("IN_FLIGHT")}}),
+                .grid = {groups},
+                .block = {columns_},
+                .shared_bytes = union_shared_bytes(),
+                .arguments = {kOut, partial, lists, steps, kValue, rows_, channels_, depth_,
+                              splits_, integer(config_, "GUESSED")}},
+               partial);
+    return std::move(plan_);
+  }
+
+  Plan dense() && {
+    const Matrices value{kValue, sizes_.type, channels_};
+    const int algorithm = integer(config_, "GEMM");
+    if (!down_.rectifies) {
+      plan_.add("down", product_of(plan_, rows_, {kOut, sizes_.type, channels_},
+                                   {kInput, sizes_.type, depth_}, value, algorithm));
+      return std::move(plan_);
+    }
+    const Ref scaled = plan_.reserve("activations", i64{rows_} * depth_ * size_of(sizes_.type));
+    const Ref factors = plan_.reserve("factors", i64{rows_} * 4);
+    const Ref sums = plan_.reserve("sums", sizes_.elements() * 4);
+    plan_.add("down", Launch{.kernel = kernel("scale_rows", {}, "down_ends"),
+                             .grid = {rows_},
+                             .block = {kRowThreads},
+                             .arguments = {scaled, factors, kInput, depth_},
+                             .dependent = true});
+    plan_.add("down", product_of(plan_, rows_, {sums, DType::f32, channels_},
+                                 {scaled, sizes_.type, depth_}, value, algorithm));
+    add_sum(sums, 1, factors);
+    return std::move(plan_);
+  }
+
+ private:
+  Kernel kernel(const std::string& name, Config constants, const std::string& file = "") const {
+    constants.insert(
+        {{"INPUT", std::string(to_string(down_.input_type))}, {"RELU", down_.rectifies ? 1 : 0}});
+    return rwkv7_kernel((file.empty() ? name : file) + ".cuh", name, sizes_.type,
+                        std::move(constants));
+  }
+
+  Ref reserve_partial() {
+    return cluster_ > 1 ? kOut : plan_.reserve("sums", splits_ * sizes_.elements() * 4);
+  }
+
+  /// The launch comes with a block for each group of rows.
+  void add_splits(Launch launch, Ref partial) {
+    launch.grid.x *= ceil_div(channels_, columns_) * splits_;
+    launch.cluster = {cluster_};
+    launch.dependent = true;
+    plan_.add("down", std::move(launch));
+    if (cluster_ == 1) add_sum(partial, splits_, std::nullopt);
+  }
+
+  void add_sum(Ref partial, int splits, std::optional<Ref> factors) {
+    constexpr i64 kThreads = 128;
+    plan_.add("down", Launch{.kernel = kernel("sum_splits", {}, "down_ends"),
+                             .grid = {ceil_div(sizes_.elements() / 4, kThreads)},
+                             .block = {kThreads},
+                             .arguments = {kOut, partial, factors.value_or(partial),
+                                           sizes_.elements(), channels_, splits, factors ? 1 : 0},
+                             .dependent = true});
+  }
+
+  const DownProjection& down_;
+  const Sizes& sizes_;
+  const Config& config_;
+  int rows_;
+  int channels_;
+  int depth_;
+  int columns_;
+  int splits_;
+  int cluster_;
+  int bands_;
+  i64 chunks_;
+  Plan plan_;
+};
+
+}  // namespace
+
+Gemm product_of(Plan& plan, i64 rows, const Matrices& c, const Matrices& a, const Matrices& b,
+                int algorithm) {
+  constexpr i64 kScratchBytes = 8 << 20;
+  return {.m = rows,
+          .n = c.row_stride,
+          .k = a.row_stride,
+          .a = a,
+          .b = b,
+          .c = c,
+          .algorithm = algorithm,
+          .scratch = plan.reserve("cuBLAS", kScratchBytes),
+          .scratch_bytes = kScratchBytes};
+}
+
+Space DownProjection::space(const DeviceInfo& device) const {
+  std::vector<Value> algorithms = {"dense"};
+  if (sizes.rows() <= kMostUnionRows) algorithms.emplace_back("union");
+  if (sizes.rows() <= kMostSingleRows &&
+      static_cast<double>(sizes.rows()) * sizes.density <= kMostRowsTimesDensity)
+    algorithms.emplace_back("rows");
+  std::vector<Value> sums = {"kernel"};
+  if (device.has_clusters()) sums.emplace_back("cluster");
+
+  const auto reads_its_parameters = [](const Config& config) {
+    const std::string& algorithm = text(config, "ALGORITHM");
+    if (algorithm == "dense")
+      return rests(config, {"SPLITS", "COLUMNS", "SUM", "IN_FLIGHT", "GUESSED"});
+    return rests(config, {"GEMM"}) && (algorithm == "union" || rests(config, {"GUESSED"}));
+  };
+  const auto fits = [*this, device](const Config& config) {
+    const DownPlanner planner(*this, config);
+    return text(config, "ALGORITHM") != "union" ||
+           (planner.list_fits() && planner.union_shared_bytes() <= device.shared_bytes_per_block);
+  };
+  return {{{"ALGORITHM", "down",
+            "cuBLAS; tensor cores over the union of the rows' non-zeros; or each row's own",
+            algorithms},
+           {"SPLITS", "down", "blocks that share the depth", {2, 4, 8, 16, 32}},
+           {"COLUMNS", "down", "for each block", {64, 128, 256}},
+           {"SUM", "down", "what adds the splits", sums},
+           {"IN_FLIGHT", "down", "loads of each thread, or stages of the ring", {4, 6, 8, 12, 16}},
+           {"GUESSED",
+            "down",
+            "rows of value that a block asks for before it has its list",
+            {0, 64, 128, 256}},
+           {"GEMM", "down", "the rank of cuBLAS's algorithm", {0, 1, 2, 3}}},
+          {{"what the algorithm does not read is at rest", reads_its_parameters},
+           {"a cluster has at most 8 blocks",
+            [](const Config& config) {
+              return text(config, "SUM") != "cluster" ||
+                     integer(config, "SPLITS") <= kLargestCluster;
+            }},
+           {"the ring and the list fit shared memory", fits}}};
+}
+
+Config DownProjection::default_config(const DeviceInfo& device) const {
+  const Space all = space(device);
+  const double active_rows = static_cast<double>(sizes.rows()) * sizes.density;
+  const std::string sum = device.has_clusters() ? "cluster" : "kernel";
+  std::vector<Config> wishes;
+  if (active_rows < 0.3) wishes.push_back({{"ALGORITHM", "rows"}, {"SUM", sum}, {"IN_FLIGHT", 16}});
+  if (sizes.rows() <= kBand * kMostBands) {
+    const Config ring = {{"ALGORITHM", "union"}, {"GUESSED", active_rows > 0.9 ? 128 : 0}};
+    wishes.insert(wishes.end(), {ring, ring});
+    wishes[wishes.size() - 2]["SUM"] = sum;
+    wishes.back()["SPLITS"] = 32;
+  }
+  for (Config& wish : wishes) {
+    wish.insert(resting_values().begin(), resting_values().end());
+    if (all.contains(wish)) return wish;
+  }
+  return dense_config();
+}
+
+Config DownProjection::dense_config() {
+  Config dense = resting_values();
+  dense["ALGORITHM"] = "dense";
+  return dense;
+}
+
+Plan DownProjection::plan(const Config& config) const {
+  const std::string& algorithm = text(config, "ALGORITHM");
+  DownPlanner planner(*this, config);
+  if (algorithm == "rows") return std::move(planner).by_rows();
+  return algorithm == "union" ? std::move(planner).by_union() : std::move(planner).dense();
+}
+
+// Each row of value that any row needs is read once.
+StageCost DownProjection::cost() const {
+  const auto rows = static_cast<double>(sizes.rows());
+  const auto weights = static_cast<double>(sizes.ffn * sizes.channels);
+  const double needed = 1 - std::pow(1 - sizes.density, rows);
+  return {"down", 2 * (needed * weights + rows * static_cast<double>(sizes.ffn + sizes.channels)),
+          2 * rows * weights * sizes.density};
+}
+
+}  // namespace hone::rwkv7_op

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "core/device_info.hpp"
+#include "core/space.hpp"
+#include "templates/rwkv7/sizes.hpp"
+
+namespace hone::rwkv7_op {
+
+/// out[rows, C] = activations[rows, F] value[F, C], by one of three algorithms.
+struct DownProjection {
+  Sizes sizes;
+  DType input_type;
+  bool rectifies;  ///< The activations are the input rectified and squared.
+
+  /// Its parameters are those of the stage "down".
+  Space space(const DeviceInfo& device) const;
+  Config default_config(const DeviceInfo& device) const;
+  static Config dense_config();
+  /// Its operands are out, the input and value.
+  Plan plan(const Config& config) const;
+  StageCost cost() const;
+};
+
+/// c[rows, n] = a[rows, k] b, with scratch memory from the plan. `b` is [n, k] if it is transposed.
+Gemm product_of(Plan& plan, i64 rows, const Matrices& c, const Matrices& a, const Matrices& b,
+                int algorithm);
+
+}  // namespace hone::rwkv7_op

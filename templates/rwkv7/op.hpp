@@ -1,0 +1,9 @@
+#pragma once
+
+#include "core/op.hpp"
+
+namespace hone::rwkv7_op {
+
+void add_ops(OpRegistry& registry);
+
+}  // namespace hone::rwkv7_op

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "core/plan.hpp"
+#include "core/problem.hpp"
+#include "templates/common/steps.hpp"
+#include "templates/rwkv7/layout.hpp"
+
+namespace hone::rwkv7_op {
+
+struct Sizes {
+  i64 batch;
+  i64 tokens;
+  i64 channels;
+  i64 ffn;
+  double density;
+  DType type;
+
+  static Sizes of(const Problem& problem) {
+    return {problem["batch"],
+            problem["tokens"],
+            problem["channels"],
+            problem["ffn"],
+            problem.fraction("density"),
+            problem.choice("dtype") == "f16" ? DType::f16 : DType::bf16};
+  }
+
+  i64 rows() const { return batch * tokens; }
+  i64 elements() const { return rows() * channels; }
+};
+
+inline Kernel rwkv7_kernel(const std::string& file, const std::string& name, DType type,
+                           Config constants) {
+  constants["TYPE"] = std::string(to_string(type));
+  return {template_sources(), "rwkv7/" + file, "hone::rwkv7_op::rwkv7_" + name,
+          std::move(constants)};
+}
+
+}  // namespace hone::rwkv7_op

@@ -1,0 +1,78 @@
+#include "templates/rwkv7/wkv.hpp"
+
+#include "core/config.hpp"
+
+namespace hone::rwkv7_op {
+namespace {
+
+int block_rows(const Config& config) {
+  return integer(config, "THREADS") / kStateLanes * integer(config, "ROWS");
+}
+
+}  // namespace
+
+WkvOp::WkvOp()
+    : BaseOp({"wkv",
+              "The recurrence of each head's state",
+              {{"out", Kind::output},
+               {"r", Kind::rows},
+               {"d", Kind::varied_rows},
+               {"k", Kind::rows},
+               {"v", Kind::rows},
+               {"neg_u", Kind::negated_unit},
+               {"u_a", Kind::half_unit},
+               {"state", Kind::wkv_state}},
+              4},
+             fields_with(kHead, false,
+                         {{.name = "state",
+                           .kind = Field::Kind::choice,
+                           .description = "its type; half is dtype",
+                           .choices = {"f32", "half"}}}),
+             {{"standard",
+               {"batch=1,tokens=1,channels=4096", "batch=256,tokens=1,channels=4096",
+                "batch=1,tokens=1024,channels=4096"}},
+              {"small", {"batch=2,tokens=19,channels=128"}}}) {}
+
+Space WkvOp::space(const Problem& /*problem*/, const DeviceInfo& /*device*/) const {
+  return {
+      {{"THREADS",
+        "",
+        "in a block, which takes an eighth as many tokens at a time",
+        {32, 64, 128, 256}},
+       {"ROWS", "", "of the state for each thread", {1, 2, 4, 8}},
+       {"START", "", "after the previous kernel, or as a dependent launch", {"after", "early"}}},
+      {{"a block has at most a head",
+        [](const Config& config) { return block_rows(config) <= kHead; }}}};
+}
+
+// Few heads are cut into more blocks.
+Config WkvOp::default_config(const Problem& problem, const DeviceInfo& device) const {
+  const i64 heads = problem["batch"] * problem["channels"] / kHead;
+  const int rows = heads >= device.sm_count ? 4 : 4 * heads > device.sm_count ? 2 : 1;
+  return {{"THREADS", 128}, {"ROWS", rows}, {"START", "early"}};
+}
+
+Plan WkvOp::plan(const Problem& problem, const Config& config, const DeviceInfo& /*device*/) const {
+  constexpr int kTokenBytes = 6 * kHead * 4;
+  const Sizes sizes = Sizes::of(problem);
+  const int threads = integer(config, "THREADS");
+  std::vector<KernelArgument> arguments = operand_refs();
+  arguments.insert(arguments.end(),
+                   {static_cast<int>(sizes.channels), static_cast<int>(sizes.tokens)});
+  Plan plan;
+  plan.add(
+      "all",
+      Launch{.kernel = rwkv7_kernel("wkv.cuh", "wkv", sizes.type,
+                                    {{"STATE", std::string(to_string(state_type(problem)))},
+                                     {"THREADS", threads},
+                                     {"ROWS", config.at("ROWS")}}),
+             .grid = {sizes.batch * sizes.channels / block_rows(config)},
+             .block = {threads},
+             .shared_bytes =
+                 static_cast<int>(std::min<i64>(threads / kStateLanes, sizes.tokens)) * kTokenBytes,
+             .arguments = std::move(arguments),
+             .dependent = text(config, "START") != "after"});
+  return plan;
+}
+
+}  // namespace hone::rwkv7_op

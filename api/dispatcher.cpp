@@ -1,7 +1,7 @@
 #include "hone/dispatcher.hpp"
 
+#include "hone/catalog.hpp"
 #include "runtime/runtime.hpp"
-#include "templates/builtin_ops.hpp"
 
 namespace hone {
 
@@ -13,15 +13,29 @@ void Prepared::run(std::span<const Argument> operands, const RunOptions& options
   routine_->run(operands, options);
 }
 
+const std::vector<Operand>& Prepared::operands() const { return routine_->operands(); }
+
 Dispatcher::Dispatcher(const DispatcherOptions& options)
-    : runtime_(std::make_shared<Runtime>(options.device, options.cache)) {}
+    : runtime_(std::make_shared<Runtime>(
+          options.device, LayerOptions{.cache = options.cache,
+                                       .sites = options.site_caches,
+                                       .frozen = options.frozen || is_frozen_by_environment(),
+                                       .records_misses = true})) {}
+
+Prepared Dispatcher::prepare(const Op& op, Shape shape) const {
+  return Prepared(runtime_->prepare(Problem::unvalidated(op, shape)));
+}
 
 Prepared Dispatcher::prepare(std::string_view op, Shape shape) const {
-  return Prepared(runtime_->prepare(Problem(builtin_ops().at(op), shape)));
+  return prepare(find_op(op), shape);
+}
+
+Prepared Dispatcher::prepare(const Op& op, Shape shape, const Config& config) const {
+  return Prepared(runtime_->prepare(Problem(op, shape), config));
 }
 
 Prepared Dispatcher::prepare(std::string_view op, Shape shape, const Config& config) const {
-  return Prepared(runtime_->prepare(Problem(builtin_ops().at(op), shape), config));
+  return prepare(find_op(op), shape, config);
 }
 
 DeviceId Dispatcher::device() const { return runtime_->device_id(); }

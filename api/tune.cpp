@@ -1,14 +1,40 @@
 #include "hone/tune.hpp"
 
-#include "templates/builtin_ops.hpp"
+#include <atomic>
+
+#include "catalog/registry.hpp"
+#include "core/fail.hpp"
 #include "tuner/tuner.hpp"
+#include "tuner/worker.hpp"
 #include "tuner/worker_client.hpp"
 
 namespace hone {
+namespace {
+
+std::atomic<bool> program_can_serve = false;
+
+std::filesystem::path worker_for(const Op& op) {
+  if (!is_registered(op)) return find_worker_program();
+  // Otherwise starting the program would run all of it again, and so on for ever.
+  if (!program_can_serve)
+    reject("to tune {}, call hone::serve_if_worker(argc, argv) at the start of main()", op.name());
+  return std::filesystem::read_symlink("/proc/self/exe");
+}
+
+}  // namespace
+
+void serve_if_worker(int argc, char** argv) {
+  if (argc == 2 && argv[1] == std::string_view("worker") && has_tuner_link())
+    std::exit(serve_as_worker(find_op));
+  program_can_serve = true;
+}
+
+TuneResult tune(const Op& op, Shape shape, const TuneOptions& options) {
+  return tune_problem(Problem(op, shape), options, {worker_for(op)});
+}
 
 TuneResult tune(std::string_view op, Shape shape, const TuneOptions& options) {
-  const Problem problem(builtin_ops().at(op), shape);
-  return tune_problem(problem, options, find_worker_program());
+  return tune(find_op(op), shape, options);
 }
 
 }  // namespace hone

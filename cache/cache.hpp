@@ -2,73 +2,76 @@
 
 #include <chrono>
 #include <filesystem>
+#include <functional>
 #include <mutex>
-#include <optional>
-#include <string>
-#include <vector>
 
 #include "cache/database.hpp"
-#include "core/binary.hpp"
-#include "hone/tune.hpp"
+#include "cache/records.hpp"
 
 namespace hone {
 
-/// What a result was tuned for.
-struct ResultKey {
-  std::string op;
-  std::string device;  ///< DeviceInfo::key().
-  std::string shape;   ///< Problem::to_string().
-};
-
-/// What a result was tuned with. If either part has changed since, the result is stale.
-struct Provenance {
-  std::string sources;    ///< A digest of just the sources that its kernels include.
-  std::string libraries;  ///< Such as "NVRTC 13.0; cuBLAS 13.1.0".
-
-  bool operator==(const Provenance&) const = default;
-};
-
-/// One tuning of one problem.
-using RunId = i64;
-
-struct Result {
-  ResultKey key;
-  Config config;
-  double time_us = 0;
-  std::optional<double> default_time_us = {};
-  Provenance provenance = {};
-  RunId run = 0;
-  std::string tuned_at = {};  ///< Set by the cache: UTC, in ISO 8601.
-};
-
-struct StoredBinary {
-  Binary binary;
-  std::string compiler;
-};
-
-/// Results, trials and binaries in one SQLite file. Safe for many threads and many processes. The
-/// file is opened on first use, and is created only by a write.
+/// Results, trials, misses and binaries in one SQLite file. Safe for many threads and many
+/// processes. The file is opened on first use, and is created only by a write.
 class Cache {
  public:
+  enum class Access { read_write, read_only };
+
   /// An empty path means $HONE_CACHE, or else hone/cache.db in the XDG cache folder.
   explicit Cache(const std::filesystem::path& path,
-                 std::chrono::milliseconds patience = std::chrono::seconds(30));
+                 std::chrono::milliseconds patience = std::chrono::seconds(30),
+                 Access access = Access::read_write);
 
   const std::filesystem::path& path() const { return path_; }
+
+  /// All that `work` writes is kept, or none of it.
+  void transaction(const std::function<void()>& work);
+
+  /// Returns use(database), or an empty value while there is nothing to read.
+  template <class Use>
+  auto read(Use use) {
+    const std::lock_guard lock(mutex_);
+    Database* const database = for_reading();
+    return database != nullptr ? use(*database) : decltype(use(*database))();
+  }
 
   std::optional<Result> result(const ResultKey& key);
   /// An empty filter matches all.
   std::vector<Result> results(const std::string& op = "", const std::string& device = "");
+  /// For this op and shape, on any device.
+  std::vector<Result> results_on_any_device(const ResultKey& key);
+  /// The `count` nearest on this device, nearest first. `distance` must be at least half the sum
+  /// over the shapes' numbers of |log2((a + 1) / (b + 1))|.
+  std::vector<Result> results_near(
+      const ResultKey& key,
+      const std::function<std::optional<double>(const std::string& shape)>& distance,
+      std::size_t count);
+  /// The keys that the op in a manifest had before it was edited.
+  std::vector<std::string> earlier_keys(const std::string& op, const std::string& manifest);
+  std::vector<std::string> devices_with_results(const std::string& op);
+  /// Of those that have a result or a miss.
+  std::vector<ResultKey> one_key_of_each_op();
+  /// It also settles the problem's miss.
   void store_result(const Result& result);
+  void remove_result(const ResultKey& key);
 
-  RunId start_run(const ResultKey& key);
+  RunId start_run(const ResultKey& key, const Provenance& provenance);
+  void finish_run(RunId run);
+  /// The latest run, if it never finished and had this provenance.
+  std::optional<RunId> unfinished_run(const ResultKey& key, const Provenance& provenance);
   /// Replaces the trial at that position, if there is one.
   void store_trial(RunId run, int position, const Trial& trial);
   std::vector<Trial> trials(RunId run);
 
-  /// Nothing if it is absent or fails its checksum.
-  std::optional<StoredBinary> binary(const std::string& key);
-  void store_binary(const std::string& key, const Binary& binary, const std::string& compiler);
+  /// Adds to the counts. Only the most called are kept.
+  void add_misses(const std::vector<Miss>& misses);
+  /// Most called first.
+  std::vector<Miss> misses();
+
+  /// From any compiler if none is named. Nothing if it is absent or fails its checksum.
+  std::optional<Binary> binary(const std::string& key, const std::optional<std::string>& compiler);
+  void store_binary(const StoredBinary& stored);
+  /// Leaves out those that fail their checksums.
+  void for_each_binary(const std::function<void(const StoredBinary&)>& visit);
 
  private:
   /// Null while there is nothing to read.
@@ -77,8 +80,10 @@ class Cache {
 
   std::filesystem::path path_;
   std::chrono::milliseconds patience_;
-  std::mutex mutex_;
+  Access access_;
+  std::recursive_mutex mutex_;
   std::optional<Database> database_;
+  bool in_transaction_ = false;
 };
 
 }  // namespace hone

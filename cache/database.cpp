@@ -69,13 +69,15 @@ std::string Statement::text(int column) const {
 
 void Database::Close::operator()(sqlite3* connection) const { sqlite3_close(connection); }
 
-Database::Database(std::filesystem::path path, bool create, std::chrono::milliseconds patience)
+Database::Database(std::filesystem::path path, Mode mode, std::chrono::milliseconds patience)
     : path_(std::move(path)) {
   sqlite3* opened = nullptr;
   // Made absolute, so that ":memory:" and "file:..." are file names like any other.
-  const int status =
-      sqlite3_open_v2(std::filesystem::absolute(path_).c_str(), &opened,
-                      SQLITE_OPEN_READWRITE | (create ? SQLITE_OPEN_CREATE : 0), nullptr);
+  const int status = sqlite3_open_v2(
+      std::filesystem::absolute(path_).c_str(), &opened,
+      mode == Mode::read ? SQLITE_OPEN_READONLY
+                         : SQLITE_OPEN_READWRITE | (mode == Mode::create ? SQLITE_OPEN_CREATE : 0),
+      nullptr);
   connection_.reset(opened);
   check(status);
   check(sqlite3_busy_timeout(opened, static_cast<int>(patience.count())));
@@ -92,12 +94,18 @@ void Database::transaction(const std::function<void()>& work) {
     work();
     execute_script("COMMIT");
   } catch (...) {
-    sqlite3_exec(connection_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
+    abandon();
     throw;
   }
 }
 
+void Database::abandon() noexcept {
+  sqlite3_exec(connection_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
+}
+
 i64 Database::last_row_id() const { return sqlite3_last_insert_rowid(connection_.get()); }
+
+i64 Database::changes() const { return sqlite3_changes(connection_.get()); }
 
 void Database::check(int status) const {
   if (status == SQLITE_OK) return;

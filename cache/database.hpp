@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/integers.hpp"
+#include "hone/op/integers.hpp"
 
 struct sqlite3;
 struct sqlite3_stmt;
@@ -52,8 +52,11 @@ class Statement {
 
 class Database {
  public:
-  /// Opens it read-only if it cannot be written. `patience` is how long to wait for a lock.
-  Database(std::filesystem::path path, bool create, std::chrono::milliseconds patience);
+  /// `write` falls back to `read` if the file cannot be written.
+  enum class Mode { read, write, create };
+
+  /// `patience` is how long to wait for a lock.
+  Database(std::filesystem::path path, Mode mode, std::chrono::milliseconds patience);
 
   template <class... Values>
   Statement query(std::string_view sql, const Values&... values) const {
@@ -71,7 +74,12 @@ class Database {
   void execute_script(const char* sql);
   /// Holds the write lock from the start, and undoes everything if `work` throws.
   void transaction(const std::function<void()>& work);
+  /// Ends any open transaction, and keeps none of it.
+  void abandon() noexcept;
+
   i64 last_row_id() const;
+  /// The rows that the last statement changed.
+  i64 changes() const;
 
   const std::filesystem::path& path() const { return path_; }
 

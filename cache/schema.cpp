@@ -15,8 +15,12 @@ CREATE TABLE runs (
   op TEXT NOT NULL,
   device TEXT NOT NULL,
   shape TEXT NOT NULL,
+  sources TEXT NOT NULL,
+  libraries TEXT NOT NULL,
+  finished INTEGER NOT NULL DEFAULT 0,
   started_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now'))
 );
+CREATE INDEX runs_by_problem ON runs (op, shape, device);
 CREATE TABLE trials (
   run INTEGER NOT NULL REFERENCES runs,
   position INTEGER NOT NULL,
@@ -24,7 +28,11 @@ CREATE TABLE trials (
   stage TEXT NOT NULL,
   status TEXT NOT NULL,
   time_us REAL,
+  spread REAL,
+  stages_us TEXT NOT NULL,
   error REAL,
+  compile_seconds REAL NOT NULL,
+  resumed INTEGER NOT NULL,
   message TEXT NOT NULL,
   PRIMARY KEY (run, position)
 );
@@ -35,22 +43,40 @@ CREATE TABLE results (
   config TEXT NOT NULL,
   time_us REAL NOT NULL,
   default_time_us REAL,
+  floor_us REAL,
+  runners_up TEXT NOT NULL DEFAULT '[]',
   sources TEXT NOT NULL,
   libraries TEXT NOT NULL,
+  manifest TEXT NOT NULL DEFAULT '',
   run INTEGER REFERENCES runs,
+  family TEXT NOT NULL DEFAULT '',
+  scale REAL NOT NULL DEFAULT 0,
   tuned_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now')),
-  PRIMARY KEY (op, device, shape)
+  PRIMARY KEY (op, shape, device)
+);
+CREATE INDEX results_by_scale ON results (op, device, family, scale, shape);
+CREATE INDEX results_by_manifest ON results (manifest, op, tuned_at) WHERE manifest != '';
+CREATE TABLE misses (
+  op TEXT NOT NULL,
+  device TEXT NOT NULL,
+  shape TEXT NOT NULL,
+  manifest TEXT NOT NULL,
+  calls INTEGER NOT NULL,
+  last_seen TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now')),
+  PRIMARY KEY (device, shape, op)
 );
 CREATE TABLE binaries (
-  key TEXT PRIMARY KEY,
+  key TEXT NOT NULL,
   compiler TEXT NOT NULL,
+  symbol TEXT NOT NULL,
   registers INTEGER NOT NULL,
   spill_bytes INTEGER NOT NULL,
   stack_bytes INTEGER NOT NULL,
   static_shared_bytes INTEGER NOT NULL,
   created_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now')),
   checksum TEXT NOT NULL,
-  image BLOB NOT NULL
+  image BLOB NOT NULL,
+  PRIMARY KEY (key, compiler)
 );
 )sql";
 

@@ -5,9 +5,11 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/output.hpp"
+#include "cli/regressions.hpp"
 #include "cli/request.hpp"
 #include "core/config.hpp"
 #include "core/text.hpp"
+#include "hone/catalog.hpp"
 #include "tuner/bench.hpp"
 
 namespace hone::cli {
@@ -59,6 +61,9 @@ Json row_json(const Row& row, const DeviceInfo& device) {
                {"workspace_bytes", report.workspace_bytes},
                {"compiles", report.compiles},
                {"stages", stages}};
+  if (report.dispatch_us)
+    json.update(
+        {{"dispatch_us", *report.dispatch_us}, {"bare_launch_us", or_null(report.bare_launch_us)}});
   if (!report.verdict.passed()) json["message"] = report.verdict.problem;
   return with_host_note(json);
 }
@@ -110,6 +115,15 @@ void print_stages(const std::vector<Row>& rows) {
   table.print();
 }
 
+void print_overheads(const std::vector<Row>& rows) {
+  Table table({"op", "shape", "host us for a call", "for cuLaunchKernel alone"});
+  for (const auto& [problem, report, weight] : rows)
+    table.add({problem.op().name(), brief_shape(problem), format_us(report.dispatch_us),
+               format_us(report.bare_launch_us)});
+  fmt::print("\n");
+  table.print();
+}
+
 void print_device(const DeviceInfo& device, const std::optional<Ceilings>& ceilings) {
   if (device.is_host) return fmt::print("\n{}\n", kHostTimeNote);
   if (!ceilings)
@@ -124,7 +138,17 @@ int bench(const Options& options) {
   const std::vector<Case> cases = requested_cases(options);
   BenchOptions settings{.times_baselines = !options.no_baselines};
   if (!options.config.empty()) settings.pinned = parse_assignments(options.config);
-  Runtime runtime(requested_device(options), options.cache, std::chrono::seconds(30));
+  if (options.overhead) settings.find_op = find_op;
+  std::optional<EarlierTimes> earlier;
+  if (!options.against.empty()) {
+    std::vector<Problem> problems;
+    std::transform(cases.begin(), cases.end(), std::back_inserter(problems),
+                   [](const Case& each) { return each.problem; });
+    earlier.emplace(options, problems, describe_device(requested_device(options)));
+  }
+  // Its checks must be compiled, so it is never frozen.
+  Runtime runtime(requested_device(options),
+                  {.cache = options.cache, .patience = std::chrono::seconds(30)});
   const DeviceInfo& device = runtime.device().info();
   settings.ceilings = measure_ceilings(runtime);
 
@@ -134,8 +158,12 @@ int bench(const Options& options) {
     fmt::print(stderr, "Checking and timing {} {}\n", problem.op().name(), brief_shape(problem));
     try {
       rows.push_back({problem, bench_problem(runtime, problem, settings), weight});
-      if (rows.back().report.verdict.passed()) continue;
-      fmt::print(stderr, "hone: the result is wrong: {}\n", rows.back().report.verdict.problem);
+      const BenchReport& report = rows.back().report;
+      if (!report.verdict.passed()) {
+        fmt::print(stderr, "hone: the result is wrong: {}\n", report.verdict.problem);
+      } else if (!earlier || !earlier->reports_regression(problem, *report.time_us)) {
+        continue;
+      }
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::out_of_memory) throw;
       fmt::print(stderr, "hone: {}\n", error.what());
@@ -147,6 +175,7 @@ int bench(const Options& options) {
   } else if (!rows.empty()) {
     print_totals(rows);
     print_stages(rows);
+    if (options.overhead) print_overheads(rows);
     print_device(device, settings.ceilings);
   }
   return status;

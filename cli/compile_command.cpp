@@ -11,7 +11,7 @@
 #include "core/config.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
-#include "runtime/kernel_store.hpp"
+#include "runtime/selection.hpp"
 #include "system/files.hpp"
 
 namespace hone::cli {
@@ -22,16 +22,6 @@ struct Planned {
   Config config;
   Plan plan;
 };
-
-DeviceInfo target_device(const Options& options) {
-  if (!options.arch.empty()) return DeviceInfo::typical(options.arch);
-  if (!options.device.empty()) return describe_device(requested_device(options));
-  try {
-    return describe_device(DeviceId::cuda());
-  } catch (const Error&) {
-    reject("there is no GPU here to take the architecture from. Name one, as in --arch sm_90a");
-  }
-}
 
 /// Each distinct kernel of a plan once, or only the one that --kernel names.
 std::vector<Kernel> chosen_kernels(const Plan& plan, const std::string& wanted) {
@@ -80,14 +70,7 @@ void emit_code(const Options& options, const DeviceInfo& device, const Plan& pla
 }
 
 void report_resources(const Options& options, const DeviceInfo& device,
-                      const std::vector<Planned>& all) {
-  KernelStore store(device, nullptr);
-  std::vector<Kernel> every_kernel;
-  for (const Planned& planned : all) {
-    for (Kernel& kernel : planned.plan.kernels()) every_kernel.push_back(std::move(kernel));
-  }
-  store.get_all(every_kernel);
-
+                      const std::vector<Planned>& all, KernelStore& store) {
   Json results = Json::array();
   Table table({"shape", "kernel", "registers", "spill bytes", "stack bytes", "shared bytes",
                "binary bytes"});
@@ -121,15 +104,49 @@ void report_resources(const Options& options, const DeviceInfo& device,
   options.json ? print_json({{"results", results}}) : table.print();
 }
 
+/// What dispatch would run on this device, and on each other of its architecture that has results.
+std::vector<Kernel> dispatched_kernels(const Options& options, const DeviceInfo& device,
+                                       const std::vector<Planned>& all, Layers& layers,
+                                       KernelStore& store) {
+  std::map<std::string, DeviceInfo> devices = {{device.key(), device}};
+  for (const Planned& planned : all) {
+    for (const std::string& key : layers.devices_with_results(planned.problem.op())) {
+      if (const auto other = DeviceInfo::from_key(key); other && other->target() == device.target())
+        devices.emplace(key, *other);
+    }
+  }
+  std::vector<Kernel> kernels;
+  for (const auto& [key, each] : options.config.empty() ? devices : decltype(devices)()) {
+    for (const Planned& planned : all) {
+      const Op& op = planned.problem.op();
+      // A frozen process has no compiler, and so takes more results for fresh.
+      for (const Config& config :
+           {op.default_config(planned.problem, each),
+            choose_config(planned.problem, layers, freshness_for(each, store.compiler_version()))
+                .choice.config,
+            choose_config(planned.problem, layers, freshness_for(each, std::nullopt))
+                .choice.config}) {
+        for (Kernel& kernel : op.plan(planned.problem, config, each).kernels())
+          kernels.push_back(std::move(kernel));
+      }
+    }
+  }
+  return kernels;
+}
+
 }  // namespace
 
 int compile(const Options& options) {
-  if (options.ops.size() != 1) reject("compile takes one op. `hone ops` lists them");
+  if (options.ops.size() != 1 && !options.emit.empty())
+    reject("--emit takes one op. `hone ops` lists them");
   const bool emits_code = !options.emit.empty() && options.emit != "plan";
   if (!emits_code && !(options.kernel.empty() && options.output.empty())) {
     reject("--kernel and --output go with --emit ptx or --emit cubin");
   }
-  std::vector<Problem> problems = requested_problems(options);
+  Options request = options;
+  request.takes_example = true;
+  if (options.arch == "host") request.device = "host";
+  std::vector<Problem> problems = requested_problems(request);
   if (!options.emit.empty()) problems.erase(problems.begin() + 1, problems.end());
   const DeviceInfo device = target_device(options);
   const Config overrides = parse_assignments(options.config);
@@ -151,7 +168,16 @@ int compile(const Options& options) {
     json.update(plan_json(plan, problem.op().operands(problem)));
     print_json(json);
   } else {
-    report_resources(options, device, all);
+    if (!options.cache.empty())
+      Cache(options.cache).transaction([] {});  // It must take what is made.
+    Layers layers({.cache = options.cache, .patience = std::chrono::seconds(30)});
+    KernelStore store(device, &layers);
+    std::vector<Kernel> kernels = dispatched_kernels(options, device, all, layers, store);
+    for (const Planned& planned : all) {
+      for (Kernel& kernel : planned.plan.kernels()) kernels.push_back(std::move(kernel));
+    }
+    store.get_all(kernels);
+    report_resources(options, device, all, store);
   }
   return kDone;
 }

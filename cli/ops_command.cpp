@@ -12,13 +12,6 @@ namespace {
 // Operands and parameters depend on the problem and the device, so they are shown for an example.
 constexpr std::string_view kExampleTarget = "sm_90a";
 
-Problem example_problem(const Op& op) { return op.suite(op.suites().front().name).front(); }
-
-std::string_view role_name(Role role) {
-  constexpr std::array kNames = {"in", "out", "inout", "scalar"};
-  return kNames[static_cast<std::size_t>(role)];
-}
-
 std::string default_of(const Field& field) {
   if (field.kind == Field::Kind::choice) return field.choices.front();
   if (field.default_factor != 1)
@@ -27,7 +20,7 @@ std::string default_of(const Field& field) {
 }
 
 Json op_json(const Op& op) {
-  const Problem problem = example_problem(op);
+  const Problem problem = op.example();
   const DeviceInfo device = DeviceInfo::typical(kExampleTarget);
   const Space space = op.space(problem, device);
   Json json = {{"name", op.name()}, {"summary", op.summary()}};
@@ -40,7 +33,7 @@ Json op_json(const Op& op) {
   }
   for (const Operand& operand : op.operands(problem)) {
     json["operands"].push_back({{"name", operand.name},
-                                {"role", role_name(operand.role)},
+                                {"role", to_string(operand.role)},
                                 {"type", to_string(operand.type)},
                                 {"optional", operand.optional}});
   }
@@ -77,7 +70,7 @@ void print_operands(const Problem& problem) {
   Table table({"operand", "role", "type", "extents"});
   for (const Operand& operand : problem.op().operands(problem)) {
     table.add({operand.name,
-               fmt::format("{}{}", role_name(operand.role), operand.optional ? ", optional" : ""),
+               fmt::format("{}{}", to_string(operand.role), operand.optional ? ", optional" : ""),
                std::string(to_string(operand.type)),
                fmt::format("[{}]", fmt::join(operand.extents, ", "))});
   }
@@ -101,7 +94,7 @@ void print_parameters(const Problem& problem) {
 }
 
 void describe(const Op& op) {
-  const Problem problem = example_problem(op);
+  const Problem problem = op.example();
   fmt::print("{}: {}\n\n", op.name(), op.summary());
   print_fields(op);
   fmt::print("\nFor {} on {}:\n\n", brief_shape(problem), kExampleTarget);

@@ -5,7 +5,10 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "core/op.hpp"
+#include "catalog/csv.hpp"
+#include "core/fail.hpp"
+#include "hone/op/op.hpp"
+#include "system/files.hpp"
 
 namespace hone::cli {
 
@@ -30,6 +33,13 @@ void Table::print() const {
   }
 }
 
+void Table::print_csv() const {
+  for (std::vector<std::string> row : rows_) {
+    std::replace(row.begin(), row.end(), std::string("-"), std::string());
+    fmt::print("{}", csv_line(row));
+  }
+}
+
 std::string format_us(std::optional<double> microseconds) {
   if (!microseconds) return "-";
   return fmt::format("{:.{}f}", *microseconds, *microseconds < 10 ? 2 : 1);
@@ -51,11 +61,23 @@ std::string brief_shape(const Problem& problem) {
   return fmt::format("{}", fmt::join(parts, ","));
 }
 
+std::string brief_shape(const std::optional<Problem>& problem, const std::string& stored) {
+  return problem ? brief_shape(*problem) : stored;
+}
+
 Json with_host_note(Json result) {
   if (result["device"] == DeviceInfo::typical("host").name) result["note"] = kHostTimeNote;
   return result;
 }
 
 void print_json(const Json& json) { fmt::print("{}\n", dump(json, 2)); }
+
+void write_output(const std::string& file, std::string_view text,
+                  const std::filesystem::path& cache) {
+  if (file.empty() || file == "-") return fmt::print("{}", text);
+  if (std::error_code ignored; std::filesystem::equivalent(file, cache, ignored))
+    reject("{} is the cache itself. Name another file", file);
+  write_file(file, text);
+}
 
 }  // namespace hone::cli

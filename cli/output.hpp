@@ -1,11 +1,12 @@
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "core/json.hpp"
-#include "core/problem.hpp"
+#include "hone/op/problem.hpp"
 
 namespace hone::cli {
 
@@ -21,6 +22,7 @@ class Table {
 
   void add(std::vector<std::string> row) { rows_.push_back(std::move(row)); }
   void print() const;
+  void print_csv() const;
 
  private:
   std::vector<std::vector<std::string>> rows_;
@@ -32,8 +34,15 @@ std::string format_speedup(std::optional<double> before_us, std::optional<double
 /// The fields, without choices that are at their default.
 std::string brief_shape(const Problem& problem);
 
+/// The same for a shape as the cache has it, if its op is still known.
+std::string brief_shape(const std::optional<Problem>& problem, const std::string& stored);
+
 /// Adds kHostTimeNote to a result whose device is the host.
 Json with_host_note(Json result);
 void print_json(const Json& json);
+
+/// To the file, or to standard output if that is empty or "-". It refuses to write over the cache.
+void write_output(const std::string& file, std::string_view text,
+                  const std::filesystem::path& cache);
 
 }  // namespace hone::cli

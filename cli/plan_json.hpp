@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "core/json.hpp"
-#include "core/op.hpp"
+#include "hone/op/op.hpp"
 
 namespace hone::cli {
 

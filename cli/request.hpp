@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "cli/commands.hpp"
-#include "core/op.hpp"
+#include "hone/op/op.hpp"
 #include "hone/tune.hpp"
 
 namespace hone::cli {
@@ -22,7 +22,16 @@ std::vector<Problem> requested_problems(const Options& options);
 
 DeviceId requested_device(const Options& options);
 
-/// "500ms", "20s", "2m", "1h", or a number of seconds.
-Seconds parse_duration(std::string_view option, std::string_view text);
+/// The device of --arch or else of --device, for a command that runs nothing on it.
+DeviceInfo target_device(const Options& options);
+
+Strategy requested_strategy(const Options& options);
+
+/// Splits "12.5 MB" into its number and its unit's scale. Nothing unless it has one of the units.
+std::optional<double> parse_quantity(
+    std::string_view text, std::initializer_list<std::pair<std::string_view, double>> units);
+
+/// "500ms", "20s", "2m", "1h", "30d", or a number of seconds.
+Seconds parse_duration(std::string_view option, std::string_view text, bool may_be_zero = false);
 
 }  // namespace hone::cli

@@ -1,4 +1,5 @@
-# Third-party libraries, as hone_NAME targets. All are header-only or static except SQLite, so that
+# Third-party libraries, as hone_NAME targets. All are header-only or static except SQLite and
+# zlib, so that
 # what is built runs on other machines. CUDA's libraries are loaded at run time.
 
 option(HONE_FETCH_DEPENDENCIES
@@ -37,6 +38,7 @@ hone_dependency(json nlohmann-json3-dev nlohmann/json.hpp)
 hone_dependency(xxhash libxxhash-dev xxhash.h)
 hone_dependency(cli11 libcli11-dev CLI/CLI.hpp)
 hone_dependency(sqlite libsqlite3-dev sqlite3.h libsqlite3.so libsqlite3.so.0)
+hone_dependency(zlib zlib1g-dev zlib.h libz.so libz.so.1)
 hone_dependency(boost_context libboost-context-dev boost/context/fiber.hpp
   libboost_context.a boost_context)
 
@@ -54,7 +56,16 @@ find_path(HONE_CUDA_INCLUDE_DIR cudaTypedefs.h HINTS ${hone_cuda_roots}
     targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
 if(NOT HONE_CUDA_INCLUDE_DIR)
   message(FATAL_ERROR "hone needs cuda.h from CUDA 12.4 or later. Set CUDA_HOME to a toolkit, or "
-    "run: pip install --target ${PROJECT_BINARY_DIR}/cuda nvidia-cuda-runtime")
+    "run: pip install --target ${PROJECT_BINARY_DIR}/cuda nvidia-cuda-runtime nvidia-nvtx")
 endif()
 add_library(hone_cuda_headers INTERFACE)
 target_include_directories(hone_cuda_headers SYSTEM INTERFACE ${HONE_CUDA_INCLUDE_DIR})
+
+find_path(HONE_NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h HINTS ${HONE_CUDA_INCLUDE_DIR} ${hone_cuda_roots}
+  PATH_SUFFIXES include nvidia/cu13/include nvidia/nvtx/include)
+if(NOT HONE_NVTX_INCLUDE_DIR)
+  message(FATAL_ERROR "hone needs nvtx3/nvToolsExt.h. Set CUDA_HOME to a toolkit, or "
+    "run: pip install --upgrade --target ${PROJECT_BINARY_DIR}/cuda nvidia-cuda-runtime nvidia-nvtx")
+endif()
+add_library(hone_nvtx INTERFACE)
+target_include_directories(hone_nvtx SYSTEM INTERFACE ${HONE_NVTX_INCLUDE_DIR})

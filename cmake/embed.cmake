@@ -29,7 +29,7 @@ function(hone_embed target name)
   set(stem ${PROJECT_BINARY_DIR}/generated/embedded/${name})
   file(CONFIGURE OUTPUT ${stem}.hpp CONTENT [[#pragma once
 
-#include "core/source.hpp"
+#include "hone/op/source.hpp"
 
 namespace hone::embedded {
 std::vector<SourceTree::File> @name@();

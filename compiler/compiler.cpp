@@ -3,7 +3,21 @@
 #include "compiler/host_compiler.hpp"
 #include "compiler/nvrtc_compiler.hpp"
 
+#include "core/fail.hpp"
+#include "core/text.hpp"
+
 namespace hone {
+
+void reject_failed_demand(std::string_view log) {
+  constexpr std::string_view kStart = "hone: ";
+  for (const std::string_view line : split(log, '\n')) {
+    const std::size_t start = line.find(kStart);
+    const std::size_t end = line.find(" (end)");
+    // Compilers also show the source line, whatever else was wrong with it.
+    if (line.find("failed") >= start || end == std::string_view::npos || end < start) continue;
+    reject("{}", line.substr(start + kStart.size(), end - start - kStart.size()));
+  }
+}
 
 std::unique_ptr<Compiler> make_compiler(const DeviceInfo& device) {
   if (device.is_host) return std::make_unique<HostCompiler>();

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "core/binary.hpp"
-#include "core/device_info.hpp"
-#include "core/source.hpp"
+#include "hone/op/device_info.hpp"
+#include "hone/op/source.hpp"
 #include "system/deadline.hpp"
 
 namespace hone {
@@ -24,6 +24,10 @@ class Compiler {
   /// Throws ErrorKind::compile with the log, ErrorKind::timeout or ErrorKind::unavailable.
   virtual Binary compile(const Kernel& kernel, const Deadline& deadline) const = 0;
 };
+
+/// A static_assert whose text starts with "hone: " and ends with " (end)" is a mistake in the op's
+/// description, and not a bad config. This throws it as the caller's, if the log has one.
+void reject_failed_demand(std::string_view log);
 
 std::unique_ptr<Compiler> make_compiler(const DeviceInfo& device);
 

@@ -93,6 +93,7 @@ void write_sources(const std::filesystem::path& folder, const Kernel& kernel) {
 }
 
 [[noreturn]] void report_failure(const Kernel& kernel, const std::string& log) {
+  reject_failed_demand(log);
   for (const std::string_view line : split(log, '\n')) {
     if (line.find(kInlinePtxMarker) == std::string_view::npos) continue;
     fail(ErrorKind::compile,

@@ -13,6 +13,8 @@ std::optional<NvrtcApi> load_nvrtc() {
   library->load(api.create_program, "nvrtcCreateProgram");
   library->load(api.destroy_program, "nvrtcDestroyProgram");
   library->load(api.compile_program, "nvrtcCompileProgram");
+  library->load(api.add_name, "nvrtcAddNameExpression");
+  library->load(api.get_lowered_name, "nvrtcGetLoweredName");
   library->load(api.get_log_size, "nvrtcGetProgramLogSize");
   library->load(api.get_log, "nvrtcGetProgramLog");
   library->load(api.get_cubin_size, "nvrtcGetCUBINSize");

@@ -17,6 +17,8 @@ struct NvrtcApi {
                            const char* const* headers, const char* const* header_names);
   Result (*destroy_program)(Program*);
   Result (*compile_program)(Program, int option_count, const char* const* options);
+  Result (*add_name)(Program, const char* expression);
+  Result (*get_lowered_name)(Program, const char* expression, const char** lowered);
   GetSize get_log_size, get_cubin_size, get_ptx_size;
   GetBytes get_log, get_cubin, get_ptx;
   const char* (*get_error_string)(Result);

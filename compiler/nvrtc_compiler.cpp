@@ -6,10 +6,25 @@
 #include "core/fail.hpp"
 #include "core/hash.hpp"
 #include "core/text.hpp"
+#include "embedded/shim_files.hpp"
 #include "system/cuda_search.hpp"
 
 namespace hone {
 namespace {
+
+/// NVRTC has no standard library, and kernels written for nvcc expect a little of one.
+const std::vector<SourceTree::File>& standard_headers() {
+  static const std::vector<SourceTree::File> kFiles = [] {
+    std::vector<SourceTree::File> files = embedded::shim_files();
+    for (const std::string name :
+         {"assert", "float", "limits", "math", "stddef", "stdint", "stdio", "stdlib", "string"}) {
+      for (const std::string& form : {name + ".h", "c" + name})
+        files.push_back({form, "#include <hone_standard.h>\n"});
+    }
+    return files;
+  }();
+  return kFiles;
+}
 
 /// A finished compile.
 class Program {
@@ -33,11 +48,18 @@ class Program {
         api_.compile_program(program_.get(), static_cast<int>(words.size()), words.data());
     if (result == NvrtcApi::kSuccess) return;
     if (deadline.passed()) fail(ErrorKind::timeout, "compiling {} took too long", kernel.symbol());
+    reject_failed_demand(log());
     fail(ErrorKind::compile, "{} does not compile with {} ({}):\n{}", kernel.symbol(),
          to_string(kernel.constants), api_.get_error_string(result), trim(log()));
   }
 
   std::string log() const { return without_terminator(read(api_.get_log_size, api_.get_log)); }
+  std::string lowered_name(const Kernel& kernel) const {
+    const char* lowered = nullptr;
+    check(api_.get_lowered_name(program_.get(), kernel.entry.c_str(), &lowered));
+    return lowered;
+  }
+
   std::string ptx() const { return without_terminator(read(api_.get_ptx_size, api_.get_ptx)); }
   std::string cubin() const { return read(api_.get_cubin_size, api_.get_cubin); }
 
@@ -57,10 +79,17 @@ class Program {
       names.push_back(file->name.c_str());
       texts.push_back(file->text.c_str());
     }
+    for (const SourceTree::File& shim : standard_headers()) {
+      const auto is_it = [&](const char* name) { return shim.name == name; };
+      if (std::any_of(names.begin(), names.end(), is_it)) continue;
+      names.push_back(shim.name.c_str());
+      texts.push_back(shim.text.c_str());
+    }
     NvrtcApi::Program created = nullptr;
     check(api_.create_program(&created, kernel.stub().c_str(), "hone_stub.cu",
                               static_cast<int>(names.size()), texts.data(), names.data()));
     program_.reset(created);
+    check(api_.add_name(created, kernel.entry.c_str()));
   }
 
   std::string read(NvrtcApi::GetSize get_size, NvrtcApi::GetBytes get) const {
@@ -109,6 +138,9 @@ std::vector<std::string> NvrtcCompiler::options() const {
 }
 
 std::optional<std::string> NvrtcCompiler::version() const {
+  // Loading it takes longer than all the rest of a first call that needs no compile.
+  static const std::optional<std::string> kOnDisk = nvrtc_release_on_disk();
+  if (kOnDisk) return "NVRTC " + *kOnDisk;
   const NvrtcApi* api = NvrtcApi::find();
   if (api == nullptr) return std::nullopt;
   return fmt::format("NVRTC {}.{}", api->major, api->minor);
@@ -121,12 +153,11 @@ std::string NvrtcCompiler::key(const Kernel& kernel) const {
 
 Binary NvrtcCompiler::compile(const Kernel& kernel, const Deadline& deadline) const {
   const Program program(kernel, options(), deadline);
-  const std::optional<Resources> resources = parse_ptxas_log(program.log(), kernel.symbol());
-  if (!resources) {
-    fail(ErrorKind::compile, "{} has no extern \"C\" __global__ function named {}", kernel.file,
-         kernel.entry);
-  }
-  return {program.cubin(), *resources};
+  const std::string symbol = program.lowered_name(kernel);
+  const std::optional<Resources> resources = parse_ptxas_log(program.log(), symbol);
+  if (!resources)
+    fail(ErrorKind::compile, "{} has no __global__ function named {}", kernel.file, kernel.entry);
+  return {program.cubin(), *resources, symbol};
 }
 
 std::string NvrtcCompiler::ptx(const Kernel& kernel) const {

@@ -16,6 +16,7 @@ struct Resources {
 struct Binary {
   std::string image;
   Resources resources = {};
+  std::string symbol = {};  ///< The kernel's name in a cubin, which may be mangled.
 };
 
 }  // namespace hone

@@ -1,4 +1,4 @@
-#include "core/device_info.hpp"
+#include "hone/op/device_info.hpp"
 
 #include <array>
 
@@ -58,6 +58,22 @@ DeviceInfo DeviceInfo::typical(std::string_view target) {
   }
   targets.emplace_back("host");
   reject("unknown architecture {}. {}", quote(target), suggest(target, targets));
+}
+
+std::optional<DeviceInfo> DeviceInfo::from_key(std::string_view key) {
+  if (key == "host") return typical(key);
+  const std::string_view name = key.substr(0, key.rfind(" (sm_"));
+  int capability = 0;
+  int sm_count = 0;
+  if (std::sscanf(std::string(key.substr(name.size())).c_str(), " (sm_%4d, %6d", &capability,
+                  &sm_count) != 2)
+    return std::nullopt;
+  for (const Architecture& known : kArchitectures) {
+    if (known.capability == capability && sm_count > 0)
+      return DeviceInfo{std::string(name), false, capability, sm_count,
+                        known.shared_kib_per_block * 1024};
+  }
+  return std::nullopt;
 }
 
 DeviceId DeviceId::parse(std::string_view text) {

@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/fail.hpp"
-#include "core/integers.hpp"
 #include "core/text.hpp"
+#include "hone/op/integers.hpp"
 
 namespace hone {
 
@@ -21,11 +21,10 @@ Json to_json(const Config& config) {
 }
 
 Json to_json(const Trial& trial) {
-  Json json = {{"config", to_json(trial.config)},
-               {"status", to_string(trial.status)},
-               {"time_us", or_null(trial.time_us)},
-               {"stage", trial.stage},
-               {"error", or_null(trial.error)}};
+  Json json = {{"config", to_json(trial.config)},   {"status", to_string(trial.status)},
+               {"time_us", or_null(trial.time_us)}, {"stage", trial.stage},
+               {"error", or_null(trial.error)},     {"spread", or_null(trial.spread)}};
+  if (trial.is_resumed) json["resumed"] = true;
   if (!trial.message.empty()) json["message"] = trial.message;
   return json;
 }
@@ -33,28 +32,58 @@ Json to_json(const Trial& trial) {
 Json to_json(const TuneResult& result) {
   Json trials = Json::array();
   for (const Trial& trial : result.trials) trials.push_back(to_json(trial));
-  return {{"op", result.op},
-          {"device", result.device},
-          {"shape", to_json(result.shape)},
-          {"config", to_json(result.config)},
-          {"time_us", result.time_us},
-          {"default_time_us", or_null(result.default_time_us)},
-          {"trials", std::move(trials)}};
+  Json json = {{"op", result.op},
+               {"device", result.device},
+               {"shape", to_json(result.shape)},
+               {"config", to_json(result.config)},
+               {"time_us", result.time_us},
+               {"default_time_us", or_null(result.default_time_us)},
+               {"trials", std::move(trials)}};
+  if (!result.warning.empty()) json["warning"] = result.warning;
+  return json;
+}
+
+std::optional<Value> to_value(const Json& json) {
+  if (json.is_number_unsigned() && json.get<std::uint64_t>() > INT64_MAX) return json.get<double>();
+  if (json.is_number_integer()) return json.get<i64>();
+  if (json.is_number()) return json.get<double>();
+  if (json.is_boolean()) return i64{json.get<bool>() ? 1 : 0};
+  if (json.is_string()) return json.get<std::string>();
+  return std::nullopt;
+}
+
+Json parse_json(std::string_view text, std::string_view name) {
+  // Copying or printing a value recurses, so its depth is bounded. nlohmann's own hook for this
+  // makes long arrays quadratic.
+  constexpr int kMostDepth = 32;
+  const auto depth_of = [](const Json& root) {
+    int depth = 0;
+    for (std::vector<const Json*> level = {&root}; !level.empty() && depth <= kMostDepth; ++depth) {
+      for (const Json* parent : std::exchange(level, {})) {
+        for (const Json& child : *parent) {
+          if (child.is_structured()) level.push_back(&child);
+        }
+      }
+    }
+    return depth;
+  };
+  try {
+    Json json = Json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+    if (depth_of(json) > kMostDepth) reject("{} is nested more than {} deep", name, kMostDepth);
+    return json;
+  } catch (const Json::exception& error) {
+    const std::string_view message = error.what();
+    reject("{} is not valid JSON: {}", name, message.substr(message.find("] ") + 2, 300));
+  }
 }
 
 Config to_config(const Json& json) {
   if (!json.is_object()) reject("a config must be a JSON object");
   Config config;
   for (const auto& [name, value] : json.items()) {
-    if (value.is_number_integer()) {
-      config[name] = value.get<i64>();
-    } else if (value.is_number()) {
-      config[name] = value.get<double>();
-    } else if (value.is_string()) {
-      config[name] = value.get<std::string>();
-    } else {
-      reject("{} must be a number or a string", quote(name));
-    }
+    const std::optional<Value> held = to_value(value);
+    if (!held) reject("{} must be a number or a string", quote(name));
+    config[name] = *held;
   }
   return config;
 }

@@ -16,7 +16,12 @@ Json to_json(const Value& value);
 Json to_json(const Config& config);
 Json to_json(const Trial& trial);
 Json to_json(const TuneResult& result);
+/// Nothing for null, a list or an object. True and false are 1 and 0.
+std::optional<Value> to_value(const Json& json);
 Config to_config(const Json& json);
+
+/// For what people write: it allows comments, and its errors give `name`, the line and the column.
+Json parse_json(std::string_view text, std::string_view name);
 
 /// The same as text, for code that need not include the JSON library.
 std::string config_to_json(const Config& config);

@@ -1,4 +1,4 @@
-#include "core/op.hpp"
+#include "hone/op/op.hpp"
 
 #include <functional>
 #include <numeric>
@@ -45,13 +45,20 @@ std::vector<Problem> Op::suite(std::string_view name) const {
   return problems;
 }
 
-void OpRegistry::add(std::unique_ptr<const Op> op) {
+Op& OpRegistry::add(std::unique_ptr<Op> op) {
   for (const auto& other : ops_) {
     if (equal_ignoring_case(other->name(), op->name())) {
       reject("there is already an op named {}", quote(op->name()));
     }
   }
-  ops_.push_back(std::move(op));
+  return *ops_.emplace_back(std::move(op));
+}
+
+const Op* OpRegistry::find(std::string_view name) const {
+  for (const auto& op : ops_) {
+    if (op->name() == name) return op.get();
+  }
+  return nullptr;
 }
 
 const Op& OpRegistry::at(std::string_view name) const {

@@ -1,4 +1,4 @@
-#include "core/plan.hpp"
+#include "hone/op/plan.hpp"
 
 #include <algorithm>
 #include <stdexcept>

@@ -1,13 +1,13 @@
-#include "core/problem.hpp"
+#include "hone/op/problem.hpp"
 
 #include <bitset>
 #include <cmath>
 
 #include "core/config.hpp"
 #include "core/fail.hpp"
-#include "core/op.hpp"
 #include "core/overloaded.hpp"
 #include "core/text.hpp"
+#include "hone/op/op.hpp"
 
 namespace hone {
 namespace {
@@ -59,6 +59,18 @@ std::string Field::legal_values() const {
 }
 
 Problem::Problem(const Op& op, Shape shape) : op_(&op) {
+  assign(shape);
+  op.validate(*this);
+}
+
+Problem Problem::unvalidated(const Op& op, Shape shape) {
+  Problem problem(op);
+  problem.assign(shape);
+  return problem;
+}
+
+void Problem::assign(Shape shape) {
+  const Op& op = *op_;
   const std::vector<Field>& fields = op.fields();
   std::bitset<kMaxFields> given;
   for (const auto& [name, value] : shape) {
@@ -84,7 +96,6 @@ Problem::Problem(const Op& op, Shape shape) : op_(&op) {
   for (std::size_t index = 0; index < fields.size(); ++index) {
     if (fields[index].is_ignored) take_default(index, given);
   }
-  op.validate(*this);
 }
 
 bool Problem::take_default(std::size_t index, const std::bitset<kMaxFields>& known) {
@@ -104,13 +115,17 @@ Problem Problem::parse(const Op& op, std::string_view text) {
   const Config values = parse_assignments(text);
   std::vector<FieldValue> fields;
   for (const auto& [name, value] : values) {
-    fields.push_back({name, std::visit([](const auto& held) { return GivenValue(held); }, value)});
+    fields.push_back({name, view_of(value)});
   }
   return {op, fields};
 }
 
 std::size_t Problem::index_of(std::string_view field) const {
   const std::vector<Field>& fields = op_->fields();
+  // Every call comes here, nearly always with the exact spelling.
+  for (std::size_t index = 0; index < fields.size(); ++index) {
+    if (fields[index].name == field) return index;
+  }
   for (std::size_t index = 0; index < fields.size(); ++index) {
     if (equal_ignoring_case(fields[index].name, field)) return index;
   }

@@ -1,4 +1,4 @@
-#include "core/source.hpp"
+#include "hone/op/source.hpp"
 
 #include <algorithm>
 #include <cctype>
@@ -14,29 +14,14 @@ namespace {
 // Conditions are ignored, so this may find more than the preprocessor will, but never less.
 std::vector<std::string> scan_includes(std::string_view text) {
   std::vector<std::string> names;
-  for (std::string_view line : split(text, '\n')) {
-    line = trim(line);
-    if (!line.starts_with('#')) continue;
-    line = trim(line.substr(1));
-    if (!line.starts_with("include")) continue;
-    const std::size_t open = line.find_first_of("\"<");
-    if (open == std::string_view::npos) continue;
-    line.remove_prefix(open + 1);
-    names.emplace_back(line.substr(0, line.find_first_of("\">")));
+  for (const std::string_view line : split(text, '\n')) {
+    if (const auto name = included_name(line)) names.emplace_back(*name);
   }
   return names;
 }
 
 bool is_host_only(std::string_view name) {
   return name.starts_with("host/") || name.find("/host/") != std::string_view::npos;
-}
-
-// A value is a number or a name, so it cannot end its line or start a comment or a string.
-bool is_plain_token(std::string_view value) {
-  return !value.empty() && std::all_of(value.begin(), value.end(), [](char c) {
-    return std::isalnum(static_cast<unsigned char>(c)) != 0 ||
-           std::string_view("_.+-: ").find(c) != std::string_view::npos;
-  });
 }
 
 }  // namespace
@@ -71,10 +56,17 @@ std::vector<const SourceTree::File*> SourceTree::closure(std::string_view name,
   return found;
 }
 
+std::string Kernel::symbol() const {
+  const std::string_view plain = trim(std::string_view(entry).substr(0, entry.find('<')));
+  return std::string(plain.substr(plain.rfind(':') + 1));
+}
+
 std::string Kernel::stub() const {
-  const std::vector<std::string_view> names = split(entry, ':');
-  const auto is_name = [](std::string_view name) { return name.empty() || is_identifier(name); };
-  if (names.back().empty() || !std::all_of(names.begin(), names.end(), is_name)) {
+  const auto is_allowed = [](unsigned char c) {
+    return std::isalnum(c) != 0 ||
+           std::string_view("_:<>,.+-* ").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (!is_identifier(symbol()) || !std::all_of(entry.begin(), entry.end(), is_allowed)) {
     reject("{} is not a name for a kernel", quote(entry));
   }
   if (file.find_first_of("\"\r\n") != std::string::npos) {

@@ -1,4 +1,4 @@
-#include "core/space.hpp"
+#include "hone/op/space.hpp"
 
 #include <algorithm>
 #include <map>
@@ -28,14 +28,39 @@ std::optional<std::string> Space::violation(const Config& config) const {
                          quote(to_string(found->second)));
     }
   }
+  for (const Parameter& parameter : parameters) {
+    if (parameter.matters && config.at(parameter.name) != parameter.values.front() &&
+        !parameter.matters(config)) {
+      return fmt::format("{} has no effect beside the other values, so it must be {}",
+                         parameter.name, to_string(parameter.values.front()));
+    }
+  }
   for (const Constraint& constraint : constraints) {
     if (!constraint.holds(config)) return "it breaks the rule that " + constraint.description;
   }
   return std::nullopt;
 }
 
+bool Space::meets_constraints(const Config& config) const {
+  return std::all_of(constraints.begin(), constraints.end(),
+                     [&](const Constraint& rule) { return rule.holds(config); });
+}
+
+Config Space::settled(Config config) const {
+  for (const Parameter& parameter : parameters) {
+    if (parameter.matters && !parameter.matters(config))
+      config[parameter.name] = parameter.values.front();
+  }
+  return config;
+}
+
 Config Space::complete(const Config& overrides, Config base) const {
-  for (const auto& [name, value] : overrides) base[name] = value;
+  const auto apply = [&] {
+    for (const auto& [name, value] : overrides) base[name] = value;
+  };
+  apply();
+  base = settled(std::move(base));
+  apply();
   if (const auto reason = violation(base)) reject("the config is not valid here: {}", *reason);
   return base;
 }

@@ -12,7 +12,11 @@ namespace {
 
 constexpr std::size_t kLongestQuote = 80;
 
-bool same_letter(unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); }
+constexpr char in_lower_case(char c) {
+  return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+}
+
+bool same_letter(char a, char b) { return in_lower_case(a) == in_lower_case(b); }
 
 std::size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);
@@ -56,6 +60,22 @@ bool is_identifier(std::string_view text) {
          std::all_of(text.begin(), text.end(), is_word);
 }
 
+bool is_plain_token(std::string_view value) {
+  return !value.empty() && std::all_of(value.begin(), value.end(), [](char c) {
+    return std::isalnum(static_cast<unsigned char>(c)) != 0 ||
+           std::string_view("_.+-: ").find(c) != std::string_view::npos;
+  });
+}
+
+std::optional<std::string_view> included_name(std::string_view line) {
+  line = trim(line);
+  if (!line.starts_with('#') || !trim(line.substr(1)).starts_with("include")) return std::nullopt;
+  const std::size_t open = line.find_first_of("\"<");
+  if (open == std::string_view::npos) return std::nullopt;
+  line.remove_prefix(open + 1);
+  return line.substr(0, line.find_first_of("\">"));
+}
+
 std::string quote(std::string_view text) {
   std::string quoted = "'";
   for (const char c : text.substr(0, kLongestQuote)) {
@@ -65,16 +85,23 @@ std::string quote(std::string_view text) {
   return quoted + (text.size() > kLongestQuote ? "...'" : "'");
 }
 
-std::string suggest(std::string_view name, const std::vector<std::string>& known) {
+std::optional<std::string> likely_meant(std::string_view name,
+                                        const std::vector<std::string>& known) {
   name = name.substr(0, kLongestQuote);
-  std::string hint;
+  std::optional<std::string> meant;
   std::size_t best = std::min(name.size(), 2 + name.size() / 4);
   for (const std::string& candidate : known) {
     if (const std::size_t distance = edit_distance(name, candidate); distance < best) {
       best = distance;
-      hint = fmt::format("Did you mean '{}'? ", candidate);
+      meant = candidate;
     }
   }
+  return meant;
+}
+
+std::string suggest(std::string_view name, const std::vector<std::string>& known) {
+  const std::optional<std::string> meant = likely_meant(name, known);
+  const std::string hint = meant ? fmt::format("Did you mean '{}'? ", *meant) : "";
   return fmt::format("{}Choose from: {}", hint, fmt::join(known, ", "));
 }
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "core/binary.hpp"
-#include "core/op.hpp"
 #include "hone/device.hpp"
+#include "hone/op/op.hpp"
 
 namespace hone {
 
@@ -39,6 +39,12 @@ class Executable {
   virtual double time_us(std::span<const Invocation> invocations) const = 0;
   /// Runs the steps one after another, starting with a cold cache, and times each.
   virtual std::vector<double> step_times_us(const Invocation& invocation) const = 0;
+
+  /// Calls use(launch), where `launch` is the driver's plainest way to enqueue the same work. It
+  /// does nothing unless the plan is a single launch on a GPU.
+  virtual void with_bare_launch(
+      const Invocation& /*invocation*/,
+      const std::function<void(const std::function<void()>&)>& /*use*/) const {}
 };
 
 /// One binary for each launch of a plan, in order.
@@ -49,8 +55,6 @@ class Device {
   virtual ~Device() = default;
 
   virtual const DeviceInfo& info() const = 0;
-  /// What does its GEMM steps, such as "cuBLAS 13.1.0". Asking loads that library.
-  virtual std::string gemm_library() = 0;
 
   /// Aligned to Plan::kWorkspaceAlignment. The device must outlive it.
   virtual std::shared_ptr<void> allocate(i64 bytes) = 0;
@@ -71,6 +75,10 @@ std::unique_ptr<Device> open_device(DeviceId id);
 /// These create no context.
 DeviceId resolve_device(DeviceId id);
 DeviceInfo describe_device(DeviceId id);
+/// What does a device's GEMM steps, such as "cuBLAS 13.1.0". Asking loads it. Nothing if it is
+/// not installed.
+std::optional<std::string> gemm_library_of(const DeviceInfo& device);
+
 /// Throws, with the remedy, if there is no driver or no GPU.
 int gpu_count();
 

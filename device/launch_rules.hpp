@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "core/op.hpp"
+#include "hone/op/op.hpp"
 
 namespace hone {
 

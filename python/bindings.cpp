@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <exception>
 #include <hone/hone.hpp>
+#include <hone/op/op.hpp>
 
 namespace hone {
 namespace {
@@ -27,8 +28,7 @@ void* pointer(Address address) { return reinterpret_cast<void*>(address); }
 std::vector<FieldValue> to_shape(const Fields& fields) {
   std::vector<FieldValue> shape;
   for (const auto& [name, value] : fields) {
-    using Given = decltype(FieldValue::value);
-    shape.push_back({name, std::visit([](const auto& held) { return Given(held); }, value)});
+    shape.push_back({name, view_of(value)});
   }
   return shape;
 }
@@ -47,7 +47,7 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
-Prepared prepare(const Dispatcher& dispatcher, std::string_view op, const Fields& fields,
+Prepared prepare(const Dispatcher& dispatcher, const Op& op, const Fields& fields,
                  const std::optional<Config>& config) {
   return config ? dispatcher.prepare(op, to_shape(fields), *config)
                 : dispatcher.prepare(op, to_shape(fields));
@@ -62,7 +62,7 @@ void run(const Prepared& prepared, const std::vector<Address>& addresses, Addres
 }
 
 /// Runs with the GIL released, taking it only to look for signals and to report progress.
-TuneResult tune_from_python(std::string_view op, const Fields& fields, TuneOptions options,
+TuneResult tune_from_python(const Op& op, const Fields& fields, TuneOptions options,
                             const nb::callable& report) {
   std::exception_ptr raised;
   options.progress = [&](const TuneProgress& progress) {
@@ -84,11 +84,40 @@ TuneResult tune_from_python(std::string_view op, const Fields& fields, TuneOptio
   }
 }
 
+void bind_ops(nb::module_& module) {
+  nb::class_<Operand>(module, "Operand")
+      .def_ro("name", &Operand::name)
+      .def_prop_ro("role", [](const Operand& self) { return to_string(self.role); })
+      .def_prop_ro("type", [](const Operand& self) { return to_string(self.type); })
+      .def_ro("extents", &Operand::extents)
+      .def_prop_ro("alignment", &Operand::required_alignment)
+      .def_prop_ro("sample", [](const Operand& self) { return self.sample.bits(); })
+      .def_ro("fields", &Operand::fields);
+
+  nb::class_<Op>(module, "Op")
+      .def_prop_ro("name", &Op::name)
+      .def_prop_ro("manifest", &Op::manifest)
+      .def_prop_ro("fields",
+                   [](const Op& self) {
+                     std::vector<std::string> names;
+                     for (const Field& field : self.fields()) names.push_back(field.name);
+                     return names;
+                   })
+      .def_prop_ro("operands", [](const Op& self) { return self.operands(self.example()); });
+
+  module.def("find_op", find_op, nb::rv_policy::reference);
+  module.def(
+      "load_manifest", [](const std::string& path) -> const Op& { return load_manifest(path); },
+      nb::rv_policy::reference);
+}
+
 void bind_dispatch(nb::module_& module) {
   nb::class_<Prepared>(module, "Prepared")
       .def_prop_ro("config", [](const Prepared& self) { return self.choice().config; })
       .def_prop_ro("origin", [](const Prepared& self) { return to_string(self.choice().origin); })
       .def_prop_ro("tuned_shape", [](const Prepared& self) { return self.choice().tuned_shape; })
+      .def_prop_ro("source", [](const Prepared& self) { return self.choice().source; })
+      .def_prop_ro("operands", &Prepared::operands, nb::rv_policy::copy)
       .def_prop_ro("workspace_bytes", &Prepared::workspace_bytes)
       .def("run", run, WithoutGil());
 
@@ -122,12 +151,13 @@ void bind_tuning(nb::module_& module) {
       .def_ro("config", &TuneResult::config)
       .def_ro("time_us", &TuneResult::time_us)
       .def_ro("default_time_us", &TuneResult::default_time_us)
-      .def_ro("trials", &TuneResult::trials);
+      .def_ro("trials", &TuneResult::trials)
+      .def_ro("warning", &TuneResult::warning);
 
   module.def(
       "tune",
-      [](std::string_view op, const Fields& shape, std::string_view device,
-         const std::string& cache, double budget, std::optional<int> evaluations, double timeout,
+      [](const Op& op, const Fields& shape, std::string_view device, const std::string& cache,
+         double budget, std::optional<int> evaluations, double timeout,
          const nb::callable& report) {
         return tune_from_python(
             op, shape,
@@ -199,6 +229,7 @@ NB_MODULE(_core, module) {
   nanobind::set_leak_warnings(false);
   nanobind::register_exception_translator(hone::translate_error);
   module.attr("__version__") = HONE_VERSION;
+  hone::bind_ops(module);
   hone::bind_dispatch(module);
   hone::bind_tuning(module);
   hone::bind_dlpack(module);

@@ -2,6 +2,11 @@
 
 #include <algorithm>
 
+#include <algorithm>
+#include <set>
+
+#include "core/fail.hpp"
+#include "runtime/log.hpp"
 #include "system/thread_pool.hpp"
 
 namespace hone {
@@ -32,19 +37,40 @@ std::shared_ptr<const Binary> KernelStore::get(const std::string& key, const Ker
   return pending.get();
 }
 
+std::optional<std::string> KernelStore::compiler_version() const {
+  return layers_ != nullptr && layers_->is_frozen() ? std::nullopt : compiler_->version();
+}
+
+bool KernelStore::has_all(const std::vector<Kernel>& kernels) {
+  std::set<std::string> keys;
+  for (const Kernel& kernel : kernels) keys.insert(compiler_->key(kernel));
+  return std::all_of(keys.begin(), keys.end(), [&](const std::string& key) {
+    std::unique_lock lock(mutex_);
+    if (binaries_.contains(key)) return true;
+    lock.unlock();
+    return layers_ != nullptr && layers_->binary(key, compiler_version()).has_value();
+  });
+}
+
 Binary KernelStore::fetch(const std::string& key, const Kernel& kernel, const Deadline& deadline) {
-  const std::optional<std::string> version = compiler_->version();
-  if (cache_ != nullptr) {
-    auto stored = cache_->attempt([&](Cache& cache) { return cache.binary(key); });
-    // With no compiler here, one from any version is better than none.
-    if (stored && (!version || stored->compiler == *version)) return std::move(stored->binary);
+  const std::optional<std::string> version = compiler_version();
+  // With no compiler here, one from any version is better than none.
+  if (auto stored = layers_ != nullptr ? layers_->binary(key, version) : std::nullopt) {
+    log_decision("{} with {} is from a cache", kernel.symbol(), to_string(kernel.constants));
+    return std::move(*stored);
   }
-  Binary binary = compiler_->compile(kernel, deadline);
+  if (layers_ != nullptr && layers_->is_frozen()) {
+    fail(ErrorKind::unavailable,
+         "hone is frozen, and no cache has {} with {}. Fill one with `hone compile`",
+         kernel.symbol(), to_string(kernel.constants));
+  }
+  const Clock::time_point start = Clock::now();
+  StoredBinary made{key, version.value_or(""), compiler_->compile(kernel, deadline)};
   ++compiles_;
-  if (cache_ != nullptr) {
-    cache_->attempt([&](Cache& cache) { cache.store_binary(key, binary, version.value_or("")); });
-  }
-  return binary;
+  log_decision("compiled {} with {} in {:.2f} s", kernel.symbol(), to_string(kernel.constants),
+               elapsed_since(start).count());
+  if (layers_ != nullptr) layers_->store_binary(made);
+  return std::move(made.binary);
 }
 
 Binaries KernelStore::get_all(const std::vector<Kernel>& kernels, const Deadline& deadline) {

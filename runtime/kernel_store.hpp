@@ -8,7 +8,7 @@
 
 #include "compiler/compiler.hpp"
 #include "device/device.hpp"
-#include "runtime/optional_cache.hpp"
+#include "runtime/layers.hpp"
 
 namespace hone {
 
@@ -16,15 +16,19 @@ namespace hone {
 /// the same one share a compile, and no lock is held during it.
 class KernelStore {
  public:
-  /// The cache may be null.
-  KernelStore(const DeviceInfo& device, OptionalCache* cache)
-      : compiler_(make_compiler(device)), cache_(cache) {}
+  /// `layers` may be null.
+  KernelStore(const DeviceInfo& device, Layers* layers)
+      : compiler_(make_compiler(device)), layers_(layers) {}
 
   std::shared_ptr<const Binary> get(const Kernel& kernel, const Deadline& deadline = {});
   /// One for each kernel, in order. Compiles run on all cores.
   Binaries get_all(const std::vector<Kernel>& kernels, const Deadline& deadline = {});
 
-  const Compiler& compiler() const { return *compiler_; }
+  /// Nothing if it cannot compile, or may not.
+  std::optional<std::string> compiler_version() const;
+
+  /// Whether it has them all without a compile.
+  bool has_all(const std::vector<Kernel>& kernels);
   /// How many kernels it has had to compile.
   int compiles() const { return compiles_; }
 
@@ -36,7 +40,7 @@ class KernelStore {
   Binary fetch(const std::string& key, const Kernel& kernel, const Deadline& deadline);
 
   std::unique_ptr<Compiler> compiler_;
-  OptionalCache* cache_;
+  Layers* layers_;
   std::mutex mutex_;
   std::map<std::string, Pending> binaries_;
   std::atomic<int> compiles_ = 0;

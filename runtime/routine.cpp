@@ -1,8 +1,21 @@
 #include "runtime/routine.hpp"
 
+#include <nvtx3/nvToolsExt.h>
+
 #include "core/fail.hpp"
 
 namespace hone {
+namespace {
+
+/// With no profiler attached it costs a test of a pointer.
+struct ProfilerRange {
+  explicit ProfilerRange(const std::string& label) { nvtxRangePushA(label.c_str()); }
+  ~ProfilerRange() { nvtxRangePop(); }
+  ProfilerRange(const ProfilerRange&) = delete;
+  ProfilerRange& operator=(const ProfilerRange&) = delete;
+};
+
+}  // namespace
 
 Routine::Routine(std::shared_ptr<Device> device, const Problem& problem, Choice choice,
                  const Plan& plan, const Binaries& binaries)
@@ -11,13 +24,16 @@ Routine::Routine(std::shared_ptr<Device> device, const Problem& problem, Choice 
       choice_(std::move(choice)),
       operands_(op_.operands(problem)),
       workspace_bytes_(plan.workspace_bytes()),
-      executable_(device_->bind(plan, operands_, binaries)) {
+      executable_(device_->bind(plan, operands_, binaries)),
+      label_(fmt::format("hone {} {}", op_.name(), problem.to_string())) {
   for (const Operand& operand : operands_) operand_bytes_.push_back(operand.bytes());
 }
 
 void Routine::run(std::span<const Argument> arguments, const RunOptions& options) const {
   check_operands(arguments);
   if (options.workspace != nullptr) check_workspace(options);
+  if (calls_) calls_->add();
+  const ProfilerRange range(label_);
   executable_->run({arguments, options.workspace}, options.stream);
 }
 

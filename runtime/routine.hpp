@@ -6,6 +6,7 @@
 
 #include "device/device.hpp"
 #include "hone/dispatcher.hpp"
+#include "runtime/miss_log.hpp"
 
 namespace hone {
 
@@ -15,8 +16,11 @@ class Routine {
   Routine(std::shared_ptr<Device> device, const Problem& problem, Choice choice, const Plan& plan,
           const Binaries& binaries);
 
+  void count_calls_in(std::shared_ptr<CallCounter> counter) { calls_ = std::move(counter); }
+
   const Choice& choice() const { return choice_; }
   i64 workspace_bytes() const { return workspace_bytes_; }
+  const std::vector<Operand>& operands() const { return operands_; }
   const Executable& executable() const { return *executable_; }
 
   /// Checks the operands, then enqueues the plan.
@@ -33,6 +37,8 @@ class Routine {
   std::vector<std::uint64_t> operand_bytes_;
   i64 workspace_bytes_;
   std::unique_ptr<Executable> executable_;
+  std::string label_;  ///< For profilers.
+  std::shared_ptr<CallCounter> calls_;
 };
 
 }  // namespace hone

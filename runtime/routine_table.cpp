@@ -3,12 +3,6 @@
 namespace hone {
 namespace {
 
-std::size_t thread_number() {
-  static std::atomic<std::size_t> threads_seen = 0;
-  thread_local const std::size_t kNumber = threads_seen++;
-  return kNumber;
-}
-
 /// The same routine under a reference count of its own.
 std::shared_ptr<const Routine> counted_apart(const std::shared_ptr<const Routine>& routine) {
   return {std::make_shared<std::shared_ptr<const Routine>>(routine), routine.get()};

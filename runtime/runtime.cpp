@@ -1,17 +1,26 @@
 #include "runtime/runtime.hpp"
 
+#include "runtime/log.hpp"
+
 namespace hone {
 
-Runtime::Runtime(DeviceId device, const std::filesystem::path& cache,
-                 std::chrono::milliseconds patience)
+Runtime::Runtime(DeviceId device, const LayerOptions& options)
     : device_id_(resolve_device(device)),
       device_(open_device(device_id_)),
-      cache_(cache, patience),
-      kernels_(device_->info(), &optional_cache_) {}
+      layers_(options),
+      records_misses_(options.records_misses && !options.frozen),
+      kernels_(device_->info(), &layers_),
+      freshness_(freshness_for(device_->info(), kernels_.compiler_version())) {}
 
 std::shared_ptr<const Routine> Runtime::prepare(const Problem& problem) {
   if (auto routine = routines_.find(problem)) return routine;
-  return routines_.insert(problem, make_routine(problem, choose(problem)));
+  problem.op().validate(problem);
+  const std::shared_ptr<Routine> routine = make_routine(problem, choose(problem));
+  if (records_misses_ && routine->choice().origin != Origin::tuned) {
+    routine->count_calls_in(note_miss(
+        layers_.own_path(), {result_key(problem, device_->info()), problem.op().manifest()}));
+  }
+  return routines_.insert(problem, routine);
 }
 
 std::shared_ptr<const Routine> Runtime::prepare(const Problem& problem, const Config& pinned) {
@@ -22,28 +31,24 @@ std::shared_ptr<const Routine> Runtime::prepare(const Problem& problem, const Co
 }
 
 Choice Runtime::choose(const Problem& problem) {
-  return choose_config(problem, device_->info(), optional_cache_, [&](const Result& result) {
-    const Provenance today = provenance(problem, result.config);
-    // With no compiler, the binaries that were tuned are the only ones that there can be.
-    if (!kernels_.compiler().version()) return result.provenance.sources == today.sources;
-    return result.provenance == today;
-  });
-}
-
-Provenance Runtime::provenance(const Problem& problem, const Config& config) {
-  const DeviceInfo& info = device_->info();
-  return provenance_of(problem.op().plan(problem, config, info), info, kernels_.compiler(),
-                       [&] { return device_->gemm_library(); });
+  Decision decision = choose_config(problem, layers_, freshness_, &kernels_);
+  for (const std::string& reason : decision.reasons) log_decision("{}", reason);
+  return std::move(decision.choice);
 }
 
 std::unique_ptr<Executable> Runtime::bind(const Plan& plan, const std::vector<Operand>& operands) {
   return device_->bind(plan, operands, kernels_.get_all(plan.kernels()));
 }
 
-std::shared_ptr<const Routine> Runtime::make_routine(const Problem& problem, Choice choice) {
+std::shared_ptr<Routine> Runtime::make_routine(const Problem& problem, Choice choice) {
+  if (is_logging()) {
+    log_decision("{} {} on {} runs with the {} config {}{}", problem.op().name(),
+                 problem.to_string(), to_string(device_id_), to_string(choice.origin),
+                 to_string(choice.config), choice.source.empty() ? "" : " (" + choice.source + ")");
+  }
   const Plan plan = problem.op().plan(problem, choice.config, device_->info());
-  return std::make_shared<const Routine>(device_, problem, std::move(choice), plan,
-                                         kernels_.get_all(plan.kernels()));
+  return std::make_shared<Routine>(device_, problem, std::move(choice), plan,
+                                   kernels_.get_all(plan.kernels()));
 }
 
 }  // namespace hone

@@ -1,68 +1,118 @@
 #include "runtime/selection.hpp"
 
-#include <algorithm>
 #include <set>
 
+#include "core/config.hpp"
+#include "core/fail.hpp"
 #include "core/hash.hpp"
 
 namespace hone {
 namespace {
 
-/// `base` with those of the lender's values that are safe on any problem.
-Config borrow(const Space& space, Config base, const Config& lender) {
-  for (const Parameter& parameter : space.parameters) {
-    const auto lent = lender.find(parameter.name);
-    if (!parameter.affects_accuracy && lent != lender.end()) base[parameter.name] = lent->second;
-  }
-  return base;
-}
+constexpr std::string_view kUnknownLibrary = "; no GEMM library";
 
-std::optional<double> distance_to(const Problem& problem, const std::string& shape) {
-  try {
-    return problem.distance(Problem::parse(problem.op(), shape));
-  } catch (const Error&) {
-    return std::nullopt;  // Another release stored it, with fields that this one does not have.
+/// "n is 500, not 512".
+std::string differences(const Problem& problem, const std::string& other_shape) {
+  const Config other = Problem::parse(problem.op(), other_shape).values();
+  const Config own = problem.values();
+  std::vector<std::string> parts;
+  for (const Field& field : problem.op().fields()) {
+    if (field.is_ignored || own.at(field.name) == other.at(field.name)) continue;
+    parts.push_back(fmt::format("{} is {}, not {}", field.name, to_string(own.at(field.name)),
+                                to_string(other.at(field.name))));
   }
+  return fmt::format("{}", fmt::join(parts, "; "));
 }
 
 }  // namespace
 
-ResultKey result_key(const Problem& problem, const DeviceInfo& device) {
-  return {problem.op().name(), device.key(), problem.to_string()};
-}
-
-Provenance provenance_of(const Plan& plan, const DeviceInfo& device, const Compiler& compiler,
-                         const std::function<std::string()>& gemm_library) {
+Provenance Freshness::provenance(const Problem& problem, const Config& config) const {
+  const Plan plan = problem.op().plan(problem, config, device);
+  std::set<std::string> files;
   std::set<std::string> digests;
-  for (const Kernel& kernel : plan.kernels()) digests.insert(kernel.source_digest(device.is_host));
-  std::string libraries = compiler.version().value_or("no compiler");
-  if (plan.uses_gemm()) libraries += "; " + gemm_library();
+  for (const Kernel& kernel : plan.kernels()) {
+    if (files.insert(kernel.file).second) digests.insert(kernel.source_digest(device.is_host));
+  }
+  std::string libraries = compiler.value_or("no compiler");
+  if (plan.uses_gemm() && compiler) {
+    const std::optional<std::string> gemms = gemm_library();
+    libraries += gemms ? "; " + *gemms : std::string(kUnknownLibrary);
+  }
   return {digest(std::vector<std::string_view>(digests.begin(), digests.end())), libraries};
 }
 
-Choice choose_config(const Problem& problem, const DeviceInfo& device, OptionalCache& cache,
-                     const IsFresh& is_fresh) {
+std::optional<std::string> Freshness::why_stale(const Problem& problem,
+                                                const Result& result) const {
+  if (result.key.op != problem.op().key())
+    return "sources: its manifest or its source files have changed";
+  if (const auto reason = problem.op().space(problem, device).violation(result.config))
+    return "config: it is no longer valid, since " + *reason;
+  const Provenance today = provenance(problem, result.config);
+  if (result.provenance.sources != today.sources) return "sources: its kernels have changed";
+  if (!compiler || result.provenance.libraries == today.libraries) return std::nullopt;
+  if (today.libraries.ends_with(kUnknownLibrary) &&
+      result.provenance.libraries.starts_with(*compiler + ";"))
+    return std::nullopt;
+  return fmt::format("libraries: it was tuned with {}, and here is {}", result.provenance.libraries,
+                     today.libraries);
+}
+
+Freshness freshness_for(const DeviceInfo& device, std::optional<std::string> compiler) {
+  return {device, std::move(compiler), [device] { return gemm_library_of(device); }};
+}
+
+Config borrow(const Space& space, Config base, const Config& lender, bool is_trusted) {
+  for (const Parameter& parameter : space.parameters) {
+    const auto lent = lender.find(parameter.name);
+    if ((is_trusted || !parameter.affects_accuracy) && lent != lender.end())
+      base[parameter.name] = lent->second;
+  }
+  return space.settled(std::move(base));
+}
+
+Decision choose_config(const Problem& problem, Layers& layers, const Freshness& freshness,
+                       KernelStore* kernels) {
   const Op& op = problem.op();
-  const Space space = op.space(problem, device);
-  const ResultKey key = result_key(problem, device);
-  const auto exact = cache.attempt([&](Cache& opened) { return opened.result(key); });
-  if (exact && space.contains(exact->config) && is_fresh(*exact)) {
-    return {exact->config, Origin::tuned, key.shape};
+  Decision decision;
+  const auto passes_over = [&](const Layers::Found& found, const std::string& why) {
+    decision.reasons.push_back(
+        fmt::format("The result for {} ({}) {}", found.result.key.shape, found.source, why));
+  };
+  const auto is_runnable = [&](const Layers::Found& found, const Config& config) {
+    if (kernels == nullptr || freshness.compiler ||
+        kernels->has_all(op.plan(problem, config, freshness.device).kernels()))
+      return true;
+    passes_over(found, "needs a binary that no cache has");
+    return false;
+  };
+  const auto exact = layers.exact(problem, freshness.device, [&](const Layers::Found& found) {
+    const std::optional<std::string> why = freshness.why_stale(problem, found.result);
+    if (why) passes_over(found, "is stale by its " + *why);
+    return !why && is_runnable(found, found.result.config);
+  });
+  if (exact) {
+    decision.choice = {exact->result.config, Origin::tuned, exact->result.key.shape, exact->source};
+    return decision;
   }
 
-  const Config fallback = op.default_config(problem, device);
-  Choice best{fallback, Origin::fallback, ""};
-  std::optional<double> best_distance;
-  for (const Result& result :
-       cache.attempt([&](Cache& opened) { return opened.results(key.op, key.device); })) {
-    const std::optional<double> distance = distance_to(problem, result.key.shape);
-    if (!distance || (best_distance && *distance >= *best_distance)) continue;
-    Config config = borrow(space, fallback, result.config);
-    if (!space.contains(config)) continue;
-    best = {std::move(config), *distance == 0 ? Origin::stale : Origin::nearest, result.key.shape};
-    best_distance = distance;
+  const Space space = op.space(problem, freshness.device);
+  decision.choice = {op.default_config(problem, freshness.device), Origin::fallback, ""};
+  for (const Layers::Found& found : layers.near(problem, freshness.device)) {
+    const Result& result = found.result;
+    if (found.distance == 0 && result.key.op != op.key())
+      passes_over(found, "is stale by its " + *freshness.why_stale(problem, result));
+    Config config = borrow(space, decision.choice.config, result.config);
+    if (const auto reason = space.violation(config)) {
+      passes_over(found, "cannot lend its config, since " + *reason);
+    } else if (is_runnable(found, config)) {
+      if (found.distance > 0)
+        passes_over(found, "is the nearest. Here " + differences(problem, result.key.shape));
+      decision.choice = {std::move(config), found.distance == 0 ? Origin::stale : Origin::nearest,
+                         result.key.shape, found.source};
+      break;
+    }
   }
-  return best;
+  return decision;
 }
 
 }  // namespace hone

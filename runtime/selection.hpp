@@ -1,28 +1,41 @@
 // Which config a problem runs with.
 #pragma once
 
-#include <functional>
-
-#include "compiler/compiler.hpp"
-#include "core/op.hpp"
-#include "runtime/optional_cache.hpp"
+#include "runtime/kernel_store.hpp"
 
 namespace hone {
 
-ResultKey result_key(const Problem& problem, const DeviceInfo& device);
+/// Tells whether results are still what today's sources and libraries would give.
+struct Freshness {
+  DeviceInfo device;
+  /// Nothing where there is none, or it is not to be used. The libraries then do not count.
+  std::optional<std::string> compiler;
+  /// It is called only for a plan that has a GEMM. It gives nothing if the library is missing.
+  std::function<std::optional<std::string>()> gemm_library;
 
-/// What a result for this plan would be tuned with here and now. `gemm_library` is called only if
-/// the plan has a GEMM.
-Provenance provenance_of(const Plan& plan, const DeviceInfo& device, const Compiler& compiler,
-                         const std::function<std::string()>& gemm_library);
+  /// What a result for this config would be tuned with here and now.
+  Provenance provenance(const Problem& problem, const Config& config) const;
 
-/// Whether a stored result was tuned with what its plan would use today.
-using IsFresh = std::function<bool(const Result&)>;
+  /// Nothing if it is fresh.
+  std::optional<std::string> why_stale(const Problem& problem, const Result& result) const;
+};
 
-/// The result for this very problem, else that of the nearest one, else the default. A stale or
-/// nearest result lends only the parameters that cannot affect accuracy, and only if the config is
-/// then valid for this problem.
-Choice choose_config(const Problem& problem, const DeviceInfo& device, OptionalCache& cache,
-                     const IsFresh& is_fresh);
+/// For a device that need not be open, or even present.
+Freshness freshness_for(const DeviceInfo& device, std::optional<std::string> compiler);
+
+/// `base` with the lender's values. Unless it is trusted, it lends none that affects accuracy.
+Config borrow(const Space& space, Config base, const Config& lender, bool is_trusted = false);
+
+struct Decision {
+  Choice choice;
+  /// What was looked at and passed over, and why.
+  std::vector<std::string> reasons;
+};
+
+/// A fresh result for this very problem, else the nearest one that lends a valid config, else the
+/// default. Given `kernels` and no compiler, it passes over a config whose binaries are not at
+/// hand.
+Decision choose_config(const Problem& problem, Layers& layers, const Freshness& freshness,
+                       KernelStore* kernels = nullptr);
 
 }  // namespace hone

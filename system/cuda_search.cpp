@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <set>
 #include <vector>
 
 #include "system/files.hpp"
@@ -109,6 +110,27 @@ std::optional<SharedLibrary> open_cuda_library(std::string_view name) {
   if (environment(kPathVariable)) return std::nullopt;
   for (const int major : majors) {
     if (auto library = SharedLibrary::open(library_file(name, major))) return library;
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> nvrtc_release_on_disk() {
+  if (loaded_library("nvrtc")) return std::nullopt;
+  const std::vector<int> majors = usable_majors();
+  for (const fs::path& root : search_roots()) {
+    for (const fs::path& folder : folders_of(root, "lib")) {
+      for (const int major : majors) {
+        if (std::error_code ignored; !fs::exists(folder / library_file("nvrtc", major), ignored))
+          continue;
+        const std::string prefix = library_file("nvrtc-builtins", major) + ".";
+        std::set<std::string> releases;
+        for (const fs::path& file : entries_starting_with(folder, prefix)) {
+          const std::string rest = file.filename().string().substr(prefix.size());
+          releases.insert(fmt::format("{}.{}", major, rest.substr(0, rest.find('.'))));
+        }
+        return releases.size() == 1 ? std::optional(*releases.begin()) : std::nullopt;
+      }
+    }
   }
   return std::nullopt;
 }

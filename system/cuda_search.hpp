@@ -17,6 +17,9 @@ std::optional<int> driver_version();
 /// places in docs/install.md. A version that is too new for the driver is passed over.
 std::optional<SharedLibrary> open_cuda_library(std::string_view name);
 
+/// The "13.0" of the NVRTC that open_cuda_library() would load, if its files' names tell.
+std::optional<std::string> nvrtc_release_on_disk();
+
 /// The folder that holds cuda_fp16.h.
 std::optional<std::filesystem::path> cuda_include_folder();
 

@@ -1,5 +1,6 @@
 #include "templates/builtin_ops.hpp"
 
+#include "embedded/result_files.hpp"
 #include "templates/qr/op.hpp"
 #include "templates/rwkv7/op.hpp"
 #include "templates/trimul/op.hpp"
@@ -13,6 +14,11 @@ const OpRegistry& builtin_ops() {
     trimul_op::add_ops(*registry);
     qr_op::add_ops(*registry);
     rwkv7_op::add_ops(*registry);
+    for (SourceTree::File& file : embedded::result_files()) {
+      for (const auto& op : registry->all()) {
+        if (file.name == op->name() + ".json") op->ship_results(std::move(file.text));
+      }
+    }
     return registry;
   }();
   return *kRegistry;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/op.hpp"
+#include "hone/op/op.hpp"
 
 namespace hone {
 

@@ -3,10 +3,11 @@ hone_dependency(gtest libgtest-dev gtest/gtest.h libgtest.a gtest)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp support/*.cpp)
 add_executable(hone_tests ${sources})
 hone_configure(hone_tests)
-set_target_properties(hone_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 8)
+set_target_properties(hone_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 # Nothing here is timed, and GoogleTest's macros are slow to optimise.
 target_compile_options(hone_tests PRIVATE -O0)
-target_link_libraries(hone_tests PRIVATE hone_tuner hone_templates hone_gtest)
+target_link_libraries(hone_tests PRIVATE hone_tuner hone_catalog hone_gtest)
+target_compile_definitions(hone_tests PRIVATE HONE_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 hone_embed(hone_tests test_files FROM kernels FILES *.cu)
 
 include(GoogleTest)

@@ -1,6 +1,12 @@
+#include <fmt/format.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
+#include <thread>
+
+#include "cache/exchange.hpp"
+#include "cache/upkeep.hpp"
 #include "tests/support/testbed.hpp"
 
 namespace hone::test {
@@ -8,7 +14,7 @@ namespace {
 
 class CacheFile : public testing::Test {
  protected:
-  void run_sql(const char* sql) const { Database(path, true, {}).execute_script(sql); }
+  void run_sql(const char* sql) const { Database(path, Database::Mode::create, {}).execute_script(sql); }
 
   void expect_refused_and_untouched(const char* reason) const {
     const std::string before = read_file(path);
@@ -16,6 +22,8 @@ class CacheFile : public testing::Test {
     EXPECT_TRUE(fails_with([&] { Cache(path).store_result(sample); }, ErrorKind::cache, {reason}));
     EXPECT_EQ(read_file(path), before);
   }
+
+  std::string verify() const { Cache cache(path); return fmt::format("{}", fmt::join(verify_cache(cache), "; ")); }
 
   TemporaryFolder folder;
   std::filesystem::path path = folder.path() / "cache.db";
@@ -35,7 +43,7 @@ TEST_F(CacheFile, KeepsResultsAndTrialsAsGiven) {
   path = folder.path() / "new/folders/cache.db";
   {
     Cache cache(path);
-    sample.run = cache.start_run(sample.key);
+    sample.run = cache.start_run(sample.key, {});
     cache.store_trial(sample.run, 0, {.config = sample.config, .time_us = 3});
     cache.store_trial(sample.run, 1, {.config = {}, .time_us = 4});
     cache.store_trial(sample.run, 1,
@@ -60,11 +68,12 @@ TEST_F(CacheFile, KeepsResultsAndTrialsAsGiven) {
 
 TEST_F(CacheFile, DropsABinaryThatFailsItsChecksum) {
   const std::string image("a\0b\xff", 4);
-  Cache(path).store_binary("key", {image, {.registers = 40}}, "compiler");
-  EXPECT_EQ(Cache(path).binary("key").value().binary.image, image);
-  EXPECT_EQ(Cache(path).binary("key").value().binary.resources.registers, 40);
+  Cache(path).store_binary({"key", "compiler", {image, {.registers = 40}}});
+  EXPECT_EQ(Cache(path).binary("key", "compiler").value().image, image);
+  EXPECT_EQ(Cache(path).binary("key", "compiler").value().resources.registers, 40);
   run_sql("UPDATE binaries SET image = substr(image, 1, 3)");
-  EXPECT_FALSE(Cache(path).binary("key"));
+  EXPECT_FALSE(Cache(path).binary("key", {}));
+  EXPECT_EQ(verify(), "1 binaries fail their checksums. Each is rebuilt when it is needed");
 }
 
 TEST_F(CacheFile, ADamagedRowHidesNoOther) {
@@ -91,7 +100,7 @@ TEST_F(CacheFile, LeavesANewerHonesCache) {
 }
 
 TEST_F(CacheFile, ManyProcessesCreateAndFillIt) {
-  constexpr int kProcesses = 16;
+  constexpr int kProcesses = 32;
   for (int rank = 0; rank < kProcesses; ++rank) {
     if (fork() != 0) continue;
     try {
@@ -104,6 +113,92 @@ TEST_F(CacheFile, ManyProcessesCreateAndFillIt) {
   }
   for (int status = 0; wait(&status) > 0;) EXPECT_EQ(status, 0);
   EXPECT_EQ(Cache(path).results().size(), kProcesses);
+}
+
+TEST_F(CacheFile, KillsDuringWritesLoseNothingThatWasCommitted) {
+  std::mt19937 random(8);
+  std::vector<int> committed;
+  for (int victim = 0; victim < 200; ++victim) {
+    std::array<int, 2> ends{};
+    ASSERT_EQ(pipe(ends.data()), 0);
+    const pid_t writer = fork();
+    if (writer == 0) {
+      Cache cache(path);
+      for (int number = 100'000 * victim;; ++number) {
+        sample.key.shape = std::to_string(number);
+        cache.store_binary({sample.key.shape, "", {std::string(9000, 'x')}});
+        cache.store_result(sample);
+        if (write(ends[1], &number, sizeof number) < 0) _exit(1);
+      }
+    }
+    close(ends[1]);
+    const Descriptor reports(ends[0]);
+    int number = 0;
+    // Most get as far as their first commit, however slow the disk.
+    if (victim % 4 != 0 && read(reports.get(), &number, sizeof number) > 0) committed.push_back(number);
+    std::this_thread::sleep_for(std::chrono::microseconds(random() % 6000));
+    kill(writer, SIGKILL);
+    waitpid(writer, nullptr, 0);
+    while (read(reports.get(), &number, sizeof number) > 0) committed.push_back(number);
+  }
+  EXPECT_EQ(verify(), "");
+  ASSERT_GE(committed.size(), 150);
+  Cache cache(path);
+  for (const int number : committed) ASSERT_TRUE(cache.result({sample.key.op, sample.key.device, std::to_string(number)})) << number;
+}
+
+TEST_F(CacheFile, EveryOrderOfMergingGivesTheSameCache) {
+  std::mt19937 random(5);
+  std::vector<Incoming> results;
+  results.reserve(40);
+  for (int i = 0; i < 40; ++i) {
+    const auto pick = [&](int count) { return static_cast<int>(random() % count); };
+    results.push_back({{.key = {"op", "gpu", fmt::format("n={}", pick(4))}, .config = {{"A", pick(3)}}, .time_us = 1.0 + pick(2), .provenance = {pick(3) == 0 ? "today" : "old", ""}, .tuned_at = std::to_string(pick(2))}});
+  }
+  results.push_back({{.key = {"op", "gpu", "n=9"}, .time_us = 1, .provenance = {"old", ""}, .tuned_at = "0"}});
+  results.push_back({{.key = {"op", "gpu", "n=9"}, .time_us = 5, .provenance = {"today", ""}, .tuned_at = "0"}});
+  const auto freshness = [](const Result& result) { return result.provenance.sources == "today" ? 1 : 0; };
+  std::set<std::string> outcomes;
+  for (int order = 0; order < 6; ++order) {
+    std::shuffle(results.begin(), results.end(), random);
+    Cache cache(folder.path() / std::to_string(order));
+    cache.transaction([&] {
+      for (const Incoming& each : results) merge_results(cache, {each}, freshness);
+    });
+    EXPECT_EQ(merge_results(cache, results, freshness), 0);
+    EXPECT_EQ(cache.result({"op", "gpu", "n=9"})->time_us, 5);
+    outcomes.insert(export_results(parse_results(export_results(cache.results()), "")));
+  }
+  EXPECT_EQ(outcomes.size(), 1);
+}
+
+TEST_F(CacheFile, PrunesByAgeAndSizeButNotInADryRun) {
+  Cache cache(path);
+  cache.store_result(sample);
+  sample.key.shape = "n=2";
+  sample.tuned_at = "2020-01-01T00:00:00Z";
+  cache.store_result(sample);
+  for (const char* key : {"first", "second"}) cache.store_binary({key, "", {std::string(1 << 20, 'x')}});
+  Pruning pruning{.older_than = Seconds(86400), .most_bytes = 3 << 19, .is_dry_run = true};
+  EXPECT_EQ(prune_cache(cache, pruning).results, 1);
+  EXPECT_EQ(cache.results().size(), 2);
+
+  pruning.is_dry_run = false;
+  EXPECT_EQ(prune_cache(cache, pruning).binaries, 1);
+  EXPECT_EQ(cache.results().at(0).key.shape, "n=1");
+  EXPECT_TRUE(cache.binary("second", {}));
+  EXPECT_LT(std::filesystem::file_size(path), 3 << 19);
+}
+
+// Every later release must pass this with the same file.
+TEST_F(CacheFile, OpensSchemaVersion1) {
+  std::filesystem::copy_file(HONE_TESTS_FOLDER "/fixtures/cache-v1.db", path);
+  EXPECT_EQ(verify(), "");
+  Cache cache(path);
+  EXPECT_EQ(export_results(cache.results()), export_results(parse_results(read_file(HONE_TESTS_FOLDER "/fixtures/cache-v1.json"), "")));
+  EXPECT_EQ(cache.trials(cache.results().at(0).run).size(), 3);
+  EXPECT_EQ(cache.misses().at(0).calls, 2);
+  EXPECT_EQ(take_census(cache).binaries, 1);
 }
 
 }  // namespace

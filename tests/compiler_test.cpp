@@ -123,6 +123,9 @@ TEST(Declarations, MatchCublas) {
       (Numbers{CUBLASLT_MATMUL_DESC_TRANSA, CUBLASLT_MATMUL_DESC_TRANSB,
                CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
                CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES}));
+  EXPECT_EQ((Numbers{kAllowedReductions, kReduceInComputeType}),
+            (Numbers{CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+                     CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE}));
   EXPECT_EQ(
       (Numbers{kAlignmentOfA, kAlignmentOfB, kAlignmentOfC, kAlignmentOfD}),
       (Numbers{

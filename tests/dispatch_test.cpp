@@ -1,5 +1,12 @@
+#include <fmt/format.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include <csignal>
 #include <thread>
 
+#include "cache/exchange.hpp"
+#include "system/deadline.hpp"
 #include "tests/support/scale_op.hpp"
 #include "tests/support/testbed.hpp"
 
@@ -11,10 +18,10 @@ class Dispatch : public testing::Test {
   static Problem problem(const std::string& shape) {
     return Problem::parse(test_ops().at("scale"), shape);
   }
-  Runtime open() const { return {DeviceId::host(), path}; }
+  Runtime open() const { return {DeviceId::host(), {path}}; }
 
   void store(const std::string& shape, const Config& config, bool fresh = true) const {
-    Provenance provenance = open().provenance(problem(shape), config);
+    Provenance provenance = open().freshness().provenance(problem(shape), config);
     if (!fresh) provenance.libraries = "an older compiler";
     Cache(path).store_result(
         {result_key(problem(shape), DeviceInfo::typical("host")), config, 1, 2, provenance});
@@ -95,7 +102,7 @@ TEST_F(Dispatch, CompilesOnceForAllSizesThreadsAndProcesses) {
 
 TEST_F(Dispatch, RebuildsABinaryFromAnotherCompiler) {
   open().prepare(problem("n=8"));
-  Database(path, false, {}).execute_script("UPDATE binaries SET compiler = 'older'");
+  Database(path, Database::Mode::write, {}).execute_script("UPDATE binaries SET compiler = 'older'");
   Runtime runtime = open();
   EXPECT_TRUE(computes_rightly(runtime, 8));
   EXPECT_EQ(runtime.kernels().compiles(), 1);
@@ -114,7 +121,7 @@ TEST_F(Dispatch, WarnsOnceAndGoesOnWithADamagedCache) {
 
 TEST_F(Dispatch, GoesOnWhileAnotherHoldsTheLock) {
   store("n=8", {{"ITEMS", 4}, {"PRECISION", "low"}});
-  Database holder(path, false, {});
+  Database holder(path, Database::Mode::write, {});
   holder.execute_script("BEGIN EXCLUSIVE");
   Runtime runtime = open();
   EXPECT_TRUE(computes_rightly(runtime, 8));
@@ -133,6 +140,115 @@ TEST_F(Dispatch, RefusesBadOperands) {
   EXPECT_TRUE(refuses({at, at + 4, at + 9}, "x must be aligned to 8 bytes"));
   EXPECT_TRUE(refuses({at, at + 3, at + 8}, "must not overlap state"));
   EXPECT_TRUE(refuses({at, at + 4, Argument::scalar(i64{4096})}, "x is not in the CPU's memory"));
+}
+
+TEST_F(Dispatch, LooksInItsOwnCacheThenASitesThenWhatIsShipped) {
+  const auto config = [](int items) { return Config{{"ITEMS", items}, {"PRECISION", "low"}}; };
+  for (const char* shape : {"n=8", "n=16", "n=32"}) store(shape, config(1));
+  const std::unique_ptr<Op> op = make_scale_op();
+  op->ship_results(export_results(Cache(path).results()));
+  const std::filesystem::path site = path = folder.path() / "site.db";
+  for (const char* shape : {"n=8", "n=16"}) store(shape, config(2));
+  path = folder.path() / "own.db";
+  store("n=8", config(4));
+  store("n=16", config(4), false);
+
+  const std::string before = read_file(site);
+  Runtime runtime(DeviceId::host(), {path, {site}});
+  for (const auto& [shape, items, source] : {std::tuple("n=8", 4, path.string()), {"n=16", 2, site}, {"n=32", 1, "shipped"}}) {
+    const Choice choice = runtime.prepare(Problem::parse(*op, shape))->choice();
+    EXPECT_EQ(std::tuple(choice.origin, choice.config, choice.source), std::tuple(Origin::tuned, config(items), source));
+  }
+  EXPECT_EQ(read_file(site), before);
+}
+
+TEST_F(Dispatch, FrozenItNeitherCompilesNorWrites) {
+  const LayerOptions frozen{.cache = path, .frozen = true, .records_misses = true};
+  EXPECT_TRUE(fails_with([&] { Runtime(DeviceId::host(), frozen).prepare(problem("n=8")); }, ErrorKind::unavailable, {"frozen", "hone compile"}));
+  EXPECT_FALSE(std::filesystem::exists(path));
+  open().prepare(problem("n=8"));
+  const std::string before = read_file(path);
+  Runtime runtime(DeviceId::host(), frozen);
+  EXPECT_TRUE(computes_rightly(runtime, 9));
+  flush_misses();
+  EXPECT_EQ(read_file(path), before);
+}
+
+TEST_F(Dispatch, CountsTheCallsOfMissesUntilTheyAreTuned) {
+  store("n=8", {{"ITEMS", 4}, {"PRECISION", "low"}});
+  Runtime runtime(DeviceId::host(), {.cache = path, .records_misses = true});
+  for (const int n : {8, 9, 10, 10, 10, 9}) EXPECT_TRUE(computes_rightly(runtime, n));
+  flush_misses();
+  const std::vector<Miss> misses = Cache(path).misses();
+  ASSERT_EQ(misses.size(), 2);
+  EXPECT_EQ(std::pair(misses[0].key.shape, misses[0].calls), std::pair(problem("n=10").to_string(), i64{3}));
+  store("n=10", {{"ITEMS", 2}, {"PRECISION", "low"}});
+  EXPECT_EQ(Cache(path).misses().size(), 1);
+}
+
+TEST_F(Dispatch, ForkAndExitFinishRightAfterAMissAndDuringAWrite) {
+  const auto child_finishes = [&](int n) {
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(60);
+      Runtime runtime(DeviceId::host(), {.cache = path, .records_misses = true});
+      std::exit(computes_rightly(runtime, n) ? 0 : 1);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    return status == 0;
+  };
+  Runtime runtime(DeviceId::host(), {.cache = path, .records_misses = true});
+  EXPECT_TRUE(computes_rightly(runtime, 8) && child_finishes(9));
+  flush_misses();
+  ASSERT_EQ(Cache(path).misses().size(), 2);
+  EXPECT_EQ(Cache(path).misses().at(0).calls, 1) << "the child wrote its parent's count too";
+
+  // Both writers are now held up by a lock.
+  Database holder(path, Database::Mode::write, {});
+  holder.execute_script("BEGIN IMMEDIATE");
+  EXPECT_TRUE(computes_rightly(runtime, 8));
+  const std::jthread writing(flush_misses);
+  std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  EXPECT_TRUE(child_finishes(10));
+}
+
+TEST_F(Dispatch, GoesOnWithACacheThatCannotBeMadeOrIsFull) {
+  path = "/proc/nowhere/cache.db";
+  Runtime nowhere = open();
+  EXPECT_TRUE(computes_rightly(nowhere, 8));
+
+  // Padded past any file that the compiler makes, the cache is the only one that cannot grow.
+  path = folder.path() / "full.db";
+  Cache(path).store_binary({"padding", "", {std::string(4 << 20, 'x')}});
+  const std::string before = read_file(path);
+  EXPECT_EXIT(
+      {
+        std::signal(SIGXFSZ, SIG_IGN);
+        rlimit limit{};
+        limit.rlim_cur = limit.rlim_max = before.size();
+        setrlimit(RLIMIT_FSIZE, &limit);
+        Runtime full = open();
+        _exit(computes_rightly(full, 8) ? 0 : 1);
+      },
+      testing::ExitedWithCode(0), "Going on without it");
+  EXPECT_EQ(Cache(path).binary("padding", {})->image.size(), 4 << 20);
+}
+
+TEST_F(Dispatch, FindsTheNearestOfAHundredThousandQuickly) {
+  const Config config = {{"ITEMS", 1}, {"PRECISION", "low"}};
+  Result result{result_key(problem("n=1"), DeviceInfo::typical("host")), config, 1, 2, open().freshness().provenance(problem("n=1"), config)};
+  Cache cache(path);
+  cache.transaction([&] {
+    for (int i = 0; i < 100'000; ++i) {
+      result.key.shape = fmt::format("n={},m={},density=0.12,layout=rows", 8 + 8 * (i % 400), 8 + 8 * (i / 400));
+      cache.store_result(result);
+    }
+  });
+  Runtime runtime = open();
+  const std::clock_t start = std::clock();
+  EXPECT_EQ(runtime.choose(problem("n=1001,m=703")).tuned_shape, problem("n=1000,m=704").to_string());
+  EXPECT_LT(std::clock() - start, CLOCKS_PER_SEC / 20);
 }
 
 TEST(Devices, AMissingGpuIsNeverReplacedByTheHost) {

@@ -74,7 +74,7 @@ TEST_F(Gpu, WorksInTheCallersOwnContext) {
   cuda::check(create(&own, 0, 0), "create a context");
   {
     const TemporaryFolder folder;
-    Runtime inside(DeviceId::cuda(), folder.path() / "cache.db");
+    Runtime inside(DeviceId::cuda(), {folder.path() / "cache.db"});
     CUstream created = nullptr;
     cuda::check(cuda::driver().stream_create(&created, 0), "create a stream");
     const cuda::OwnedStream stream(created);

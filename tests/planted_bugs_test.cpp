@@ -1,6 +1,6 @@
 // Shows that the TriMul tests can fail: each bug planted in the real templates must be caught.
 
-#include "templates/common/steps.hpp"
+#include "hone/op/steps.hpp"
 #include "tests/support/testbed.hpp"
 #include "tests/support/trimul_case.hpp"
 

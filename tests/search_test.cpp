@@ -1,9 +1,10 @@
-#include "tuner/search.hpp"
+#include "tuner/search/search.hpp"
 
 #include <cmath>
 
 #include "core/config.hpp"
 #include "tests/support/testbed.hpp"
+#include "tuner/stopping_rule.hpp"
 #include "tuner/timing.hpp"
 
 namespace hone::test {
@@ -25,37 +26,74 @@ Config origin_of(const Space& space) {
   return config;
 }
 
-TEST(Search, ProposesEachValidConfigOfItsStageOnce) {
-  Space space = grid_space(4, 4);
-  space.parameters[3].stage = "another";
-  space.constraints = {
-      {"", [](const Config& c) { return integer(c, "P0") + integer(c, "P1") <= 3; }}};
-  StageSearch search(space, "stage", origin_of(space), 1);
-  std::set<Config> seen = {origin_of(space)};
-  while (const std::optional<Config> config = search.propose()) {
-    ASSERT_TRUE(space.contains(*config) && integer(*config, "P3") == 0 &&
-                seen.insert(*config).second);
-    search.report(*config, 1);
+/// The least cost that it found.
+double run_search(const Space& space, int evaluations, std::size_t ahead, const std::function<Outcome(const Config&)>& measure) {
+  const Domain domain = Domain::of_stage(space, "stage", origin_of(space));
+  const std::unique_ptr<Search> search = make_search(Strategy::guided, domain, 1);
+  std::deque<Point> pending = {Point(domain.axes.size())};
+  search->adopt(pending.front());
+  double best = INFINITY;
+  for (int done = 0; done < evaluations; ++done, pending.pop_front()) {
+    const Outcome outcome = measure(domain.config_at(pending.front()));
+    search->report(pending.front(), outcome);
+    best = std::min(best, outcome.time);
+    while (pending.size() <= ahead) pending.push_back(search->propose().value());
   }
-  EXPECT_EQ(seen.size(), 10 * 4);
+  return best;
 }
 
-TEST(Search, DescendsInASpaceTooLargeToListAndThenStops) {
-  const Space space = grid_space(12, 10);
-  const auto cost = [](const Config& config) {
-    double total = 1;
-    for (const auto& entry : config) total += std::abs(integer(config, entry.first) - 2);
-    return total;
-  };
-  StageSearch search(space, "stage", origin_of(space), cost(origin_of(space)));
-  double best = INFINITY;
-  for (int trial = 0; !search.stalled(); ++trial) {
-    ASSERT_LT(trial, 1000);
-    const Config config = search.propose().value();
-    search.report(config, cost(config));
-    best = std::min(best, cost(config));
+double bowl(const Config& config) {
+  double total = 1;
+  for (const auto& entry : config) total += std::pow(integer(config, entry.first) - 3, 2) / 100;
+  return total;
+}
+
+TEST(Search, EachStrategyProposesEveryValidConfigOfItsStageOnce) {
+  Space space = grid_space(5, 4);
+  space.parameters[3].stage = "another";
+  space.parameters[4].matters = [](const Config& c) { return integer(c, "P2") == 0; };
+  space.constraints = {{"", [](const Config& c) { return integer(c, "P0") + integer(c, "P1") <= 3; }}};
+  const Domain domain = Domain::of_stage(space, "stage", origin_of(space));
+  for (const Strategy strategy : {Strategy::guided, Strategy::random, Strategy::exhaustive}) {
+    const std::unique_ptr<Search> search = make_search(strategy, domain, 0);
+    std::set<Config> seen;
+    while (const std::optional<Point> point = search->propose()) {
+      const Config config = domain.config_at(*point, origin_of(space));
+      ASSERT_TRUE(space.contains(config) && integer(config, "P3") == 0 && seen.insert(config).second);
+      search->report(*point, {seen.size() % 3 == 0 ? INFINITY : bowl(config)});
+    }
+    EXPECT_EQ(seen.size(), 10 * (4 + 3));
   }
-  EXPECT_EQ(best, 1);
+}
+
+// The best of as many random points costs about 1.4.
+TEST(Search, DescendsInASpaceOfTenToTheTwelveEvenWithProposalsTakenAhead) {
+  for (const std::size_t ahead : {1, 15}) EXPECT_LT(run_search(grid_space(12, 10), 200, ahead, [](const Config& c) { return Outcome{bowl(c)}; }), 1.05);
+}
+
+TEST(Search, WalksWhereBlindDrawsFindNothingValid) {
+  Space space = grid_space(12, 10);
+  space.constraints = {{"", [](const Config& c) { return std::count_if(c.begin(), c.end(), [](const auto& entry) { return entry.second != Value(0); }) <= 3; }}};
+  EXPECT_LT(run_search(space, 60, 1, [](const Config& c) { return Outcome{bowl(c)}; }), bowl(origin_of(space)) - 0.2);
+}
+
+TEST(Search, PrefersWhatIsQuickToCompile) {
+  int slow = 0;
+  run_search(grid_space(6, 6), 60, 1, [&](Config config) {
+    const bool is_slow = integer(config, "P0") >= 3;
+    slow += is_slow ? 1 : 0;
+    config.erase("P0");
+    return Outcome{bowl(config), is_slow ? 10 : 0.1};
+  });
+  EXPECT_LT(slow, 15);
+}
+
+TEST(Search, StopsEarlyAtTheFloorButNotFarUnderIt) {
+  for (const auto& [floor_us, stops] : {std::pair(99.0, true), {50.0, false}, {200.0, false}}) {
+    StoppingRule rule(Seconds(100), true, floor_us, 100);
+    for (int trial = 0; trial < 20; ++trial) rule.note(101);
+    EXPECT_EQ(rule.says_stop(), stops) << floor_us;
+  }
 }
 
 /// How often each contender wins, on a clock with 2% noise and spikes that slows down by a third.

@@ -21,22 +21,6 @@ Problem trimul_problem(const std::string& shape) {
   return Problem::parse(builtin_ops().at("trimul"), shape);
 }
 
-/// Each pipeline comes up in turn; all else is random. Precision stays at its default, because a
-/// lower one is not promised to pass until the tuner has checked it.
-Config sample_config(const Problem& problem, const DeviceInfo& device, std::mt19937& random,
-                     int turn) {
-  const Space space = problem.op().space(problem, device);
-  Config config = problem.op().default_config(problem, device);
-  do {
-    for (const Parameter& parameter : space.parameters) {
-      const std::size_t pick = parameter.name.ends_with("PIPELINE") ? turn : random();
-      if (!parameter.affects_accuracy)
-        config[parameter.name] = parameter.values[pick % parameter.values.size()];
-    }
-  } while (!space.contains(config));
-  return config;
-}
-
 void check_sampled_configs(Runtime& runtime, int first_seed, int count) {
   constexpr std::array kSides = {1, 7, 17, 33, 20};
   constexpr std::array<std::pair<int, int>, 7> kWidths = {
@@ -49,7 +33,8 @@ void check_sampled_configs(Runtime& runtime, int first_seed, int count) {
         fmt::format("batch={},n={},dim={},hidden={},direction={}", n > 20 ? 1 : 1 + random() % 3, n,
                     dim, hidden, random() % 2 == 0 ? "outgoing" : "incoming"),
         seed);
-    const Config config = sample_config(test.problem(), runtime.device().info(), random, seed);
+    const Value pipeline = std::array{"cp_async", "tma", "wgmma"}[runtime.device().info().has_wgmma() ? seed % 3 : 0];
+const Config config = random_config(test.problem(), runtime.device().info(), random, {{"FRONT_PIPELINE", pipeline}, {"BACK_PIPELINE", pipeline}});
     EXPECT_LE(test.error(test.run(runtime, config)), 1)
         << test.problem().to_string() << " " << to_string(config);
   }

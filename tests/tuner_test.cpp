@@ -13,11 +13,12 @@ class Tuner : public OnEachDevice {
  protected:
   static Problem problem(const char* op) { return Problem::parse(test_ops().at(op), "n=1000"); }
 
-  TuneResult tune(const char* op) const { return tune_problem(problem(op), options, own_binary()); }
+  TuneResult tune(const char* op) const { return tune_problem(problem(op), options, setup); }
 
   static bool has_children() { return waitpid(-1, nullptr, WNOHANG) != -1; }
 
   TemporaryFolder folder;
+  TuneSetup setup{.worker = own_binary(), .is_busy = [] { return false; }};
   TuneOptions options{.device = id(),
                       .cache = folder.path() / "cache.db",
                       .budget = Seconds(300),
@@ -52,7 +53,7 @@ TEST_P(Tuner, OutlivesEveryKindOfFaultAndFindsTheWinner) {
   EXPECT_LT(result.time_us, result.default_time_us.value());
   EXPECT_FALSE(has_children());
 
-  Runtime later(id(), options.cache);
+  Runtime later(id(), {options.cache});
   EXPECT_EQ(later.prepare(problem("faulty"))->choice().origin, Origin::tuned);
   EXPECT_EQ(later.kernels().compiles(), 0);
   Cache cache(options.cache);
@@ -65,10 +66,10 @@ TEST_P(Tuner, OutlivesEveryKindOfFaultAndFindsTheWinner) {
 
 TEST_P(Tuner, KeepsAStoredWinnerThatMetAMishap) {
   const Config unlucky = {{"VARIANT", "huge_block"}};
-  Runtime runtime(id(), options.cache);
+  Runtime runtime(id(), {options.cache});
   Cache cache(options.cache);
   cache.store_result({result_key(problem("faulty"), runtime.device().info()), unlucky, 0.001, 1,
-                      runtime.provenance(problem("faulty"), unlucky)});
+                      runtime.freshness().provenance(problem("faulty"), unlucky)});
   options.evaluations = 1;
   EXPECT_TRUE(fails_with([&] { tune("faulty"); }, ErrorKind::tuning, {"the stored config stays"}));
   EXPECT_EQ(cache.results().at(0).config, unlucky);
@@ -85,16 +86,52 @@ TEST_P(Tuner, KeepsToTheNumberOfEvaluations) {
   EXPECT_EQ(tune("scale").trials.size(), 3);
 }
 
-TEST_P(Tuner, KeepsItsWorkWhenInterrupted) {
+TEST_P(Tuner, ResumesAfterAnInterruption) {
   options.progress = [](const TuneProgress& progress) { return progress.trials < 3; };
-  EXPECT_TRUE(fails_with([&] { tune("faulty"); }, ErrorKind::interrupted));
-  Cache cache(options.cache);
-  EXPECT_EQ(cache.trials(cache.results().at(0).run).size(), 3);
-  EXPECT_FALSE(has_children());
+  EXPECT_TRUE(fails_with([&] { tune("scale"); }, ErrorKind::interrupted));
+Cache cache(options.cache);
+const std::vector<Trial> kept = cache.trials(cache.results().at(0).run);
+ASSERT_EQ(kept.size(), 3);
+EXPECT_FALSE(has_children());
+
+options.progress = nullptr;
+const std::vector<Trial> trials = tune("scale").trials;
+ASSERT_EQ(trials.size(), 4); for (int i = 0; i < 4; ++i) EXPECT_EQ(trials[i].is_resumed, i < 3);
+EXPECT_EQ(trials[2].time_us, kept[2].time_us);
+EXPECT_FALSE(tune("scale").trials.front().is_resumed);
+}
+
+TEST_P(Tuner, OnABusyDeviceItWarnsAndKeepsTheIncumbent) {
+Runtime runtime(id(), {options.cache});
+const Config slow = {{"VARIANT", "slow"}};
+Cache cache(options.cache);
+cache.store_result({.key = result_key(problem("faulty"), runtime.device().info()), .config = slow, .time_us = 7, .runners_up = {{{"VARIANT", "fast"}}}});
+setup.only_confirms = true;
+setup.is_busy = [] { return true; };
+const TuneResult disturbed = tune("faulty");
+EXPECT_NE(disturbed.warning.find("busy"), std::string::npos);
+EXPECT_EQ(disturbed.config, slow);
+EXPECT_EQ(cache.results().at(0).time_us, 7);
+
+// Left alone, the same two trials renew the stale result.
+setup.is_busy = [] { return false; };
+EXPECT_EQ(tune("faulty").trials.size(), 2);
+EXPECT_EQ(runtime.choose(problem("faulty")).origin, Origin::tuned);
+EXPECT_EQ(text(runtime.choose(problem("faulty")).config, "VARIANT"), "fast");
+}
+
+TEST_P(Tuner, StartsFromWhatWonOnAnotherDevice) {
+const Config elsewhere = {{"ITEMS", 4}, {"PRECISION", "high"}};
+Cache(options.cache).store_result({{"scale", "another GPU", problem("scale").to_string()}, elsewhere, 1});
+options.evaluations = 4;
+const std::vector<Trial> trials = tune("scale").trials;
+const auto first = std::find_if(trials.begin(), trials.end(), [](const Trial& trial) { return trial.stage == "scale"; });
+ASSERT_NE(first, trials.end());
+EXPECT_EQ(integer(first->config, "ITEMS"), 4);
 }
 
 TEST_P(Tuner, NamesAWorkerThatCannotStart) {
-  EXPECT_TRUE(fails_with([&] { tune_problem(problem("scale"), options, "/no/such/worker"); },
+  EXPECT_TRUE(fails_with([&] { tune_problem(problem("scale"), options, {"/no/such/worker"}); },
                          ErrorKind::unavailable, {"/no/such/worker"}));
 }
 

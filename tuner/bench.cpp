@@ -8,7 +8,7 @@
 namespace hone {
 namespace {
 
-constexpr Seconds kTiming{0.4};
+constexpr Seconds kTiming{0.25};
 constexpr int kStageSamples = 9;
 constexpr std::size_t kMostBaselineSamples = 25;
 
@@ -81,6 +81,45 @@ void add_floors(BenchReport& report, const Problem& problem, const Ceilings& cei
   }
 }
 
+/// In bursts too short to fill the driver's queue, so that no call waits for the GPU.
+void add_overhead(BenchReport& report, Runtime& runtime, const Problem& problem,
+                  const Invocation& call, const OpFinder& find_op) {
+  const Config values = problem.values();
+  std::vector<FieldValue> shape;
+  for (const Field& field : problem.op().fields()) {
+    if (field.is_ignored) continue;
+    shape.push_back({field.name, view_of(values.at(field.name))});
+  }
+  const RunOptions options{nullptr, call.workspace,
+                           static_cast<std::size_t>(report.workspace_bytes)};
+  const bool is_named = problem.op().manifest().empty();
+  const std::function<void()> dispatch = [&] {
+    runtime
+        .prepare(
+            Problem::unvalidated(is_named ? find_op(problem.op().name()) : problem.op(), shape))
+        ->run(call.operands, options);
+  };
+  const auto burst_us = [&](const std::function<void()>& enqueue) {
+    const int calls = runtime.device().info().is_host ? 1 : 64;
+    runtime.device().synchronize();
+    const Clock::time_point start = Clock::now();
+    for (int i = 0; i < calls; ++i) enqueue();
+    return 1e6 * elapsed_since(start).count() / calls;
+  };
+  runtime.prepare(problem)->executable().with_bare_launch(
+      call, [&](const std::function<void()>& bare) {
+        const RaceTimes times = race(
+            2, [&](int index) { return burst_us(index == 0 ? dispatch : bare); }, kTiming);
+        report.dispatch_us = median(times[0]);
+        report.bare_launch_us = median(times[1]);
+      });
+  if (!report.dispatch_us)
+    report.dispatch_us = median(race(
+                                    1, [&](int) { return burst_us(dispatch); }, kTiming)
+                                    .front());
+  runtime.device().synchronize();
+}
+
 }  // namespace
 
 BenchReport bench_problem(Runtime& runtime, const Problem& problem, const BenchOptions& options) {
@@ -104,6 +143,8 @@ BenchReport bench_problem(Runtime& runtime, const Problem& problem, const BenchO
   report.default_time_us = times[1];
   report.stages = time_stages(workbench, chosen);
   if (options.ceilings) add_floors(report, problem, *options.ceilings);
+  if (options.find_op)
+    add_overhead(report, runtime, problem, workbench.loaded_invocation(chosen), options.find_op);
   if (options.times_baselines) add_baselines(report, workbench, problem);
   return report;
 }

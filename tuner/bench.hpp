@@ -6,6 +6,7 @@
 
 #include "tuner/ceilings.hpp"
 #include "tuner/workbench.hpp"
+#include "tuner/worker.hpp"
 
 namespace hone {
 
@@ -31,12 +32,18 @@ struct BenchReport {
   std::optional<double> floor_us = {};
   std::vector<StageReport> stages = {};
   std::vector<BaselineReport> baselines = {};
+  /// The host's time for a warm call by name and shape, and for cuLaunchKernel with the same
+  /// kernel.
+  std::optional<double> dispatch_us = {};
+  std::optional<double> bare_launch_us = {};
 };
 
 struct BenchOptions {
   std::optional<Config> pinned;  ///< In place of what dispatch would choose.
   std::optional<Ceilings> ceilings;
   bool times_baselines = true;
+  /// If given, the host's time for a call is measured too, with this to find the op by its name.
+  OpFinder find_op = {};
 };
 
 /// Checks and times what dispatch would run, or a pinned config, beside the default config and the

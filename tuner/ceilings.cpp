@@ -48,9 +48,22 @@ std::optional<Ceilings> measure_ceilings(Runtime& runtime) {
   try {
     return measure(runtime);
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::out_of_memory) throw;
+    if (error.kind() != ErrorKind::out_of_memory && error.kind() != ErrorKind::unavailable) throw;
     return std::nullopt;
   }
+}
+
+bool is_device_busy(Runtime& runtime) {
+  constexpr float kTolerableAbsence = 0.1F;
+  if (runtime.device().info().is_host) return false;
+  Plan plan;
+  plan.add("", own_launch("measure_absence", 1, {Ref()}));
+  float share = 0;
+  const std::shared_ptr<void> memory = runtime.device().allocate(sizeof share);
+  const std::unique_ptr<Executable> executable = runtime.bind(plan, {});
+  executable->run({{}, memory.get()}, nullptr);
+  runtime.device().download(&share, memory.get(), sizeof share);
+  return share > kTolerableAbsence;
 }
 
 }  // namespace hone

@@ -15,7 +15,10 @@ struct Ceilings {
   }
 };
 
-/// Nothing for the host device, or if the 1 GiB that it takes is not free.
+/// Nothing for the host device, without cuBLAS, or if the 1 GiB that it takes is not free.
 std::optional<Ceilings> measure_ceilings(Runtime& runtime);
+
+/// Whether another process is keeping the GPU busy, so that times mean little.
+bool is_device_busy(Runtime& runtime);
 
 }  // namespace hone

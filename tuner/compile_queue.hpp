@@ -18,14 +18,12 @@ class CompileQueue {
   struct Compiled {
     Config config;
     std::optional<Error> failure;
+    Seconds took;
   };
 
-  /// `timeout` is for each candidate. One core is left to the worker, whose timing needs it.
-  CompileQueue(KernelStore& store, Seconds timeout)
-      : store_(store),
-        timeout_(timeout),
-        threads_(std::max(core_count() - 1, 1)),
-        pool_(threads_) {}
+  /// `timeout` is for each candidate.
+  CompileQueue(KernelStore& store, Seconds timeout, int threads)
+      : store_(store), timeout_(timeout), threads_(threads), pool_(threads_) {}
   ~CompileQueue() { cancelled_ = true; }
   CompileQueue(const CompileQueue&) = delete;
   CompileQueue& operator=(const CompileQueue&) = delete;
@@ -36,12 +34,13 @@ class CompileQueue {
   void push(Config config, std::vector<Kernel> kernels) {
     pending_.push_back(
         pool_.submit([this, config = std::move(config), kernels = std::move(kernels)] {
+          const Clock::time_point start = Clock::now();
           try {
             const Deadline deadline(timeout_, &cancelled_);
             for (const Kernel& kernel : kernels) store_.get(kernel, deadline);
-            return Compiled{config, std::nullopt};
+            return Compiled{config, std::nullopt, elapsed_since(start)};
           } catch (const Error& failure) {
-            return Compiled{config, failure};
+            return Compiled{config, failure, elapsed_since(start)};
           }
         }));
   }

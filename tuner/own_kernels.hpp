@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "core/plan.hpp"
 #include "embedded/tuner_files.hpp"
+#include "hone/op/plan.hpp"
 
 namespace hone {
 

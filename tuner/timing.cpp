@@ -20,6 +20,12 @@ double median(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
+double spread(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  const std::size_t quarter = values.size() / 4;
+  return (values[values.size() - 1 - quarter] - values[quarter]) / std::max(median(values), 1e-9);
+}
+
 RaceTimes race(int contenders, const std::function<double(int)>& sample_us, Seconds duration) {
   const Deadline deadline(duration);
   RaceTimes times(contenders);

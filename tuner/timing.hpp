@@ -10,6 +10,9 @@ namespace hone {
 
 double median(std::vector<double> values);
 
+/// The interquartile range over the median.
+double spread(std::vector<double> values);
+
 /// times[contender][round].
 using RaceTimes = std::vector<std::vector<double>>;
 

@@ -26,10 +26,23 @@ void apply_failure(Trial& trial, const Error& failure) {
   trial.message = failure.what();
 }
 
-int TrialBook::add(Trial trial, StageTimes stages_us) {
+TrialBook::TrialBook(Cache& cache, const ResultKey& key, const Provenance& provenance)
+    : cache_(cache) {
+  cache.transaction([&] {
+    const std::optional<RunId> earlier = cache.unfinished_run(key, provenance);
+    run_ = cache.start_run(key, provenance);
+    // Into a run of its own, since the earlier one may not be dead.
+    for (Trial& trial : earlier ? cache.trials(*earlier) : std::vector<Trial>()) {
+      trial.is_resumed = true;
+      add(std::move(trial));
+    }
+  });
+}
+
+int TrialBook::add(Trial trial) {
   cache_.store_trial(run_, size(), trial);
+  positions_.emplace(trial.config, size());
   trials_.push_back(std::move(trial));
-  stages_us_.push_back(std::move(stages_us));
   return size() - 1;
 }
 
@@ -44,17 +57,15 @@ void TrialBook::amend(int position, const Error& failure) {
 }
 
 std::optional<int> TrialBook::find(const Config& config) const {
-  for (int position = 0; position < size(); ++position) {
-    if (trials_[position].config == config) return position;
-  }
-  return std::nullopt;
+  const auto found = positions_.find(config);
+  return found == positions_.end() ? std::nullopt : std::optional(found->second);
 }
 
 double TrialBook::cost(int position, const std::string& stage) const {
-  const std::optional<double> total = trials_[position].time_us;
-  if (!total) return kFailed;
-  const auto found = stages_us_[position].find(stage);
-  return stage.empty() || found == stages_us_[position].end() ? *total : found->second;
+  const Trial& trial = trials_[position];
+  if (!trial.time_us) return kFailed;
+  const auto found = trial.stages_us.find(stage);
+  return stage.empty() || found == trial.stages_us.end() ? *trial.time_us : found->second;
 }
 
 double TrialBook::best_time_us() const {

@@ -16,10 +16,14 @@ class TrialBook {
  public:
   static constexpr double kFailed = std::numeric_limits<double>::infinity();
 
-  TrialBook(Cache& cache, const ResultKey& key) : cache_(cache), run_(cache.start_run(key)) {}
+  /// It starts with the trials of an interrupted tuning, if that had the same provenance.
+  TrialBook(Cache& cache, const ResultKey& key, const Provenance& provenance);
+
+  /// After this no later tuning resumes it.
+  void close() { cache_.finish_run(run_); }
 
   /// Returns its position.
-  int add(Trial trial, StageTimes stages_us);
+  int add(Trial trial);
   /// Takes note of what a hard check showed.
   void amend(int position, const Verdict& verdict);
   void amend(int position, const Error& failure);
@@ -36,9 +40,9 @@ class TrialBook {
 
  private:
   Cache& cache_;
-  RunId run_;
+  RunId run_ = 0;
   std::vector<Trial> trials_;
-  std::vector<StageTimes> stages_us_;
+  std::map<Config, int> positions_;
 };
 
 void apply_verdict(Trial& trial, const Verdict& verdict);

@@ -2,195 +2,235 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "core/fail.hpp"
 #include "tuner/compile_queue.hpp"
-#include "tuner/search.hpp"
-#include "tuner/trial_book.hpp"
-#include "tuner/worker_client.hpp"
+#include "tuner/referee.hpp"
+#include "tuner/search/search.hpp"
+#include "tuner/stopping_rule.hpp"
 
 namespace hone {
 namespace {
 
-constexpr std::size_t kFinalists = 3;
 // A candidate timed apart from the incumbent may look this much slower and still be faster.
 constexpr double kDrift = 1.02;
 constexpr double kHopeless = 1.3;
+constexpr std::size_t kRunnersUp = 3;
+constexpr std::size_t kHintsOfEachKind = 2;
+
 // However short the time-out for candidates, the tuning cannot start without these compiles.
 constexpr Seconds kFirstCompileLimit{120};
 constexpr Seconds kWait{0.1};
 
 class Tuning {
  public:
-  Tuning(const Problem& problem, const TuneOptions& options, const std::filesystem::path& worker)
+  Tuning(const Problem& problem, const TuneOptions& options, const TuneSetup& setup)
       : problem_(problem),
         options_(options),
+        setup_(setup),
         device_(describe_device(options.device)),
+        key_(result_key(problem, device_)),
         space_(problem.op().space(problem, device_)),
-        check_count_(static_cast<int>(problem.op().checks(problem).size())),
+        fallback_(problem.op().default_config(problem, device_)),
+        // One core is left to each worker, whose timing needs it.
+        compile_threads_(std::max(core_count() / setup.tunings_at_once - 1, 1)),
         cache_(options.cache),
-        kernels_(device_, &optional_cache_),
-        worker_({worker, problem, resolve_device(options.device), cache_.path(), options.timeout,
-                 [this] { report_progress(); }}) {}
+        layers_({.cache = options.cache, .patience = std::chrono::seconds(30)}),
+        kernels_(device_, &layers_),
+        freshness_(freshness_for(device_, kernels_.compiler_version())),
+        worker_({setup.worker, problem, resolve_device(options.device), cache_.path(),
+                 options.timeout, [this] { report_progress(); }}) {}
 
   TuneResult run() && {
-    confirm(try_starting_points());
-    const std::vector<std::string> stages = space_.stages();
-    for (std::size_t done = 0; done < stages.size(); ++done) {
+    begin();
+    const std::vector<std::string> stages =
+        setup_.only_confirms ? std::vector<std::string>() : space_.stages();
+    for (std::size_t done = 0; done < stages.size() && !referee_->was_disturbed(); ++done) {
       stage_ = stages[done];
       // What a small stage does not use of its share goes to the larger ones after it.
       const auto left = static_cast<int>(stages.size() - done);
       const Seconds time = (options_.budget - elapsed_since(started_)) / left - confirm_time_;
-      confirm(search(time, static_cast<int>(ceil_div(evaluations_left(), left))));
+      confirm(search(time, static_cast<int>(ceil_div(
+                               options_.evaluations.value_or(1 << 30) - book_->size(), left))));
     }
-    if (!incumbent_) report_no_winner();
-    if (must_keep_stored()) {
-      fail(ErrorKind::tuning,
-           "the stored config stays, since nothing beat its {:.1f} us. It could not be run this "
-           "time: {}",
-           stored_->time_us, (*book_)[*book_->find(stored_->config)].message);
-    }
-    return {problem_.op().name(), device_.name,    problem_.values(),
-            result_.config,       result_.time_us, result_.default_time_us,
-            book_->trials()};
+    book_->close();
+    return outcome();
   }
 
  private:
-  int evaluations_left() const { return options_.evaluations.value_or(1 << 30) - book_->size(); }
-
   std::vector<Kernel> kernels_of(const Config& config) const {
     return problem_.op().plan(problem_, config, device_).kernels();
   }
 
-  /// The default, which is always trial 0, and what dispatch would choose today.
-  std::vector<int> try_starting_points() {
-    const Config fallback = problem_.op().default_config(problem_, device_);
-    stored_ = cache_.result(result_key(problem_, device_));  // An unusable cache ends it here.
-    const Config known = choose_config(problem_, device_, optional_cache_, [](const Result&) {
-                           return true;
-                         }).config;
+  /// What has won before, then what dispatch would choose. They are tried whatever the limits, or a
+  /// short run would replace a good result with the default.
+  std::vector<Config> favourites() {
+    std::vector<Config> configs;
+    const std::vector<Layers::Found> near = layers_.near(problem_, device_);
+    if (!near.empty() && near.front().distance == 0) {
+      const Result& earlier = near.front().result;
+      configs.push_back(borrow(space_, fallback_, earlier.config, true));
+      for (std::size_t i = 0; setup_.only_confirms && i < earlier.runners_up.size(); ++i)
+        configs.push_back(borrow(space_, fallback_, earlier.runners_up[i], true));
+      std::erase_if(configs, [&](const Config& config) { return !space_.contains(config); });
+    }
+    if (configs.empty())
+      configs.push_back(choose_config(problem_, layers_, freshness_).choice.config);
+    for (const auto& others : {near, layers_.on_other_devices(problem_, device_)}) {
+      for (std::size_t i = 0; i < std::min(others.size(), kHintsOfEachKind); ++i)
+        hints_.push_back(others[i].result.config);
+    }
+    return configs;
+  }
 
-    CompileQueue queue(kernels_, std::max(options_.timeout, kFirstCompileLimit));
-    queue.push(fallback, kernels_of(fallback));
-    // A stored winner is tried whatever the limits, or a short run would replace it with the
-    // default.
-    if (known != fallback) queue.push(known, kernels_of(known));
+  void begin() {
+    stored_ = cache_.result(key_);  // An unusable cache ends it here.
+    std::vector<Config> configs = {fallback_};
+    for (Config& config : favourites()) {
+      if (std::find(configs.begin(), configs.end(), config) == configs.end())
+        configs.push_back(std::move(config));
+    }
+    CompileQueue queue(kernels_, std::max(options_.timeout, kFirstCompileLimit), compile_threads_);
+    for (const Config& config : configs) queue.push(config, kernels_of(config));
     worker_.load(0);
-    book_.emplace(cache_, result_key(problem_, device_));
+    ceilings_ = worker_.ceilings();
+    book_.emplace(cache_, key_, freshness_.provenance(problem_, fallback_));
 
     std::vector<int> positions;
     while (queue.size() > 0) {
-      if (const auto compiled = queue.pop(kWait))
-        positions.insert(positions.begin(), evaluate(*compiled));
+      if (const auto compiled = queue.pop(kWait)) {
+        const std::optional<int> resumed = book_->find(compiled->config);
+        positions.push_back(resumed ? *resumed : evaluate(*compiled));
+      }
       report_progress();
     }
-    return positions;
+    start_ = positions.front();
+    referee_.emplace(
+        *book_, worker_, static_cast<int>(problem_.op().checks(problem_).size()), start_,
+        setup_.is_busy ? setup_.is_busy : [this] { return worker_.is_device_busy(); });
+    // The default goes last, since the first stays unless it is clearly beaten.
+    std::rotate(positions.begin(), positions.begin() + 1, positions.end());
+    confirm(positions);
   }
 
   int evaluate(const CompileQueue::Compiled& candidate) {
-    Trial trial{.config = candidate.config, .stage = stage_};
-    Evaluation evaluation;
+    Trial trial{
+        .config = candidate.config, .stage = stage_, .compile_seconds = candidate.took.count()};
     if (candidate.failure) {
       apply_failure(trial, *candidate.failure);
-      return book_->add(std::move(trial), {});
+      return book_->add(std::move(trial));
     }
     worker_.load(0);
     try {
-      evaluation = worker_.evaluate(trial.config, kHopeless * book_->best_time_us());
+      Evaluation evaluation = worker_.evaluate(trial.config, kHopeless * book_->best_time_us());
       trial.time_us = evaluation.time_us;
+      trial.spread = evaluation.spread;
+      trial.stages_us = std::move(evaluation.stages_us);
       apply_verdict(trial, evaluation.verdict);
     } catch (const Error& failure) {
       apply_failure(trial, failure);
     }
-    return book_->add(std::move(trial), std::move(evaluation.stages_us));
+    return book_->add(std::move(trial));
+  }
+
+  double cost(int position) const { return book_->cost(position, stage_); }
+
+  /// Of the stage, or of the whole if the op has no such stage.
+  std::optional<double> floor_us(const std::string& stage) const {
+    std::optional<double> total;
+    for (const StageCost& least :
+         ceilings_ ? problem_.op().cost(problem_) : std::vector<StageCost>()) {
+      if (stage.empty() || least.stage == stage)
+        total = total.value_or(0) + ceilings_->floor_us(least);
+    }
+    return total;
+  }
+
+  /// Tells a search of the trials that it need not repeat, and returns those.
+  std::vector<int> share_trials(Search& search, const Domain& domain, const Config& base) {
+    std::vector<int> shared;
+    for (int position = 0; position < book_->size(); ++position) {
+      const Config& config = (*book_)[position].config;
+      std::optional<Point> point = domain.point_of(config);
+      if (!point || domain.config_at(*point, base) != config || !search.adopt(*point)) continue;
+      search.report(*point, {cost(position)});
+      if (config != base) shared.push_back(position);
+    }
+    return shared;
+  }
+
+  /// Winners elsewhere first, then whatever the search proposes.
+  std::optional<Point> next_point(Search& search, const Domain& domain,
+                                  std::size_t& hints_used) const {
+    while (options_.strategy == Strategy::guided && hints_used < hints_.size()) {
+      std::optional<Point> point = domain.point_of(hints_[hints_used++]);
+      if (point && search.adopt(*point)) return point;
+    }
+    return search.propose();
   }
 
   /// Returns the candidates that may beat the incumbent, best first.
   std::vector<int> search(Seconds time, int evaluations) {
-    const auto cost = [&](int position) { return book_->cost(position, stage_); };
-    const int start = incumbent_.value_or(0);
-    StageSearch search(space_, stage_, (*book_)[start].config, cost(start));
-    std::vector<int> tried;
-
-    const Deadline deadline(time);
-    CompileQueue queue(kernels_, options_.timeout);
-    while (!deadline.passed() && !search.stalled()) {
-      while (!queue.is_full() && std::ssize(tried) + queue.size() < evaluations) {
-        const std::optional<Config> config = search.propose();
-        if (!config) break;
-        if (const std::optional<int> earlier = book_->find(*config)) {
-          search.report(*config, cost(*earlier));
-        } else {
-          queue.push(*config, kernels_of(*config));
-        }
+    if (referee_->incumbent()) start_ = referee_->incumbent()->position;
+    const Config base = (*book_)[start_].config;
+    const Domain domain = Domain::of_stage(space_, stage_, base);
+    const std::unique_ptr<Search> search = make_search(options_.strategy, domain, options_.seed);
+    std::vector<int> tried = share_trials(*search, domain, base);
+    // Asked for a number of evaluations, or for a yardstick, it does not end early.
+    StoppingRule rule(time, options_.strategy == Strategy::guided && !options_.evaluations,
+                      floor_us(stage_), cost(start_));
+    std::size_t hints_used = 0;
+    CompileQueue queue(kernels_, options_.timeout, compile_threads_);
+    while (!rule.says_stop()) {
+      for (; !queue.is_full() && evaluations > 0; --evaluations) {
+        const std::optional<Point> point = next_point(*search, domain, hints_used);
+        if (!point) break;
+        const Config config = domain.config_at(*point, base);
+        queue.push(config, kernels_of(config));
       }
       if (queue.size() == 0) break;
       if (const auto compiled = queue.pop(kWait)) {
+        const Clock::time_point began = Clock::now();
         tried.push_back(evaluate(*compiled));
-        search.report(compiled->config, cost(tried.back()));
+        const Seconds effort = compiled->took / compile_threads_ + elapsed_since(began);
+        search->report(*domain.point_of(compiled->config), {cost(tried.back()), effort.count()});
+        rule.note(cost(tried.back()));
       }
       report_progress();
     }
-    std::erase_if(tried, [&](int position) { return !(cost(position) < kDrift * cost(start)); });
+    std::erase_if(tried, [&](int position) { return !(cost(position) < kDrift * cost(start_)); });
     std::sort(tried.begin(), tried.end(), [&](int a, int b) { return cost(a) < cost(b); });
     return tried;
   }
 
-  /// Goes down the ranking a few at a time until some pass the hard checks, and races those.
   void confirm(const std::vector<int>& ranked) {
     const Clock::time_point began = Clock::now();
-    std::vector<int> finalists;
-    for (std::size_t next = 0; finalists.empty() && next < ranked.size(); next += kFinalists) {
-      const auto few = std::span(ranked).subspan(next, std::min(kFinalists, ranked.size() - next));
-      finalists = pass_hard_checks({few.begin(), few.end()});
-    }
-    if (finalists.empty()) return;
-    race_and_store(std::move(finalists));
-    confirm_time_ = elapsed_since(began);
+    const bool raced = referee_->confirm(ranked);
+    if (raced) confirm_time_ = elapsed_since(began);
+    if (referee_->incumbent() && !referee_->was_disturbed() && !must_keep_stored())
+      cache_.store_result(best_result());
   }
 
-  std::vector<int> pass_hard_checks(std::vector<int> positions) {
-    const auto has_failed = [&](int position) {
-      return (*book_)[position].status != TrialStatus::ok;
-    };
-    for (int check = 1; check < check_count_; ++check) {
-      for (const int position : positions) {
-        if (has_failed(position)) continue;
-        worker_.load(check);
-        try {
-          book_->amend(position, worker_.verify((*book_)[position].config, check));
-        } catch (const Error& failure) {
-          book_->amend(position, failure);
-        }
-        report_progress();
-      }
+  Result best_result() const {
+    const auto& [position, time_us, default_time_us] = *referee_->incumbent();
+    const Config& config = (*book_)[position].config;
+    std::multimap<double, Config> others;
+    for (const Trial& trial : book_->trials()) {
+      if (trial.time_us && trial.config != config) others.emplace(*trial.time_us, trial.config);
     }
-    std::erase_if(positions, has_failed);
-    return positions;
-  }
-
-  void race_and_store(std::vector<int> field) {
-    if (incumbent_) field.insert(field.begin(), *incumbent_);
-    // The default runs along, so that the speed-up that is reported compares like with like.
-    const bool default_is_sound = (*book_)[0].status == TrialStatus::ok;
-    if (default_is_sound && std::find(field.begin(), field.end(), 0) == field.end())
-      field.push_back(0);
-
-    const std::optional<RaceTimes> times = try_race(field);
-    if (!times) return;
-    const int winner = pick_winner(*times);
-    incumbent_ = field[winner];
-    result_ = {.key = result_key(problem_, device_),
-               .config = (*book_)[*incumbent_].config,
-               .time_us = median((*times)[winner]),
-               .run = book_->run()};
-    if (default_is_sound) {
-      result_.default_time_us =
-          median((*times)[std::find(field.begin(), field.end(), 0) - field.begin()]);
-    }
-    result_.provenance = worker_.provenance(result_.config);
-    if (!must_keep_stored()) cache_.store_result(result_);
+    Result result{key_,
+                  config,
+                  time_us,
+                  default_time_us,
+                  freshness_.provenance(problem_, config),
+                  book_->run(),
+                  floor_us(""),
+                  {},
+                  problem_.op().manifest()};
+    for (auto other = others.begin();
+         other != others.end() && result.runners_up.size() < kRunnersUp; ++other)
+      result.runners_up.push_back(other->second);
+    return result;
   }
 
   /// A stored winner that could not be run this time, through a full disk say, has not been beaten.
@@ -200,26 +240,33 @@ class Tuning {
     const TrialStatus status = (*book_)[*trial].status;
     const bool had_mishap =
         status != TrialStatus::ok && status != TrialStatus::wrong && status != TrialStatus::crashed;
-    return had_mishap && stored_->provenance == result_.provenance &&
-           stored_->time_us <= result_.time_us;
+    return had_mishap && !freshness_.why_stale(problem_, *stored_) &&
+           stored_->time_us <= referee_->incumbent()->time_us;
   }
 
-  /// A failure that shows only now cannot be pinned on one config, so no challenger is trusted.
-  std::optional<RaceTimes> try_race(const std::vector<int>& field) {
-    std::vector<Config> configs;
-    configs.reserve(field.size());
-    for (const int position : field) configs.push_back((*book_)[position].config);
-    worker_.load(0);
-    try {
-      return worker_.race(configs);
-    } catch (const Error& failure) {
-      const Error shared(failure.kind(), fmt::format("in the final race: {}", failure.what()));
-      for (const int position : field) {
-        if (position != incumbent_ && (position != 0 || !incumbent_))
-          book_->amend(position, shared);
-      }
-      return std::nullopt;
+  TuneResult outcome() const {
+    if (!referee_->incumbent()) {
+      const Trial& first = (*book_)[*book_->find(fallback_)];
+      fail(ErrorKind::tuning,
+           "{} {}: none of {} candidates passed. The default config's status is {}: {}",
+           problem_.op().name(), problem_.to_string(), book_->size(), to_string(first.status),
+           first.message);
     }
+    if (must_keep_stored()) {
+      fail(ErrorKind::tuning,
+           "the stored config stays, since nothing beat its {:.1f} us. It could not be run this "
+           "time: {}",
+           stored_->time_us, (*book_)[*book_->find(stored_->config)].message);
+    }
+    const auto& [position, time_us, default_time_us] = *referee_->incumbent();
+    TuneResult result{
+        problem_.op().name(), device_.name,   problem_.values(), (*book_)[position].config, time_us,
+        default_time_us,      book_->trials()};
+    if (referee_->was_disturbed())
+      result.warning =
+          "the GPU is busy with another process, so the times are unsound and the config stays as "
+          "it was. Tune again when it is idle";
+    return result;
   }
 
   void report_progress() const {
@@ -229,40 +276,39 @@ class Tuning {
       progress.trials = book_->size();
       if (std::isfinite(book_->best_time_us())) progress.best_us = book_->best_time_us();
     }
-    if (options_.evaluations) {
+    if (options_.evaluations)
       progress.fraction =
           std::max(progress.fraction, 1.0 * progress.trials / *options_.evaluations);
-    }
     progress.fraction = std::min(progress.fraction, 1.0);
     if (!options_.progress(progress)) {
-      fail(ErrorKind::interrupted, "interrupted. The cache keeps the best config confirmed so far");
+      fail(ErrorKind::interrupted,
+           "interrupted. The cache keeps the best config confirmed so far, and the next tuning "
+           "resumes from here");
     }
-  }
-
-  [[noreturn]] void report_no_winner() const {
-    const Trial& first = (*book_)[0];
-    fail(ErrorKind::tuning,
-         "{} {}: none of {} candidates passed. The default config's status is {}: {}",
-         problem_.op().name(), problem_.to_string(), book_->size(), to_string(first.status),
-         first.message);
   }
 
   const Problem& problem_;
   const TuneOptions& options_;
+  const TuneSetup& setup_;
   Clock::time_point started_ = Clock::now();
   DeviceInfo device_;
+  ResultKey key_;
   Space space_;
-  int check_count_;
+  Config fallback_;
+  int compile_threads_;
   Cache cache_;
-  OptionalCache optional_cache_{cache_};
+  Layers layers_;
   KernelStore kernels_;
+  Freshness freshness_;
   WorkerClient worker_;
-  std::optional<TrialBook> book_;
 
-  std::string stage_;
-  std::optional<int> incumbent_;
   std::optional<Result> stored_;
-  Result result_;
+  std::vector<Config> hints_;  ///< The winners for nearby shapes and on other devices.
+  std::optional<Ceilings> ceilings_;
+  std::optional<TrialBook> book_;
+  std::optional<Referee> referee_;
+  std::string stage_;
+  int start_ = 0;  ///< The trial that a stage's search starts from.
   Seconds confirm_time_{0};
 };
 
@@ -272,12 +318,14 @@ void check_tune_options(const TuneOptions& options) {
   if (!(options.budget > Seconds(0))) reject("the budget must be more than 0 s");
   if (!(options.timeout > Seconds(0))) reject("the time-out must be more than 0 s");
   if (options.evaluations && *options.evaluations < 1) reject("evaluations must be at least 1");
+  if (is_frozen_by_environment())
+    reject("HONE_FROZEN is set, and tuning must compile and write. Unset it");
 }
 
 TuneResult tune_problem(const Problem& problem, const TuneOptions& options,
-                        const std::filesystem::path& worker) {
+                        const TuneSetup& setup) {
   check_tune_options(options);
-  return Tuning(problem, options, worker).run();
+  return Tuning(problem, options, setup).run();
 }
 
 }  // namespace hone

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/fail.hpp"
 #include "tuner/own_kernels.hpp"
 
 namespace hone {
@@ -86,13 +87,25 @@ void Workbench::run_own(const Plan& plan, const OperandSet& set) {
   device_.synchronize();
 }
 
+void Workbench::fill(const Check& check, const OperandSet& set) {
+  run_own(check.fill, set);
+  for (const auto& [operand, read] : check.uploads) {
+    const std::string bytes = read();
+    const GuardedBuffer& buffer = set.buffers.at(operand);
+    if (std::ssize(bytes) != buffer.bytes())
+      reject("the test data for {} has {} bytes, and needs {}", op_operands_[operand].name,
+             bytes.size(), buffer.bytes());
+    device_.upload(buffer.data(), bytes.data(), buffer.bytes());
+  }
+}
+
 void Workbench::load(int check) {
   if (loaded_ == check) return;
   loaded_.reset();
   workspace_.reset();
   for (const OperandSet& set : std::span(sets_).first(check == 0 ? sets_.size() : 1)) {
     for (const GuardedBuffer& buffer : set.buffers) buffer.poison();
-    run_own(checks_.at(check).fill, set);
+    fill(checks_.at(check), set);
   }
   run_own(checks_[check].reference, sets_.front());
   loaded_checksums_ = input_checksums();
@@ -145,7 +158,7 @@ Verdict Workbench::verify(const Contender& contender, int check) {
     if (op_operands_[i].role == Role::out) set.buffers[i].poison();
     updates_in_place |= op_operands_[i].role == Role::inout;
   }
-  if (updates_in_place) run_own(checks_[check].fill, set);
+  if (updates_in_place) fill(checks_[check], set);
 
   // Until it is seen to have done no harm, the data counts as spoilt.
   loaded_.reset();
@@ -186,17 +199,20 @@ double Workbench::sample_us(const Contender& contender) {
   return contender.executable->time_us(invocations);
 }
 
-double Workbench::single_call_us(const Contender& contender) {
+Invocation Workbench::loaded_invocation(const Contender& contender) {
   load(0);
   reserve_workspace(contender);
-  const Invocation call = invocation(sets_.front());
+  return invocation(sets_.front());
+}
+
+double Workbench::single_call_us(const Contender& contender) {
+  const Invocation call = loaded_invocation(contender);
   return contender.executable->time_us({&call, 1});
 }
 
 StageTimes Workbench::sample_stages_us(const Contender& contender) {
-  load(0);
-  reserve_workspace(contender);
-  const std::vector<double> times = contender.executable->step_times_us(invocation(sets_.front()));
+  const std::vector<double> times =
+      contender.executable->step_times_us(loaded_invocation(contender));
   StageTimes stages;
   for (std::size_t i = 0; i < times.size(); ++i)
     stages[contender.plan.steps()[i].stage] += times[i];

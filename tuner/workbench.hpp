@@ -47,6 +47,9 @@ class Workbench {
   double single_call_us(const Contender& contender);
   StageTimes sample_stages_us(const Contender& contender);
 
+  /// A call of a contender on the first check's input.
+  Invocation loaded_invocation(const Contender& contender);
+
  private:
   /// A buffer for each operand. Short kernels are timed on several sets, so that each starts cold.
   struct OperandSet {
@@ -56,6 +59,7 @@ class Workbench {
 
   OperandSet allocate_operands();
   void run_own(const Plan& plan, const OperandSet& set);
+  void fill(const Check& check, const OperandSet& set);
   void reserve_workspace(const Contender& contender);
   std::vector<std::uint64_t> input_checksums();
   std::string find_damage();

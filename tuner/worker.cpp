@@ -10,6 +10,7 @@
 #include "core/fail.hpp"
 #include "core/json.hpp"
 #include "system/process.hpp"
+#include "tuner/ceilings.hpp"
 #include "tuner/timing.hpp"
 #include "tuner/workbench.hpp"
 
@@ -17,17 +18,24 @@ namespace hone {
 namespace {
 
 constexpr Seconds kCandidateTiming{0.03};
-constexpr Seconds kRaceTiming{0.4};
+constexpr Seconds kRaceTiming{0.2};
 constexpr std::size_t kMostSamples = 15;
+
+Problem requested_problem(const OpFinder& find, const Json& start) {
+  const std::string name = start["op"];
+  const Op& op = find(name);
+  if (op.key() != start["key"])
+    fail(ErrorKind::tuning, "{} or its sources changed during the tuning. Start it again", name);
+  return Problem::parse(op, start["shape"].get<std::string>());
+}
 
 class Worker {
  public:
-  Worker(const OpRegistry& ops, const Json& start)
-      : problem_(Problem::parse(ops.at(start["op"].get<std::string>()),
-                                start["shape"].get<std::string>())),
-        runtime_(DeviceId::parse(start["device"].get<std::string>()),
-                 start["cache"].get<std::string>(), std::chrono::seconds(30)),
-        workbench_(runtime_, problem_) {}
+  Worker(const OpFinder& find, const Json& start)
+      : runtime_(
+            DeviceId::parse(start["device"].get<std::string>()),
+            {.cache = start["cache"].get<std::string>(), .patience = std::chrono::seconds(30)}),
+        workbench_(runtime_, requested_problem(find, start)) {}
 
   Json answer(const Json& request) {
     const std::string verb = request["do"];
@@ -36,12 +44,12 @@ class Worker {
       return Json::object();
     }
     if (verb == "race") return {{"times", race_configs(request["configs"])}};
-    const Config config = to_config(request["config"]);
-    if (verb == "provenance") {
-      const Provenance provenance = runtime_.provenance(problem_, config);
-      return {{"sources", provenance.sources}, {"libraries", provenance.libraries}};
+    if (verb == "probe") return {{"busy", is_device_busy(runtime_)}};
+    if (verb == "ceilings") {
+      const Ceilings ceilings = measure_ceilings(runtime_).value_or(Ceilings());
+      return {{"bytes", ceilings.bytes_per_us}, {"flops", ceilings.flops_per_us}};
     }
-    const Contender contender = workbench_.bind(config);
+    const Contender contender = workbench_.bind(to_config(request["config"]));
     const Verdict verdict = workbench_.verify(contender, request["check"]);
     Json reply = {{"error", verdict.error}, {"problem", verdict.problem}};
     if (verb == "evaluate" && verdict.passed()) time(contender, request["hopeless_us"], reply);
@@ -50,16 +58,22 @@ class Worker {
 
  private:
   void time(const Contender& contender, double hopeless_us, Json& reply) {
+    const std::vector<Step>& steps = contender.plan.steps();
+    const bool has_stages = std::any_of(steps.begin(), steps.end(), [&](const Step& step) {
+      return step.stage != steps.front().stage;
+    });
     std::vector<double> totals;
     std::map<std::string, std::vector<double>> stages;
     const Deadline deadline(kCandidateTiming);
     do {
       totals.push_back(workbench_.sample_us(contender));
-      for (const auto& [stage, us] : workbench_.sample_stages_us(contender))
+      for (const auto& [stage, us] :
+           has_stages ? workbench_.sample_stages_us(contender) : StageTimes())
         stages[stage].push_back(us);
     } while (totals.size() < kMostSamples && !deadline.passed() &&
              (totals.size() < 2 || std::min(totals[0], totals[1]) < hopeless_us));
     reply["time_us"] = median(totals);
+    reply["spread"] = spread(totals);
     reply["stages"] = Json::object();
     for (const auto& [stage, times] : stages) reply["stages"][stage] = median(times);
   }
@@ -72,18 +86,19 @@ class Worker {
         [&](int index) { return workbench_.sample_us(contenders[index]); }, kRaceTiming);
   }
 
-  Problem problem_;
   Runtime runtime_;
   Workbench workbench_;
 };
 
 }  // namespace
 
-int serve_as_worker(const OpRegistry& ops) {
+bool has_tuner_link() {
   struct stat link {};
-  if (fstat(Process::kSideChannel, &link) != 0 || !S_ISSOCK(link.st_mode)) {
-    reject("the worker is started by the tuner. Try `hone tune`");
-  }
+  return fstat(Process::kSideChannel, &link) == 0 && S_ISSOCK(link.st_mode);
+}
+
+int serve_as_worker(const OpFinder& find) {
+  if (!has_tuner_link()) reject("the worker is started by the tuner. Try `hone tune`");
   // A kernel that never ends must not outlive the tuner, and one that crashes is no news.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   Process::keep_children_in_own_group();
@@ -99,7 +114,7 @@ int serve_as_worker(const OpRegistry& ops) {
       if (worker) {
         reply = worker->answer(request);
       } else if (request["version"] == HONE_VERSION) {
-        worker.emplace(ops, request);
+        worker.emplace(find, request);
       } else {
         fail(ErrorKind::tuning, "the worker {} is from hone {}, and the library from hone {}",
              own_binary().string(), HONE_VERSION, request["version"].get<std::string>());

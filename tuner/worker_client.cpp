@@ -39,8 +39,10 @@ void WorkerClient::ensure_started() {
   if (process_) return;
   process_.emplace(std::vector<std::string>{setup_.program, "worker"}, Process::Link::side_channel,
                    std::vector{cuda_search_setting(), "TMPDIR=" + scratch_.path().string()});
+  const Op& op = setup_.problem.op();
   ask({{"version", HONE_VERSION},
-       {"op", setup_.problem.op().name()},
+       {"op", op.manifest().empty() ? op.name() : op.manifest()},
+       {"key", op.key()},
        {"shape", setup_.problem.to_string()},
        {"device", to_string(setup_.device)},
        {"cache", setup_.cache.string()}},
@@ -73,10 +75,21 @@ Json WorkerClient::ask(const Json& request, Seconds limit) {
 }
 
 void WorkerClient::load(int check) {
+  // A manifest's reference is the user's own kernel, which may hang or crash like any candidate.
+  const bool is_users = !setup_.problem.op().manifest().empty();
   try {
-    ask({{"do", "load"}, {"check", check}}, kSetupLimit);
+    ask({{"do", "load"}, {"check", check}},
+        is_users ? 2 * setup_.timeout + Seconds(2) : kSetupLimit);
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::timeout) throw;
+    const ErrorKind kind = error.kind();
+    if (is_users &&
+        (kind == ErrorKind::timeout || kind == ErrorKind::fault || kind == ErrorKind::launch)) {
+      fail(ErrorKind::tuning,
+           "the reference failed, so nothing can be checked. It is the default config unless "
+           "\"reference\" names another kernel: {}",
+           error.what());
+    }
+    if (kind != ErrorKind::timeout) throw;
     fail(ErrorKind::timeout, "cannot make the test data: {}. Use a smaller shape", error.what());
   }
 }
@@ -93,7 +106,8 @@ Evaluation WorkerClient::evaluate(const Config& config, double hopeless_us) {
            {"check", 0},
            {"hopeless_us", std::min(hopeless_us, std::numeric_limits<double>::max())}},
           setup_.timeout);
-  return {to_verdict(reply), reply.value("time_us", 0.0), reply.value("stages", StageTimes())};
+  return {to_verdict(reply), reply.value("time_us", 0.0), reply.value("spread", 0.0),
+          reply.value("stages", StageTimes())};
 }
 
 RaceTimes WorkerClient::race(const std::vector<Config>& configs) {
@@ -104,9 +118,18 @@ RaceTimes WorkerClient::race(const std::vector<Config>& configs) {
   return ask({{"do", "race"}, {"configs", listed}}, limit)["times"];
 }
 
-Provenance WorkerClient::provenance(const Config& config) {
-  const Json reply = ask({{"do", "provenance"}, {"config", to_json(config)}}, kSetupLimit);
-  return {reply["sources"], reply["libraries"]};
+bool WorkerClient::is_device_busy() { return ask({{"do", "probe"}}, kSetupLimit)["busy"]; }
+
+std::optional<Ceilings> WorkerClient::ceilings() {
+  static std::mutex mutex;
+  static std::map<std::string, Ceilings> known;
+  const std::lock_guard lock(mutex);
+  Ceilings& ceilings = known[describe_device(setup_.device).key()];
+  if (ceilings.bytes_per_us == 0) {
+    const Json reply = ask({{"do", "ceilings"}}, kSetupLimit);
+    ceilings = {reply["bytes"], reply["flops"]};
+  }
+  return ceilings.bytes_per_us > 0 ? std::optional(ceilings) : std::nullopt;
 }
 
 }  // namespace hone

@@ -8,6 +8,7 @@
 
 #include "core/json.hpp"
 #include "system/process.hpp"
+#include "tuner/ceilings.hpp"
 #include "tuner/timing.hpp"
 #include "tuner/workbench.hpp"
 
@@ -19,6 +20,7 @@ std::filesystem::path find_worker_program();
 struct Evaluation {
   Verdict verdict;
   double time_us = 0;  ///< Only if it passed.
+  double spread = 0;
   StageTimes stages_us;
 };
 
@@ -45,7 +47,9 @@ class WorkerClient {
   Evaluation evaluate(const Config& config, double hopeless_us);
 
   RaceTimes race(const std::vector<Config>& configs);
-  Provenance provenance(const Config& config);
+  bool is_device_busy();
+  /// They are measured once in a process for each kind of device.
+  std::optional<Ceilings> ceilings();
 
  private:
   void ensure_started();

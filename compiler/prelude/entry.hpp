@@ -35,6 +35,6 @@ struct Entry<kKernel> {
 
 }  // namespace hone::host
 
-#define HONE_EXPORT_KERNEL(kernel)                                                              \
+#define HONE_EXPORT_KERNEL(...)                                                                 \
   extern "C" __attribute__((visibility("default"))) const hone::host::Module hone_host_module = \
-      hone::host::Entry<&kernel>::kModule;
+      hone::host::Entry<&__VA_ARGS__>::kModule;

@@ -61,10 +61,10 @@ std::vector<int> parameter_sizes(CUfunction function, std::size_t count) {
 
 }  // namespace
 
-BoundLaunch::BoundLaunch(CUmodule module, const Launch& launch,
+BoundLaunch::BoundLaunch(CUmodule module, const std::string& symbol, const Launch& launch,
                          const std::vector<Operand>& operands, const DeviceInfo& device)
     : launch_(launch), action_("launch " + launch.kernel.symbol()) {
-  check(driver().module_function(&function_, module, launch.kernel.symbol().c_str()), action_);
+  check(driver().module_function(&function_, module, symbol.c_str()), action_);
   int static_shared = 0;
   check(driver().function_attribute(&static_shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function_),
         action_);
@@ -134,6 +134,16 @@ void BoundLaunch::enqueue(const Invocation& invocation, CUstream stream) const {
   KernelArguments arguments(launch_, invocation, encode_tensor_map);
   const CUlaunchConfig settings = config(stream);
   check(driver().launch(&settings, function_, arguments.data(), nullptr), action_);
+}
+
+std::function<void()> BoundLaunch::bare(const Invocation& invocation) const {
+  if (launch_.cluster.volume() > 1) return nullptr;
+  return [function = function_, launch = driver().launch_plainly, c = config(nullptr),
+          arguments = std::make_shared<KernelArguments>(launch_, invocation, encode_tensor_map)] {
+    check(launch(function, c.gridDimX, c.gridDimY, c.gridDimZ, c.blockDimX, c.blockDimY,
+                 c.blockDimZ, c.sharedMemBytes, nullptr, arguments->data(), nullptr),
+          "launch a kernel");
+  };
 }
 
 }  // namespace hone::cuda

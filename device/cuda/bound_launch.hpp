@@ -11,10 +11,13 @@ namespace hone::cuda {
 /// A launch step with its function loaded, checked and its grid resolved.
 class BoundLaunch {
  public:
-  BoundLaunch(CUmodule module, const Launch& launch, const std::vector<Operand>& operands,
-              const DeviceInfo& device);
+  BoundLaunch(CUmodule module, const std::string& symbol, const Launch& launch,
+              const std::vector<Operand>& operands, const DeviceInfo& device);
 
   void enqueue(const Invocation& invocation, CUstream stream) const;
+
+  /// The same launch by cuLaunchKernel alone. Null if that cannot express it.
+  std::function<void()> bare(const Invocation& invocation) const;
 
  private:
   CUlaunchConfig config(CUstream stream) const;

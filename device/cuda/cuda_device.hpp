@@ -18,7 +18,7 @@ class CudaDevice final : public Device {
   CudaDevice& operator=(const CudaDevice&) = delete;
 
   const DeviceInfo& info() const override { return info_; }
-  std::string gemm_library() override { return lt::api().version; }
+
   std::shared_ptr<void> allocate(i64 bytes) override;
   void fill(void* memory, unsigned char value, i64 bytes) override;
   void synchronize() override;

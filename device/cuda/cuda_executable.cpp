@@ -76,8 +76,10 @@ CudaExecutable::CudaExecutable(CudaDevice& device, const Plan& plan,
   auto binary = binaries.begin();
   for (const Step& step : plan.steps()) {
     if (const auto* launch = std::get_if<Launch>(&step.work)) {
+      const std::shared_ptr<const Binary>& code = *binary++;
       steps_.push_back(
-          {BoundLaunch(device.load(*binary++), *launch, operands, device.info()), step.after});
+          {BoundLaunch(device.load(code), code->symbol, *launch, operands, device.info()),
+           step.after});
     } else if (const auto* gemm = std::get_if<Gemm>(&step.work)) {
       steps_.push_back({BoundGemm(device.cublas(), *gemm, operands), step.after});
     } else {
@@ -187,6 +189,14 @@ std::vector<double> CudaExecutable::step_times_us(const Invocation& invocation) 
   std::vector<double> times(steps_.size());
   for (std::size_t step = 0; step < times.size(); ++step) times[step] = timer.span_us(step);
   return times;
+}
+
+void CudaExecutable::with_bare_launch(
+    const Invocation& invocation,
+    const std::function<void(const std::function<void()>&)>& use) const {
+  const auto* only = steps_.size() == 1 ? std::get_if<BoundLaunch>(&steps_.front().work) : nullptr;
+  const ContextScope scope(device_.context());
+  if (const auto launch = only != nullptr ? only->bare(invocation) : nullptr) use(launch);
 }
 
 }  // namespace hone::cuda

@@ -22,6 +22,9 @@ class CudaExecutable final : public Executable {
   void run(const Invocation& invocation, Stream stream) const override;
   double time_us(std::span<const Invocation> invocations) const override;
   std::vector<double> step_times_us(const Invocation& invocation) const override;
+  void with_bare_launch(
+      const Invocation& invocation,
+      const std::function<void(const std::function<void()>&)>& use) const override;
 
  private:
   struct BoundStep {

@@ -41,6 +41,7 @@
   X(max_active_blocks, cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050) \
   X(max_active_clusters, cuOccupancyMaxActiveClusters, 11070)             \
   X(launch, cuLaunchKernelEx, 11060)                                      \
+  X(launch_plainly, cuLaunchKernel, 4000)                                 \
   X(encode_tensor_map, cuTensorMapEncodeTiled, 12000)                     \
   X(stream_create, cuStreamCreate, 2000)                                  \
   X(stream_destroy, cuStreamDestroy, 4000)                                \

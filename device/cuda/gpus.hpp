@@ -1,7 +1,7 @@
 // What can be learnt of the GPUs without a context.
 #pragma once
 
-#include "core/device_info.hpp"
+#include "hone/op/device_info.hpp"
 
 namespace hone::cuda {
 

@@ -5,7 +5,7 @@
 #include <atomic>
 #include <bit>
 
-#include "core/integers.hpp"
+#include "hone/op/integers.hpp"
 
 namespace hone::host {
 namespace {

@@ -16,7 +16,6 @@ class HostDevice final : public Device {
   HostDevice();
 
   const DeviceInfo& info() const override { return info_; }
-  std::string gemm_library() override { return "built-in GEMM"; }
   std::shared_ptr<void> allocate(i64 bytes) override;
   void fill(void* memory, unsigned char value, i64 bytes) override;
   void synchronize() override {}

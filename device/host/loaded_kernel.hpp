@@ -5,8 +5,8 @@
 #include <span>
 
 #include "core/binary.hpp"
-#include "core/plan.hpp"
 #include "device/host/address_space.hpp"
+#include "hone/op/plan.hpp"
 
 namespace hone::host {
 

@@ -30,6 +30,7 @@ struct Choice {
   Config config;
   Origin origin = Origin::fallback;
   std::string tuned_shape;  ///< The problem that it was tuned for, if any.
+  std::string source = {};  ///< The cache file that has that result, or "shipped".
 };
 
 HONE_API std::string to_string(const Value& value);

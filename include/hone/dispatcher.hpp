@@ -14,8 +14,10 @@
 
 namespace hone {
 
+class Op;
 class Routine;
 class Runtime;
+struct Operand;
 
 struct RunOptions {
   Stream stream = nullptr;
@@ -31,6 +33,8 @@ class HONE_API Prepared {
  public:
   const Choice& choice() const;
   std::size_t workspace_bytes() const;
+  /// With their extents for this problem. <hone/op/op.hpp> declares the type.
+  const std::vector<Operand>& operands() const;
 
   /// Enqueues the work and returns. `hone ops OP` lists the operands in order.
   void run(std::span<const Argument> operands, const RunOptions& options = {}) const;
@@ -46,6 +50,10 @@ struct DispatcherOptions {
   DeviceId device = DeviceId::cuda();
   /// If empty: $HONE_CACHE, else hone/cache.db in the XDG cache folder.
   std::filesystem::path cache = {};
+  /// Read-only caches that are looked in after that one. If empty: those in $HONE_SITE_CACHE.
+  std::vector<std::filesystem::path> site_caches = {};
+  /// Never compiles and never writes. HONE_FROZEN=1 sets it too.
+  bool frozen = false;
 };
 
 /// Picks the best known config for each problem and runs it. A call never tunes and never waits
@@ -59,8 +67,11 @@ class HONE_API Dispatcher {
   DeviceId device() const;
 
   /// The first call for a problem reads the cache and may compile. Later ones are a look-up.
+  Prepared prepare(const Op& op, Shape shape) const;
+  /// With the op that find_op() gives for a name.
   Prepared prepare(std::string_view op, Shape shape) const;
   /// Pins a config instead. Parameters that it leaves out take their defaults.
+  Prepared prepare(const Op& op, Shape shape, const Config& config) const;
   Prepared prepare(std::string_view op, Shape shape, const Config& config) const;
 
   /// Forgets the choices made so far, so that results tuned since then take effect.

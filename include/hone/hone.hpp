@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hone/buffer.hpp"
+#include "hone/catalog.hpp"
 #include "hone/dispatcher.hpp"
 #include "hone/error.hpp"
 #include "hone/qr.hpp"

@@ -7,6 +7,8 @@
 #include <variant>
 #include <vector>
 
+#include "hone/config.hpp"
+
 namespace hone {
 
 /// Each op's page in the manual says what these promise.
@@ -21,6 +23,11 @@ struct FieldValue {
   std::string_view name;
   std::variant<std::int64_t, double, std::string_view> value;
 };
+
+/// The value must outlive it.
+inline decltype(FieldValue::value) view_of(const Value& value) {
+  return std::visit([](const auto& held) { return decltype(FieldValue::value)(held); }, value);
+}
 
 /// The fields of a problem, in any order; those left out take their defaults. Like a string_view
 /// it owns nothing, so it is for passing to a function and not for keeping.

@@ -15,11 +15,16 @@
 
 namespace hone {
 
+class Op;
+
 using Seconds = std::chrono::duration<double>;
 
 enum class TrialStatus { ok, wrong, compile_error, launch_error, crashed, timeout };
 
 HONE_API std::string_view to_string(TrialStatus status);
+
+/// How candidates are chosen. The other two are yardsticks for `guided`.
+enum class Strategy { guided, random, exhaustive };
 
 /// What became of one candidate.
 struct Trial {
@@ -27,8 +32,12 @@ struct Trial {
   TrialStatus status = TrialStatus::ok;
   std::string stage = {};  ///< The stage whose search proposed it; empty for a starting point.
   std::optional<double> time_us = {};
-  std::optional<double> error = {};  ///< The worst seen, as a share of the tolerance.
-  std::string message = {};          ///< Why it failed.
+  std::optional<double> error = {};   ///< The worst seen, as a share of the tolerance.
+  std::string message = {};           ///< Why it failed.
+  std::optional<double> spread = {};  ///< Of its times: the interquartile range over the median.
+  std::map<std::string, double> stages_us = {};
+  double compile_seconds = 0;
+  bool is_resumed = false;  ///< An interrupted tuning had measured it.
 };
 
 struct TuneProgress {
@@ -44,6 +53,8 @@ struct TuneOptions {
   Seconds budget{20};                ///< The search ends sooner if it runs out of candidates.
   std::optional<int> evaluations = {};
   Seconds timeout{10};  ///< For each candidate.
+  Strategy strategy = Strategy::guided;
+  std::uint64_t seed = 0;
   /// Called on the tuning thread several times a second. Returning false ends the tuning with
   /// ErrorKind::interrupted; the trials so far and the best confirmed config stay in the cache.
   std::function<bool(const TuneProgress&)> progress = {};
@@ -57,10 +68,14 @@ struct TuneResult {
   double time_us = 0;
   std::optional<double> default_time_us;  ///< Absent if the default config failed.
   std::vector<Trial> trials;              ///< In the order tried.
+  std::string warning = {};               ///< Why the result was not stored, if it was not.
 };
 
 /// Searches for the fastest correct config and stores it in the cache. Candidates run in a worker
 /// process, on data of its own.
+HONE_API TuneResult tune(const Op& op, Shape shape, const TuneOptions& options = {});
+
+/// With the op that find_op() gives for a name.
 HONE_API TuneResult tune(std::string_view op, Shape shape, const TuneOptions& options = {});
 
 }  // namespace hone

@@ -2,13 +2,15 @@
 
 from hone import rwkv7
 from hone._core import __version__
-from hone._dispatch import Choice, choice, refresh, set_cache
+from hone._dispatch import Choice, choice, pinned, refresh, set_cache
+from hone._kernel import Kernel
 from hone._qr import geqrf, orgqr, qr
 from hone._trimul import trimul
 from hone._tuning import Progress, Trial, TuneResult, tune
 
 __all__ = [
     "Choice",
+    "Kernel",
     "Progress",
     "Trial",
     "TuneResult",
@@ -16,6 +18,7 @@ __all__ = [
     "choice",
     "geqrf",
     "orgqr",
+    "pinned",
     "qr",
     "refresh",
     "rwkv7",

@@ -5,7 +5,29 @@ _Value: TypeAlias = int | float | str
 
 __version__: str
 
+class Operand:
+    name: str
+    role: str
+    type: str
+    extents: list[int]
+    alignment: int
+    sample: int
+    fields: list[str]
+
+class Op:
+    name: str
+    manifest: str
+    fields: list[str]
+    operands: list[Operand]
+
+def find_op(name: str, /) -> Op: ...
+def load_manifest(path: str, /) -> Op: ...
+
 class Prepared:
+    @property
+    def source(self) -> str: ...
+    @property
+    def operands(self) -> list[Operand]: ...
     @property
     def config(self) -> dict[str, _Value]: ...
     @property
@@ -21,7 +43,7 @@ class Dispatcher:
     @property
     def device(self) -> str: ...
     def prepare(
-        self, op: str, shape: Mapping[str, _Value], config: Mapping[str, _Value] | None
+        self, op: Op, shape: Mapping[str, _Value], config: Mapping[str, _Value] | None
     ) -> Prepared: ...
     def refresh(self) -> None: ...
     def synchronize(self) -> None: ...
@@ -41,9 +63,10 @@ class TuneResult:
     time_us: float
     default_time_us: float | None
     trials: list[Trial]
+    warning: str
 
 def tune(
-    op: str,
+    op: Op,
     shape: Mapping[str, _Value],
     device: str,
     cache: str,

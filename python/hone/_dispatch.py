@@ -1,8 +1,9 @@
 """One dispatcher for each device, and the cache that they use."""
 
+import contextlib
 import numbers
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -14,6 +15,8 @@ Value: TypeAlias = int | float | str
 _cache = ""
 # Those of an earlier cache stay too, since a captured graph may still use their kernels.
 _dispatchers: dict[tuple[str, str], _core.Dispatcher] = {}
+# By the op's name and its manifest.
+_pins: dict[tuple[str, str], tuple[dict[str, Value], dict[object, _core.Prepared]]] = {}
 _forgetters: list[Callable[[], None]] = []
 
 
@@ -25,6 +28,39 @@ def set_cache(path: str | os.PathLike[str] | None) -> None:
     global _cache
     _cache = "" if path is None else str(Path(path).absolute())
     _forget()
+
+
+@contextlib.contextmanager
+def pinned(op: str | os.PathLike[str], /, **config: Value) -> Iterator[None]:
+    """Inside this, calls of an op run with one config, and so give the same bits every time.
+
+    Parameters that it leaves out take their defaults. It holds for every thread.
+    """
+    found = _identity(find_op(op))
+    before = _pins.get(found)
+    _pins[found] = (checked_fields(config), {})
+    _forget()
+    try:
+        yield
+    finally:
+        del _pins[found]
+        if before is not None:
+            _pins[found] = before
+        _forget()
+
+
+def _identity(op: _core.Op) -> tuple[str, str]:
+    return op.name, op.manifest
+
+
+def prepare(op: _core.Op, device: str, shape: Mapping[str, Value]) -> _core.Prepared:
+    if not _pins or _identity(op) not in _pins:
+        return dispatcher(device).prepare(op, shape, None)
+    config, known = _pins[_identity(op)]
+    key = (op, device, *shape.items())
+    if key not in known:
+        known[key] = dispatcher(device).prepare(op, shape, config)
+    return known[key]
 
 
 def cache_setting() -> str:
@@ -57,6 +93,15 @@ def _forget() -> None:
         forget()
 
 
+def find_op(op: str | os.PathLike[str] | _core.Op) -> _core.Op:
+    """By its name, or by the path of its manifest."""
+    if isinstance(op, _core.Op):
+        return op
+    if not isinstance(op, str | os.PathLike):
+        raise TypeError(f"op must be a name or the path of a manifest, but is {op!r}")
+    return _core.find_op(op) if isinstance(op, str) else _core.load_manifest(os.fspath(op))
+
+
 def device_name(device: object) -> str:
     """Take a torch.device too, and "cpu" for the host device."""
     name = str(device)
@@ -81,13 +126,23 @@ class Choice:
 
     config: dict[str, Value]
     origin: str
-    """One of "tuned", "stale", "nearest" and "default"."""
+    """One of "pinned", "tuned", "stale", "nearest" and "default"."""
     tuned_shape: str
     """The problem that the config was tuned for, if any."""
     workspace_bytes: int
+    source: str
+    """The cache file that has that result, or "shipped"."""
 
 
-def choice(op: str, /, *, device: object = "cuda", **shape: Value) -> Choice:
+def choice(
+    op: str | os.PathLike[str] | _core.Op, /, *, device: object = "cuda", **shape: Value
+) -> Choice:
     """Say which config a call of this shape runs with, and compile it if need be."""
-    prepared = dispatcher(device_name(device)).prepare(op, checked_fields(shape), None)
-    return Choice(prepared.config, prepared.origin, prepared.tuned_shape, prepared.workspace_bytes)
+    prepared = prepare(find_op(op), device_name(device), checked_fields(shape))
+    return Choice(
+        prepared.config,
+        prepared.origin,
+        prepared.tuned_shape,
+        prepared.workspace_bytes,
+        prepared.source,
+    )

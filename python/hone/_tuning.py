@@ -1,8 +1,10 @@
 """Tuning from Python."""
 
 import numbers
+import os
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -90,7 +92,7 @@ def _to_result(found: _core.TuneResult) -> TuneResult:
 
 
 def tune(
-    op: str,
+    op: str | os.PathLike[str] | _core.Op,
     /,
     *,
     device: object = "cuda",
@@ -102,12 +104,14 @@ def tune(
 ) -> TuneResult:
     """Find the fastest correct config for a shape and store it; later calls then use it.
 
+    `op` is a name or the path of a manifest.
     The shape is given by keyword, as in tune("trimul", n=512, dim=128, hidden=128). `budget` is in
     seconds, as is `timeout`, which is for each candidate. Other threads keep running meanwhile.
     After Ctrl-C, or an exception from `progress`, the cache keeps the best confirmed so far.
     """
     _check_limits(budget, timeout, evaluations)
-    line = _ProgressLine(op) if progress is True else None
+    found_op = _dispatch.find_op(op)
+    line = _ProgressLine(found_op.name) if progress is True else None
     listener = progress if callable(progress) else line
 
     def report(fraction: float, stage: str, trials: int, best_us: float | None) -> None:
@@ -116,7 +120,7 @@ def tune(
 
     try:
         found = _core.tune(
-            op,
+            found_op,
             _dispatch.checked_fields(shape),
             _dispatch.device_name(device),
             _dispatch.cache_setting(),
@@ -127,6 +131,8 @@ def tune(
         )
     finally:
         _dispatch.refresh()
+    if found.warning:
+        warnings.warn(found.warning, RuntimeWarning, stacklevel=2)
     result = _to_result(found)
     if line is not None:
         line.finish(result)

@@ -1,4 +1,4 @@
-// Copies an array from fp32 or fp64 to either.
+// Copies an array from one built-in type to another.
 //
 // Constants: FROM and TO, the element types.
 #include "common/warp.cuh"

@@ -1,10 +1,12 @@
 // Random numbers that depend only on a seed and an index.
 #pragma once
 
-#include "common/distribution.hpp"
 #include "common/types.cuh"
 
 namespace hone {
+
+/// As in hone/op/steps.hpp.
+enum class Distribution { normal, cauchy, bernoulli, sparse, uniform };
 
 // The finaliser of SplitMix64.
 __device__ __forceinline__ u64 scramble(u64 bits) {

@@ -1,4 +1,4 @@
-#include "templates/common/steps.hpp"
+#include "hone/op/steps.hpp"
 
 #include <algorithm>
 
@@ -42,10 +42,10 @@ Launch convert_step(Ref out, DType to, Ref in, DType from, i64 count) {
                      {{"TO", type_name(to)}, {"FROM", type_name(from)}}, {out, in, count});
 }
 
-Launch compare_step(Ref actual, DType type, Ref expected, i64 count, Tolerance tolerance,
-                    Ref score) {
+Launch compare_step(Ref actual, DType type, Ref expected, i64 count, Tolerance tolerance, Ref score,
+                    DType expected_type) {
   return launch_over(count, "common/compare.cuh", "hone::compare_elements",
-                     {{"TYPE", type_name(type)}},
+                     {{"TYPE", type_name(type)}, {"EXPECTED", type_name(expected_type)}},
                      {actual, expected, count, tolerance.absolute, tolerance.relative, score});
 }
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "core/op.hpp"
+#include "hone/op/op.hpp"
 #include "templates/qr/checks.hpp"
 #include "templates/qr/method.hpp"
 

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "core/fail.hpp"
-#include "templates/common/steps.hpp"
+#include "hone/op/steps.hpp"
 
 namespace hone::qr_op {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "core/op.hpp"
+#include "hone/op/op.hpp"
 #include "templates/qr/view.hpp"
 
 namespace hone::qr_op {

@@ -4,7 +4,7 @@
 #include <array>
 #include <functional>
 
-#include "templates/common/steps.hpp"
+#include "hone/op/steps.hpp"
 #include "templates/qr/updater.hpp"
 
 namespace hone::qr_op {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/op.hpp"
+#include "hone/op/op.hpp"
 #include "templates/qr/view.hpp"
 
 namespace hone::qr_op {

@@ -4,7 +4,7 @@
 #include <stdexcept>
 
 #include "core/config.hpp"
-#include "templates/common/steps.hpp"
+#include "hone/op/steps.hpp"
 
 namespace hone::qr_op {
 namespace {

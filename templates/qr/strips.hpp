@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "core/device_info.hpp"
-#include "core/space.hpp"
+#include "hone/op/device_info.hpp"
+#include "hone/op/space.hpp"
 #include "templates/qr/method.hpp"
 
 namespace hone::qr_op {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/config.hpp"
-#include "templates/common/steps.hpp"
+#include "hone/op/steps.hpp"
 #include "templates/qr/updater.hpp"
 
 namespace hone::qr_op {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/device_info.hpp"
-#include "core/space.hpp"
+#include "hone/op/device_info.hpp"
+#include "hone/op/space.hpp"
 #include "templates/qr/method.hpp"
 
 namespace hone::qr_op {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "templates/common/steps.hpp"
+#include "hone/op/steps.hpp"
 
 namespace hone::qr_op {
 

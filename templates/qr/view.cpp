@@ -1,6 +1,6 @@
 #include "templates/qr/view.hpp"
 
-#include "templates/common/steps.hpp"
+#include "hone/op/steps.hpp"
 
 namespace hone::qr_op {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/plan.hpp"
+#include "hone/op/plan.hpp"
 #include "templates/qr/layout.hpp"
 
 namespace hone::qr_op {

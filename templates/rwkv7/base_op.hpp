@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/op.hpp"
+#include "hone/op/op.hpp"
 #include "templates/rwkv7/sizes.hpp"
 
 namespace hone::rwkv7_op {

@@ -19,17 +19,11 @@ constexpr double kMostRowsTimesDensity = 1;
 constexpr i64 kMostSingleRows = 16;
 constexpr i64 kMostUnionRows = 256;
 
-/// Each algorithm reads only some parameters. The others stay at these values.
-const Config& resting_values() {
-  static const Config kValues = {{"SPLITS", 8},    {"COLUMNS", 128}, {"SUM", "kernel"},
-                                 {"IN_FLIGHT", 8}, {"GUESSED", 0},   {"GEMM", 0}};
-  return kValues;
-}
-
-bool rests(const Config& config, std::initializer_list<const char*> names) {
-  return std::all_of(names.begin(), names.end(), [&](const char* name) {
-    return config.at(name) == resting_values().at(name);
-  });
+/// Whether the algorithm is one of these.
+std::function<bool(const Config&)> with_algorithm(std::vector<Value> names) {
+  return [names = std::move(names)](const Config& config) {
+    return std::find(names.begin(), names.end(), config.at("ALGORITHM")) != names.end();
+  };
 }
 
 class DownPlanner {
@@ -185,31 +179,38 @@ Space DownProjection::space(const DeviceInfo& device) const {
   std::vector<Value> sums = {"kernel"};
   if (device.has_clusters()) sums.emplace_back("cluster");
 
-  const auto reads_its_parameters = [](const Config& config) {
-    const std::string& algorithm = text(config, "ALGORITHM");
-    if (algorithm == "dense")
-      return rests(config, {"SPLITS", "COLUMNS", "SUM", "IN_FLIGHT", "GUESSED"});
-    return rests(config, {"GEMM"}) && (algorithm == "union" || rests(config, {"GUESSED"}));
-  };
   const auto fits = [*this, device](const Config& config) {
     const DownPlanner planner(*this, config);
     return text(config, "ALGORITHM") != "union" ||
            (planner.list_fits() && planner.union_shared_bytes() <= device.shared_bytes_per_block);
   };
-  return {{{"ALGORITHM", "down",
+  const auto is_sparse = with_algorithm({"union", "rows"});
+  // Dependent launches cannot be timed apart from what they follow, so these have no stage.
+  return {{{"ALGORITHM", "",
             "cuBLAS; tensor cores over the union of the rows' non-zeros; or each row's own",
             algorithms},
-           {"SPLITS", "down", "blocks that share the depth", {2, 4, 8, 16, 32}},
-           {"COLUMNS", "down", "for each block", {64, 128, 256}},
-           {"SUM", "down", "what adds the splits", sums},
-           {"IN_FLIGHT", "down", "loads of each thread, or stages of the ring", {4, 6, 8, 12, 16}},
+           {"SPLITS", "", "blocks that share the depth", {2, 4, 8, 16, 32}, false, is_sparse},
+           {"COLUMNS", "", "for each block", {64, 128, 256}, false, is_sparse},
+           {"SUM", "", "what adds the splits", sums, false, is_sparse},
+           {"IN_FLIGHT",
+            "",
+            "loads of each thread, or stages of the ring",
+            {4, 6, 8, 12, 16},
+            false,
+            is_sparse},
            {"GUESSED",
-            "down",
+            "",
             "rows of value that a block asks for before it has its list",
-            {0, 64, 128, 256}},
-           {"GEMM", "down", "the rank of cuBLAS's algorithm", {0, 1, 2, 3}}},
-          {{"what the algorithm does not read is at rest", reads_its_parameters},
-           {"a cluster has at most 8 blocks",
+            {0, 64, 128, 256},
+            false,
+            with_algorithm({"union"})},
+           {"GEMM",
+            "",
+            "the rank of cuBLAS's algorithm",
+            {0, 1, 2, 3},
+            false,
+            with_algorithm({"dense"})}},
+          {{"a cluster has at most 8 blocks",
             [](const Config& config) {
               return text(config, "SUM") != "cluster" ||
                      integer(config, "SPLITS") <= kLargestCluster;
@@ -218,28 +219,22 @@ Space DownProjection::space(const DeviceInfo& device) const {
 }
 
 Config DownProjection::default_config(const DeviceInfo& device) const {
-  const Space all = space(device);
   const double active_rows = static_cast<double>(sizes.rows()) * sizes.density;
-  const std::string sum = device.has_clusters() ? "cluster" : "kernel";
-  std::vector<Config> wishes;
-  if (active_rows < 0.3) wishes.push_back({{"ALGORITHM", "rows"}, {"SUM", sum}, {"IN_FLIGHT", 16}});
-  if (sizes.rows() <= kBand * kMostBands) {
-    const Config ring = {{"ALGORITHM", "union"}, {"GUESSED", active_rows > 0.9 ? 128 : 0}};
-    wishes.insert(wishes.end(), {ring, ring});
-    wishes[wishes.size() - 2]["SUM"] = sum;
-    wishes.back()["SPLITS"] = 32;
-  }
-  for (Config& wish : wishes) {
-    wish.insert(resting_values().begin(), resting_values().end());
-    if (all.contains(wish)) return wish;
-  }
-  return dense_config();
+  const bool is_few = active_rows < 0.3 && sizes.rows() <= kMostSingleRows;
+  Config config = {{"ALGORITHM", is_few ? "rows" : "union"},
+                   {"SPLITS", 8},
+                   {"COLUMNS", 128},
+                   {"SUM", device.has_clusters() ? "cluster" : "kernel"},
+                   {"IN_FLIGHT", is_few ? 16 : 8},
+                   {"GUESSED", active_rows > 0.9 ? 128 : 0},
+                   {"GEMM", 0}};
+  return sizes.rows() <= kBand * kMostBands && space(device).contains(config) ? config
+                                                                              : dense_config();
 }
 
 Config DownProjection::dense_config() {
-  Config dense = resting_values();
-  dense["ALGORITHM"] = "dense";
-  return dense;
+  return {{"ALGORITHM", "dense"}, {"SPLITS", 2},  {"COLUMNS", 64}, {"SUM", "kernel"},
+          {"IN_FLIGHT", 4},       {"GUESSED", 0}, {"GEMM", 0}};
 }
 
 Plan DownProjection::plan(const Config& config) const {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/device_info.hpp"
-#include "core/space.hpp"
+#include "hone/op/device_info.hpp"
+#include "hone/op/space.hpp"
 #include "templates/rwkv7/sizes.hpp"
 
 namespace hone::rwkv7_op {
@@ -12,7 +12,6 @@ struct DownProjection {
   DType input_type;
   bool rectifies;  ///< The activations are the input rectified and squared.
 
-  /// Its parameters are those of the stage "down".
   Space space(const DeviceInfo& device) const;
   Config default_config(const DeviceInfo& device) const;
   static Config dense_config();

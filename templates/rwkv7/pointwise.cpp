@@ -64,7 +64,7 @@ std::vector<Field> PointwiseOp::fields_of(const PointwiseKernel& kernel) {
                     .choices = {"vector", "element"}}});
   Field& channels = fields[2];
   Field& ffn = fields[3];
-  if (!kernel.function.empty()) channels.max = ffn.max = i64{1} << 35;
+  if (!kernel.function.empty()) channels.max = ffn.max = i64{1} << 34;
   // In a model its rows have F elements, so either field may give their length.
   if (kernel.function == "relu_square") {
     channels.default_field = "ffn";
@@ -80,7 +80,7 @@ int PointwiseOp::alignment(const Problem& problem) const {
   return problem.choice("alignment") == "vector" ? 16 : 1;
 }
 
-Space PointwiseOp::space(const Problem& /*problem*/, const DeviceInfo& /*device*/) const {
+Space PointwiseOp::space(const Problem& problem, const DeviceInfo& /*device*/) const {
   Space space{{{"VECTOR", "", "neighbouring elements in one access", {2, 4, 8}},
                {"ITEMS", "", "rows for each thread", {1, 2, 4}},
                {"THREADS", "", "in a block", {64, 128, 256, 512}},
@@ -92,6 +92,12 @@ Space PointwiseOp::space(const Problem& /*problem*/, const DeviceInfo& /*device*
     space.parameters.push_back(
         {"PRECISION", "", "rough uses the tanh instruction", {"fine", "rough"}, true});
   }
+  space.constraints.push_back(
+      {"a thread's number fits 32 bits",
+       [elements = Sizes::of(problem).elements()](const Config& config) {
+         return elements / (i64{integer(config, "VECTOR")} * integer(config, "ITEMS")) <= i64{1}
+                                                                                              << 31;
+       }});
   return space;
 }
 

@@ -31,10 +31,7 @@ Space ProductOp::space(const Problem& problem, const DeviceInfo& device) const {
   if (has(Kind::key))
     space.parameters.push_back(
         {"UP_GEMM", "up", "the rank of cuBLAS's algorithm", {0, 1, 2, 3, 4, 5}});
-  // A stage of dependent launches cannot be timed apart from the whole.
-  for (Parameter& parameter : space.parameters) {
-    if (parameter.stage == "down") parameter.stage.clear();
-  }
+
   return space;
 }
 

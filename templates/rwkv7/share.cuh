@@ -32,13 +32,13 @@ __device__ __forceinline__ float sum_over_head(Term term) {
 
 class Share {
  public:
-  /// The last row may be short.
+  /// The last row may be short. The grid has under 2^32 threads.
   __device__ __forceinline__ Share(i64 elements, int width) : elements_(elements), width_(width) {
-    const u32 across = (width + VECTOR - 1) / VECTOR;
-    const u64 index = u64{blockIdx.x} * blockDim.x + threadIdx.x;
-    first_row_ = static_cast<i64>(index / across) * ITEMS;
-    column_ = static_cast<int>(index % across) * VECTOR;
     let_next_kernel_start();
+    const u32 across = static_cast<u32>(width + VECTOR - 1) / VECTOR;
+    const u32 index = blockIdx.x * blockDim.x + threadIdx.x;
+    first_row_ = i64{index / across} * ITEMS;
+    column_ = static_cast<int>(index - index / across * across) * VECTOR;
   }
 
   /// Waits until the inputs may be read. L2 is coherent, so they may be brought there before.

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/plan.hpp"
-#include "core/problem.hpp"
-#include "templates/common/steps.hpp"
+#include "hone/op/plan.hpp"
+#include "hone/op/problem.hpp"
+#include "hone/op/steps.hpp"
 #include "templates/rwkv7/layout.hpp"
 
 namespace hone::rwkv7_op {

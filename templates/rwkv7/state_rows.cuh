@@ -30,11 +30,6 @@ class StateRows {
   __device__ __forceinline__ StateRows(State* head, int first_row)
       : start_(head + first_row * kHead + first_column()), first_row_(first_row) {}
 
-  __device__ __forceinline__ void prefetch_rows() const {
-#pragma unroll
-    for (int i = 0; i < 2 * kRows; ++i) prefetch(start_ + i * kHead / 2);
-  }
-
   __device__ __forceinline__ void load() {
 #pragma unroll
     for (int i = 0; i < 2 * kRows; ++i) {

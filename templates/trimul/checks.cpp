@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "templates/common/steps.hpp"
+#include "hone/op/steps.hpp"
 #include "templates/trimul/unfused.hpp"
 
 namespace hone::trimul_op {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/op.hpp"
+#include "hone/op/op.hpp"
 #include "templates/trimul/problem.hpp"
 
 namespace hone::trimul_op {

@@ -1,7 +1,7 @@
 #include "templates/trimul/fused.hpp"
 
 #include "core/config.hpp"
-#include "templates/common/steps.hpp"
+#include "hone/op/steps.hpp"
 
 namespace hone::trimul_op {
 namespace {

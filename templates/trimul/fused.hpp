@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "core/device_info.hpp"
+#include "hone/op/device_info.hpp"
 #include "templates/trimul/layout.hpp"
 #include "templates/trimul/problem.hpp"
 

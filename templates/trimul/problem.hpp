@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/plan.hpp"
-#include "core/problem.hpp"
+#include "hone/op/plan.hpp"
+#include "hone/op/problem.hpp"
 
 namespace hone::trimul_op {
 

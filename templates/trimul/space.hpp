@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/device_info.hpp"
-#include "core/space.hpp"
+#include "hone/op/device_info.hpp"
+#include "hone/op/space.hpp"
 #include "templates/trimul/problem.hpp"
 
 namespace hone::trimul_op {

@@ -1,6 +1,6 @@
 #include "templates/trimul/unfused.hpp"
 
-#include "templates/common/steps.hpp"
+#include "hone/op/steps.hpp"
 
 namespace hone::trimul_op {
 namespace {

@@ -1,7 +1,7 @@
 #include "tests/support/scale_op.hpp"
 
 #include "core/config.hpp"
-#include "templates/common/steps.hpp"
+#include "hone/op/steps.hpp"
 #include "tests/support/testbed.hpp"
 
 namespace hone::test {
@@ -93,13 +93,17 @@ class ScaleOp final : public Op {
 
 }  // namespace
 
+std::unique_ptr<Op> make_scale_op() {
+return std::make_unique<ScaleOp>("scale", std::vector<Parameter>{{"ITEMS", "scale", "", {1, 2, 4}}, {"PRECISION", "", "", {"high", "low"}, true}});
+}
+
 const OpRegistry& test_ops() {
   static const OpRegistry kOps = [] {
     OpRegistry ops;
     const auto add = [&](const char* name, std::vector<Parameter> parameters) {
       ops.add(std::make_unique<ScaleOp>(name, std::move(parameters)));
     };
-    add("scale", {{"ITEMS", "scale", "", {1, 2, 4}}, {"PRECISION", "", "", {"high", "low"}, true}});
+    ops.add(make_scale_op());
     add("faulty", {{"VARIANT",
                     "scale",
                     "",

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/op.hpp"
+#include "hone/op/op.hpp"
 
 namespace hone::test {
 
@@ -10,5 +10,8 @@ namespace hone::test {
 ///   faulty  a slow default, one fast and sound candidate, and faster ones with each kind of fault
 ///   broken  nothing but wrong candidates
 const OpRegistry& test_ops();
+
+/// Another of the first.
+std::unique_ptr<Op> make_scale_op();
 
 }  // namespace hone::test

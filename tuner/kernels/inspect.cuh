@@ -33,3 +33,23 @@ extern "C" __global__ void fill_noise(Word* words, long long count) {
 extern "C" __global__ void copy_vectors(uint4* to, const uint4* from) {
   to[first_index()] = from[first_index()];
 }
+
+/// One thread spins for some milliseconds of its own, and finds the share of the time for which
+/// the GPU was taken away to run another process.
+extern "C" __global__ void measure_absence(float* share) {
+  constexpr long long kOwnCycles = 12'000'000;
+  constexpr long long kPause = 100'000;
+  // It may come back on another SM, whose clock says nothing of how long it was away.
+  constexpr long long kLongestPause = 4'000'000;
+  if (threadIdx.x != 0) return;
+  long long away = 0;
+  long long last = clock64();
+  for (long long own = 0; own < kOwnCycles;) {
+    const long long now = clock64();
+    const long long step = now < last ? kLongestPause : min(now - last, kLongestPause);
+    away += step > kPause ? step : 0;
+    own += step > kPause ? kPause : step;
+    last = now;
+  }
+  *share = static_cast<float>(away) / static_cast<float>(away + kOwnCycles);
+}

@@ -122,7 +122,7 @@ class Call(ABC):
         self._words = self._words[count:] + self._words[:count]
 
     def run(self, op: str, shape: Mapping[str, Value]) -> _core.Prepared:
-        prepared = _dispatch.dispatcher(self.device).prepare(op, shape, None)
+        prepared = _dispatch.prepare(_core.find_op(op), self.device, shape)
         self.run_prepared(prepared)
         return prepared
 

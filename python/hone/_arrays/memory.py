@@ -10,9 +10,7 @@ SHORT_NAMES = {
     "bfloat16": "bf16",
     "float32": "f32",
     "float64": "f64",
-    "uint8": "u8",
-    "int32": "i32",
-    "int64": "i64",
+    **{f"{kind}{bits}": f"{kind[0]}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
 }
 LONG_NAMES = {short: long for long, short in SHORT_NAMES.items()}
 

@@ -1,0 +1,62 @@
+// What a cache holds.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/binary.hpp"
+#include "hone/op/integers.hpp"
+#include "hone/tune.hpp"
+
+namespace hone {
+
+/// What a result was tuned for.
+struct ResultKey {
+  std::string op;      ///< Op::key().
+  std::string device;  ///< DeviceInfo::key().
+  std::string shape;   ///< Problem::to_string().
+
+  std::string op_name() const { return op.substr(0, op.find('@')); }
+  auto operator<=>(const ResultKey&) const = default;
+};
+
+/// What a result was tuned with. If either part has changed since, the result is stale.
+struct Provenance {
+  std::string sources;    ///< A digest of just the sources that its kernels include.
+  std::string libraries;  ///< Such as "NVRTC 13.0; cuBLAS 13.1.0".
+
+  bool operator==(const Provenance&) const = default;
+};
+
+/// One tuning of one problem.
+using RunId = i64;
+
+struct Result {
+  ResultKey key;
+  Config config;
+  double time_us = 0;
+  std::optional<double> default_time_us = {};
+  Provenance provenance = {};
+  RunId run = 0;
+  std::optional<double> floor_us = {};
+  std::vector<Config> runners_up = {};  ///< Best first. With the winner, they renew a stale result.
+  std::string manifest = {};            ///< Op::manifest().
+  std::string tuned_at = {};            ///< UTC, in ISO 8601. The cache fills it in if it is empty.
+};
+
+/// A problem that was called without a fresh result of its own.
+struct Miss {
+  ResultKey key;
+  std::string manifest;
+  i64 calls = 0;
+  std::string last_seen = {};
+};
+
+struct StoredBinary {
+  std::string key;
+  std::string compiler;
+  Binary binary;
+};
+
+}  // namespace hone

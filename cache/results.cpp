@@ -1,0 +1,202 @@
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "cache/cache.hpp"
+#include "cache/rows.hpp"
+#include "core/config.hpp"
+#include "core/fail.hpp"
+#include "core/json.hpp"
+#include "core/text.hpp"
+
+namespace hone {
+namespace {
+
+/// Where a shape lies in the index by which neighbours are found.
+struct Locality {
+  std::string family;  ///< Its choices, which neighbours share.
+  double scale = 0;    ///< The sum of the logarithms of its integers.
+
+  explicit Locality(std::string_view shape) {
+    for (const std::string_view field : split(shape, ',')) {
+      const Value value = parse_value(field.substr(field.find('=') + 1));
+      if (const auto* size = std::get_if<i64>(&value))
+        scale += std::log2(std::abs(static_cast<double>(*size)) + 1);
+      if (const auto* choice = std::get_if<std::string>(&value)) family += *choice + ',';
+    }
+  }
+};
+
+std::vector<Config> configs_from_json(std::string_view text) {
+  const Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!json.is_array()) reject("its runners-up are not a list");
+  std::vector<Config> configs;
+  for (const Json& config : json) configs.push_back(to_config(config));
+  return configs;
+}
+
+template <class... Values>
+std::vector<Result> select_results(const Database& database, std::string_view condition,
+                                   const Values&... values) {
+  const std::string sql = fmt::format(
+      "SELECT op, device, shape, config, time_us, default_time_us, sources, libraries, run, "
+      "floor_us, runners_up, manifest, tuned_at FROM results WHERE {}",
+      condition);
+  return read_rows(database.query(sql, values...), database.path(), [](const Statement& row) {
+    return Result{{row.text(0), row.text(1), row.text(2)},
+                  config_from_json(row.text(3)),
+                  row.real(4).value_or(0),
+                  row.real(5),
+                  {row.text(6), row.text(7)},
+                  row.integer(8),
+                  row.real(9),
+                  configs_from_json(row.text(10)),
+                  row.text(11),
+                  row.text(12)};
+  });
+}
+
+}  // namespace
+
+std::optional<Result> Cache::result(const ResultKey& key) {
+  std::vector<Result> found = read([&](const Database& database) {
+    return select_results(database, "op = ? AND device = ? AND shape = ?", key.op, key.device,
+                          key.shape);
+  });
+  return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
+}
+
+std::vector<Result> Cache::results(const std::string& op, const std::string& device) {
+  return read([&](const Database& database) {
+    return select_results(
+        database, "?1 IN ('', op) AND ?2 IN ('', device) ORDER BY op, device, shape", op, device);
+  });
+}
+
+std::vector<Result> Cache::results_on_any_device(const ResultKey& key) {
+  return read([&](const Database& database) {
+    return select_results(database, "op = ? AND shape = ? ORDER BY tuned_at DESC", key.op,
+                          key.shape);
+  });
+}
+
+// It walks outward both ways in order of scale, until that alone rules out all the rest.
+std::vector<Result> Cache::results_near(
+    const ResultKey& key, const std::function<std::optional<double>(const std::string&)>& distance,
+    std::size_t count) {
+  constexpr int kMostRowsEachWay = 1500;
+  const Locality own(key.shape);
+  std::multimap<double, std::string> nearest;
+  read([&](const Database& database) {
+    for (const char* way : {"scale >= ? ORDER BY scale", "scale < ? ORDER BY scale DESC"}) {
+      Statement rows = database.query(fmt::format("SELECT shape, scale FROM results WHERE op = ? "
+                                                  "AND device = ? AND family = ? AND {} LIMIT ?",
+                                                  way),
+                                      key.op, key.device, own.family, std::optional(own.scale),
+                                      kMostRowsEachWay);
+      while (rows.next()) {
+        const double at_least = std::abs(rows.real(1).value_or(0) - own.scale) / 2;
+        if (nearest.size() == count && at_least >= nearest.rbegin()->first) break;
+        if (const std::optional<double> apart = distance(rows.text(0)))
+          nearest.emplace(*apart, rows.text(0));
+        if (nearest.size() > count) nearest.erase(std::prev(nearest.end()));
+      }
+    }
+  });
+  std::vector<Result> found;
+  for (const auto& [apart, shape] : nearest) {
+    if (auto stored = result({key.op, key.device, shape})) found.push_back(std::move(*stored));
+  }
+  return found;
+}
+
+std::vector<std::string> Cache::earlier_keys(const std::string& op, const std::string& manifest) {
+  if (manifest.empty()) return {};
+  std::vector<std::string> keys = read([&](const Database& database) {
+    return read_rows(database.query("SELECT op FROM results WHERE manifest = ? AND manifest != '' "
+                                    "AND op != ? GROUP BY op ORDER BY max(tuned_at) DESC LIMIT 8",
+                                    manifest, op),
+                     path_, [](const Statement& row) { return row.text(0); });
+  });
+  std::erase_if(keys, [&](const std::string& key) {
+    return ResultKey{key}.op_name() != ResultKey{op}.op_name();
+  });
+  return keys;
+}
+
+std::vector<std::string> Cache::devices_with_results(const std::string& op) {
+  return read([&](const Database& database) {
+    return read_rows(database.query("SELECT DISTINCT device FROM results WHERE op = ?", op), path_,
+                     [](const Statement& row) { return row.text(0); });
+  });
+}
+
+std::vector<ResultKey> Cache::one_key_of_each_op() {
+  return read([&](const Database& database) {
+    return read_rows(database.query("SELECT op, device, shape FROM results GROUP BY op UNION "
+                                    "SELECT op, device, shape FROM misses GROUP BY op"),
+                     path_, [](const Statement& row) {
+                       return ResultKey{row.text(0), row.text(1), row.text(2)};
+                     });
+  });
+}
+
+void Cache::store_result(const Result& result) {
+  const ResultKey& key = result.key;
+  const Locality locality(key.shape);
+  Json runners_up = Json::array();
+  for (const Config& config : result.runners_up) runners_up.push_back(to_json(config));
+  transaction([&] {
+    database_->execute(
+        "INSERT OR REPLACE INTO results (op, device, shape, config, time_us, default_time_us, "
+        "sources, libraries, run, floor_us, runners_up, manifest, family, scale, tuned_at) VALUES "
+        "(?, ?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?, ?, ?, ?, ?, coalesce(nullif(?, ''), "
+        "strftime('%Y-%m-%dT%H:%M:%SZ', 'now')))",
+        key.op, key.device, key.shape, config_to_json(result.config), std::optional(result.time_us),
+        result.default_time_us, result.provenance.sources, result.provenance.libraries, result.run,
+        result.floor_us, dump(runners_up), result.manifest, locality.family,
+        std::optional(locality.scale), result.tuned_at);
+    database_->execute(
+        "DELETE FROM misses WHERE (op = ? OR manifest = nullif(?, '')) AND device = ? AND shape = "
+        "?",
+        key.op, result.manifest, key.device, key.shape);
+  });
+}
+
+void Cache::remove_result(const ResultKey& key) {
+  transaction([&] {
+    database_->execute("DELETE FROM results WHERE op = ? AND device = ? AND shape = ?", key.op,
+                       key.device, key.shape);
+  });
+}
+
+void Cache::add_misses(const std::vector<Miss>& misses) {
+  constexpr int kMostKept = 10'000;
+  transaction([&] {
+    for (const Miss& miss : misses) {
+      database_->execute(
+          "INSERT INTO misses (op, device, shape, manifest, calls) VALUES (?, ?, ?, ?, ?) ON "
+          "CONFLICT (device, shape, op) DO UPDATE SET calls = calls + excluded.calls, manifest = "
+          "excluded.manifest, last_seen = excluded.last_seen",
+          miss.key.op, miss.key.device, miss.key.shape, miss.manifest, miss.calls);
+    }
+    database_->execute(
+        "DELETE FROM misses WHERE rowid IN (SELECT rowid FROM misses ORDER BY calls DESC, "
+        "last_seen DESC LIMIT -1 OFFSET ?)",
+        kMostKept);
+  });
+}
+
+std::vector<Miss> Cache::misses() {
+  return read([&](const Database& database) {
+    return read_rows(
+        database.query("SELECT op, device, shape, manifest, calls, last_seen FROM misses ORDER BY "
+                       "calls DESC, op, device, shape"),
+        path_, [](const Statement& row) {
+          return Miss{
+              {row.text(0), row.text(1), row.text(2)}, row.text(3), row.integer(4), row.text(5)};
+        });
+  });
+}
+
+}  // namespace hone

@@ -1,0 +1,80 @@
+// A kernel manifest, read and checked. docs/manifest.md describes the format.
+#pragma once
+
+#include <filesystem>
+
+#include "catalog/manifest/expression.hpp"
+#include "hone/op/steps.hpp"
+
+namespace hone::manifest {
+
+using Number = std::variant<double, Expression>;
+
+/// Where an array's test values come from.
+struct Data {
+  enum class Kind { normal, uniform, constant, file };
+
+  Kind kind = Kind::normal;
+  Number first = 0.0;   ///< The mean, the least value, or the constant.
+  Number second = 1.0;  ///< The standard deviation, or what all values are below.
+  std::filesystem::path file = {};
+};
+
+struct Variable {
+  std::string name;
+  std::string where;
+  Role role;
+  DType type;
+  std::vector<Expression> extents = {};
+  Number value = 0.0;  ///< Of a scalar.
+  Data data = {};
+  int alignment = 16;
+  /// Its place among the op's operands. Scratch has none, nor has a scalar that the config decides.
+  std::optional<int> operand = {};
+};
+
+struct KernelCall {
+  std::string stage;
+  std::string file;  ///< In the source tree.
+  std::string entry;
+  std::vector<std::string> macros;  ///< The parameters and constants that it may see.
+  std::vector<Expression> grid;
+  std::vector<Expression> block;
+  std::vector<Expression> cluster;
+  std::optional<Expression> shared_bytes;
+  std::vector<Variable> arguments;
+};
+
+struct GemmCall {
+  std::string stage;
+  std::vector<Expression> sizes;   ///< m, n, k and batch.
+  std::vector<Variable> matrices;  ///< a, b and c.
+  std::array<bool, 2> transposed;
+  double alpha;
+  double beta;
+};
+
+using Steps = std::vector<std::variant<KernelCall, GemmCall>>;
+
+struct Manifest {
+  std::filesystem::path path;  ///< Absolute.
+  std::string shown_path;      ///< As the user gave it.
+  std::string name;
+  std::string summary;
+  std::string digest;   ///< Of all that decides a config's speed or its result, and of no path.
+  std::string edition;  ///< Of all of it.
+  std::vector<Field> fields;
+  std::vector<Parameter> parameters;
+  std::vector<Expression> constraints;
+  std::map<std::string, Expression> constants;
+  std::vector<Variable> variables;  ///< The arguments, then the scratch arrays.
+  Steps steps;
+  Steps reference;
+  std::optional<Tolerance> tolerance;
+  std::vector<Suite> suites;
+  std::shared_ptr<const SourceTree> sources;
+};
+
+Manifest read_manifest(const std::filesystem::path& path);
+
+}  // namespace hone::manifest

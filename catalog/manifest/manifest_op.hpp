@@ -1,0 +1,34 @@
+#pragma once
+
+#include "catalog/manifest/manifest.hpp"
+
+namespace hone {
+
+using manifest::read_manifest;
+
+/// A manifest as the description that the engine takes of any op.
+class ManifestOp final : public Op {
+ public:
+  explicit ManifestOp(manifest::Manifest manifest);
+
+  const std::string& key() const override { return key_; }
+  std::string manifest() const override { return manifest_.path; }
+  const std::string& edition() const { return manifest_.edition; }
+
+  Problem example() const override;
+  void validate(const Problem& problem) const override;
+  std::vector<Operand> operands(const Problem& problem) const override;
+  Space space(const Problem& problem, const DeviceInfo& device) const override;
+  /// The first value of each parameter or, if that breaks a constraint, the first config that does
+  /// not.
+  Config default_config(const Problem& problem, const DeviceInfo& device) const override;
+  Plan plan(const Problem& problem, const Config& config, const DeviceInfo& device) const override;
+  std::vector<Check> checks(const Problem& problem) const override;
+  std::vector<StageCost> cost(const Problem& problem) const override;
+
+ private:
+  manifest::Manifest manifest_;
+  std::string key_;
+};
+
+}  // namespace hone

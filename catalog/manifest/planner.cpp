@@ -1,0 +1,138 @@
+#include "catalog/manifest/planner.hpp"
+
+#include <algorithm>
+
+#include "catalog/manifest/npy.hpp"
+#include "catalog/manifest/user_sources.hpp"
+#include "core/fail.hpp"
+#include "core/text.hpp"
+
+namespace hone::manifest {
+namespace {
+
+constexpr i64 kMostElements = i64{1} << 44;
+
+}  // namespace
+
+long double Planner::number(const Number& number) const {
+  if (const auto* expression = std::get_if<Expression>(&number))
+    return (*expression)(shape_, config_);
+  return std::get<double>(number);
+}
+
+i64 Planner::count(const Expression& expression) const {
+  const i64 value = expression(shape_, config_);
+  if (value < 0 || value > kMostElements) {
+    reject("{}: {} is {} with {} {}, and must be from 0 to 2^44", expression.where(),
+           quote(expression.text()), value, to_string(shape_), to_string(config_));
+  }
+  return value;
+}
+
+std::vector<i64> Planner::extents(const Variable& array) const {
+  std::vector<i64> all;
+  double product = 1;
+  for (const Expression& extent : array.extents)
+    product *= static_cast<double>(all.emplace_back(count(extent)));
+  if (product > kMostElements)
+    reject("{}: its size overflows 2^44 elements with {}", array.where, to_string(shape_));
+  return all;
+}
+
+i64 Planner::elements(const Variable& array) const {
+  return Operand{"", Role::in, DType::u8, extents(array)}.bytes();
+}
+
+Argument Planner::scalar(const Variable& scalar) const {
+  const long double value = number(scalar.value);
+  const std::optional<std::uint64_t> bits = bits_as(scalar.type, value);
+  if (!bits)
+    reject("{}: {} is not an integer, or overflows {}. Use another type", scalar.where,
+           static_cast<double>(value), to_string(scalar.type));
+  return Argument::scalar(*bits);
+}
+
+Dim3 Planner::dimensions(const std::vector<Expression>& sides) const {
+  const auto side = [&](std::size_t axis) { return axis < sides.size() ? count(sides[axis]) : 1; };
+  return {side(0), side(1), side(2)};
+}
+
+Ref Planner::address(const Variable& array, Plan& plan, Scratch& scratch) const {
+  if (array.operand) return {*array.operand};
+  const auto [entry, is_new] = scratch.try_emplace(array.name);
+  if (is_new) entry->second = plan.reserve(array.name, elements(array) * size_of(array.type));
+  return entry->second;
+}
+
+void Planner::add(const KernelCall& call, Plan& plan, Scratch& scratch) const {
+  Config macros = config_;
+  for (const auto& [name, constant] : manifest_.constants) macros[name] = constant(shape_, config_);
+  Launch launch{.kernel = {manifest_.sources, call.file, substitute(call.entry, macros)},
+                .grid = dimensions(call.grid),
+                .block = dimensions(call.block),
+                .cluster = dimensions(call.cluster)};
+  // The others would only cause compiles.
+  std::erase_if(macros, [&](const auto& macro) {
+    return std::find(call.macros.begin(), call.macros.end(), macro.first) == call.macros.end();
+  });
+  launch.kernel.constants = std::move(macros);
+  if (call.shared_bytes)
+    launch.shared_bytes = static_cast<int>(std::min<i64>(count(*call.shared_bytes), 1 << 30));
+  for (const Variable& argument : call.arguments) {
+    if (argument.role != Role::scalar) {
+      launch.arguments.emplace_back(address(argument, plan, scratch));
+    } else if (argument.operand) {
+      launch.arguments.emplace_back(ScalarOperand{*argument.operand});
+    } else {
+      launch.arguments.emplace_back(Literal(argument.type, scalar(argument)));
+    }
+  }
+  const bool is_empty = std::any_of(shape_.begin(), shape_.end(),
+                                    [](const auto& field) { return field.second == Value(0); });
+  if (!is_empty || std::min({launch.grid.x, launch.grid.y, launch.grid.z}) > 0)
+    plan.add(call.stage, std::move(launch));
+}
+
+void Planner::add(const GemmCall& call, Plan& plan, Scratch& scratch) const {
+  constexpr i64 kGemmScratchBytes = 8 << 20;
+  Gemm gemm{count(call.sizes[0]),
+            count(call.sizes[1]),
+            count(call.sizes[2]),
+            count(call.sizes[3]),
+            {},
+            {},
+            {},
+            call.alpha,
+            call.beta};
+  const auto matrices = [&](std::size_t index, i64 rows, i64 columns) {
+    const Variable& array = call.matrices[index];
+    if (const double needed = static_cast<double>(gemm.batch) * static_cast<double>(rows) *
+                              static_cast<double>(columns);
+        needed > static_cast<double>(elements(array))) {
+      reject("{}: {} has {} elements, and the GEMM needs {:.0f}", array.where, array.name,
+             elements(array), needed);
+    }
+    const bool is_transposed = index < 2 && call.transposed.at(index);
+    return Matrices{address(array, plan, scratch), array.type, is_transposed ? rows : columns,
+                    rows * columns, is_transposed};
+  };
+  if (std::min({gemm.m, gemm.n, gemm.batch}) == 0) return;
+  gemm.a = matrices(0, gemm.m, gemm.k);
+  gemm.b = matrices(1, gemm.k, gemm.n);
+  gemm.c = matrices(2, gemm.m, gemm.n);
+  const auto [entry, is_new] = scratch.try_emplace("");
+  if (is_new) entry->second = plan.reserve("cuBLAS", kGemmScratchBytes);
+  gemm.scratch = entry->second;
+  gemm.scratch_bytes = kGemmScratchBytes;
+  plan.add(call.stage, gemm);
+}
+
+Plan Planner::plan(const Steps& steps) const {
+  Plan plan;
+  Scratch scratch;
+  for (const auto& step : steps)
+    std::visit([&](const auto& call) { add(call, plan, scratch); }, step);
+  return plan;
+}
+
+}  // namespace hone::manifest

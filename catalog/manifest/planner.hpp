@@ -1,0 +1,34 @@
+#pragma once
+
+#include "catalog/manifest/manifest.hpp"
+
+namespace hone::manifest {
+
+/// Works out a manifest's expressions for one problem and one config.
+class Planner {
+ public:
+  Planner(const Manifest& manifest, const Problem& problem, Config config = {})
+      : manifest_(manifest), shape_(problem.values()), config_(std::move(config)) {}
+
+  long double number(const Number& number) const;
+  std::vector<i64> extents(const Variable& array) const;
+  i64 elements(const Variable& array) const;
+  Argument scalar(const Variable& scalar) const;
+
+  Plan plan(const Steps& steps) const;
+
+ private:
+  using Scratch = std::map<std::string, Ref>;
+
+  i64 count(const Expression& expression) const;
+  Dim3 dimensions(const std::vector<Expression>& sides) const;
+  Ref address(const Variable& array, Plan& plan, Scratch& scratch) const;
+  void add(const KernelCall& call, Plan& plan, Scratch& scratch) const;
+  void add(const GemmCall& call, Plan& plan, Scratch& scratch) const;
+
+  const Manifest& manifest_;
+  Config shape_;
+  Config config_;
+};
+
+}  // namespace hone::manifest

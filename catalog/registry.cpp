@@ -1,0 +1,67 @@
+#include "catalog/registry.hpp"
+
+#include <mutex>
+
+#include "catalog/manifest/manifest_op.hpp"
+#include "core/fail.hpp"
+#include "core/text.hpp"
+#include "templates/builtin_ops.hpp"
+
+namespace hone {
+namespace {
+
+/// Never destroyed: problems point at their ops, and some live until the process ends.
+struct Additions {
+  static Additions& get() {
+    static auto* const kAdditions = new Additions;
+    return *kAdditions;
+  }
+
+  std::mutex mutex;
+  OpRegistry registered;
+  std::map<std::pair<std::string, std::string>, std::unique_ptr<const Op>> manifests;
+};
+
+}  // namespace
+
+bool names_a_manifest(std::string_view name) {
+  constexpr std::string_view kEnding = ".json";
+  return name.find('/') != std::string_view::npos ||
+         (name.size() >= kEnding.size() &&
+          equal_ignoring_case(name.substr(name.size() - kEnding.size()), kEnding));
+}
+
+const Op& load_manifest(const std::filesystem::path& path) {
+  auto op = std::make_unique<const ManifestOp>(read_manifest(path));
+  Additions& additions = Additions::get();
+  const std::lock_guard lock(additions.mutex);
+  const std::pair identity(op->manifest(), op->edition());
+  return *additions.manifests.try_emplace(identity, std::move(op)).first->second;
+}
+
+const Op& register_op(std::unique_ptr<Op> op) {
+  const std::string& name = op->name();
+  if (name.empty() || names_a_manifest(name) || name.find('@') != std::string::npos)
+    reject("{} cannot be the name of an op", quote(name));
+  if (builtin_ops().find(name) != nullptr) reject("there is already an op named {}", quote(name));
+  Additions& additions = Additions::get();
+  const std::lock_guard lock(additions.mutex);
+  return additions.registered.add(std::move(op));
+}
+
+bool is_registered(const Op& op) {
+  Additions& additions = Additions::get();
+  const std::lock_guard lock(additions.mutex);
+  return additions.registered.find(op.name()) == &op;
+}
+
+const Op& find_op(std::string_view name) {
+  if (const Op* op = builtin_ops().find(name)) return *op;
+  if (names_a_manifest(name)) return load_manifest(name);
+  Additions& additions = Additions::get();
+  const std::lock_guard lock(additions.mutex);
+  const Op* registered = additions.registered.find(name);
+  return registered != nullptr ? *registered : builtin_ops().at(name);
+}
+
+}  // namespace hone

@@ -1,0 +1,228 @@
+// hone cache list, show and explain.
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "cli/output.hpp"
+#include "cli/request.hpp"
+#include "cli/stored.hpp"
+#include "core/config.hpp"
+#include "core/fail.hpp"
+#include "core/text.hpp"
+
+namespace hone::cli {
+namespace {
+
+Json result_json(const Result& result, const Appraiser::Appraisal& appraisal) {
+  Json json = {{"op", result.key.op_name()},
+               {"device", device_name(result.key)},
+               {"shape", to_json(parse_assignments(result.key.shape))},
+               {"config", to_json(result.config)},
+               {"time_us", result.time_us},
+               {"default_time_us", or_null(result.default_time_us)},
+               {"floor_us", or_null(result.floor_us)},
+               {"status", appraisal.status},
+               {"libraries", result.provenance.libraries},
+               {"tuned_at", result.tuned_at}};
+  if (!appraisal.reason.empty()) json["reason"] = appraisal.reason;
+  if (!result.manifest.empty()) json["manifest"] = result.manifest;
+  return with_host_note(std::move(json));
+}
+
+void end_listing(const Cache& cache, const std::vector<Result>& results) {
+  if (results.empty())
+    fmt::print(stderr, "{} has no such results. `hone tune` adds them.\n", cache.path().string());
+  if (std::any_of(results.begin(), results.end(),
+                  [](const Result& result) { return result.key.device == "host"; }))
+    fmt::print("{}\n", kHostTimeNote);
+}
+
+std::string changes_from(const Config& winner, Config config) {
+  std::erase_if(config, [&](const auto& entry) {
+    const auto found = winner.find(entry.first);
+    return found != winner.end() && found->second == entry.second;
+  });
+  return to_string(config);
+}
+
+/// Trials are compared with the winner's own trial, since the race timed it apart from them.
+std::string why_it_lost(const Trial& trial, const Result& result,
+                        const std::vector<Trial>& trials) {
+  if (trial.config == result.config) return "it won";
+  if (!trial.time_us) return std::string(split(trial.message, '\n').front());
+  const auto winner = std::find_if(trials.begin(), trials.end(), [&](const Trial& other) {
+    return other.config == result.config;
+  });
+  const double ratio =
+      *trial.time_us /
+      (winner == trials.end() ? result.time_us : winner->time_us.value_or(result.time_us));
+  return ratio > 1.0005 ? fmt::format("{:.1f}% slower", 100 * (ratio - 1))
+                        : "not clearly faster when raced, or not among the finalists";
+}
+
+void print_result(const Result& result, const Appraiser::Appraisal& appraisal,
+                  const std::vector<Trial>& trials) {
+  fmt::print("{} {} on {}\n", result.key.op_name(), result.key.shape, result.key.device);
+  fmt::print("  {} us; the default config takes {} us\n  {}\n", format_us(result.time_us),
+             format_us(result.default_time_us), to_string(result.config));
+  fmt::print("  tuned at {} with {}\n", result.tuned_at, result.provenance.libraries);
+  fmt::print("  {}{}{}\n\n", appraisal.status, appraisal.reason.empty() ? "" : ": ",
+             appraisal.reason);
+  if (trials.empty()) return fmt::print("  The cache does not have its trials.\n\n");
+  Table table({"time us", "spread", "status", "error/tolerance", "differs from the winner in",
+               "why it lost"});
+  for (const Trial& trial : ranked(trials)) {
+    table.add({format_us(trial.time_us),
+               trial.spread && trial.time_us ? fmt::format("{:.1f}%", 100 * *trial.spread) : "-",
+               std::string(to_string(trial.status)),
+               trial.error ? fmt::format("{:.2f}", *trial.error) : "-",
+               changes_from(result.config, trial.config), why_it_lost(trial, result, trials)});
+  }
+  table.print();
+  fmt::print("\n");
+}
+
+int list_misses(Cache& cache, const Options& options) {
+  const KeyFilter passes(options);
+  Json listed = Json::array();
+  Table table({"op", "shape", "device", "calls", "last_seen"});
+  for (const Miss& miss : cache.misses()) {
+    if (!passes(miss.key, miss.manifest)) continue;
+    listed.push_back({{"op", miss.key.op_name()},
+                      {"device", device_name(miss.key)},
+                      {"shape", to_json(parse_assignments(miss.key.shape))},
+                      {"calls", miss.calls},
+                      {"last_seen", miss.last_seen}});
+    table.add({miss.key.op_name(), miss.key.shape, device_name(miss.key),
+               std::to_string(miss.calls), miss.last_seen});
+  }
+  options.json  ? print_json({{"results", listed}})
+  : options.csv ? table.print_csv()
+                : table.print();
+  return kDone;
+}
+
+/// Adds the results that were not even looked at, because their device or a choice differs.
+void add_distant_reasons(Decision& decision, const Problem& problem, const DeviceInfo& device,
+                         Layers& layers) {
+  if (decision.choice.origin == Origin::tuned) return;
+  for (const Layers::Found& found : layers.on_other_devices(problem, device)) {
+    decision.reasons.push_back(
+        fmt::format("This shape has a result ({}), but its device is {}, not {}", found.source,
+                    found.result.key.device, device.key()));
+  }
+  if (decision.choice.origin != Origin::fallback) return;
+  for (const Field& field : problem.op().fields()) {
+    for (const std::string& choice : field.choices) {
+      Config values = problem.values();
+      if (std::exchange(values.at(field.name), choice) == Value(choice)) continue;
+      if (layers.near(Problem::parse(problem.op(), to_string(values)), device).empty()) continue;
+      decision.reasons.push_back(
+          fmt::format("There are results whose {} is {}, but here it is {}, and that must match",
+                      field.name, choice, problem.choice(field.name)));
+    }
+  }
+  if (decision.reasons.empty())
+    decision.reasons.push_back(
+        fmt::format("No cache has a result for this op on the device {}", device.key()));
+}
+
+}  // namespace
+
+int list_cache(const Options& options) {
+  Cache cache(options.cache);
+  if (options.misses) return list_misses(cache, options);
+  const std::vector<Result> results = matching_results(cache, options);
+  Appraiser appraiser;
+  Json listed = Json::array();
+  Table table(options.csv
+                  ? std::vector<std::string>{"op", "shape", "device", "time_us", "default_time_us",
+                                             "floor_us", "status", "tuned_at", "config"}
+                  : std::vector<std::string>{"op", "shape", "device", "time us", "default us",
+                                             "speed-up", "status", "tuned at"});
+  for (const Result& result : results) {
+    const Appraiser::Appraisal appraisal = appraiser.appraise(result);
+    if (options.json) {
+      listed.push_back(result_json(result, appraisal));
+    } else if (options.csv) {
+      table.add({result.key.op_name(), result.key.shape, device_name(result.key),
+                 format_us(result.time_us), format_us(result.default_time_us),
+                 format_us(result.floor_us), appraisal.status, result.tuned_at,
+                 to_string(result.config)});
+    } else {
+      table.add({result.key.op_name(),
+                 brief_shape(appraiser.problem_of(result.key, result.manifest), result.key.shape),
+                 device_name(result.key), format_us(result.time_us),
+                 format_us(result.default_time_us),
+                 format_speedup(result.default_time_us, result.time_us), appraisal.status,
+                 result.tuned_at});
+    }
+  }
+  if (options.json) {
+    print_json({{"results", listed}});
+  } else if (options.csv) {
+    table.print_csv();
+  } else {
+    if (!results.empty()) table.print();
+    end_listing(cache, results);
+  }
+  return kDone;
+}
+
+int show_cache(const Options& options) {
+  Cache cache(options.cache);
+  const std::vector<Result> results = matching_results(cache, options);
+  Appraiser appraiser;
+  Json shown = Json::array();
+  for (const Result& result : results) {
+    const std::vector<Trial> trials = cache.trials(result.run);
+    if (!options.json) {
+      print_result(result, appraiser.appraise(result), trials);
+      continue;
+    }
+    Json& listed = shown.emplace_back(result_json(result, appraiser.appraise(result)))["trials"] =
+        Json::array();
+    for (const Trial& trial : ranked(trials))
+      listed.emplace_back(to_json(trial))["verdict"] = why_it_lost(trial, result, trials);
+  }
+  options.json ? print_json({{"results", shown}}) : end_listing(cache, results);
+  return kDone;
+}
+
+int explain_choice(const Options& options) {
+  const std::vector<Problem> problems = requested_problems(options);
+  const DeviceInfo device = describe_device(requested_device(options));
+  Cache(options.cache)
+      .misses();  // Dispatch would go on without an unusable cache, but here it is news.
+  Layers layers({.cache = options.cache, .frozen = is_frozen_by_environment()});
+  KernelStore kernels(device, &layers);
+  const Freshness freshness = freshness_for(device, kernels.compiler_version());
+  Json explained = Json::array();
+  for (const Problem& problem : problems) {
+    Decision decision = choose_config(problem, layers, freshness, &kernels);
+    add_distant_reasons(decision, problem, device, layers);
+    const auto& [config, origin, tuned_shape, source] = decision.choice;
+    explained.push_back({{"op", problem.op().name()},
+                         {"device", device.name},
+                         {"shape", to_json(problem.values())},
+                         {"config", to_json(config)},
+                         {"origin", to_string(origin)},
+                         {"tuned_shape", tuned_shape},
+                         {"source", source},
+                         {"reasons", decision.reasons}});
+    if (options.json) continue;
+    fmt::print("{} {} on {}\n  config: {}\n  origin: {}{}\n", problem.op().name(),
+               brief_shape(problem), device.name, to_string(config), to_string(origin),
+               source.empty() ? "" : " (" + source + ")");
+    for (const std::string& reason : decision.reasons) fmt::print("  {}.\n", reason);
+    if (origin != Origin::tuned)
+      fmt::print("  `hone tune {}` would {} it.\n",
+                 origin == Origin::stale ? "--stale"
+                                         : problem.op().name() + " --shape " + brief_shape(problem),
+                 origin == Origin::stale ? "renew" : "tune");
+  }
+  if (options.json) print_json({{"results", explained}});
+  return kDone;
+}
+
+}  // namespace hone::cli

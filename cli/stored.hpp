@@ -1,0 +1,52 @@
+// What the cache holds, as today's hone sees it.
+#pragma once
+
+#include "cli/commands.hpp"
+#include "runtime/selection.hpp"
+
+namespace hone::cli {
+
+/// Finds the ops behind stored keys, and tells whether results are fresh.
+class Appraiser {
+ public:
+  struct Appraisal {
+    std::string status;  ///< "fresh", "stale", or "unknown" if its op or its kind of device is.
+    std::string reason = {};
+  };
+
+  /// With the manifest as it is now. Nothing if the op is gone, or no longer takes the shape.
+  std::optional<Problem> problem_of(const ResultKey& key, const std::string& manifest);
+
+  Appraisal appraise(const Result& result);
+
+ private:
+  const Op* op_of(const ResultKey& key, const std::string& manifest);
+
+  std::map<std::pair<std::string, std::string>, const Op*> ops_;
+  std::map<std::string, std::optional<Freshness>> devices_;
+};
+
+/// The ops, --shape and --device as a filter.
+class KeyFilter {
+ public:
+  explicit KeyFilter(const Options& options);
+
+  bool operator()(const ResultKey& key, const std::string& manifest) const;
+
+ private:
+  std::vector<const Op*> ops_;
+  std::vector<std::string> names_;
+  std::vector<Config> shapes_;
+  std::string device_;
+};
+
+/// Those that pass the filter, and with --stale only the stale ones.
+std::vector<Result> matching_results(Cache& cache, const Options& options);
+
+/// "NVIDIA H100 (sm_90, 132 SMs)" without the brackets.
+std::string device_name(const ResultKey& key);
+
+/// Fastest first, then the failures.
+std::vector<Trial> ranked(std::vector<Trial> trials);
+
+}  // namespace hone::cli

@@ -1,0 +1,201 @@
+// hone cache export, import, verify and prune.
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "cache/exchange.hpp"
+#include "cache/upkeep.hpp"
+#include "cli/output.hpp"
+#include "cli/request.hpp"
+#include "cli/stored.hpp"
+#include "cli/t4.hpp"
+#include "core/config.hpp"
+#include "core/fail.hpp"
+#include "core/text.hpp"
+#include "system/files.hpp"
+#include "system/user_files.hpp"
+
+namespace hone::cli {
+namespace {
+
+constexpr i64 kMostImportBytes = i64{1} << 30;
+
+bool is_database(const std::filesystem::path& file) {
+  constexpr std::string_view kSignature = "SQLite format 3";
+  std::string start(kSignature.size(), '\0');
+  // Looking into a pipe would use up its start.
+  if (std::error_code ignored; is_regular_file(file, ignored))
+    std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
+  return start == kSignature;
+}
+
+std::vector<Incoming> with_trials(Cache& cache, const std::vector<Result>& results) {
+  std::vector<Incoming> all;
+  all.reserve(results.size());
+  for (const Result& result : results) all.push_back({result, cache.trials(result.run)});
+  return all;
+}
+
+void export_as_cache(Cache& cache, const std::vector<Result>& results, const std::string& file) {
+  if (file.empty()) reject("--format cache needs --output FILE");
+  if (std::error_code ignored; std::filesystem::exists(file, ignored))
+    reject("{} is there already. Remove it, or name another file", file);
+  Cache copy(file);
+  copy.transaction([&] {
+    merge_results(copy, with_trials(cache, results), [](const Result&) { return 0; });
+    merge_binaries(copy, cache);
+  });
+}
+
+void require_cache(const Cache& cache) {
+  if (std::error_code ignored; !std::filesystem::exists(cache.path(), ignored))
+    fail(ErrorKind::cache, "there is no cache at {}", cache.path().string());
+}
+
+Json census_json(const Census& census) {
+  return {{"results", census.results},
+          {"trials", census.trials},
+          {"misses", census.misses},
+          {"binaries", census.binaries},
+          {"bytes", census.bytes}};
+}
+
+std::string describe_census(const Census& census) {
+  return fmt::format("{} results, {} trials, {} misses and {} binaries ({})", census.results,
+                     census.trials, census.misses, census.binaries, format_bytes(census.bytes));
+}
+
+i64 parse_size(const std::string& text) {
+  const std::optional<double> bytes = parse_quantity(text, {{"", 1},
+                                                            {"B", 1},
+                                                            {"K", 0x1p10},
+                                                            {"KB", 1e3},
+                                                            {"KiB", 0x1p10},
+                                                            {"M", 0x1p20},
+                                                            {"MB", 1e6},
+                                                            {"MiB", 0x1p20},
+                                                            {"G", 0x1p30},
+                                                            {"GB", 1e9},
+                                                            {"GiB", 0x1p30}});
+  if (!bytes || *bytes > 0x1p60)
+    reject("--max-size must be a size such as 500MB or 2GiB, but is {}", quote(text));
+  return static_cast<i64>(*bytes);
+}
+
+}  // namespace
+
+int export_cache(const Options& options) {
+  Cache cache(options.cache);
+  const std::vector<Result> results = matching_results(cache, options);
+  if (options.format == "cache") {
+    export_as_cache(cache, results, options.output);
+    return kDone;
+  }
+  std::vector<TuneResult> tunings;
+  for (const Result& result : options.format == "t4" ? results : std::vector<Result>()) {
+    tunings.push_back({.op = result.key.op_name(),
+                       .device = device_name(result.key),
+                       .shape = parse_assignments(result.key.shape),
+                       .trials = cache.trials(result.run)});
+  }
+  write_output(options.output,
+               options.format == "t4" ? dump(t4_json(tunings), 2) + '\n' : export_results(results),
+               cache.path());
+  return kDone;
+}
+
+int import_cache(const Options& options) {
+  Appraiser appraiser;
+  std::vector<Incoming> incoming;
+  std::list<Cache> caches;
+  for (const std::string& file : options.files) {
+    if (!is_database(file)) {
+      for (Result& result :
+           parse_results(read_text(file == "-" ? "/dev/stdin" : file, kMostImportBytes), file))
+        incoming.push_back({std::move(result)});
+      continue;
+    }
+    Cache& other = caches.emplace_back(file, std::chrono::seconds(30), Cache::Access::read_only);
+    for (Incoming& each : with_trials(other, other.results())) incoming.push_back(std::move(each));
+  }
+  // An editor may have sorted a shape's fields.
+  for (Incoming& each : incoming) {
+    if (const auto problem = appraiser.problem_of(each.result.key, each.result.manifest))
+      each.result.key.shape = problem->to_string();
+  }
+
+  Cache cache(options.cache);
+  int results = 0;
+  int binaries = 0;
+  i64 left_out = 0;
+  std::erase_if(caches, [&](const Cache& other) {
+    std::error_code ignored;
+    return std::filesystem::equivalent(other.path(), cache.path(), ignored);
+  });
+  cache.transaction([&] {
+    results = merge_results(cache, incoming, [&](const Result& result) {
+      const Appraiser::Appraisal appraisal = appraiser.appraise(result);
+      return appraisal.status == "fresh" ? 2 : appraisal.reason.starts_with("libraries") ? 1 : 0;
+    });
+    for (Cache& other : caches) {
+      binaries += options.binaries ? merge_binaries(cache, other) : 0;
+      left_out += options.binaries ? 0 : take_census(other).binaries;
+    }
+  });
+  if (left_out > 0)
+    fmt::print(
+        stderr,
+        "{} binaries were left out, since they are code. If you trust them, add --binaries.\n",
+        left_out);
+  options.json
+      ? print_json({{"read", incoming.size()}, {"stored", results}, {"binaries", binaries}})
+      : fmt::print("Stored {} of {} results, and {} binaries, in {}\n", results, incoming.size(),
+                   binaries, cache.path().string());
+  return kDone;
+}
+
+int verify(const Options& options) {
+  Cache cache(options.cache);
+  require_cache(cache);
+  const std::vector<std::string> faults = verify_cache(cache);
+  if (options.json) {
+    print_json({{"ok", faults.empty()}, {"faults", faults}});
+  } else if (faults.empty()) {
+    fmt::print("{} is sound: {}\n", cache.path().string(), describe_census(take_census(cache)));
+  }
+  for (const std::string& fault : faults)
+    fmt::print(stderr, "hone: {}: {}\n", cache.path().string(), fault);
+  return faults.empty() ? kDone : kWorkFailed;
+}
+
+int prune(const Options& options) {
+  Pruning pruning{.is_dry_run = options.dry_run};
+  if (!options.older_than.empty())
+    pruning.older_than = parse_duration("--older-than", options.older_than, true);
+  if (!options.max_size.empty()) pruning.most_bytes = parse_size(options.max_size);
+  if (!options.stale && !pruning.older_than && !pruning.most_bytes)
+    reject("say what to prune: --older-than, --stale or --max-size");
+  Cache cache(options.cache);
+  require_cache(cache);
+  for (const Result& result :
+       options.stale ? matching_results(cache, options) : std::vector<Result>())
+    pruning.results.push_back(result.key);
+
+  const Census before = take_census(cache);
+  const Census left = prune_cache(cache, pruning);
+  const Census gone{before.results - left.results, before.trials - left.trials,
+                    before.misses - left.misses, before.binaries - left.binaries,
+                    std::max<i64>(before.bytes - left.bytes, 0)};
+  options.json ? print_json({{"dry_run", options.dry_run},
+                             {"removed", census_json(gone)},
+                             {"left", census_json(left)}})
+               : fmt::print("{} {}, leaving {}\n", options.dry_run ? "Would remove" : "Removed",
+                            describe_census(gone), describe_census(left));
+  if (left.bytes > pruning.most_bytes.value_or(left.bytes))
+    fmt::print(stderr,
+               "hone: warning: that is still over --max-size, which never removes a result. "
+               "--older-than and --stale do\n");
+  return kDone;
+}
+
+}  // namespace hone::cli

@@ -1,0 +1,145 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hone/op/device_info.hpp"
+#include "hone/op/plan.hpp"
+#include "hone/op/problem.hpp"
+#include "hone/op/space.hpp"
+
+#pragma GCC visibility push(default)
+namespace hone {
+
+enum class Role { in, out, inout, scalar };
+
+constexpr std::array kRoleNames = {"in", "out", "inout", "scalar"};
+
+constexpr std::string_view to_string(Role role) {
+  return kRoleNames[static_cast<std::size_t>(role)];
+}
+
+struct Operand {
+  std::string name;
+  Role role;
+  DType type;
+  std::vector<i64> extents = {};
+  int alignment = 1;      ///< In bytes, where more than the type's own is needed.
+  bool optional = false;  ///< It may be null.
+  Argument sample = {};   ///< For a scalar: the value to tune with.
+  /// For each extent, or for a scalar's value: the field that it is, or an empty name. A caller can
+  /// then infer the shape from the operands.
+  std::vector<std::string> fields = {};
+
+  i64 bytes() const;
+  int required_alignment() const { return std::max(alignment, size_of(type)); }
+  bool is_written() const { return role == Role::out || role == Role::inout; }
+};
+
+/// One test input with the means to judge a result on it. Its plans run on the device under test
+/// and see two more operands after the op's own: `expected`, then `score`.
+struct Check {
+  std::string name;
+  /// Writes the `in` and `inout` operands, the same way every time.
+  Plan fill;
+  /// Writes `expected`: a higher-precision result, or whatever `measure` needs. It may change no
+  /// other operand.
+  Plan reference;
+  i64 expected_bytes = 0;
+  /// Raises the float `score` from zero to the worst error, as a share of the tolerance.
+  Plan measure;
+  /// Operands whose bytes come from the host, after `fill` has run.
+  std::map<int, std::function<std::string()>> uploads = {};
+};
+
+/// The least work that a stage must do.
+struct StageCost {
+  std::string stage;
+  double bytes = 0;
+  double tensor_flops = 0;  ///< On 16-bit operands.
+};
+
+/// The same operation by the vendor's libraries, to compare with.
+struct Baseline {
+  std::string name;
+  Plan plan;
+};
+
+/// Every op has "standard", and "small" for the host device.
+struct Suite {
+  std::string name;
+  std::vector<std::string> shapes;
+  /// How many times each shape counts in a geomean; once each if this is empty.
+  std::vector<int> weights = {};
+};
+
+/// Everything that the engine knows of an operation. All of it is pure: no call touches a device.
+class Op {
+ public:
+  Op(std::string name, std::string summary, std::vector<Field> fields, std::vector<Suite> suites);
+  virtual ~Op() = default;
+  Op(const Op&) = delete;
+  Op& operator=(const Op&) = delete;
+
+  const std::string& name() const { return name_; }
+  const std::string& summary() const { return summary_; }
+  const std::vector<Field>& fields() const { return fields_; }
+  const std::vector<Suite>& suites() const { return suites_; }
+  bool has_suite(std::string_view name) const;
+  const Suite& suite_named(std::string_view name) const;
+  std::vector<Problem> suite(std::string_view name) const;
+
+  /// A problem to show the op by.
+  virtual Problem example() const { return suite(suites_.at(0).name).at(0); }
+
+  /// What its results are stored under: the name, and for a manifest an @ and a digest.
+  virtual const std::string& key() const { return name_; }
+  /// The file that describes it, if one does.
+  virtual std::string manifest() const { return {}; }
+
+  /// Results that come with the op, in the JSON that `hone cache export` writes.
+  const std::string& shipped_results() const { return shipped_results_; }
+  void ship_results(std::string json) { shipped_results_ = std::move(json); }
+
+  /// Throws if fields that are each legal are not so together.
+  virtual void validate(const Problem& /*problem*/) const {}
+  virtual std::vector<Operand> operands(const Problem& problem) const = 0;
+  virtual Space space(const Problem& problem, const DeviceInfo& device) const = 0;
+  /// Valid and decent for every legal problem on every supported device.
+  virtual Config default_config(const Problem& problem, const DeviceInfo& device) const = 0;
+  virtual Plan plan(const Problem& problem, const Config& config,
+                    const DeviceInfo& device) const = 0;
+
+  /// The first is typical, and is the one that is timed. The others are the hard ones.
+  virtual std::vector<Check> checks(const Problem& problem) const = 0;
+  virtual std::vector<StageCost> cost(const Problem& problem) const = 0;
+  virtual std::vector<Baseline> baselines(const Problem& /*problem*/) const { return {}; }
+
+ private:
+  std::string name_;
+  std::string summary_;
+  std::vector<Field> fields_;
+  std::vector<Suite> suites_;
+  std::string shipped_results_;
+};
+
+class OpRegistry {
+ public:
+  Op& add(std::unique_ptr<Op> op);
+
+  /// Null if there is none of just that name.
+  const Op* find(std::string_view name) const;
+  /// Throws, with a suggestion, if there is none of that name.
+  const Op& at(std::string_view name) const;
+  const std::vector<std::unique_ptr<Op>>& all() const { return ops_; }
+
+ private:
+  std::vector<std::unique_ptr<Op>> ops_;
+};
+
+}  // namespace hone
+#pragma GCC visibility pop

@@ -1,0 +1,52 @@
+// Steps that any workload, or its checks, can use.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "hone/op/op.hpp"
+
+#pragma GCC visibility push(default)
+namespace hone {
+
+/// The sources of hone's own kernels, which are built into the library.
+std::shared_ptr<const SourceTree> template_sources();
+
+/// A launch of a kernel from template_sources() that covers `count` items with for_each_index().
+Launch launch_over(i64 count, std::string file, std::string entry, Config constants,
+                   std::vector<KernelArgument> arguments);
+
+/// `uniform` is from 0 to 1. `sparse` is normal where it is not zero.
+enum class Distribution { normal, cauchy, bernoulli, sparse, uniform };
+
+/// offset + scale * (a draw from the distribution).
+struct RandomValues {
+  Distribution distribution = Distribution::normal;
+  float scale = 1;
+  float offset = 0;
+  float chance = 1;  ///< Of a draw that is not zero, for the distributions that have zeros.
+};
+
+Launch fill_step(Ref out, DType type, i64 count, const RandomValues& values, i64 seed);
+
+/// Zeroes `count` words.
+Launch clear_step(Ref counters, i64 count);
+
+Launch convert_step(Ref out, DType to, Ref in, DType from, i64 count);
+
+struct Tolerance {
+  float absolute;
+  float relative;
+};
+
+/// Scores each element against an array of `expected_type`. NaN scores infinity.
+Launch compare_step(Ref actual, DType type, Ref expected, i64 count, Tolerance tolerance, Ref score,
+                    DType expected_type = DType::f32);
+
+/// Scores the RMS error against an fp64 array, where `allowed` times that of rounding it scores 1.
+void add_rms_score(Plan& plan, Ref actual, DType type, Ref exact, i64 count, double allowed,
+                   Ref score);
+
+}  // namespace hone
+#pragma GCC visibility pop

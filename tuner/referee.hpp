@@ -1,0 +1,50 @@
+#pragma once
+
+#include "tuner/trial_book.hpp"
+#include "tuner/worker_client.hpp"
+
+namespace hone {
+
+/// Decides which of a tuning's trials is the winner.
+class Referee {
+ public:
+  struct Standing {
+    int position;
+    double time_us;
+    std::optional<double> default_time_us;
+  };
+
+  /// `fallback` is the position of the default config. `is_busy` asks about other processes' load.
+  Referee(TrialBook& book, WorkerClient& worker, int check_count, int fallback,
+          std::function<bool()> is_busy)
+      : book_(book),
+        worker_(worker),
+        check_count_(check_count),
+        fallback_(fallback),
+        is_busy_(std::move(is_busy)) {}
+
+  /// Goes down the ranking a few at a time until some pass the hard checks, and races those against
+  /// the incumbent. Without an incumbent, the first of them starts as that. False if none raced.
+  bool confirm(const std::vector<int>& ranked);
+
+  /// Nothing until a race has been run.
+  const std::optional<Standing>& incumbent() const { return incumbent_; }
+
+  /// Whether the device was busy during a race. No challenger wins from then on.
+  bool was_disturbed() const { return was_disturbed_; }
+
+ private:
+  std::vector<int> pass_hard_checks(std::vector<int> positions);
+  bool race(std::vector<int> field);
+  std::optional<RaceTimes> try_race(const std::vector<int>& field);
+
+  TrialBook& book_;
+  WorkerClient& worker_;
+  int check_count_;
+  int fallback_;
+  std::function<bool()> is_busy_;
+  std::optional<Standing> incumbent_;
+  bool was_disturbed_ = false;
+};
+
+}  // namespace hone

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <random>
+#include <unordered_set>
+
+#include "tuner/search/domain.hpp"
+
+namespace hone {
+
+/// Finds valid points of a domain, each at most once.
+class Sampler {
+ public:
+  /// The domain must outlive it.
+  Sampler(const Domain& domain, std::uint64_t seed);
+
+  /// Whether the point is valid and has not been handed out. It then counts as handed out.
+  bool claim(Point& point);
+  /// Lets a point be found again.
+  void release(const Point& point);
+
+  /// A random one. Nothing if none is left, or if a great many draws find none.
+  std::optional<Point> draw();
+
+  /// Those that differ from `centre` on one axis. Where that alone breaks a constraint, a second
+  /// axis gives way, since the best configs lie against the constraints.
+  std::vector<Point> neighbours(const Point& centre);
+
+ private:
+  std::size_t below(std::size_t limit) { return random_() % limit; }
+  std::uint16_t any_position(std::size_t axis) { return below(domain_.axes[axis].values.size()); }
+  std::vector<std::uint16_t> positions_around(std::size_t axis, int centre);
+
+  const Domain& domain_;
+  std::mt19937_64 random_;
+  bool is_listed_;
+  std::vector<Point> undrawn_;  ///< If it is listed.
+  std::unordered_set<Point, PointHash> claimed_;
+  std::vector<Point> trail_;  ///< Valid points, from which to walk if blind draws find none.
+};
+
+}  // namespace hone

@@ -21,7 +21,7 @@ class HostFinds : public testing::TestWithParam<const char*> {
   std::vector<T> launch(const char* entry, int seed = 0) {
     setenv("HONE_HOST_CXX", GetParam(), 1);
     setenv("HONE_HOST_SEED", std::to_string(seed).c_str(), 1);
-    Runtime runtime(DeviceId::host(), folder_.path() / "cache.db");
+    Runtime runtime(DeviceId::host(), {folder_.path() / "cache.db"});
     unsetenv("HONE_HOST_CXX");
     unsetenv("HONE_HOST_SEED");
     const Array out(runtime.device(), std::vector<T>(64));

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include <deque>
+
 #include "core/config.hpp"
 #include "tests/support/testbed.hpp"
 #include "tuner/stopping_rule.hpp"
@@ -27,7 +29,8 @@ Config origin_of(const Space& space) {
 }
 
 /// The least cost that it found.
-double run_search(const Space& space, int evaluations, std::size_t ahead, const std::function<Outcome(const Config&)>& measure) {
+double run_search(const Space& space, int evaluations, std::size_t ahead,
+                  const std::function<Outcome(const Config&)>& measure) {
   const Domain domain = Domain::of_stage(space, "stage", origin_of(space));
   const std::unique_ptr<Search> search = make_search(Strategy::guided, domain, 1);
   std::deque<Point> pending = {Point(domain.axes.size())};
@@ -52,14 +55,16 @@ TEST(Search, EachStrategyProposesEveryValidConfigOfItsStageOnce) {
   Space space = grid_space(5, 4);
   space.parameters[3].stage = "another";
   space.parameters[4].matters = [](const Config& c) { return integer(c, "P2") == 0; };
-  space.constraints = {{"", [](const Config& c) { return integer(c, "P0") + integer(c, "P1") <= 3; }}};
+  space.constraints = {
+      {"", [](const Config& c) { return integer(c, "P0") + integer(c, "P1") <= 3; }}};
   const Domain domain = Domain::of_stage(space, "stage", origin_of(space));
   for (const Strategy strategy : {Strategy::guided, Strategy::random, Strategy::exhaustive}) {
     const std::unique_ptr<Search> search = make_search(strategy, domain, 0);
     std::set<Config> seen;
     while (const std::optional<Point> point = search->propose()) {
       const Config config = domain.config_at(*point, origin_of(space));
-      ASSERT_TRUE(space.contains(config) && integer(config, "P3") == 0 && seen.insert(config).second);
+      ASSERT_TRUE(space.contains(config) && integer(config, "P3") == 0 &&
+                  seen.insert(config).second);
       search->report(*point, {seen.size() % 3 == 0 ? INFINITY : bowl(config)});
     }
     EXPECT_EQ(seen.size(), 10 * (4 + 3));
@@ -68,13 +73,21 @@ TEST(Search, EachStrategyProposesEveryValidConfigOfItsStageOnce) {
 
 // The best of as many random points costs about 1.4.
 TEST(Search, DescendsInASpaceOfTenToTheTwelveEvenWithProposalsTakenAhead) {
-  for (const std::size_t ahead : {1, 15}) EXPECT_LT(run_search(grid_space(12, 10), 200, ahead, [](const Config& c) { return Outcome{bowl(c)}; }), 1.05);
+  for (const std::size_t ahead : {1, 15})
+    EXPECT_LT(run_search(grid_space(12, 10), 200, ahead,
+                         [](const Config& c) { return Outcome{bowl(c)}; }),
+              1.05);
 }
 
 TEST(Search, WalksWhereBlindDrawsFindNothingValid) {
   Space space = grid_space(12, 10);
-  space.constraints = {{"", [](const Config& c) { return std::count_if(c.begin(), c.end(), [](const auto& entry) { return entry.second != Value(0); }) <= 3; }}};
-  EXPECT_LT(run_search(space, 60, 1, [](const Config& c) { return Outcome{bowl(c)}; }), bowl(origin_of(space)) - 0.2);
+  space.constraints = {{"", [](const Config& c) {
+                          return std::count_if(c.begin(), c.end(), [](const auto& entry) {
+                                   return entry.second != Value(0);
+                                 }) <= 3;
+                        }}};
+  EXPECT_LT(run_search(space, 60, 1, [](const Config& c) { return Outcome{bowl(c)}; }),
+            bowl(origin_of(space)) - 0.2);
 }
 
 TEST(Search, PrefersWhatIsQuickToCompile) {

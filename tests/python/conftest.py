@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -56,3 +57,68 @@ class Command:
 @pytest.fixture
 def command(tmp_path):
     return Command(tmp_path / "cache.db")
+
+
+SCALE_SOURCE = """
+#include "inner/factor.cuh"
+__global__ void scale(float* y, const float* __restrict__ x, float a, int n) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) y[i] += kFactor * a * x[i];
+}
+"""
+
+
+class Project:
+    """A user's folder with a small kernel, y += a x, whose configs all share one binary."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.path = folder / "scale.json"
+        (folder / "inner").mkdir(parents=True)
+        (folder / "scale.cu").write_text(SCALE_SOURCE)
+        (folder / "inner/factor.cuh").write_text('#include "../one.h"\n')
+        (folder / "one.h").write_text("#include <stdint.h>\nconstexpr int32_t kFactor = 1;\n")
+        self.manifest = {
+            "name": "scale",
+            "source": "scale.cu",
+            "kernel": "scale",
+            "shape": ["n"],
+            "parameters": {"BLOCK": [128, 32, 64]},
+            "grid": ["ceil_div(n, BLOCK)"],
+            "block": ["BLOCK"],
+            "arguments": [
+                {"name": "y", "role": "inout", "type": "f32", "size": "n"},
+                {"name": "x", "role": "in", "type": "f32", "size": "n"},
+                {"name": "a", "role": "scalar", "type": "f32", "value": 2.0},
+                {"name": "n", "role": "scalar", "type": "i32", "value": "n"},
+            ],
+        }
+        self.save()
+
+    def save(self, **changes):
+        self.manifest |= changes
+        self.path.write_text(json.dumps(self.manifest, indent=2))
+
+    def __str__(self):
+        return str(self.path)
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "project")
+
+
+@pytest.fixture(scope="session")
+def warm_cache(tmp_path_factory):
+    """Has the binaries that the project's kernel needs, and results for n=100 and n=1000."""
+    folder = tmp_path_factory.mktemp("warm")
+    command = Command(folder / "cache.db")
+    command(f"tune {Project(folder / 'project')} --device host --shape n=100 --shape n=1000")
+    return command.cache
+
+
+@pytest.fixture
+def warm(command, warm_cache):
+    """The command, with a copy of that cache."""
+    shutil.copy(warm_cache, command.cache)
+    return command

@@ -28,7 +28,8 @@ def test_tune_then_bench_then_look_into_the_cache(command):
     (listed,) = command.json("cache list")["results"]
     assert (listed["config"], listed["time_us"]) == (tuned["config"], tuned["time_us"])
     assert command.json("cache list --shape n=6")["results"] == []
-    assert command.json("cache show trimul --shape N=5")["results"][0]["trials"] == tuned["trials"]
+    (shown,) = command.json("cache show trimul --shape N=5")["results"]
+    assert [t["time_us"] for t in shown["trials"]] == sorted(t["time_us"] for t in tuned["trials"])
     for view in ("cache list", "cache show", f"bench {ON_HOST}"):
         assert HOST_NOTE in command(view).stdout
 
@@ -128,7 +129,8 @@ def test_a_stopped_tuning_keeps_its_work_and_leaves_no_worker(command, tmp_path,
         assert process.wait(30) == status
     assert workers
     wait_until(lambda: all(has_ended(worker) for worker in workers))
-    assert len(command.json("cache show")["results"][0]["trials"]) >= 1
+    (resumed,) = command.json(f"tune {ON_HOST} --evaluations 1")["results"]
+    assert resumed["trials"][0]["resumed"]
 
 
 def test_compile_needs_no_gpu(command, tmp_path):

@@ -1,3 +1,4 @@
+import inspect
 import subprocess
 import sys
 from pathlib import Path
@@ -5,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import hone
+import rwkv7_reference
 from trimul_reference import assert_right, converted, inputs
 
 torch = pytest.importorskip("torch")
@@ -145,3 +147,109 @@ def test_output_and_workspace_come_from_the_allocator_and_nothing_is_copied():
     hone.trimul(x, None, weights)
     needed = x.nbytes + hone.choice("trimul", batch=2, n=256, dim=128, hidden=128).workspace_bytes
     assert needed <= torch.cuda.max_memory_allocated() - before < needed + x.nbytes / 2
+
+
+def rwkv7_tensors(name, device, **sizes):
+    names = inspect.signature(getattr(rwkv7_reference, name)).parameters
+    return [torch.tensor(a, device=device) for a in rwkv7_reference.inputs(names, **sizes)]
+
+
+@on_each_device
+def test_qr_and_rwkv7_compile_with_their_mutations(device):
+    def work(a, x, state, x_k):
+        q, r = hone.qr(a.mT)
+        h, tau = hone.geqrf(a.clone(), in_place=True)
+        return q @ r, hone.orgqr(h, tau), hone.rwkv7.cmix_mix(x, state, x_k), state * 1
+
+    backend = "inductor" if device == "cuda" else "aot_eager"
+    a = torch.randn(2, 6, 4, device=device)
+    eager = work(a, *rwkv7_tensors("cmix_mix", device))
+    torch.testing.assert_close(eager[:2], (a.mT, torch.linalg.qr(a)[0]), atol=1e-4, rtol=0)
+    compiled = torch.compile(work, fullgraph=True, backend=backend)
+    torch.testing.assert_close(compiled(a, *rwkv7_tensors("cmix_mix", device)), eager)
+
+
+@on_each_device
+def test_a_repeated_call_is_checked_like_the_first(device):
+    x, state, x_k = rwkv7_tensors("cmix_mix", device)
+    first = hone.rwkv7.cmix_mix(x, state.clone(), x_k)
+    version = state._version
+    assert torch.equal(hone.rwkv7.cmix_mix(x, state, x_k), first)
+    assert state._version > version
+    shifted = torch.empty(x.numel() + 1, dtype=x.dtype, device=device)[1:].view_as(x).copy_(x)
+    assert torch.equal(hone.rwkv7.add_vec(x, x_k), hone.rwkv7.add_vec(shifted, x_k))
+    with pytest.raises(ValueError, match="share memory"):
+        hone.rwkv7.cmix_mix(x, state[:1].expand_as(state), x_k)
+    with pytest.raises(RuntimeError, match="x_k requires a gradient"):
+        hone.rwkv7.cmix_mix(x, state, x_k.requires_grad_())
+
+
+@needs_gpu
+@pytest.mark.parametrize("batch", [1, 8, 80])
+def test_rwkv7_gives_the_same_bits_200_times_in_a_chain(batch):
+    for name in hone.rwkv7.__all__:
+        arrays = rwkv7_tensors(name, "cuda", batch=batch, tokens=2, channels=1024)
+        runs = []
+        for _ in range(200):
+            # The copies come from a dependent launch too, so a missing wait would show.
+            copies = [
+                hone.rwkv7.add_vec(a, a.new_zeros(a.shape[-1]))
+                if a.dtype is torch.half
+                else a.clone()
+                for a in arrays
+            ]
+            results = getattr(hone.rwkv7, name)(*copies)
+            runs.append([*(results if isinstance(results, tuple) else [results]), *copies])
+            assert all(map(torch.equal, runs[0], runs[-1])), name
+            del runs[1:]
+
+
+@needs_gpu
+@pytest.mark.parametrize("shape", [(7, 300, 300), (1, 9000, 40)])
+def test_qr_replays_in_a_graph_and_follows_new_pointers(shape):
+    a = torch.randn(shape, device="cuda")
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        q, r = hone.qr(a)
+    kept = []
+    for _ in range(3):
+        a.normal_()
+        graph.replay()
+        torch.testing.assert_close(q @ r, a, atol=1e-4, rtol=0)
+        kept += [a.clone()]
+        kept += hone.qr(kept[-1])
+        assert torch.equal(kept[-2], q)
+
+
+@needs_gpu
+def test_two_graphs_replay_on_two_streams_at_once():
+    runs = []
+    for _ in range(2):
+        a, graph = torch.randn(9, 400, 400, device="cuda"), torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            h = hone.geqrf(a)[0]
+        runs.append((graph, torch.cuda.Stream(), h, hone.geqrf(a)[0], a))
+    torch.cuda.synchronize()
+    for graph, stream, *_ in runs * 20:
+        with torch.cuda.stream(stream):
+            graph.replay()
+    torch.cuda.synchronize()
+    assert all(torch.equal(h, expected) for _, _, h, expected, _ in runs)
+
+
+@needs_gpu
+@pytest.mark.usefixtures("own_cache")
+def test_tuning_beside_another_process_warns_and_stores_nothing():
+    load = """
+import time, torch
+a = torch.randn(4096, 4096, device="cuda"); a @ a; print(flush=True); end = time.time() + 60
+while time.time() < end: (a @ a @ a @ a).sum().item()
+"""
+    shape = {"channels": 4032}
+    with subprocess.Popen([sys.executable, "-c", load], stdout=subprocess.PIPE) as other:
+        try:
+            other.stdout.readline()
+            with pytest.warns(RuntimeWarning, match="busy"):
+                hone.tune("rwkv7.add_vec", progress=False, **shape)
+        finally:
+            other.terminate()
+    assert hone.choice("rwkv7.add_vec", **shape).origin != "tuned"

@@ -23,7 +23,7 @@ constexpr std::string_view to_string(Role role) {
   return kRoleNames[static_cast<std::size_t>(role)];
 }
 
-struct Operand {
+struct HONE_API Operand {
   std::string name;
   Role role;
   DType type;
@@ -78,7 +78,7 @@ struct Suite {
 };
 
 /// Everything that the engine knows of an operation. All of it is pure: no call touches a device.
-class Op {
+class HONE_API Op {
  public:
   Op(std::string name, std::string summary, std::vector<Field> fields, std::vector<Suite> suites);
   virtual ~Op() = default;

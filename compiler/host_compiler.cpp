@@ -20,6 +20,8 @@ const std::vector<std::string>& common_flags() {
       "-std=c++20", "-O2", "-fno-unroll-loops", "-shared", "-fPIC", "-s", "-w", "-DHONE_HOST",
       "-fvisibility=hidden", "-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics",
       "-fno-strict-aliasing", "-fno-math-errno", "-fwrapv", "-U_FORTIFY_SOURCE",
+      // Half the time of a small compile would go on C++17's special functions, which CUDA lacks.
+      "-D_GLIBCXX_BITS_SPECFUN_H",
       // The "kernel" flavour of the address sanitizer has no runtime: the prelude is its runtime.
       "-fsanitize=kernel-address,alignment", "-Wl,--wrap=memcpy,--wrap=memmove,--wrap=memset"};
   return kFlags;

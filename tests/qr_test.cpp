@@ -30,10 +30,16 @@ struct Lapack {
     constexpr float kSmall = 0x1p-126F / kEps / 4;
     const float condition = type == 4 ? std::sqrt(0.1F / kEps) : type == 5 ? 0.1F / kEps : 2;
     std::vector<float> singular(std::min(m, n));
-    ASSERT_EQ(latms(kColumnMajor, m, n, 'S', seed.data(), 'N', singular.data(), 3, condition, type == 6 ? kSmall : type == 7 ? 1 / kSmall : 1, type < 2 ? 0 : m - 1, type == 0 || type == 2 ? 0 : n - 1, 'N', a, m), 0);
+    ASSERT_EQ(latms(kColumnMajor, m, n, 'S', seed.data(), 'N', singular.data(), 3, condition,
+                    type == 6   ? kSmall
+                    : type == 7 ? 1 / kSmall
+                                : 1,
+                    type < 2 ? 0 : m - 1, type == 0 || type == 2 ? 0 : n - 1, 'N', a, m),
+              0);
   }
 
-  int (*latms)(int, int, int, char, int*, char, float*, int, float, float, int, int, char, float*, int) = nullptr;
+  int (*latms)(int, int, int, char, int*, char, float*, int, float, float, int, int, char, float*,
+               int) = nullptr;
   int (*orgqr)(int, int, int, int, float*, int, const float*) = nullptr;
   std::array<int, 4> seed = {1988, 1989, 1990, 1991};
 };
@@ -51,21 +57,34 @@ double norm_of(int rows, int columns, const std::function<double(int, int)>& ele
 
 /// LAPACK's two test ratios for a complete Q, with R in the upper triangle of `h`.
 void expect_lapacks_ratios(const float* a, const float* q, const float* h, int m, int n) {
-  const auto from_q = [&](int i, const float* column) { return std::inner_product(q + i * m, q + i * m + m, column, 0.0, std::plus(), std::multiplies<double>()); };
+  const auto from_q = [&](int i, const float* column) {
+    return std::inner_product(q + i * m, q + i * m + m, column, 0.0, std::plus(),
+                              std::multiplies<double>());
+  };
   const double unit = 30 * m * 0x1p-24;
-  const double residual = norm_of(m, n, [&](int i, int j) { return (i <= j ? h[j * m + i] : 0) - from_q(i, a + j * m); });
+  const double residual = norm_of(
+      m, n, [&](int i, int j) { return (i <= j ? h[j * m + i] : 0) - from_q(i, a + j * m); });
   EXPECT_LE(residual, unit * norm_of(m, n, [&](int i, int j) { return a[j * m + i]; }));
-  EXPECT_LE(norm_of(m, m, [&](int i, int j) { return (i == j ? 1 : 0) - from_q(i, q + j * m); }), unit);
+  EXPECT_LE(norm_of(m, m, [&](int i, int j) { return (i == j ? 1 : 0) - from_q(i, q + j * m); }),
+            unit);
 }
 
 void check_lapacks_types(Runtime& runtime, Lapack& lapack, int m, int n) {
   const int k = std::min(m, n);
   const auto floats = [&](int count) { return std::vector<float>(Lapack::kTypes * count, NAN); };
   std::vector<float> a(Lapack::kTypes * m * n);
-  for (int type = 0; type < Lapack::kTypes && k > 0; ++type) lapack.make(&a[type * m * n], m, n, type);
-  std::vector<float> h = floats(m * n); std::vector<float> tau = floats(k); std::vector<float> thin = floats(m * k); std::vector<float> q = floats(m * m); std::vector<float> r = floats(m * n);
+  for (int type = 0; type < Lapack::kTypes && k > 0; ++type)
+    lapack.make(&a[type * m * n], m, n, type);
+  std::vector<float> h = floats(m * n);
+  std::vector<float> tau = floats(k);
+  std::vector<float> thin = floats(m * k);
+  std::vector<float> q = floats(m * m);
+  std::vector<float> r = floats(m * n);
   const auto run = [&](const char* op, const char* more, std::vector<Argument> operands) {
-    runtime.prepare(Problem::parse(find_op(op), fmt::format("batch=8,m={},n={},layout=column_major,{}", m, n, more)))->run(operands, {});
+    runtime
+        .prepare(Problem::parse(
+            find_op(op), fmt::format("batch=8,m={},n={},layout=column_major,{}", m, n, more)))
+        ->run(operands, {});
   };
   run("geqrf", "", {h.data(), tau.data(), a.data()});
   run("orgqr", "", {thin.data(), h.data(), tau.data()});
@@ -77,9 +96,13 @@ void check_lapacks_types(Runtime& runtime, Lapack& lapack, int m, int n) {
     expect_lapacks_ratios(a.data() + at, &q[type * m * m], r.data() + at, m, n);
     std::vector<float> theirs(m * m);
     std::copy_n(h.data() + at, m * k, theirs.begin());
-    ASSERT_EQ(lapack.orgqr(Lapack::kColumnMajor, m, m, k, theirs.data(), m, tau.data() + type * k), 0);
+    ASSERT_EQ(lapack.orgqr(Lapack::kColumnMajor, m, m, k, theirs.data(), m, tau.data() + type * k),
+              0);
     expect_lapacks_ratios(a.data() + at, theirs.data(), h.data() + at, m, n);
-    EXPECT_LE(norm_of(m, k, [&](int i, int j) { return thin[(type * k + j) * m + i] - theirs[j * m + i]; }), 30 * m * 0x1p-24);
+    EXPECT_LE(
+        norm_of(m, k,
+                [&](int i, int j) { return thin[(type * k + j) * m + i] - theirs[j * m + i]; }),
+        30 * m * 0x1p-24);
   }
 }
 
@@ -88,11 +111,15 @@ TEST(QrOnHost, PassesLapacksSizesAndTypesAndLapackTakesItsFactors) {
   if (!library) GTEST_SKIP() << "needs LAPACKE";
   Lapack lapack(*library);
   for (const int m : {0, 1, 2, 3, 5, 10, 50}) {
-    for (const int n : {0, 1, 2, 3, 5, 10, 50}) check_lapacks_types(runtime_for(DeviceId::host()), lapack, m, n);
+    for (const int n : {0, 1, 2, 3, 5, 10, 50})
+      check_lapacks_types(runtime_for(DeviceId::host()), lapack, m, n);
   }
 }
 
-TEST_P(Qr, EveryFamilyInPlaceWithGaps) { EXPECT_TRUE(passes_checks(runtime(), "geqrf", "batch=2,m=37,n=70,leading=75,stride=3000,output=in_place")); }
+TEST_P(Qr, EveryFamilyInPlaceWithGaps) {
+  EXPECT_TRUE(passes_checks(runtime(), "geqrf",
+                            "batch=2,m=37,n=70,leading=75,stride=3000,output=in_place"));
+}
 
 TEST_P(Qr, EveryFamilyInACluster) {
   if (!device().info().has_clusters()) GTEST_SKIP() << "needs sm_90";
@@ -112,8 +139,13 @@ INSTANTIATE_TEST_SUITE_P(Gpu, QrRagged, testing::Values(1, 2, 31, 33, 100, 257, 
 
 TEST_P(QrRagged, EveryFamily) {
   if (!has_gpu()) GTEST_SKIP() << "needs a GPU";
-  for (const auto& [op, n] : {std::pair("geqrf", GetParam()), {"orgqr", GetParam()}, {"qr", GetParam()}, {"qr", 33}, {"geqrf", 257}}) {
-    EXPECT_TRUE(passes_checks(runtime_for(DeviceId::cuda()), op, fmt::format("batch=5,m={},n={}", GetParam(), n)));
+  for (const auto& [op, n] : {std::pair("geqrf", GetParam()),
+                              {"orgqr", GetParam()},
+                              {"qr", GetParam()},
+                              {"qr", 33},
+                              {"geqrf", 257}}) {
+    EXPECT_TRUE(passes_checks(runtime_for(DeviceId::cuda()), op,
+                              fmt::format("batch=5,m={},n={}", GetParam(), n)));
   }
 }
 
@@ -121,14 +153,20 @@ TEST_F(QrOnGpu, AHugeBatch) { EXPECT_TRUE(passes_checks(runtime(), "qr", "batch=
 
 TEST_F(QrOnGpu, FinishesBesideAStreamThatHoldsMostSms) {
   const cuda::ContextScope scope(cuda::adopt_context(0));
-  const auto sources = test_sources({{"hog.cu", R"(__global__ void hog() { for (const long long start = clock64(); clock64() - start < 2'000'000'000;) {} })"}});
+  const auto sources = test_sources(
+      {{"hog.cu",
+        R"(__global__ void hog() { for (const long long start = clock64(); clock64() - start < 2'000'000'000;) {} })"}});
   Plan hog;
-  hog.add("", Launch{.kernel = {sources, "hog.cu", "hog"}, .grid = {device().info().sm_count - 3}, .block = {32}, .shared_bytes = device().info().shared_bytes_per_block});
+  hog.add("", Launch{.kernel = {sources, "hog.cu", "hog"},
+                     .grid = {device().info().sm_count - 3},
+                     .block = {32},
+                     .shared_bytes = device().info().shared_bytes_per_block});
   const auto hogging = runtime().bind(hog, {});
   const auto routine = runtime().prepare(Problem::parse(find_op("geqrf"), "batch=8,n=512"));
   std::vector<float> values(8 << 18);
   std::generate(values.begin(), values.end(), std::mt19937(1));
-  const Array a(device(), values), alone(device(), values), beside(device(), values), tau(device(), values);
+  const Array a(device(), values), alone(device(), values), beside(device(), values),
+      tau(device(), values);
   routine->run(std::array<Argument, 3>{alone.data(), tau.data(), a.data()}, {});
   device().synchronize();
 
@@ -144,13 +182,17 @@ TEST(QrPlan, TheDefaultIsValidAndItsWorkspaceModest) {
   for (const char* target : {"sm_80", "sm_86", "sm_90a"}) {
     const DeviceInfo device = DeviceInfo::typical(target);
     for (i64 m = 1; m < 20'000; m += 1 + m / 3) {
-      for (const auto& [op, more] : {std::pair("geqrf", ""), {"orgqr", ""}, {"qr", ""}, {"qr", "mode=r"}}) {
-        for (const i64 n : {i64{5}, i64{33}, std::min<i64>(m, 300)}) {
+      for (const auto& [op, more] :
+           {std::pair("geqrf", ""), {"orgqr", ""}, {"qr", ""}, {"qr", "mode=r"}}) {
+        for (const i64 n : {i64{1}, i64{5}, i64{9}, i64{33}, std::min<i64>(m, 300)}) {
           const i64 batch = ceil_div(3'000'000, m * n);
-          const Problem problem = Problem::parse(find_op(op), fmt::format("batch={},m={},n={},{}", batch, m, n, more));
+          const Problem problem =
+              Problem::parse(find_op(op), fmt::format("batch={},m={},n={},{}", batch, m, n, more));
           const Config config = problem.op().default_config(problem, device);
-          ASSERT_EQ(problem.op().space(problem, device).violation(config), std::nullopt) << problem.to_string();
-          EXPECT_LE(problem.op().plan(problem, config, device).workspace_bytes(), 6 * batch * m * n) << target << " " << op << " " << problem.to_string();
+          ASSERT_EQ(problem.op().space(problem, device).violation(config), std::nullopt)
+              << problem.to_string();
+          ASSERT_LE(problem.op().plan(problem, config, device).workspace_bytes(), 6 * batch * m * n)
+              << target << " " << op << " " << problem.to_string();
         }
       }
     }
@@ -158,11 +200,15 @@ TEST(QrPlan, TheDefaultIsValidAndItsWorkspaceModest) {
 }
 
 TEST(QrPlan, CompilesForGpus) {
-  for (const auto& [target, op, shape] : {std::tuple("sm_80", "orgqr", "n=40"), {"sm_100", "geqrf", "n=1100"}, {"sm_90a", "qr", "m=9000,n=40"}}) {
+  for (const auto& [target, op, shape] : {std::tuple("sm_80", "orgqr", "n=40"),
+                                          {"sm_100", "geqrf", "n=1100"},
+                                          {"sm_90a", "qr", "m=9000,n=40"}}) {
     const DeviceInfo device = DeviceInfo::typical(target);
     const Problem problem = Problem::parse(find_op(op), shape);
-    const Plan plan = problem.op().plan(problem, problem.op().default_config(problem, device), device);
-    for (const auto& binary : KernelStore(device, nullptr).get_all(plan.kernels())) EXPECT_GT(binary->resources.registers, 0);
+    const Plan plan =
+        problem.op().plan(problem, problem.op().default_config(problem, device), device);
+    for (const auto& binary : KernelStore(device, nullptr).get_all(plan.kernels()))
+      EXPECT_GT(binary->resources.registers, 0);
   }
 }
 

@@ -86,7 +86,7 @@ TEST(Search, WalksWhereBlindDrawsFindNothingValid) {
                                    return entry.second != Value(0);
                                  }) <= 3;
                         }}};
-  EXPECT_LT(run_search(space, 60, 1, [](const Config& c) { return Outcome{bowl(c)}; }),
+  EXPECT_LT(run_search(space, 30, 1, [](const Config& c) { return Outcome{bowl(c)}; }),
             bowl(origin_of(space)) - 0.2);
 }
 

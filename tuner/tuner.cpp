@@ -85,10 +85,11 @@ class Tuning {
 
   void begin() {
     stored_ = cache_.result(key_);  // An unusable cache ends it here.
+    const std::vector<Config> favoured = favourites();
     std::vector<Config> configs = {fallback_};
-    for (Config& config : favourites()) {
+    for (const Config& config : favoured) {
       if (std::find(configs.begin(), configs.end(), config) == configs.end())
-        configs.push_back(std::move(config));
+        configs.push_back(config);
     }
     CompileQueue queue(kernels_, std::max(options_.timeout, kFirstCompileLimit), compile_threads_);
     for (const Config& config : configs) queue.push(config, kernels_of(config));
@@ -108,8 +109,9 @@ class Tuning {
     referee_.emplace(
         *book_, worker_, static_cast<int>(problem_.op().checks(problem_).size()), start_,
         setup_.is_busy ? setup_.is_busy : [this] { return worker_.is_device_busy(); });
-    // The default goes last, since the first stays unless it is clearly beaten.
-    std::rotate(positions.begin(), positions.begin() + 1, positions.end());
+    // The first stays unless it is clearly beaten.
+    std::iter_swap(positions.begin(),
+                   std::find(positions.begin(), positions.end(), *book_->find(favoured.front())));
     confirm(positions);
   }
 

@@ -1,6 +1,7 @@
 #include "catalog/manifest/manifest_op.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "catalog/manifest/npy.hpp"
 #include "catalog/manifest/planner.hpp"
@@ -15,21 +16,22 @@ using manifest::Manifest;
 using manifest::Planner;
 using manifest::Variable;
 
-/// Backtracks through the parameters in order, and applies each constraint as soon as it can.
+/// Backtracks through the parameters in order. It applies each constraint as soon as it can, and
+/// on a dead end jumps back to the last parameter that had a part in it.
 class FirstValid {
  public:
   FirstValid(const Manifest& manifest, const Problem& problem)
       : manifest_(manifest), shape_(problem.values()), due_(manifest.parameters.size() + 1) {
     for (const Expression& constraint : manifest.constraints) {
-      std::size_t level = manifest.parameters.size();
-      while (level > 0 && !constraint.names().contains(manifest.parameters[level - 1].name))
-        --level;
-      due_[level].push_back(&constraint);
+      Culprits used = 0;
+      for (std::size_t at = 0; at < manifest.parameters.size(); ++at)
+        used |= constraint.names().contains(manifest.parameters[at].name) ? Culprits{1} << at : 0;
+      due_[std::bit_width(used)].emplace_back(&constraint, used);
     }
   }
 
   Config find() && {
-    if (extend(0)) return std::move(config_);
+    if (!extend(0)) return std::move(config_);
     const Expression& worst =
         *std::max_element(refusals_.begin(), refusals_.end(), [](const auto& a, const auto& b) {
            return a.second < b.second;
@@ -48,23 +50,32 @@ class FirstValid {
  private:
   static constexpr int kMostSteps = 1'000'000;
 
-  bool extend(std::size_t level) {
-    for (const Expression* constraint : due_[level]) {
+  using Culprits = std::uint64_t;  ///< A bit for each parameter.
+
+  /// Nothing once the config is complete.
+  std::optional<Culprits> extend(std::size_t level) {
+    for (const auto& [constraint, used] : due_[level]) {
       if ((*constraint)(shape_, config_) != 0) continue;
       ++refusals_[constraint];
-      return false;
+      return used;
     }
-    if (level == manifest_.parameters.size()) return true;
+    if (level == manifest_.parameters.size()) return std::nullopt;
     const Parameter& parameter = manifest_.parameters[level];
-    return std::any_of(parameter.values.begin(), parameter.values.end(), [&](const Value& value) {
+    const Culprits own = Culprits{1} << level;
+    Culprits all = 0;
+    for (const Value& value : parameter.values) {
+      if (++steps_ > kMostSteps) return 0;
       config_[parameter.name] = value;
-      return ++steps_ <= kMostSteps && extend(level + 1);
-    });
+      const std::optional<Culprits> culprits = extend(level + 1);
+      if (!culprits || (*culprits & own) == 0) return culprits;
+      all |= *culprits;
+    }
+    return all & ~own;
   }
 
   const Manifest& manifest_;
   Config shape_;
-  std::vector<std::vector<const Expression*>> due_;
+  std::vector<std::vector<std::pair<const Expression*, Culprits>>> due_;
   Config config_;
   std::map<const Expression*, int> refusals_;
   int steps_ = 0;

@@ -1,6 +1,6 @@
 // V'A over very many rows, as short sums of short sums, so that rounding errors stay small.
 //
-// V and the result are row-major, with rows padded to whole vectors of four. `partial` is
+// V and the result are row-major, with rows of four or more padded to whole vectors. `partial` is
 // [batch, width, parts, columns].
 #pragma once
 
@@ -25,8 +25,10 @@ __device__ __forceinline__ void add_rows(float (&totals)[kSide], const float* v,
       float sums[4] = {};
 #pragma unroll
       for (int row = 0; row < kRun; ++row) {
-        const float4 four =
-            *reinterpret_cast<const float4*>(v + min(first + row, rows - 1) * v_stride + i);
+        const float* start = v + min(first + row, rows - 1) * v_stride + i;
+        const float4 four = i > 0 || v_stride >= 4
+                                ? *reinterpret_cast<const float4*>(start)
+                                : float4{start[0], start[min(1, width - 1)], start[width - 1], 0};
         sums[0] += four.x * elements[row];
         sums[1] += four.y * elements[row];
         sums[2] += four.z * elements[row];

@@ -16,12 +16,14 @@ class Sweeps::Builder {
       : plan_(plan),
         h_(h),
         k_(std::min(h.rows, h.columns)),
-        width_(std::clamp(room_for_v(h) / 4 * 4, 4, kSweepWidth)),
+        width_(k_ <= kSweepWidth && is_in_workspace(h)
+                   ? kSweepWidth
+                   : std::clamp(room_for_v(h) / 4 * 4, 4, kSweepWidth)),
         block_(std::clamp(room_for_v(h) / width_ * width_, width_, sweeps.block_)),
         parts_(static_cast<int>(
             std::min(ceil_div(sweeps.blocks_to_fill_, h.batch), ceil_div(h.rows, kSweepThreads)))),
         tau_(tau ? *tau : plan.reserve("tau", h.batch * k_ * size_of(h.type))),
-        updater_(plan, h.block(0, 0, h.rows, k_), tau_, h.type, block_, columns) {}
+        columns_(columns) {}
 
   void factor(const View& a) {
     const i64 count = h_.batch * h_.columns;
@@ -36,19 +38,32 @@ class Sweeps::Builder {
       for (int at = first; at < end; at += width_) {
         const int width = std::min(width_, end - at);
         for (int j = 0; j <= width; ++j) plan_.add("panel", column_step(at, width, j));
-        updater_.apply_transposed(at, width, h_.from(at, at + width, end));
+        update(at, width, h_.from(at, at + width, end));
       }
-      updater_.apply_transposed(first, end - first, h_.from(first, end, h_.columns));
+      update(first, end - first, h_.from(first, end, h_.columns));
     }
     scale(sizes, h_, 1);
   }
 
-  void form(const View& q) { updater_.form(q); }
+  void form(const View& q) { updater().form(q); }
 
  private:
   /// In columns. V is copied out, and with H beside it the workspace must stay under 1.5 A.
   static int room_for_v(const View& h) {
-    return std::min(h.rows, h.columns) / (h.data.operand == Ref::kWorkspace ? 4 : 1);
+    return std::min(h.rows, h.columns) / (is_in_workspace(h) ? 6 : 1);
+  }
+
+  static bool is_in_workspace(const View& h) { return h.data.operand == Ref::kWorkspace; }
+
+  /// A single panel needs none, nor its workspace.
+  Updater& updater() {
+    if (!updater_)
+      updater_.emplace(plan_, h_.block(0, 0, h_.rows, k_), tau_, h_.type, block_, columns_);
+    return *updater_;
+  }
+
+  void update(int first, int width, const View& target) {
+    if (target.columns > 0) updater().apply_transposed(first, width, target);
   }
 
   i64 sums_bytes() const { return h_.batch * (parts_ + 1) * kSweepWidth * size_of(DType::f64); }
@@ -83,8 +98,9 @@ class Sweeps::Builder {
   int block_;
   int parts_;  ///< Blocks that share a matrix's rows.
   Ref tau_;
+  int columns_;
   Ref sums_;
-  Updater updater_;
+  std::optional<Updater> updater_;
 };
 
 Space Sweeps::space() {

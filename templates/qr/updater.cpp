@@ -21,9 +21,15 @@ Updater::Updater(Plan& plan, const View& h, Ref tau, DType real, int most_width,
   if (real == DType::f32) parts_ = plan.reserve("parts of V'A", ceil_div(h.rows, kPartRows) * part);
 }
 
-/// Rows are padded to whole vectors of four.
+/// Rows are padded to whole vectors of four, unless that would be most of them.
 View Updater::packed(const View& buffer, int rows, int columns) const {
-  return {buffer.data, real_, h_.batch, rows, columns, false, round_up(columns, 4)};
+  return {buffer.data,
+          real_,
+          h_.batch,
+          rows,
+          columns,
+          false,
+          columns < 4 ? columns : round_up(columns, 4)};
 }
 
 View Updater::reserve(const char* name, int rows, int columns) const {
@@ -74,7 +80,6 @@ void Updater::apply(int width, const View& target, bool forward) {
 }
 
 void Updater::apply_transposed(int first, int width, const View& target) {
-  if (target.columns == 0) return;
   prepare(first, width);
   apply(width, target, false);
 }

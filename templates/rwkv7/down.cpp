@@ -225,7 +225,7 @@ Config DownProjection::default_config(const DeviceInfo& device) const {
                    {"SPLITS", 8},
                    {"COLUMNS", 128},
                    {"SUM", device.has_clusters() ? "cluster" : "kernel"},
-                   {"IN_FLIGHT", is_few ? 16 : 8},
+                   {"IN_FLIGHT", is_few ? 12 : 8},
                    {"GUESSED", active_rows > 0.9 ? 128 : 0},
                    {"GEMM", 0}};
   return sizes.rows() <= kBand * kMostBands && space(device).contains(config) ? config

@@ -1,5 +1,6 @@
 // Tunes and dispatches through the public API alone. Exits with 0 if all is as documented.
 
+#include <cmath>
 #include <cstdio>
 #include <hone/hone.hpp>
 #include <vector>
@@ -33,11 +34,24 @@ bool tunes_and_dispatches() {
          ran.choice().config == tuned.config && refuses_an_illegal_shape(dispatcher);
 }
 
+bool runs_the_other_workloads() {
+  const hone::Dispatcher dispatcher({.device = hone::DeviceId::host()});
+  std::array<float, 4> a = {3, -1, 4, -1};
+  float tau = 0;
+  hone::geqrf(dispatcher, {.m = 2, .n = 1, .leading = 2}, a.data(), &tau, a.data());
+
+  // Threes in fp16, at an address that is not aligned for a vector.
+  const std::vector<std::uint16_t> x(10, 0x4200);
+  std::vector<std::uint16_t> y(9);
+  hone::rwkv7::relu_square(dispatcher, {.channels = 9}, y.data(), &x[1]);
+  return std::abs(a[0] + 5) < 1e-6F && std::abs(tau - 1.6F) < 1e-6F && y.back() == 0x4880;
+}
+
 }  // namespace
 
 int main() {
   try {
-    return tunes_and_dispatches() ? 0 : 1;
+    return tunes_and_dispatches() && runs_the_other_workloads() ? 0 : 1;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());
     return 1;

@@ -112,7 +112,10 @@ def test_import_is_atomic_repeatable_and_takes_code_only_when_told(warm, tmp_pat
 
 def test_verify_and_prune(warm):
     warm("cache verify")
-    run_sql(warm.cache, "UPDATE binaries SET image = 'x' WHERE rowid = 1")
+    run_sql(
+        warm.cache,
+        "UPDATE binaries SET image = 'x' WHERE rowid = (SELECT min(rowid) FROM binaries)",
+    )
     assert "checksum" in warm("cache verify", status=1).stderr
     run_sql(warm.cache, "UPDATE results SET sources = 'old' WHERE shape = 'n=100'")
     before = warm.cache.read_bytes()

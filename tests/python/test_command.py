@@ -91,8 +91,8 @@ def test_a_damaged_cache_is_left_alone(command):
 
 
 def workers_of(process):
-    children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-    return [Path("/proc") / child for child in children]
+    lists = Path(f"/proc/{process.pid}/task").glob("*/children")
+    return [Path("/proc") / child for each in lists for child in each.read_text().split()]
 
 
 def count_rows(cache, table):

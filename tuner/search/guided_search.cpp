@@ -18,7 +18,7 @@ constexpr float kLean = 20;
 
 // These bound the time that a proposal takes, however long the search goes on.
 constexpr std::size_t kMostFitted = 80;
-constexpr std::size_t kMostRemembered = 256;
+constexpr std::size_t kMostRemembered = 160;
 
 /// To a mean of 0 and a variance of 1.
 void standardise(std::vector<std::optional<double>>& values, bool scales) {
@@ -208,7 +208,7 @@ void GuidedSearch::rebuild() {
   for (Point& point : sampler_.neighbours(trials_.front().point)) pool.push_back(std::move(point));
   surrogate_.add_candidates(std::move(pool));
   next_rebuild_ = std::min(static_cast<int>(reports_ * kRebuildGrowth) + 1,
-                           reports_ + static_cast<int>(kMostRemembered) / 2);
+                           reports_ + static_cast<int>(kMostRemembered) / 4);
 }
 
 }  // namespace hone

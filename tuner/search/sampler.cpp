@@ -45,12 +45,17 @@ std::optional<Point> Sampler::draw() {
     if (claimed_.insert(point).second) return point;
   }
   for (int attempt = 0; !is_listed_ && attempt < kMostDraws; ++attempt) {
-    const bool walks = attempt >= kBlindDraws && !trail_.empty();
+    // Where blind draws keep failing, it stops wasting time on them.
+    const bool walks =
+        attempt >= (blind_failures_ > kMostDraws ? 1 : kBlindDraws) && !trail_.empty();
+    blind_failures_ += walks ? 0 : 1;
     Point point = walks ? trail_[below(trail_.size())] : Point(domain_.axes.size());
     for (std::size_t axis = 0; axis < point.size(); ++axis) {
       if (!walks || below(point.size()) < 2) point[axis] = any_position(axis);
     }
-    if (claim(point)) return point;
+    if (!claim(point)) continue;
+    if (!walks) blind_failures_ = 0;
+    return point;
   }
   return std::nullopt;
 }

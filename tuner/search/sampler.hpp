@@ -35,6 +35,7 @@ class Sampler {
   bool is_listed_;
   std::vector<Point> undrawn_;  ///< If it is listed.
   std::unordered_set<Point, PointHash> claimed_;
+  int blind_failures_ = 0;    ///< Since the last blind draw that was valid.
   std::vector<Point> trail_;  ///< Valid points, from which to walk if blind draws find none.
 };
 

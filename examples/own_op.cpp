@@ -19,16 +19,22 @@ class Square final : public hone::Op {
   Square() : Op("square", "y = x^2", {{.name = "n", .max = 1 << 30}}, {{"standard", {"n=1000"}}}) {}
 
   std::vector<hone::Operand> operands(const hone::Problem& problem) const override {
-    return {{"y", hone::Role::out, hone::DType::f32, {problem["n"]}}, {"x", hone::Role::in, hone::DType::f32, {problem["n"]}}};
+    return {{"y", hone::Role::out, hone::DType::f32, {problem["n"]}},
+            {"x", hone::Role::in, hone::DType::f32, {problem["n"]}}};
   }
 
-  hone::Space space(const hone::Problem& /*problem*/, const hone::DeviceInfo& /*device*/) const override {
+  hone::Space space(const hone::Problem& /*problem*/,
+                    const hone::DeviceInfo& /*device*/) const override {
     return {{{"ITEMS", "", "for each thread", {1, 4}}}};
   }
 
-  hone::Config default_config(const hone::Problem& /*problem*/, const hone::DeviceInfo& /*device*/) const override { return {{"ITEMS", 1}}; }
+  hone::Config default_config(const hone::Problem& /*problem*/,
+                              const hone::DeviceInfo& /*device*/) const override {
+    return {{"ITEMS", 1}};
+  }
 
-  hone::Plan plan(const hone::Problem& problem, const hone::Config& config, const hone::DeviceInfo& /*device*/) const override {
+  hone::Plan plan(const hone::Problem& problem, const hone::Config& config,
+                  const hone::DeviceInfo& /*device*/) const override {
     return squares(kY, problem["n"], config);
   }
 
@@ -37,13 +43,18 @@ class Square final : public hone::Op {
     const hone::Ref expected{2};
     const hone::Ref score{3};
     const hone::i64 n = problem["n"];
-    hone::Check check{.name = "normal input", .reference = squares(expected, n, {{"ITEMS", 1}}), .expected_bytes = 4 * n};
+    hone::Check check{.name = "normal input",
+                      .reference = squares(expected, n, {{"ITEMS", 1}}),
+                      .expected_bytes = 4 * n};
     check.fill.add("fill", hone::fill_step(kX, hone::DType::f32, n, {}, 1));
-    check.measure.add("measure", hone::compare_step(kY, hone::DType::f32, expected, n, {0, 1e-6F}, score));
+    check.measure.add("measure",
+                      hone::compare_step(kY, hone::DType::f32, expected, n, {0, 1e-6F}, score));
     return {check};
   }
 
-  std::vector<hone::StageCost> cost(const hone::Problem& problem) const override { return {{"square", 8.0 * static_cast<double>(problem["n"])}}; }
+  std::vector<hone::StageCost> cost(const hone::Problem& problem) const override {
+    return {{"square", 8.0 * static_cast<double>(problem["n"])}};
+  }
 
  private:
   static constexpr hone::Ref kY{0};
@@ -51,14 +62,17 @@ class Square final : public hone::Op {
 
   hone::Plan squares(hone::Ref out, hone::i64 n, const hone::Config& config) const {
     hone::Plan plan;
-    plan.add("square", hone::Launch{.kernel = {sources_, "square.cu", "square", config},
-                                    .grid = {hone::ceil_div(n, 128 * std::get<hone::i64>(config.at("ITEMS")))},
-                                    .block = {128},
-                                    .arguments = {out, kX, static_cast<int>(n)}});
+    plan.add(
+        "square",
+        hone::Launch{.kernel = {sources_, "square.cu", "square", config},
+                     .grid = {hone::ceil_div(n, 128 * std::get<hone::i64>(config.at("ITEMS")))},
+                     .block = {128},
+                     .arguments = {out, kX, static_cast<int>(n)}});
     return plan;
   }
 
-  std::shared_ptr<const hone::SourceTree> sources_ = std::make_shared<hone::SourceTree>(std::vector<hone::SourceTree::File>{{"square.cu", kSource}});
+  std::shared_ptr<const hone::SourceTree> sources_ = std::make_shared<hone::SourceTree>(
+      std::vector<hone::SourceTree::File>{{"square.cu", kSource}});
 };
 
 }  // namespace
@@ -78,7 +92,8 @@ int main(int argc, char** argv) try {
   const hone::Prepared prepared = dispatcher.prepare(square, {{"n", 1000}});
   prepared.run(std::array<hone::Argument, 2>{y.data(), x.data()});
   y.download(values.data(), y.size());
-  std::cout << tuned.trials.size() << " trials; the " << to_string(prepared.choice().origin) << " config gives " << values.back() << '\n';
+  std::cout << tuned.trials.size() << " trials; the " << to_string(prepared.choice().origin)
+            << " config gives " << values.back() << '\n';
   return 0;
 } catch (const hone::Error& error) {
   std::cerr << error.what() << '\n';

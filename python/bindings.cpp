@@ -14,6 +14,8 @@
 #include <hone/hone.hpp>
 #include <hone/op/op.hpp>
 
+#include "shortcuts.hpp"
+
 namespace hone {
 namespace {
 
@@ -134,6 +136,32 @@ void bind_dispatch(nb::module_& module) {
       .def("synchronize", &Dispatcher::synchronize, WithoutGil());
 }
 
+void bind_shortcuts(nb::module_& module) {
+  using python::Shortcuts;
+  using Objects = std::vector<nb::object>;
+  nb::class_<Shortcuts>(module, "Shortcuts")
+      .def(nb::init<>())
+      .def("set_hooks",
+           [](Shortcuts& self, Objects types, Objects objections, nb::object is_grad_enabled,
+              nb::object note_written) {
+             self.set_hooks({std::move(types), std::move(objections), std::move(is_grad_enabled),
+                             std::move(note_written)});
+           })
+      .def(
+          "remember",
+          [](Shortcuts& self, nb::handle op, nb::handle hint, const nb::tuple& tensors,
+             const Prepared& prepared, Objects makers, nb::object workspace, nb::object stream,
+             std::vector<std::size_t> written) {
+            self.remember(op, hint, tensors,
+                          {prepared, std::move(makers), std::move(workspace), std::move(stream),
+                           std::move(written)});
+          },
+          "op"_a, "hint"_a, "tensors"_a, "prepared"_a, "makers"_a, "workspace"_a.none(),
+          "stream"_a.none(), "written"_a)
+      .def("clear", &Shortcuts::clear)
+      .def("run", &Shortcuts::run, "op"_a, "hint"_a.none(), "tensors"_a);
+}
+
 void bind_tuning(nb::module_& module) {
   nb::class_<Trial>(module, "Trial")
       .def_ro("config", &Trial::config)
@@ -231,6 +259,7 @@ NB_MODULE(_core, module) {
   module.attr("__version__") = HONE_VERSION;
   hone::bind_ops(module);
   hone::bind_dispatch(module);
+  hone::bind_shortcuts(module);
   hone::bind_tuning(module);
   hone::bind_dlpack(module);
 }

@@ -14,7 +14,9 @@ namespace {
 
 class CacheFile : public testing::Test {
  protected:
-  void run_sql(const char* sql) const { Database(path, Database::Mode::create, {}).execute_script(sql); }
+  void run_sql(const char* sql) const {
+    Database(path, Database::Mode::create, {}).execute_script(sql);
+  }
 
   void expect_refused_and_untouched(const char* reason) const {
     const std::string before = read_file(path);
@@ -23,7 +25,10 @@ class CacheFile : public testing::Test {
     EXPECT_EQ(read_file(path), before);
   }
 
-  std::string verify() const { Cache cache(path); return fmt::format("{}", fmt::join(verify_cache(cache), "; ")); }
+  std::string verify() const {
+    Cache cache(path);
+    return fmt::format("{}", fmt::join(verify_cache(cache), "; "));
+  }
 
   TemporaryFolder folder;
   std::filesystem::path path = folder.path() / "cache.db";
@@ -135,7 +140,8 @@ TEST_F(CacheFile, KillsDuringWritesLoseNothingThatWasCommitted) {
     const Descriptor reports(ends[0]);
     int number = 0;
     // Most get as far as their first commit, however slow the disk.
-    if (victim % 4 != 0 && read(reports.get(), &number, sizeof number) > 0) committed.push_back(number);
+    if (victim % 4 != 0 && read(reports.get(), &number, sizeof number) > 0)
+      committed.push_back(number);
     std::this_thread::sleep_for(std::chrono::microseconds(random() % 6000));
     kill(writer, SIGKILL);
     waitpid(writer, nullptr, 0);
@@ -144,7 +150,8 @@ TEST_F(CacheFile, KillsDuringWritesLoseNothingThatWasCommitted) {
   EXPECT_EQ(verify(), "");
   ASSERT_GE(committed.size(), 150);
   Cache cache(path);
-  for (const int number : committed) ASSERT_TRUE(cache.result({sample.key.op, sample.key.device, std::to_string(number)})) << number;
+  for (const int number : committed)
+    ASSERT_TRUE(cache.result({sample.key.op, sample.key.device, std::to_string(number)})) << number;
 }
 
 TEST_F(CacheFile, EveryOrderOfMergingGivesTheSameCache) {
@@ -153,11 +160,19 @@ TEST_F(CacheFile, EveryOrderOfMergingGivesTheSameCache) {
   results.reserve(40);
   for (int i = 0; i < 40; ++i) {
     const auto pick = [&](int count) { return static_cast<int>(random() % count); };
-    results.push_back({{.key = {"op", "gpu", fmt::format("n={}", pick(4))}, .config = {{"A", pick(3)}}, .time_us = 1.0 + pick(2), .provenance = {pick(3) == 0 ? "today" : "old", ""}, .tuned_at = std::to_string(pick(2))}});
+    results.push_back({{.key = {"op", "gpu", fmt::format("n={}", pick(4))},
+                        .config = {{"A", pick(3)}},
+                        .time_us = 1.0 + pick(2),
+                        .provenance = {pick(3) == 0 ? "today" : "old", ""},
+                        .tuned_at = std::to_string(pick(2))}});
   }
-  results.push_back({{.key = {"op", "gpu", "n=9"}, .time_us = 1, .provenance = {"old", ""}, .tuned_at = "0"}});
-  results.push_back({{.key = {"op", "gpu", "n=9"}, .time_us = 5, .provenance = {"today", ""}, .tuned_at = "0"}});
-  const auto freshness = [](const Result& result) { return result.provenance.sources == "today" ? 1 : 0; };
+  results.push_back(
+      {{.key = {"op", "gpu", "n=9"}, .time_us = 1, .provenance = {"old", ""}, .tuned_at = "0"}});
+  results.push_back(
+      {{.key = {"op", "gpu", "n=9"}, .time_us = 5, .provenance = {"today", ""}, .tuned_at = "0"}});
+  const auto freshness = [](const Result& result) {
+    return result.provenance.sources == "today" ? 1 : 0;
+  };
   std::set<std::string> outcomes;
   for (int order = 0; order < 6; ++order) {
     std::shuffle(results.begin(), results.end(), random);
@@ -178,7 +193,8 @@ TEST_F(CacheFile, PrunesByAgeAndSizeButNotInADryRun) {
   sample.key.shape = "n=2";
   sample.tuned_at = "2020-01-01T00:00:00Z";
   cache.store_result(sample);
-  for (const char* key : {"first", "second"}) cache.store_binary({key, "", {std::string(1 << 20, 'x')}});
+  for (const char* key : {"first", "second"})
+    cache.store_binary({key, "", {std::string(1 << 20, 'x')}});
   Pruning pruning{.older_than = Seconds(86400), .most_bytes = 3 << 19, .is_dry_run = true};
   EXPECT_EQ(prune_cache(cache, pruning).results, 1);
   EXPECT_EQ(cache.results().size(), 2);
@@ -195,7 +211,9 @@ TEST_F(CacheFile, OpensSchemaVersion1) {
   std::filesystem::copy_file(HONE_TESTS_FOLDER "/fixtures/cache-v1.db", path);
   EXPECT_EQ(verify(), "");
   Cache cache(path);
-  EXPECT_EQ(export_results(cache.results()), export_results(parse_results(read_file(HONE_TESTS_FOLDER "/fixtures/cache-v1.json"), "")));
+  EXPECT_EQ(
+      export_results(cache.results()),
+      export_results(parse_results(read_file(HONE_TESTS_FOLDER "/fixtures/cache-v1.json"), "")));
   EXPECT_EQ(cache.trials(cache.results().at(0).run).size(), 3);
   EXPECT_EQ(cache.misses().at(0).calls, 2);
   EXPECT_EQ(take_census(cache).binaries, 1);

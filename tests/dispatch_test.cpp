@@ -102,7 +102,8 @@ TEST_F(Dispatch, CompilesOnceForAllSizesThreadsAndProcesses) {
 
 TEST_F(Dispatch, RebuildsABinaryFromAnotherCompiler) {
   open().prepare(problem("n=8"));
-  Database(path, Database::Mode::write, {}).execute_script("UPDATE binaries SET compiler = 'older'");
+  Database(path, Database::Mode::write, {})
+      .execute_script("UPDATE binaries SET compiler = 'older'");
   Runtime runtime = open();
   EXPECT_TRUE(computes_rightly(runtime, 8));
   EXPECT_EQ(runtime.kernels().compiles(), 1);
@@ -155,16 +156,19 @@ TEST_F(Dispatch, LooksInItsOwnCacheThenASitesThenWhatIsShipped) {
 
   const std::string before = read_file(site);
   Runtime runtime(DeviceId::host(), {path, {site}});
-  for (const auto& [shape, items, source] : {std::tuple("n=8", 4, path.string()), {"n=16", 2, site}, {"n=32", 1, "shipped"}}) {
+  for (const auto& [shape, items, source] :
+       {std::tuple("n=8", 4, path.string()), {"n=16", 2, site}, {"n=32", 1, "shipped"}}) {
     const Choice choice = runtime.prepare(Problem::parse(*op, shape))->choice();
-    EXPECT_EQ(std::tuple(choice.origin, choice.config, choice.source), std::tuple(Origin::tuned, config(items), source));
+    EXPECT_EQ(std::tuple(choice.origin, choice.config, choice.source),
+              std::tuple(Origin::tuned, config(items), source));
   }
   EXPECT_EQ(read_file(site), before);
 }
 
 TEST_F(Dispatch, FrozenItNeitherCompilesNorWrites) {
   const LayerOptions frozen{.cache = path, .frozen = true, .records_misses = true};
-  EXPECT_TRUE(fails_with([&] { Runtime(DeviceId::host(), frozen).prepare(problem("n=8")); }, ErrorKind::unavailable, {"frozen", "hone compile"}));
+  EXPECT_TRUE(fails_with([&] { Runtime(DeviceId::host(), frozen).prepare(problem("n=8")); },
+                         ErrorKind::unavailable, {"frozen", "hone compile"}));
   EXPECT_FALSE(std::filesystem::exists(path));
   open().prepare(problem("n=8"));
   const std::string before = read_file(path);
@@ -181,7 +185,8 @@ TEST_F(Dispatch, CountsTheCallsOfMissesUntilTheyAreTuned) {
   flush_misses();
   const std::vector<Miss> misses = Cache(path).misses();
   ASSERT_EQ(misses.size(), 2);
-  EXPECT_EQ(std::pair(misses[0].key.shape, misses[0].calls), std::pair(problem("n=10").to_string(), i64{3}));
+  EXPECT_EQ(std::pair(misses[0].key.shape, misses[0].calls),
+            std::pair(problem("n=10").to_string(), i64{3}));
   store("n=10", {{"ITEMS", 2}, {"PRECISION", "low"}});
   EXPECT_EQ(Cache(path).misses().size(), 1);
 }
@@ -237,17 +242,20 @@ TEST_F(Dispatch, GoesOnWithACacheThatCannotBeMadeOrIsFull) {
 
 TEST_F(Dispatch, FindsTheNearestOfAHundredThousandQuickly) {
   const Config config = {{"ITEMS", 1}, {"PRECISION", "low"}};
-  Result result{result_key(problem("n=1"), DeviceInfo::typical("host")), config, 1, 2, open().freshness().provenance(problem("n=1"), config)};
+  Result result{result_key(problem("n=1"), DeviceInfo::typical("host")), config, 1, 2,
+                open().freshness().provenance(problem("n=1"), config)};
   Cache cache(path);
   cache.transaction([&] {
     for (int i = 0; i < 100'000; ++i) {
-      result.key.shape = fmt::format("n={},m={},density=0.12,layout=rows", 8 + 8 * (i % 400), 8 + 8 * (i / 400));
+      result.key.shape =
+          fmt::format("n={},m={},density=0.12,layout=rows", 8 + 8 * (i % 400), 8 + 8 * (i / 400));
       cache.store_result(result);
     }
   });
   Runtime runtime = open();
   const std::clock_t start = std::clock();
-  EXPECT_EQ(runtime.choose(problem("n=1001,m=703")).tuned_shape, problem("n=1000,m=704").to_string());
+  EXPECT_EQ(runtime.choose(problem("n=1001,m=703")).tuned_shape,
+            problem("n=1000,m=704").to_string());
   EXPECT_LT(std::clock() - start, CLOCKS_PER_SEC / 20);
 }
 

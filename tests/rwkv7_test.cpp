@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
 #include "templates/builtin_ops.hpp"
-#include "tuner/workbench.hpp"
 #include "tests/support/testbed.hpp"
+#include "tuner/workbench.hpp"
 
 namespace hone::test {
 namespace {
@@ -11,38 +11,55 @@ using Rwkv7 = OnEachDevice;
 HONE_ON_EACH_DEVICE(Rwkv7);
 using Rwkv7OnGpu = OnGpu;
 
-testing::AssertionResult a_random_config_passes(Runtime& runtime, const std::string& name, const std::string& shape, int seed, const Config& fixed = {}) {
+testing::AssertionResult a_random_config_passes(Runtime& runtime, const std::string& name,
+                                                const std::string& shape, int seed,
+                                                const Config& fixed = {}) {
   std::mt19937 random(seed);
   const Problem problem = Problem::parse(find_op("rwkv7." + name), shape);
-  return passes_checks(runtime, "rwkv7." + name, shape, random_config(problem, runtime.device().info(), random, fixed));
+  return passes_checks(runtime, "rwkv7." + name, shape,
+                       random_config(problem, runtime.device().info(), random, fixed));
 }
 
 TEST_P(Rwkv7, PointwiseOperatorsOnRaggedShapes) {
   int seed = 0;
-  for (const char* name : {"tmix_mix6", "tmix_vres_gate", "cmix_mix", "relu_square", "act_tanh", "act_sigmoid", "add_vec", "tmix_kk_a_gate", "tmix_lnx_rkvres_xg"}) {
+  for (const char* name : {"tmix_mix6", "tmix_vres_gate", "cmix_mix", "relu_square", "act_tanh",
+                           "act_sigmoid", "add_vec", "tmix_kk_a_gate", "tmix_lnx_rkvres_xg"}) {
     const int channels = ++seed > 7 ? 384 : std::array{1, 77, 200}[seed % 3];
-    EXPECT_TRUE(a_random_config_passes(runtime(), name, fmt::format("batch=3,tokens={},channels={},dtype={},alignment={}", 1 + seed % 4, channels, seed % 2 == 0 ? "f16" : "bf16", seed == 8 ? "element" : "vector"), seed));
+    EXPECT_TRUE(a_random_config_passes(
+        runtime(), name,
+        fmt::format("batch=3,tokens={},channels={},dtype={},alignment={}", 1 + seed % 4, channels,
+                    seed % 2 == 0 ? "f16" : "bf16", seed == 8 ? "element" : "vector"),
+        seed));
   }
 }
 
 TEST_P(Rwkv7, Wkv) {
   EXPECT_TRUE(a_random_config_passes(runtime(), "wkv", "batch=2,tokens=37,channels=128", 1));
-  EXPECT_TRUE(a_random_config_passes(runtime(), "wkv", "batch=3,channels=64,dtype=bf16,state=half", 2));
+  EXPECT_TRUE(
+      a_random_config_passes(runtime(), "wkv", "batch=3,channels=64,dtype=bf16,state=half", 2));
 }
 
 TEST_P(Rwkv7, EachDownProjection) {
   const Value sum = device().info().has_clusters() ? "cluster" : "kernel";
-  EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down_relu", "batch=2,channels=192,ffn=4360", 1, {{"ALGORITHM", "rows"}, {"SUM", sum}, {"SPLITS", 2}}));
-  EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down", "channels=64,dtype=bf16", 2, {{"ALGORITHM", "rows"}, {"SUM", "kernel"}}));
-  EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down_relu", "batch=70,channels=192,ffn=776", 3, {{"ALGORITHM", "union"}, {"SUM", sum}, {"SPLITS", 2}}));
-  EXPECT_TRUE(a_random_config_passes(runtime(), "cmix", "batch=3,tokens=2,channels=64,ffn=1032,dtype=bf16", 4, {{"ALGORITHM", "union"}, {"SUM", "kernel"}}));
-  EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down_relu", "batch=5,channels=128", 5, {{"ALGORITHM", "dense"}}));
-  EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down", "batch=5,channels=128,dtype=bf16", 6, {{"ALGORITHM", "dense"}}));
+  EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down_relu", "batch=2,channels=192,ffn=4360",
+                                     1, {{"ALGORITHM", "rows"}, {"SUM", sum}, {"SPLITS", 2}}));
+  EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down", "channels=64,dtype=bf16", 2,
+                                     {{"ALGORITHM", "rows"}, {"SUM", "kernel"}}));
+  EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down_relu", "batch=70,channels=192,ffn=776",
+                                     3, {{"ALGORITHM", "union"}, {"SUM", sum}, {"SPLITS", 2}}));
+  EXPECT_TRUE(a_random_config_passes(runtime(), "cmix",
+                                     "batch=3,tokens=2,channels=64,ffn=1032,dtype=bf16", 4,
+                                     {{"ALGORITHM", "union"}, {"SUM", "kernel"}}));
+  EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down_relu", "batch=5,channels=128", 5,
+                                     {{"ALGORITHM", "dense"}}));
+  EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down", "batch=5,channels=128,dtype=bf16", 6,
+                                     {{"ALGORITHM", "dense"}}));
 }
 
 TEST_F(Rwkv7OnGpu, ManyRowsAndLongSequences) {
   EXPECT_TRUE(passes_checks(runtime(), "rwkv7.tmix_mix6", "batch=256,tokens=2,channels=4096"));
-  for (const char* name : {"rwkv7.cmix_mix", "rwkv7.tmix_lnx_rkvres_xg", "rwkv7.wkv", "rwkv7.cmix"}) EXPECT_TRUE(passes_checks(runtime(), name, "batch=70000,channels=64", {}, 2));
+  for (const char* name : {"rwkv7.cmix_mix", "rwkv7.tmix_lnx_rkvres_xg", "rwkv7.wkv", "rwkv7.cmix"})
+    EXPECT_TRUE(passes_checks(runtime(), name, "batch=70000,channels=64", {}, 2));
   EXPECT_TRUE(passes_checks(runtime(), "rwkv7.wkv", "tokens=4099,channels=128", {}, 4));
   EXPECT_TRUE(passes_checks(runtime(), "rwkv7.add_vec", "batch=530000,channels=4096", {}, 1));
 }
@@ -50,9 +67,11 @@ TEST_F(Rwkv7OnGpu, ManyRowsAndLongSequences) {
 std::set<std::string> kernels_for(const Op& op, const DeviceInfo& device, int rows, int channels) {
   const Problem problem(op, {{"batch", 1 + rows % 3}, {"tokens", rows}, {"channels", channels}});
   const Config config = op.default_config(problem, device);
-  EXPECT_EQ(op.space(problem, device).violation(config), std::nullopt) << op.name() << " " << problem.to_string();
+  EXPECT_EQ(op.space(problem, device).violation(config), std::nullopt)
+      << op.name() << " " << problem.to_string();
   std::set<std::string> kernels;
-  for (const Kernel& kernel : op.plan(problem, config, device).kernels()) kernels.insert(kernel.entry + kernel.stub());
+  for (const Kernel& kernel : op.plan(problem, config, device).kernels())
+    kernels.insert(kernel.entry + kernel.stub());
   return kernels;
 }
 
@@ -61,20 +80,27 @@ TEST(Rwkv7Plan, TheDefaultIsValidAndFewKernelsServeAllRowCounts) {
     for (const char* target : {"sm_80", "sm_86", "sm_90a"}) {
       if (!op->name().starts_with("rwkv7.")) continue;
       std::set<std::string> kernels;
-      for (int rows = 1; rows < 70'000; rows += 1 + rows / 8) kernels.merge(kernels_for(*op, DeviceInfo::typical(target), rows, 4096));
-      EXPECT_LE(kernels.size(), 14) << op->name();
-      for (const int channels : {64, 384, 65536}) kernels_for(*op, DeviceInfo::typical(target), 9, channels);
+      for (int rows = 1; rows < 70'000; rows += 1 + rows / 8)
+        kernels.merge(kernels_for(*op, DeviceInfo::typical(target), rows, 4096));
+      EXPECT_LE(kernels.size(), 16) << op->name();
+      for (const int channels : {64, 384, 65536})
+        kernels_for(*op, DeviceInfo::typical(target), 9, channels);
     }
   }
 }
 
 TEST(Rwkv7Plan, CompilesForGpusWithoutSpills) {
   int turn = 0;
-  for (const char* name : {"tmix_mix6", "tmix_kk_a_gate", "act_tanh", "wkv", "cmix_down", "cmix_down_relu", "cmix"}) {
-    const DeviceInfo device = DeviceInfo::typical(std::array{"sm_90a", "sm_80", "sm_100"}[turn++ % 3]);
+  for (const char* name :
+       {"tmix_mix6", "tmix_kk_a_gate", "act_tanh", "wkv", "cmix_down", "cmix_down_relu", "cmix"}) {
+    const DeviceInfo device =
+        DeviceInfo::typical(std::array{"sm_90a", "sm_80", "sm_100"}[turn++ % 3]);
     const Op& op = find_op(std::string("rwkv7.") + name);
     const Problem problem(op, {{"batch", std::array{1, 64, 300}[turn % 3]}, {"channels", 4096}});
-    for (const auto& binary : KernelStore(device, nullptr).get_all(op.plan(problem, op.default_config(problem, device), device).kernels())) EXPECT_EQ(binary->resources.spill_bytes, 0) << binary->symbol;
+    for (const auto& binary :
+         KernelStore(device, nullptr)
+             .get_all(op.plan(problem, op.default_config(problem, device), device).kernels()))
+      EXPECT_EQ(binary->resources.spill_bytes, 0) << binary->symbol;
   }
 }
 

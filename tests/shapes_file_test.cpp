@@ -8,12 +8,14 @@
 namespace hone::test {
 namespace {
 
-std::string shapes_in(const std::string& bytes, const std::vector<const Op*>& ops = {&find_op("rwkv7.cmix")}) {
+std::string shapes_in(const std::string& bytes,
+                      const std::vector<const Op*>& ops = {&find_op("rwkv7.cmix")}) {
   const TemporaryFolder folder;
   write_file(folder.path() / "shapes", bytes);
   std::string found;
   for (const Problem& problem : read_shapes(folder.path() / "shapes", ops).problems) {
-    found += fmt::format("{} {} {} {}; ", problem["batch"], problem["channels"], problem.fraction("density"), problem.choice("dtype"));
+    found += fmt::format("{} {} {} {}; ", problem["batch"], problem["channels"],
+                         problem.fraction("density"), problem.choice("dtype"));
   }
   return found;
 }
@@ -21,13 +23,17 @@ std::string shapes_in(const std::string& bytes, const std::vector<const Op*>& op
 const std::vector<std::string>& spellings() {
   static const std::vector<std::string> kFiles = {
       "batch,channels,density,dtype\n1,4096,0.12,f16\n2,64,0.5,bf16",
-      "\xEF\xBB\xBF" "Batch;CHANNELS; Density ;dtype\r\n1;4.096;0,12;F16\r\n;;;\r\n2;64;50%;BF16\r\n",
-      "sep=;\nShapes, by batch\n\n;batch;channels;density;dtype;notes\n;;4 096;;;\"a;\nb\"\n;2,0;64;0,5;bf16;\nEnd of list\n",
+      "\xEF\xBB\xBF"
+      "Batch;CHANNELS; Density ;dtype\r\n1;4.096;0,12;F16\r\n;;;\r\n2;64;50%;BF16\r\n",
+      "sep=;\nShapes, by batch\n\n;batch;channels;density;dtype;notes\n;;4 "
+      "096;;;\"a;\nb\"\n;2,0;64;0,5;bf16;\nEnd of list\n",
       "\"batch\",\"channels\",\"density\",\"dtype\",\r\"1\",\"4,096\",,,\r2.0,64,.5,bf16,\r",
-      "op\tshape\nrwkv7.cmix\tchannels=4096\ntrimul\tn=1\nRWKV7.CMIX\tbatch=2,channels=64,density=0.5,dtype=bf16\n",
+      "op\tshape\nrwkv7.cmix\tchannels=4096\ntrimul\tn=1\nRWKV7.CMIX\tbatch=2,channels=64,density="
+      "0.5,dtype=bf16\n",
       "# served\nchannels=4096\n\nbatch=2, channels=64, density=0.5, dtype=bf16\n",
       R"([{"Channels": 4096.0, "dtype": null}, "batch=2,channels=64,density=0.5,dtype=bf16"])",
-      "{\"channels\": \"4096\"}\n{\"batch\": 2, \"channels\": 64, \"density\": 0.5, \"dtype\": \"bf16\"}\n",
+      "{\"channels\": \"4096\"}\n{\"batch\": 2, \"channels\": 64, \"density\": 0.5, \"dtype\": "
+      "\"bf16\"}\n",
       R"({"results": [{"op": "rwkv7.cmix", "time_us": 3, "shape": {"channels": 4096}}, {"shape": "batch=2,channels=64,density=.5,dtype=bf16"}]})"};
   return kFiles;
 }
@@ -36,15 +42,30 @@ TEST(ShapesFile, ReadsAlikeHoweverItWasSaved) {
   std::vector<std::string> files = spellings();
   std::string& wide = files.emplace_back("\xFF\xFE");
   for (const char c : files.front()) wide += {c, '\0'};
-  for (const std::string& file : files) EXPECT_EQ(shapes_in(file), "1 4096 0.12 f16; 2 64 0.5 bf16; ") << file;
+  for (const std::string& file : files)
+    EXPECT_EQ(shapes_in(file), "1 4096 0.12 f16; 2 64 0.5 bf16; ") << file;
   EXPECT_EQ(shapes_in("op,channels\nrwkv7.wkv,64\n", {}), "1 64 0.12 f16; ");
 }
 
 TEST(ShapesFile, MistakesAndDoubtsAreNamed) {
-  for (const auto& [file, message] : std::map<std::string, std::string>{{"", "no shapes"}, {"1,4096\n", "no header"}, {"bacth,channels\n2,64\n", "Did you mean 'batch'"}, {"channels\n64\n\n65\n", "line 4: rwkv7.cmix: channels must be"}, {"batch,channels\n1,4,096\n", "it has 3 cells"}, {"batch,channels\n512.000,64\n", "may mean two things"}, {"batch,channels\n1.05E+06,64\n", "may have rounded"}, {"op,channels\nrwkv7.cmx,64\n", "Did you mean 'rwkv7.cmix'"}, {"[{\"channels\": 64}, 7]", "item 2"}, {"[{", "not valid JSON"}, {std::string(9999, '[') + std::string(9999, ']'), "nested more than"}, {"PK\x03\x04", "Save it as CSV"}}) {
-    EXPECT_TRUE(fails_with([&given = file] { shapes_in(given); }, ErrorKind::invalid_argument, {"shapes", message}));
+  for (const auto& [file, message] : std::map<std::string, std::string>{
+           {"", "no shapes"},
+           {"1,4096\n", "no header"},
+           {"bacth,channels\n2,64\n", "Did you mean 'batch'"},
+           {"channels\n64\n\n65\n", "line 4: rwkv7.cmix: channels must be"},
+           {"batch,channels\n1,4,096\n", "it has 3 cells"},
+           {"batch,channels\n512.000,64\n", "may mean two things"},
+           {"batch,channels\n1.05E+06,64\n", "may have rounded"},
+           {"op,channels\nrwkv7.cmx,64\n", "Did you mean 'rwkv7.cmix'"},
+           {"[{\"channels\": 64}, 7]", "item 2"},
+           {"[{", "not valid JSON"},
+           {std::string(9999, '[') + std::string(9999, ']'), "nested more than"},
+           {"PK\x03\x04", "Save it as CSV"}}) {
+    EXPECT_TRUE(fails_with([&given = file] { shapes_in(given); }, ErrorKind::invalid_argument,
+                           {"shapes", message}));
   }
-  EXPECT_TRUE(fails_with([] { read_shapes("/dev/zero", {}); }, ErrorKind::invalid_argument, {"over the limit"}));
+  EXPECT_TRUE(fails_with([] { read_shapes("/dev/zero", {}); }, ErrorKind::invalid_argument,
+                         {"over the limit"}));
 }
 
 TEST(ShapesFile, FuzzedOnesGiveShapesOrAnError) {
@@ -53,13 +74,17 @@ TEST(ShapesFile, FuzzedOnesGiveShapesOrAnError) {
   for (int round = 0; round < 10'000; ++round) {
     std::string text = spellings()[round % spellings().size()];
     for (auto edits = 1 + random() % 3; edits > 0; --edits) {
-      const std::string piece = random() % 4 == 0 ? std::string(1, static_cast<char>(random())) : text.substr(random() % text.size(), random() % 6);
+      const std::string piece = random() % 4 == 0
+                                    ? std::string(1, static_cast<char>(random()))
+                                    : text.substr(random() % text.size(), random() % 6);
       text.replace(random() % text.size(), random() % 4, piece);
     }
     try {
       read += parse_shapes(text, "fuzz", {&find_op("rwkv7.cmix")}).problems.empty() ? 0 : 1;
     } catch (const Error& error) {
-      ASSERT_TRUE(error.kind() == ErrorKind::invalid_argument && std::string_view(error.what()).starts_with("fuzz")) << text;
+      ASSERT_TRUE(error.kind() == ErrorKind::invalid_argument &&
+                  std::string_view(error.what()).starts_with("fuzz"))
+          << text;
     }
   }
   EXPECT_GT(read, 300);
@@ -67,7 +92,8 @@ TEST(ShapesFile, FuzzedOnesGiveShapesOrAnError) {
 
 TEST(Csv, TextStaysText) {
   const std::vector<std::string> cells = {"a,\"b\"\nc", "=1+1", "plain"};
-  EXPECT_EQ(parse_csv(csv_line(cells), ',', 9).at(0).cells, (std::vector<std::string>{cells[0], "'=1+1", "plain"}));
+  EXPECT_EQ(parse_csv(csv_line(cells), ',', 9).at(0).cells,
+            (std::vector<std::string>{cells[0], "'=1+1", "plain"}));
 }
 
 }  // namespace

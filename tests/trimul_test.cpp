@@ -33,8 +33,11 @@ void check_sampled_configs(Runtime& runtime, int first_seed, int count) {
         fmt::format("batch={},n={},dim={},hidden={},direction={}", n > 20 ? 1 : 1 + random() % 3, n,
                     dim, hidden, random() % 2 == 0 ? "outgoing" : "incoming"),
         seed);
-    const Value pipeline = std::array{"cp_async", "tma", "wgmma"}[runtime.device().info().has_wgmma() ? seed % 3 : 0];
-const Config config = random_config(test.problem(), runtime.device().info(), random, {{"FRONT_PIPELINE", pipeline}, {"BACK_PIPELINE", pipeline}});
+    const Value pipeline =
+        std::array{"cp_async", "tma", "wgmma"}[runtime.device().info().has_wgmma() ? seed % 3 : 0];
+    const Config config =
+        random_config(test.problem(), runtime.device().info(), random,
+                      {{"FRONT_PIPELINE", pipeline}, {"BACK_PIPELINE", pipeline}});
     EXPECT_LE(test.error(test.run(runtime, config)), 1)
         << test.problem().to_string() << " " << to_string(config);
   }

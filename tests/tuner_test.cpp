@@ -89,45 +89,51 @@ TEST_P(Tuner, KeepsToTheNumberOfEvaluations) {
 TEST_P(Tuner, ResumesAfterAnInterruption) {
   options.progress = [](const TuneProgress& progress) { return progress.trials < 3; };
   EXPECT_TRUE(fails_with([&] { tune("scale"); }, ErrorKind::interrupted));
-Cache cache(options.cache);
-const std::vector<Trial> kept = cache.trials(cache.results().at(0).run);
-ASSERT_EQ(kept.size(), 3);
-EXPECT_FALSE(has_children());
+  Cache cache(options.cache);
+  const std::vector<Trial> kept = cache.trials(cache.results().at(0).run);
+  ASSERT_EQ(kept.size(), 3);
+  EXPECT_FALSE(has_children());
 
-options.progress = nullptr;
-const std::vector<Trial> trials = tune("scale").trials;
-ASSERT_EQ(trials.size(), 4); for (int i = 0; i < 4; ++i) EXPECT_EQ(trials[i].is_resumed, i < 3);
-EXPECT_EQ(trials[2].time_us, kept[2].time_us);
-EXPECT_FALSE(tune("scale").trials.front().is_resumed);
+  options.progress = nullptr;
+  const std::vector<Trial> trials = tune("scale").trials;
+  ASSERT_EQ(trials.size(), 4);
+  for (int i = 0; i < 4; ++i) EXPECT_EQ(trials[i].is_resumed, i < 3);
+  EXPECT_EQ(trials[2].time_us, kept[2].time_us);
+  EXPECT_FALSE(tune("scale").trials.front().is_resumed);
 }
 
 TEST_P(Tuner, OnABusyDeviceItWarnsAndKeepsTheIncumbent) {
-Runtime runtime(id(), {options.cache});
-const Config slow = {{"VARIANT", "slow"}};
-Cache cache(options.cache);
-cache.store_result({.key = result_key(problem("faulty"), runtime.device().info()), .config = slow, .time_us = 7, .runners_up = {{{"VARIANT", "fast"}}}});
-setup.only_confirms = true;
-setup.is_busy = [] { return true; };
-const TuneResult disturbed = tune("faulty");
-EXPECT_NE(disturbed.warning.find("busy"), std::string::npos);
-EXPECT_EQ(disturbed.config, slow);
-EXPECT_EQ(cache.results().at(0).time_us, 7);
+  Runtime runtime(id(), {options.cache});
+  const Config slow = {{"VARIANT", "slow"}};
+  Cache cache(options.cache);
+  cache.store_result({.key = result_key(problem("faulty"), runtime.device().info()),
+                      .config = slow,
+                      .time_us = 7,
+                      .runners_up = {{{"VARIANT", "fast"}}}});
+  setup.only_confirms = true;
+  setup.is_busy = [] { return true; };
+  const TuneResult disturbed = tune("faulty");
+  EXPECT_NE(disturbed.warning.find("busy"), std::string::npos);
+  EXPECT_EQ(disturbed.config, slow);
+  EXPECT_EQ(cache.results().at(0).time_us, 7);
 
-// Left alone, the same two trials renew the stale result.
-setup.is_busy = [] { return false; };
-EXPECT_EQ(tune("faulty").trials.size(), 2);
-EXPECT_EQ(runtime.choose(problem("faulty")).origin, Origin::tuned);
-EXPECT_EQ(text(runtime.choose(problem("faulty")).config, "VARIANT"), "fast");
+  // Left alone, the same two trials renew the stale result.
+  setup.is_busy = [] { return false; };
+  EXPECT_EQ(tune("faulty").trials.size(), 2);
+  EXPECT_EQ(runtime.choose(problem("faulty")).origin, Origin::tuned);
+  EXPECT_EQ(text(runtime.choose(problem("faulty")).config, "VARIANT"), "fast");
 }
 
 TEST_P(Tuner, StartsFromWhatWonOnAnotherDevice) {
-const Config elsewhere = {{"ITEMS", 4}, {"PRECISION", "high"}};
-Cache(options.cache).store_result({{"scale", "another GPU", problem("scale").to_string()}, elsewhere, 1});
-options.evaluations = 4;
-const std::vector<Trial> trials = tune("scale").trials;
-const auto first = std::find_if(trials.begin(), trials.end(), [](const Trial& trial) { return trial.stage == "scale"; });
-ASSERT_NE(first, trials.end());
-EXPECT_EQ(integer(first->config, "ITEMS"), 4);
+  const Config elsewhere = {{"ITEMS", 4}, {"PRECISION", "high"}};
+  Cache(options.cache)
+      .store_result({{"scale", "another GPU", problem("scale").to_string()}, elsewhere, 1});
+  options.evaluations = 4;
+  const std::vector<Trial> trials = tune("scale").trials;
+  const auto first = std::find_if(trials.begin(), trials.end(),
+                                  [](const Trial& trial) { return trial.stage == "scale"; });
+  ASSERT_NE(first, trials.end());
+  EXPECT_EQ(integer(first->config, "ITEMS"), 4);
 }
 
 TEST_P(Tuner, NamesAWorkerThatCannotStart) {

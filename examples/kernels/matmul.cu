@@ -6,7 +6,7 @@ constexpr int kThreadsDown = TILE_M / ROWS;
 constexpr int kThreads = kThreadsAcross * kThreadsDown;
 
 extern "C" __global__ void __launch_bounds__(kThreads)
-matmul(float* c, const float* a, const float* b, int m, int n, int k) {
+    matmul(float* c, const float* a, const float* b, int m, int n, int k) {
   __shared__ float a_tile[TILE_K][TILE_M + 1];
   __shared__ float b_tile[TILE_K][TILE_N];
   const int thread = static_cast<int>(threadIdx.x);
@@ -31,7 +31,8 @@ matmul(float* c, const float* a, const float* b, int m, int n, int k) {
     for (int depth = 0; depth < TILE_K; ++depth) {
 #pragma unroll
       for (int i = 0; i < ROWS * COLUMNS; ++i) {
-        sums[i / COLUMNS][i % COLUMNS] += a_tile[depth][down + i / COLUMNS * kThreadsDown] * b_tile[depth][across + i % COLUMNS * kThreadsAcross];
+        sums[i / COLUMNS][i % COLUMNS] += a_tile[depth][down + i / COLUMNS * kThreadsDown] *
+                                          b_tile[depth][across + i % COLUMNS * kThreadsAcross];
       }
     }
     __syncthreads();

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 _Value: TypeAlias = int | float | str
 
@@ -47,6 +47,29 @@ class Dispatcher:
     ) -> Prepared: ...
     def refresh(self) -> None: ...
     def synchronize(self) -> None: ...
+
+class Shortcuts:
+    def set_hooks(
+        self,
+        plain_types: Sequence[type],
+        objections: Sequence[Callable[[], bool]],
+        is_grad_enabled: Callable[[], bool],
+        note_written: Callable[[Any], None],
+        /,
+    ) -> None: ...
+    def remember(
+        self,
+        op: object,
+        hint: object,
+        tensors: tuple[Any, ...],
+        prepared: Prepared,
+        makers: Sequence[Callable[[], Any]],
+        workspace: Callable[[], Any] | None,
+        stream: Callable[[], int] | None,
+        written: Sequence[int],
+    ) -> None: ...
+    def clear(self) -> None: ...
+    def run(self, op: object, hint: object, tensors: tuple[Any, ...], /) -> list[Any] | None: ...
 
 class Trial:
     config: dict[str, _Value]

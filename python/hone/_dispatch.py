@@ -3,7 +3,7 @@
 import contextlib
 import numbers
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -17,7 +17,7 @@ _cache = ""
 _dispatchers: dict[tuple[str, str], _core.Dispatcher] = {}
 # By the op's name and its manifest.
 _pins: dict[tuple[str, str], tuple[dict[str, Value], dict[object, _core.Prepared]]] = {}
-_forgetters: list[Callable[[], None]] = []
+shortcuts = _core.Shortcuts()
 
 
 def set_cache(path: str | os.PathLike[str] | None) -> None:
@@ -27,7 +27,7 @@ def set_cache(path: str | os.PathLike[str] | None) -> None:
     """
     global _cache
     _cache = "" if path is None else str(Path(path).absolute())
-    _forget()
+    shortcuts.clear()
 
 
 @contextlib.contextmanager
@@ -39,14 +39,14 @@ def pinned(op: str | os.PathLike[str], /, **config: Value) -> Iterator[None]:
     found = _identity(find_op(op))
     before = _pins.get(found)
     _pins[found] = (checked_fields(config), {})
-    _forget()
+    shortcuts.clear()
     try:
         yield
     finally:
         del _pins[found]
         if before is not None:
             _pins[found] = before
-        _forget()
+        shortcuts.clear()
 
 
 def _identity(op: _core.Op) -> tuple[str, str]:
@@ -80,17 +80,7 @@ def refresh() -> None:
     """Make later calls look in the cache again, so that what was tuned since takes effect."""
     for each in list(_dispatchers.values()):
         each.refresh()
-    _forget()
-
-
-def on_refresh(forget: Callable[[], None]) -> None:
-    """For whatever else remembers a choice of config."""
-    _forgetters.append(forget)
-
-
-def _forget() -> None:
-    for forget in _forgetters:
-        forget()
+    shortcuts.clear()
 
 
 def find_op(op: str | os.PathLike[str] | _core.Op) -> _core.Op:

@@ -90,7 +90,9 @@ Space Strips::space(int rows, bool may_round, const DeviceInfo& device) {
 // Sums between blocks cost the most, and then sums between many warps. But with SMs to spare, a
 // column's time counts for more than the work done.
 Config Strips::default_config(const View& a, const DeviceInfo& device) {
-  const int wanted_warps = a.batch > device.sm_count || a.rows <= 8 * kSide ? 4 : 8;
+  const int wanted_warps = a.rows <= 6 * kSide                                ? 2
+                           : a.batch > device.sm_count || a.rows <= 8 * kSide ? 4
+                                                                              : 8;
   for (int cluster = 1; cluster <= largest_cluster(device); ++cluster) {
     const i64 enough = ceil_div(std::max(tiles_across(a.rows), 1), wanted_warps * cluster);
     for (int held = static_cast<int>(std::min<i64>(enough, kMostHeld)); held <= kMostHeld; ++held) {

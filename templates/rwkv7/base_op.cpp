@@ -9,7 +9,7 @@ namespace hone::rwkv7_op {
 namespace {
 
 constexpr i64 kMaxRows = 1 << 30;
-constexpr i64 kMaxElements = i64{1} << 34;
+constexpr i64 kMaxElements = i64{1} << 33;
 
 /// Times the rounding of fp32, which is 2.6e-8. Its errors add up from token to token.
 constexpr double kAllowedStateError = 256;
@@ -120,7 +120,7 @@ void BaseOp::validate(const Problem& problem) const {
   const Sizes sizes = Sizes::of(problem);
   const i64 widest = has(Kind::value) ? std::max(sizes.channels, sizes.ffn) : sizes.channels;
   if (sizes.rows() > kMaxRows || widest > kMaxElements / sizes.rows()) {
-    reject("{}: {} by {} rows of {} are over 2^30 rows or 2^34 elements. Split the batch", name(),
+    reject("{}: {} by {} rows of {} are over 2^30 rows or 2^33 elements. Split the batch", name(),
            sizes.batch, sizes.tokens, widest);
   }
 }

@@ -46,9 +46,8 @@ class DownPlanner {
   int union_shared_bytes() const {
     return inbox_bytes(kBand * bands_, columns_, cluster_) +
            integer(config_, "IN_FLIGHT") * union_stage_bytes(bands_, columns_) +
-           static_cast<int>(ceil_div(chunks_, splits_)) * kChunk * 2;
+           static_cast<int>(ceil_div(chunks_, splits_)) * kChunkListBytes;
   }
-
   Plan by_rows() && {
     const Ref partial = reserve_partial();
     add_splits({.kernel = kernel("down_rows", {{"CLUSTER", cluster_},
@@ -69,9 +68,8 @@ class DownPlanner {
         plan_.reserve("steps", groups * chunks_ * kStepsPerChunk * step_bytes(bands_));
     const Ref partial = reserve_partial();
     plan_.add("down", Launch{.kernel = kernel("gather", {{"BANDS", bands_}}),
-                             .grid = {groups * chunks_},
-                             .block = {i64{kChunk} * bands_},
-                             .shared_bytes = kBand * bands_ * kGatherRowFloats * 4,
+                             .grid = {groups * chunks_ * bands_},
+                             .block = {kChunk},
                              .arguments = {lists, steps, kInput, rows_, depth_},
                              .dependent = true});
     add_splits({.kernel = kernel("down_union", {{"CLUSTER", cluster_},
@@ -195,13 +193,13 @@ Space DownProjection::space(const DeviceInfo& device) const {
            {"IN_FLIGHT",
             "",
             "loads of each thread, or stages of the ring",
-            {4, 6, 8, 12, 16},
+            {3, 4, 5, 6, 8},
             false,
             is_sparse},
            {"GUESSED",
             "",
             "rows of value that a block asks for before it has its list",
-            {0, 64, 128, 256},
+            {0, 128, 256, 384},
             false,
             with_algorithm({"union"})},
            {"GEMM",
@@ -218,23 +216,30 @@ Space DownProjection::space(const DeviceInfo& device) const {
            {"the ring and the list fit shared memory", fits}}};
 }
 
+// Clusters would keep a block that fills an SM's shared memory off some SMs.
 Config DownProjection::default_config(const DeviceInfo& device) const {
   const double active_rows = static_cast<double>(sizes.rows()) * sizes.density;
-  const bool is_few = active_rows < 0.3 && sizes.rows() <= kMostSingleRows;
-  Config config = {{"ALGORITHM", is_few ? "rows" : "union"},
-                   {"SPLITS", 8},
-                   {"COLUMNS", 128},
-                   {"SUM", device.has_clusters() ? "cluster" : "kernel"},
-                   {"IN_FLIGHT", is_few ? 12 : 8},
-                   {"GUESSED", active_rows > 0.9 ? 128 : 0},
-                   {"GEMM", 0}};
-  return sizes.rows() <= kBand * kMostBands && space(device).contains(config) ? config
-                                                                              : dense_config();
+  const bool is_few = active_rows < 0.5 && sizes.rows() <= kMostSingleRows;
+  const bool is_narrow = sizes.channels < 4096;
+  const Space all = space(device);
+  for (const int in_flight : {is_few ? 8 : 5, 3}) {
+    Config config = {{"ALGORITHM", is_few ? "rows" : "union"},
+                     {"SPLITS", is_few && sizes.rows() > 2 ? 4 : 8},
+                     {"COLUMNS", is_narrow || sizes.rows() == 1 ? 128 : 256},
+                     {"SUM", is_few && device.has_clusters() ? "cluster" : "kernel"},
+                     {"IN_FLIGHT", in_flight},
+                     {"GUESSED", active_rows > 1.5 ? 256
+                                 : is_few          ? 0
+                                                   : 128},
+                     {"GEMM", 0}};
+    if (sizes.rows() <= kBand * kMostBands && all.contains(config)) return config;
+  }
+  return dense_config();
 }
 
 Config DownProjection::dense_config() {
   return {{"ALGORITHM", "dense"}, {"SPLITS", 2},  {"COLUMNS", 64}, {"SUM", "kernel"},
-          {"IN_FLIGHT", 4},       {"GUESSED", 0}, {"GEMM", 0}};
+          {"IN_FLIGHT", 3},       {"GUESSED", 0}, {"GEMM", 0}};
 }
 
 Plan DownProjection::plan(const Config& config) const {

@@ -37,8 +37,9 @@ extern "C" __global__ void __launch_bounds__(kRowThreads)
 }
 
 /// `partial` is [splits, rows, channels]. The rows' factors count only if `is_scaled`.
-extern "C" __global__ void rwkv7_sum_splits(Half* out, const float* partial, const float* factors,
-                                            i64 elements, int channels, int splits, int is_scaled) {
+extern "C" __global__ void __launch_bounds__(128, 12)
+    rwkv7_sum_splits(Half* out, const float* partial, const float* factors, i64 elements,
+                     int channels, int splits, int is_scaled) {
   let_next_kernel_start();
   wait_for_previous_kernel();
   for_each_index(elements / 4, [&](i64 index) {

@@ -47,6 +47,10 @@ __device__ __forceinline__ int list_terms(Term* terms, const Input* row, int fir
 
 __device__ __forceinline__ void add_terms(float (&sums)[8], const Term* terms, int count,
                                           const Half* columns, int channels) {
+// The rows that must wait for registers can be on their way meanwhile.
+#pragma unroll 4
+  for (int at = lane_id() / kLanesAcross + IN_FLIGHT * kRowsAtOnce; at < count; at += kRowsAtOnce)
+    prefetch(columns + i64{terms[at].index} * channels);
   for (int first = lane_id() / kLanesAcross; first < count; first += IN_FLIGHT * kRowsAtOnce) {
     Packed<Half, 8> values[IN_FLIGHT] = {};
     float weights[IN_FLIGHT] = {};
@@ -63,7 +67,7 @@ __device__ __forceinline__ void add_terms(float (&sums)[8], const Term* terms, i
   }
 }
 
-extern "C" __global__ void __launch_bounds__(kRowThreads, 2)
+extern "C" __global__ void __launch_bounds__(kRowThreads, 3)
     rwkv7_down_rows(Half* out, float* partial, const Input* input, const Half* value, int rows,
                     int channels, int depth, int splits) {
   using Sum = SplitSum<1, COLUMNS>;

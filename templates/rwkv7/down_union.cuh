@@ -1,6 +1,6 @@
 // The down projection on the tensor cores, over just the rows of `value` that rwkv7_gather listed.
 // A block takes BANDS bands of rows, COLUMNS columns and one split of the chunks; a warp, 32 of the
-// columns. Steps go through a ring of STAGES stages in shared memory.
+// columns. Steps go through a ring of STAGES stages in shared memory, a few to a stage.
 //
 // Constants: as in split_sum.cuh, and BANDS, COLUMNS and STAGES.
 #pragma once
@@ -13,51 +13,77 @@ constexpr int kThreads = COLUMNS;
 constexpr int kRowBytes = value_row_bytes(COLUMNS);
 constexpr int kStageBytes = union_stage_bytes(BANDS, COLUMNS);
 
-/// Walks a block's list, and starts the copies for one step after another.
+constexpr int kStepValueBytes = kStep * kRowBytes;
+constexpr int kLanesAcross = COLUMNS / 8;
+
+/// A block's part of the lists, and the copies of the steps that are in use.
 struct StepLoader {
   u8* ring;
-  const u16* list;
-  int end;  ///< The steps that the list has room for.
+  u16* list;
+  u16* in_use;  ///< The steps' numbers.
   const u8* steps;
   const Half* value;  ///< At the block's first row and column.
   int channels;
   int columns;  ///< That are inside `value`.
-  int next = 0;
-  int started = 0;
+  int count = 0;
 
-  __device__ __forceinline__ void start_next() {
-    while (next < end && list[next * kStep] == kUnused) next = (next | (kStepsPerChunk - 1)) + 1;
-    if (next < end) {
-      u8* const stage = ring + started % STAGES * kStageBytes;
-      const int column = 8 * (thread_id() % (COLUMNS / 8));
+  /// The whole block calls this.
+  __device__ __forceinline__ void read_lists(const u16* lists, int chunks) {
+    for (int at = 8 * thread_id(); at < chunks * kChunk; at += 8 * kThreads)
+      copy_async(list + at, lists + at);
+    commit_copies();
+    wait_for_copies<0>();
+    __syncthreads();
+#pragma unroll 4
+    for (int first = 0; first < chunks * kStepsPerChunk; first += 32) {
+      const int step = first + lane_id();
+      const bool is_used = step < chunks * kStepsPerChunk && list[step * kStep] != kUnused;
+      const u32 used = __ballot_sync(kAllLanes, is_used ? 1 : 0);
+      if (is_used && thread_id() < 32) in_use[count + __popc(used & lanes_below())] = step;
+      count += __popc(used);
+    }
+    __syncthreads();
+  }
+
+  __device__ __forceinline__ u8* stage(int number) const {
+    return ring + number % STAGES * kStageBytes;
+  }
+
+  /// Each eighth of the block takes half a step, and each thread 8 columns of that.
+  __device__ __forceinline__ void start(int number) const {
+    static_assert(2 * kStageSteps * kLanesAcross == kThreads);
+    const int own_step = thread_id() / (2 * kLanesAcross);
+    if (const int at = number * kStageSteps + own_step; at < count) {
+      const int step = in_use[at];
+      const int first = thread_id() / kLanesAcross % 2 * 8;
+      const int column = 8 * (thread_id() % kLanesAcross);
+      const auto offsets =
+          Packed<Half, 8>::load(reinterpret_cast<const Half*>(list + step * kStep + first));
+      const Half* const chunk = value + i64{step / kStepsPerChunk * kChunk} * channels + column;
+      u8* const place = stage(number) + own_step * (kStageBytes / kStageSteps);
 #pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        const int row = 8 * half + thread_id() / (COLUMNS / 8);
-        const int offset = list[next * kStep + row];
-        const Half* source =
-            value + i64{next / kStepsPerChunk * kChunk + offset} * channels + column;
-        copy_async_or_zero(reinterpret_cast<uint4*>(stage + row * kRowBytes + 2 * column),
-                           reinterpret_cast<const uint4*>(source),
+      for (int i = 0; i < 8; ++i) {
+        const u32 offset = offsets.words[i / 2] >> i % 2 * 16 & 0xFFFF;
+        copy_async_or_zero(reinterpret_cast<uint4*>(place + (first + i) * kRowBytes + 2 * column),
+                           reinterpret_cast<const uint4*>(chunk + offset % kChunk * channels),
                            offset != kUnused && column < columns);
       }
 #pragma unroll
-      for (int first = 0; first < step_bytes(BANDS); first += 16 * kThreads) {
-        if (const int at = first + 16 * thread_id(); at < step_bytes(BANDS))
-          copy_async(stage + kStep * kRowBytes + at, steps + next * step_bytes(BANDS) + at);
+      for (int from = 0; from < step_bytes(BANDS); from += 32 * kLanesAcross) {
+        const int byte = from + 16 * (thread_id() % (2 * kLanesAcross));
+        if (byte < step_bytes(BANDS))
+          copy_async(place + kStepValueBytes + byte, steps + step * step_bytes(BANDS) + byte);
       }
-      ++next;
-      ++started;
     }
     commit_copies();
   }
 };
 
 /// Each step has its own scales. Adding its products apart also rounds them better than mma does.
-__device__ __forceinline__ void add_step(Accumulator<32> (&sums)[BANDS], const u8* stage,
-                                         int warp) {
-  const u8* row = stage + lane_id() % 16 * kRowBytes + 64 * warp + lane_id() / 16 * 16;
+__device__ __forceinline__ void add_step(Accumulator<32> (&sums)[BANDS], const u8* step, int warp) {
+  const u8* row = step + lane_id() % 16 * kRowBytes + 64 * warp + lane_id() / 16 * 16;
   const Fragment values[2] = {load_matrices_transposed(row), load_matrices_transposed(row + 32)};
-  const auto* fragments = reinterpret_cast<const Fragment*>(stage + kStep * kRowBytes);
+  const auto* fragments = reinterpret_cast<const Fragment*>(step + kStepValueBytes);
 #pragma unroll
   for (int band = 0; band < BANDS; ++band) {
     const Fragment activations = fragments[32 * band + lane_id()];
@@ -76,7 +102,7 @@ __device__ __forceinline__ void add_step(Accumulator<32> (&sums)[BANDS], const u
 }
 
 /// It asks for its first `guessed_rows` rows of `value` before it knows whether they are needed.
-extern "C" __global__ void __launch_bounds__(kThreads, 1)
+extern "C" __global__ void __launch_bounds__(kThreads, 512 / kThreads)
     rwkv7_down_union(Half* out, float* partial, const u16* lists, const u8* steps,
                      const Half* value, int rows, int channels, int depth, int splits,
                      int guessed_rows) {
@@ -92,7 +118,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   const i64 first_listed = i64{sum.first_row / (kBand * BANDS)} * chunks + first_chunk;
   StepLoader loader{ring,
                     list,
-                    own_chunks * kStepsPerChunk,
+                    list + own_chunks * kChunk,
                     steps + first_listed * kStepsPerChunk * step_bytes(BANDS),
                     value + i64{first_chunk} * kChunk * channels + sum.first_column,
                     channels,
@@ -103,20 +129,25 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   }
   wait_for_previous_kernel();
 
-  for (int at = 8 * thread_id(); at < own_chunks * kChunk; at += 8 * kThreads)
-    copy_async(list + at, lists + first_listed * kChunk + at);
-  commit_copies();
-  wait_for_copies<0>();
-  __syncthreads();
+  loader.read_lists(lists + first_listed * kChunk, own_chunks);
 #pragma unroll 1
-  for (int stage = 0; stage < STAGES - 1; ++stage) loader.start_next();
+  for (int stage = 0; stage < STAGES - 1; ++stage) loader.start(stage);
   Accumulator<32> sums[BANDS] = {};
 #pragma unroll 1
-  for (int step = 0; step < loader.started; ++step) {
+  for (int stage = 0; stage * kStageSteps < loader.count; ++stage) {
     wait_for_copies<STAGES - 2>();
     __syncthreads();
-    loader.start_next();
-    add_step(sums, ring + step % STAGES * kStageBytes, warp);
+    loader.start(stage + STAGES - 1);
+    const auto add = [&](int step) {
+      add_step(sums, loader.stage(stage) + step * (kStageBytes / kStageSteps), warp);
+    };
+    if (const int left = loader.count - stage * kStageSteps; left >= kStageSteps) {
+#pragma unroll
+      for (int step = 0; step < kStageSteps; ++step) add(step);
+    } else {
+#pragma unroll 1
+      for (int step = 0; step < left; ++step) add(step);
+    }
   }
 
   const auto place_of = [](int pair) {

@@ -1,6 +1,9 @@
-// Prepares the down projection over a union of rows. A block takes one chunk of the depth for BANDS
-// bands of 16 rows. It lists the places where any of those rows is not zero, padded with kUnused,
-// and packs their activations step by step as operands for the tensor cores (see layout.hpp).
+// Prepares the down projection over a union of rows, which go in groups of BANDS bands of 16. For
+// each chunk of the depth it lists the places where any row of the group is not zero, padded with
+// kUnused, and packs the rows' activations step by step as operands for the tensor cores.
+//
+// A block packs one band of one chunk, and works out the list for itself. That keeps it small
+// enough to share an SM with the kernel that follows.
 //
 // Constants: as in activations.cuh, and BANDS.
 #pragma once
@@ -9,23 +12,29 @@
 
 namespace hone::rwkv7_op {
 
-__device__ __forceinline__ void pack_band(u8* step, int band, const float* first, int count) {
+constexpr int kGatherWarps = kChunk / 32;
+
+/// `rows` is the chunk of the band's first row, and `count` how many rows there are from there on.
+__device__ __forceinline__ void pack_band(u8* step, int band, const u16* list, const Input* rows,
+                                          int count, int depth) {
   const int g = lane_id() / 4;
   const int q = lane_id() % 4;
+  float elements[2][4];
+#pragma unroll
+  for (int i = 0; i < 8; ++i) {
+    const int offset = list[i % 4 / 2 * 8 + 2 * q + i % 2];
+    const int row = i / 4 * 8 + g;
+    elements[i / 4][i % 4] = offset != kUnused && row < count
+                                 ? activation(to_float(rows[i64{row} * depth + offset]))
+                                 : 0;
+  }
   Fragment fragment;
   float ups[2];
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
-    const float* row = first + (kBand * band + 8 * half + g) * kGatherRowFloats;
-    float four[4];
-    float largest = 0;
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const int at = i / 2 * 8 + 2 * q + i % 2;
-      four[i] = at < count ? row[at] : 0;
-      largest = fmaxf(largest, fabsf(four[i]));
-    }
-    const Scale scale(max_over_lanes<4>(largest));
+    const float(&four)[4] = elements[half];
+    const Scale scale(max_over_lanes<4>(
+        fmaxf(fmaxf(fabsf(four[0]), fabsf(four[1])), fmaxf(fabsf(four[2]), fabsf(four[3])))));
     fragment.words[half] = pack<Half>(four[0] * scale.down, four[1] * scale.down);
     fragment.words[2 + half] = pack<Half>(four[2] * scale.down, four[3] * scale.down);
     ups[half] = scale.up;
@@ -35,57 +44,65 @@ __device__ __forceinline__ void pack_band(u8* step, int band, const float* first
   if (q == 0) reinterpret_cast<float2*>(fragments + 32 * BANDS)[8 * band + g] = {ups[0], ups[1]};
 }
 
-extern "C" __global__ void __launch_bounds__(kChunk* BANDS)
+/// A bit for each of 8 neighbouring places at which any of a warp's rows is not zero.
+__device__ __forceinline__ u32 live_places(const Input* start, int count, int depth) {
+  u32 bits = 0;
+#pragma unroll
+  for (int i = 0; i < BANDS * kBand / kGatherWarps; ++i) {
+    const int row = kGatherWarps * i + thread_id() / 32;
+    const auto eight =
+        row < count ? Packed<Input, 8>::load(start + i64{row} * depth) : Packed<Input, 8>{};
+#pragma unroll
+    for (int j = 0; j < 8; ++j)
+      bits |= (RELU != 0 ? !(eight(j) <= 0) : eight(j) != 0) ? 1U << j : 0;
+  }
+  return bits;
+}
+
+extern "C" __global__ void __launch_bounds__(kChunk, 5)
     rwkv7_gather(u16* lists, u8* steps, const Input* input, int rows, int depth) {
-  constexpr int kWords = kChunk / 32;
-  __shared__ u32 live[BANDS][kWords];
-  auto* const gathered = reinterpret_cast<float*>(dynamic_shared());
-  const int chunks = (depth + kChunk - 1) / kChunk;
-  const int band = thread_id() / kChunk;
-  const int offset = thread_id() % kChunk;
-  const int index = static_cast<int>(blockIdx.x % chunks) * kChunk + offset;
-  const int first_row = (static_cast<int>(blockIdx.x / chunks) * BANDS + band) * kBand;
-  const int own_rows = index < depth ? rows - first_row : 0;
-  const Input* column = input + i64{first_row} * depth + index;
+  __shared__ __align__(16) u8 live[kGatherWarps][32];
+  __shared__ u16 list[kChunk];
   let_next_kernel_start();
-  if (const int row = offset % kBand; row < own_rows) prefetch(column + i64{row} * depth);
+  const int chunks = (depth + kChunk - 1) / kChunk;
+  const int band = static_cast<int>(blockIdx.x % BANDS);
+  const int listed = static_cast<int>(blockIdx.x / BANDS);
+  const int first_row = listed / chunks * BANDS * kBand;
+  const int first = listed % chunks * kChunk;
+  const Input* const corner = input + i64{first_row} * depth + first;
+  const int own_rows = first + 8 * lane_id() < depth ? rows - first_row : 0;
+  for (int row = band * kBand + thread_id() / 32; row < min(own_rows, (band + 1) * kBand);
+       row += kGatherWarps) {
+    prefetch(corner + i64{row} * depth + 8 * lane_id());
+  }
+  list[thread_id()] = kUnused;
   wait_for_previous_kernel();
 
-  Input inputs[kBand] = {};
-#pragma unroll
-  for (int row = 0; row < kBand; ++row) {
-    if (row < own_rows) inputs[row] = column[i64{row} * depth];
-  }
-  bool any = false;
-#pragma unroll
-  for (const Input element : inputs) any |= activation(to_float(element)) != 0;
-  const u32 of_warp = __ballot_sync(kAllLanes, any ? 1 : 0);
-  if (lane_id() == 0) live[band][offset / 32] = of_warp;
+  live[thread_id() / 32][lane_id()] = live_places(corner + 8 * lane_id(), own_rows, depth);
   __syncthreads();
-
+  int before = 0;
   int count = 0;
-  int place = -1;
+  u32 own = 0;
 #pragma unroll
-  for (int word = 0; word < kWords; ++word) {
+  for (int word = 0; word < kGatherWarps; ++word) {
     u32 bits = 0;
 #pragma unroll
-    for (const auto& of_band : live) bits |= of_band[word];
-    if (word == offset / 32 && (bits >> lane_id() & 1) != 0)
-      place = count + __popc(bits & lanes_below());
+    for (const auto& of_warp : live) bits |= reinterpret_cast<const u32*>(of_warp)[word];
+    own = word == thread_id() / 32 ? bits : own;
+    before = word == thread_id() / 32 ? count : before;
     count += __popc(bits);
   }
-  u16* const list = lists + i64{blockIdx.x} * kChunk;
-  if (band == 0 && offset >= count) list[offset] = kUnused;
-  if (band == 0 && place >= 0) list[place] = offset;
-#pragma unroll
-  for (int row = 0; row < kBand && place >= 0; ++row) {
-    gathered[(kBand * band + row) * kGatherRowFloats + place] = activation(to_float(inputs[row]));
-  }
+  if ((own >> lane_id() & 1) != 0) list[before + __popc(own & lanes_below())] = thread_id();
   __syncthreads();
 
-  for (int step = offset / 32; step * kStep < count; step += kWords) {
-    pack_band(steps + (i64{blockIdx.x} * kStepsPerChunk + step) * step_bytes(BANDS), band,
-              gathered + step * kStep, count - step * kStep);
+  if (band == 0) lists[i64{listed} * kChunk + thread_id()] = list[thread_id()];
+#pragma unroll
+  for (int turn = 0; turn < kStepsPerChunk / kGatherWarps; ++turn) {
+    const int step = turn * kGatherWarps + thread_id() / 32;
+    if (step * kStep >= count) break;
+    pack_band(steps + (i64{listed} * kStepsPerChunk + step) * step_bytes(BANDS), band,
+              list + step * kStep, corner + i64{band} * kBand * depth,
+              rows - first_row - band * kBand, depth);
   }
 }
 

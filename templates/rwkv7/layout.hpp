@@ -28,13 +28,18 @@ constexpr int kBand = 16;
 /// A step's activations: a fragment for each band, then a scale for each row.
 constexpr int step_bytes(int bands) { return bands * kBand * (2 * kStep + 4); }
 
+/// A block loads this many steps between two barriers.
+constexpr int kStageSteps = 4;
+
 /// Rows are padded against bank conflicts.
-constexpr int kGatherRowFloats = kChunk + 8;
 constexpr int value_row_bytes(int columns) { return 2 * columns + 16; }
 
 constexpr int union_stage_bytes(int bands, int columns) {
-  return kStep * value_row_bytes(columns) + step_bytes(bands);
+  return kStageSteps * (kStep * value_row_bytes(columns) + step_bytes(bands));
 }
+
+/// For each chunk a block keeps its list, and the numbers of the steps that are in use.
+constexpr int kChunkListBytes = 2 * (kChunk + kStepsPerChunk);
 
 /// A block's shared memory starts with this, for the sums that the others of its cluster send.
 constexpr int inbox_bytes(int rows, int columns, int cluster) {

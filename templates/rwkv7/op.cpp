@@ -34,42 +34,46 @@ void add_time_mix(OpRegistry& registry) {
                   {"x_v", mix_weights},
                   {"x_a", mix_weights},
                   {"x_g", mix_weights}}},
-                {"mix.cuh", "tmix_mix6"});
-  add_pointwise(
-      registry,
-      {"tmix_kk_a_gate",
-       "The keys that wkv adds and removes",
-       {{"new_k", output},
-        {"neg_u", output},
-        {"u_a", output},
-        {"k", varied_rows},
-        {"k_k", vector},
-        {"a0", vector},
-        {"a12", varied_rows},
-        {"k_a", vector},
-        {"x", rows, true},
-        {"shift_state", shift_state, true}}},
-      {.file = "gates.cuh", .name = "tmix_kk_a_gate", .is_by_head = true, .has_sigmoid = true});
+                {.file = "mix.cuh", .name = "tmix_mix6", .items = 2});
+  add_pointwise(registry,
+                {"tmix_kk_a_gate",
+                 "The keys that wkv adds and removes",
+                 {{"new_k", output},
+                  {"neg_u", output},
+                  {"u_a", output},
+                  {"k", varied_rows},
+                  {"k_k", vector},
+                  {"a0", vector},
+                  {"a12", varied_rows},
+                  {"k_a", vector},
+                  {"x", rows, true},
+                  {"shift_state", shift_state, true}}},
+                {.file = "gates.cuh",
+                 .name = "tmix_kk_a_gate",
+                 .is_by_head = true,
+                 .has_sigmoid = true,
+                 .vector = 4});
   add_pointwise(
       registry,
       {"tmix_vres_gate",
        "Mixes in the first layer's values",
        {kOutSlot, {"v", varied_rows}, {"v_first", rows}, {"v0", vector}, {"v12", varied_rows}}},
-      {.file = "gates.cuh", .name = "tmix_vres_gate", .has_sigmoid = true});
+      {.file = "gates.cuh", .name = "tmix_vres_gate", .has_sigmoid = true, .vector = 4});
   registry.add(std::make_unique<WkvOp>());
-  add_pointwise(registry,
-                {"tmix_lnx_rkvres_xg",
-                 "The norm of each head, its bonus and its gate",
-                 {kOutSlot,
-                  kXSlot,
-                  {"r", rows},
-                  {"k", rows},
-                  {"v", rows},
-                  {"r_k", vector},
-                  {"weight", vector},
-                  {"bias", vector},
-                  {"g", rows}}},
-                {.file = "gates.cuh", .name = "tmix_lnx_rkvres_xg", .is_by_head = true});
+  add_pointwise(
+      registry,
+      {"tmix_lnx_rkvres_xg",
+       "The norm of each head, its bonus and its gate",
+       {kOutSlot,
+        kXSlot,
+        {"r", rows},
+        {"k", rows},
+        {"v", rows},
+        {"r_k", vector},
+        {"weight", vector},
+        {"bias", vector},
+        {"g", rows}}},
+      {.file = "gates.cuh", .name = "tmix_lnx_rkvres_xg", .is_by_head = true, .vector = 4});
 }
 
 void add_channel_mix(OpRegistry& registry) {

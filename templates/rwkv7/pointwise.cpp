@@ -17,10 +17,12 @@ std::vector<Suite> pointwise_suites(const PointwiseKernel& kernel) {
 }
 
 Config pointwise_default(const PointwiseKernel& kernel, const Sizes& sizes) {
-  constexpr i64 kEnoughToFillAGpu = 1 << 21;
-  Config config = {{"VECTOR", 8},
-                   {"ITEMS", sizes.elements() >= kEnoughToFillAGpu ? 2 : 1},
-                   {"THREADS", 128},
+  // A short call is all latency, which is least when each thread has little to do.
+  constexpr i64 kShortCall = 1 << 16;
+  const int vector = sizes.elements() <= kShortCall ? 2 : kernel.vector;
+  Config config = {{"VECTOR", vector},
+                   {"ITEMS", sizes.rows() > 256 ? kernel.items : 1},
+                   {"THREADS", 256},
                    {"START", "prefetch"}};
   if (kernel.has_sigmoid) config["PRECISION"] = "fine";
   return config;
@@ -64,7 +66,7 @@ std::vector<Field> PointwiseOp::fields_of(const PointwiseKernel& kernel) {
                     .choices = {"vector", "element"}}});
   Field& channels = fields[2];
   Field& ffn = fields[3];
-  if (!kernel.function.empty()) channels.max = ffn.max = i64{1} << 34;
+  if (!kernel.function.empty()) channels.max = ffn.max = i64{1} << 33;
   // In a model its rows have F elements, so either field may give their length.
   if (kernel.function == "relu_square") {
     channels.default_field = "ffn";

@@ -12,6 +12,10 @@ struct PointwiseKernel {
   bool has_sigmoid = false;
   /// For a function of each element alone, which one.
   std::string function = {};
+  /// The defaults for a long call. Many arrays leave room for less, and many weights repay more
+  /// rows.
+  int vector = 8;
+  int items = 1;
 };
 
 class PointwiseOp final : public BaseOp {
@@ -34,6 +38,8 @@ class PointwiseOp final : public BaseOp {
   PointwiseKernel kernel_;
 };
 
-inline PointwiseKernel cmix_mix_kernel() { return {"mix.cuh", "cmix_mix"}; }
+inline PointwiseKernel cmix_mix_kernel() {
+  return {.file = "mix.cuh", .name = "cmix_mix", .items = 2};
+}
 
 }  // namespace hone::rwkv7_op

@@ -49,7 +49,8 @@ Space WkvOp::space(const Problem& /*problem*/, const DeviceInfo& /*device*/) con
 Config WkvOp::default_config(const Problem& problem, const DeviceInfo& device) const {
   const i64 heads = problem["batch"] * problem["channels"] / kHead;
   const int rows = heads >= device.sm_count ? 4 : 4 * heads > device.sm_count ? 2 : 1;
-  return {{"THREADS", 128}, {"ROWS", rows}, {"START", "early"}};
+  // Blocks that start early crowd onto whichever SMs have room, which slows a long run.
+  return {{"THREADS", 128}, {"ROWS", rows}, {"START", problem["tokens"] > 16 ? "after" : "early"}};
 }
 
 Plan WkvOp::plan(const Problem& problem, const Config& config, const DeviceInfo& /*device*/) const {

@@ -155,7 +155,8 @@ def test_moving_keeps_everything_and_editing_keeps_a_first_guess(warm, project, 
 
 def test_a_compile_that_never_ends_times_out_and_leaves_no_process(warm, project, tmp_path):
     (project.folder / "one.h").write_text("""
-template <int kDepth, long kPath> struct Tree : Tree<kDepth - 1, 2 * kPath>, Tree<kDepth - 1, 2 * kPath + 1> {};
+template <int kDepth, long kPath>
+struct Tree : Tree<kDepth - 1, 2 * kPath>, Tree<kDepth - 1, 2 * kPath + 1> {};
 template <long kPath> struct Tree<0, kPath> {};
 constexpr int kFactor = sizeof(Tree<BLOCK == 32 ? 50 : 0, 1>) > 0;""")
     project.save(parameters={"BLOCK": [64, 32]})

@@ -94,7 +94,9 @@ class ScaleOp final : public Op {
 }  // namespace
 
 std::unique_ptr<Op> make_scale_op() {
-return std::make_unique<ScaleOp>("scale", std::vector<Parameter>{{"ITEMS", "scale", "", {1, 2, 4}}, {"PRECISION", "", "", {"high", "low"}, true}});
+  return std::make_unique<ScaleOp>(
+      "scale", std::vector<Parameter>{{"ITEMS", "scale", "", {1, 2, 4}},
+                                      {"PRECISION", "", "", {"high", "low"}, true}});
 }
 
 const OpRegistry& test_ops() {

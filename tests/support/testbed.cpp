@@ -17,7 +17,9 @@ bool has_gpu() {
 Runtime& runtime_for(DeviceId device) {
   static std::map<std::string, Runtime> runtimes;
   const auto cache = own_binary().parent_path() / "test-binaries.db";
-  return runtimes.try_emplace(to_string(device), device, LayerOptions{.cache = cache, .patience = std::chrono::seconds(30)})
+  return runtimes
+      .try_emplace(to_string(device), device,
+                   LayerOptions{.cache = cache, .patience = std::chrono::seconds(30)})
       .first->second;
 }
 
@@ -64,30 +66,38 @@ void run_work(Runtime& runtime, Work work, const std::vector<Array>& arrays) {
   run_plan(runtime, plan, arrays);
 }
 
-testing::AssertionResult passes_checks(Runtime& runtime, const std::string& op, const std::string& shape, const Config& changes, int most_checks) {
-const Problem problem = Problem::parse(find_op(op), shape);
-const DeviceInfo& device = runtime.device().info();
-const Config config = problem.op().space(problem, device).complete(changes, problem.op().default_config(problem, device));
-Workbench workbench(runtime, problem);
-const Contender contender = workbench.bind(config);
-for (int check = 0; check < std::min(workbench.check_count(), most_checks); ++check) {
-const Verdict verdict = workbench.verify(contender, check);
-if (!verdict.passed()) return testing::AssertionFailure() << op << " " << shape << " " << to_string(config) << ": " << verdict.problem;
-}
-return testing::AssertionSuccess();
+testing::AssertionResult passes_checks(Runtime& runtime, const std::string& op,
+                                       const std::string& shape, const Config& changes,
+                                       int most_checks) {
+  const Problem problem = Problem::parse(find_op(op), shape);
+  const DeviceInfo& device = runtime.device().info();
+  const Config config = problem.op()
+                            .space(problem, device)
+                            .complete(changes, problem.op().default_config(problem, device));
+  Workbench workbench(runtime, problem);
+  const Contender contender = workbench.bind(config);
+  for (int check = 0; check < std::min(workbench.check_count(), most_checks); ++check) {
+    const Verdict verdict = workbench.verify(contender, check);
+    if (!verdict.passed())
+      return testing::AssertionFailure()
+             << op << " " << shape << " " << to_string(config) << ": " << verdict.problem;
+  }
+  return testing::AssertionSuccess();
 }
 
-Config random_config(const Problem& problem, const DeviceInfo& device, std::mt19937& random, const Config& fixed) {
-const Space space = problem.op().space(problem, device);
-Config config = problem.op().default_config(problem, device);
-do {
-for (const Parameter& parameter : space.parameters) {
-if (!parameter.affects_accuracy) config[parameter.name] = parameter.values[random() % parameter.values.size()];
-}
-for (const auto& [name, value] : fixed) config[name] = value;
-config = space.settled(config);
-} while (!space.contains(config));
-return config;
+Config random_config(const Problem& problem, const DeviceInfo& device, std::mt19937& random,
+                     const Config& fixed) {
+  const Space space = problem.op().space(problem, device);
+  Config config = problem.op().default_config(problem, device);
+  do {
+    for (const Parameter& parameter : space.parameters) {
+      if (!parameter.affects_accuracy)
+        config[parameter.name] = parameter.values[random() % parameter.values.size()];
+    }
+    for (const auto& [name, value] : fixed) config[name] = value;
+    config = space.settled(config);
+  } while (!space.contains(config));
+  return config;
 }
 
 void OnEachDevice::SetUp() {

@@ -61,10 +61,13 @@ void run_plan(Runtime& runtime, const Plan& plan, const std::vector<Array>& arra
 void run_work(Runtime& runtime, Work work, const std::vector<Array>& arrays);
 
 /// Runs the op's own checks, or just the first few, with the default config and any changes to it.
-testing::AssertionResult passes_checks(Runtime& runtime, const std::string& op, const std::string& shape, const Config& changes = {}, int most_checks = 100);
+testing::AssertionResult passes_checks(Runtime& runtime, const std::string& op,
+                                       const std::string& shape, const Config& changes = {},
+                                       int most_checks = 100);
 
 /// A valid config, drawn at random but for those parameters that affect accuracy.
-Config random_config(const Problem& problem, const DeviceInfo& device, std::mt19937& random, const Config& fixed = {});
+Config random_config(const Problem& problem, const DeviceInfo& device, std::mt19937& random,
+                     const Config& fixed = {});
 
 /// For tests that run on the host device and, where there is one, on a GPU.
 class OnEachDevice : public testing::TestWithParam<const char*> {

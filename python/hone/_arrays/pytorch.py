@@ -10,7 +10,7 @@ from hone import _core
 from hone._arrays.call import Call, as_stored
 from hone._arrays.memory import Memory
 
-_WORKSPACE_ALIGNMENT = 256
+WORKSPACE_ALIGNMENT = 256
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 
@@ -25,22 +25,15 @@ def refuse_gradients(op: str, operands: Iterable[tuple[str, Any]]) -> None:
             )
 
 
-def is_watched(first: torch.Tensor) -> bool:
-    """Whether a compiler, a tracer, a transform or a mode must see the call."""
+def needs_custom_op(tensors: Sequence[Any]) -> bool:
+    """Whether something is watching the call, or a tensor's memory may not be what it seems."""
     return bool(
         torch.compiler.is_compiling()
-        or torch._C._is_tracing()
+        or torch.jit.is_tracing()
         or torch._C._are_functorch_transforms_active()
-        or torch.overrides.has_torch_function_unary(first)
-    )
-
-
-def needs_custom_op(tensors: Sequence[Any]) -> bool:
-    """Whether the call is watched, or a tensor's memory may not be what it seems."""
-    return bool(
-        is_watched(tensors[0])
         or tensors[0].is_meta
         or any(type(t) not in PLAIN_TYPES and isinstance(t, torch.Tensor) for t in tensors)
+        or torch.overrides.has_torch_function(tensors[:1])
     )
 
 
@@ -80,25 +73,19 @@ class TorchCall(Call):
         note_written(array)
 
     def _enqueue(self, prepared: _core.Prepared) -> None:
-        enqueue(prepared, self._words, self._place.index if self.device != "host" else -1)
+        if self.device == "host":
+            prepared.run(self._words, 0, 0)
+            return
+        # Freeing it at once is safe: the allocator reuses memory only in the order of the stream.
+        size = prepared.workspace_bytes + WORKSPACE_ALIGNMENT
+        workspace = torch.empty(size, dtype=torch.uint8, device=self._place)
+        start = workspace.data_ptr()
+        # torch.cuda.current_stream() takes longer than a launch.
+        stream = torch._C._cuda_getCurrentRawStream(self._place.index)
+        prepared.run(self._words, stream, start + -start % WORKSPACE_ALIGNMENT)
 
 
 def note_written(tensor: torch.Tensor) -> None:
     """Lets autograd notice if it had saved the old values."""
     if not tensor.is_inference():
         torch.autograd.graph.increment_version(tensor)
-
-
-def enqueue(prepared: _core.Prepared, words: Sequence[int], gpu: int) -> None:
-    """On a GPU's current stream, or on the host device if `gpu` is negative."""
-    if gpu < 0:
-        prepared.run(words, 0, 0)
-        return
-    start = 0
-    if size := prepared.workspace_bytes:
-        # Freeing it at once is safe: the allocator reuses memory only in the order of the stream.
-        workspace = torch.empty(size + _WORKSPACE_ALIGNMENT, dtype=torch.uint8, device=gpu)
-        start = workspace.data_ptr()
-    # torch.cuda.current_stream() takes longer than a launch.
-    stream = torch._C._cuda_getCurrentRawStream(gpu)
-    prepared.run(words, stream, start + -start % _WORKSPACE_ALIGNMENT)

@@ -5,23 +5,27 @@ of weights has C elements in any shape. States are updated in place. s() is the 
 is the token before, which for the first is shift_state [B, C].
 """
 
-from typing import Any, TypeVar
+import sys
+from typing import TypeVar
 
 from hone._arrays import is_tensor
+from hone._dispatch import shortcuts
 from hone.rwkv7._signatures import DENSITY, SIGNATURES
 
 Array = TypeVar("Array")
 
 
 def _run(name: str, *arrays: Array | None, density: float = DENSITY) -> list[Array]:
-    outputs: list[Any]
-    if is_tensor(arrays[0]):
-        import hone.torch_ops.rwkv7 as with_torch
+    torch = sys.modules.get("torch")
+    if torch is not None and not torch.compiler.is_compiling():
+        outputs = shortcuts.run(name, density, arrays)
+        if outputs is not None:
+            return outputs
+    if not is_tensor(arrays[0]):
+        return SIGNATURES[name].run(arrays, density)[0]
+    from hone.torch_ops.rwkv7 import on_tensors
 
-        outputs = with_torch.on_tensors(name, arrays, density)
-    else:
-        outputs = SIGNATURES[name].run(arrays, density)[0]
-    return outputs
+    return on_tensors(name, arrays, density)
 
 
 def tmix_mix6(

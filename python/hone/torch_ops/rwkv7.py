@@ -1,12 +1,11 @@
 """torch.ops.hone.rwkv7_NAME, for each RWKV-7 operator."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from hone._arrays import shortcuts
-from hone._arrays.pytorch import is_watched, needs_custom_op, refuse_gradients
+from hone._arrays.pytorch import needs_custom_op, refuse_gradients
 from hone.rwkv7._signatures import SIGNATURES, STATES, Signature
 
 
@@ -38,12 +37,7 @@ def _register(signature: Signature) -> Any:
 _OPS = {name: _register(signature) for name, signature in SIGNATURES.items()}
 
 
-def on_tensors(name: str, tensors: Sequence[Any], density: float) -> list[Any]:
-    if not is_watched(tensors[0]) and isinstance(density, float):
-        outputs = shortcuts.try_shortcut([name, density], tensors)
-        if outputs is not None:
-            return outputs
-
+def on_tensors(name: str, tensors: tuple[Any, ...], density: float) -> list[Any]:
     signature = SIGNATURES[name]
     refuse_gradients(f"rwkv7.{name}", zip(signature.arguments, tensors, strict=True))
     if needs_custom_op(tensors):
@@ -54,7 +48,5 @@ def on_tensors(name: str, tensors: Sequence[Any], density: float) -> list[Any]:
     if prepared is not None:
         kinds = enumerate(signature.arguments.values())
         written = [i for i, kind in kinds if kind in STATES and tensors[i] is not None]
-        shape = None if outputs[0].shape == tensors[0].shape else outputs[0].shape
-        shortcut = shortcuts.Shortcut(prepared, len(outputs), shape, written)
-        shortcuts.remember([name, density], tensors, shortcut)
+        shortcuts.remember(name, density, tensors, prepared, outputs, written)
     return outputs

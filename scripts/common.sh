@@ -7,6 +7,8 @@ say() { printf '\n== %s\n' "$*" >&2; }
 
 has() { command -v "$1" >/dev/null; }
 
+has_library() { [[ $(PATH=$PATH:/sbin ldconfig -p) == *"$1"* ]]; }
+
 apt_install() {
   local sudo=()
   if ! has apt-get || { ((EUID != 0)) && ! has sudo; }; then
@@ -92,8 +94,9 @@ need_cuda() {
 
 # Installs what a build needs and configures build/. Arguments go to CMake.
 configure() {
-  need_tools "${CXX:-g++}:g++" cmake:cmake ninja:ninja-build
-  [[ $(PATH=$PATH:/sbin ldconfig -p) == *libsqlite3.so.0* ]] || apt_install libsqlite3-0
+  export CXX=${CXX:-g++}
+  need_tools "$CXX:g++" cmake:cmake ninja:ninja-build
+  has_library libsqlite3.so.0 || apt_install libsqlite3-0
   need_cuda
   local generator=()
   [[ -e build/CMakeCache.txt ]] || generator=(-G Ninja)

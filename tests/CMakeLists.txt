@@ -15,3 +15,5 @@ gtest_discover_tests(hone_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 PROPERTIES
 
 add_test(NAME Package.ServesASeparateProject
   COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_BINARY_DIR})
+
+add_subdirectory(threads)

@@ -102,7 +102,7 @@ __device__ __forceinline__ void add_step(Accumulator<32> (&sums)[BANDS], const u
 }
 
 /// It asks for its first `guessed_rows` rows of `value` before it knows whether they are needed.
-extern "C" __global__ void __launch_bounds__(kThreads, 512 / kThreads)
+extern "C" __global__ void __maxnreg__(BANDS <= 2 ? 128 : 168)
     rwkv7_down_union(Half* out, float* partial, const u16* lists, const u8* steps,
                      const Half* value, int rows, int channels, int depth, int splits,
                      int guessed_rows) {
@@ -141,7 +141,9 @@ extern "C" __global__ void __launch_bounds__(kThreads, 512 / kThreads)
     const auto add = [&](int step) {
       add_step(sums, loader.stage(stage) + step * (kStageBytes / kStageSteps), warp);
     };
-    if (const int left = loader.count - stage * kStageSteps; left >= kStageSteps) {
+    // With many bands one step has enough to overlap, and registers for no more.
+    if (const int left = min(loader.count - stage * kStageSteps, kStageSteps);
+        BANDS <= 2 && left == kStageSteps) {
 #pragma unroll
       for (int step = 0; step < kStageSteps; ++step) add(step);
     } else {

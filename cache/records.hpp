@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "core/binary.hpp"
@@ -18,7 +19,10 @@ struct ResultKey {
   std::string shape;   ///< Problem::to_string().
 
   std::string op_name() const { return op.substr(0, op.find('@')); }
-  auto operator<=>(const ResultKey&) const = default;
+  bool operator==(const ResultKey&) const = default;
+  bool operator<(const ResultKey& other) const {
+    return std::tie(op, device, shape) < std::tie(other.op, other.device, other.shape);
+  }
 };
 
 /// What a result was tuned with. If either part has changed since, the result is stale.

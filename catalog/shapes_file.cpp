@@ -50,7 +50,7 @@ Value integer_in(const Field& field, std::string number) {
     break;
   }
   std::replace(number.begin(), number.end(), ',', '.');
-  const Value value = parse_value(number);
+  Value value = parse_value(number);
   const auto* real = std::get_if<double>(&value);
   if (real == nullptr || *real != std::floor(*real) || std::abs(*real) > 0x1p53) return value;
   const std::size_t point = number.find('.');
@@ -171,6 +171,7 @@ class ShapeReader {
       values.push_back(field == op.fields().end() ? Value(cell) : value_in(*field, cell));
     }
     std::vector<FieldValue> shape;
+    shape.reserve(values.size());
     for (const Value& value : values) shape.push_back({fields[shape.size()].first, view_of(value)});
     return {op, shape};
   }

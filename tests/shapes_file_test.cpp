@@ -23,10 +23,9 @@ std::string shapes_in(const std::string& bytes,
 const std::vector<std::string>& spellings() {
   static const std::vector<std::string> kFiles = {
       "batch,channels,density,dtype\n1,4096,0.12,f16\n2,64,0.5,bf16",
-      "\xEF\xBB\xBF"
-      "Batch;CHANNELS; Density ;dtype\r\n1;4.096;0,12;F16\r\n;;;\r\n2;64;50%;BF16\r\n",
-      "sep=;\nShapes, by batch\n\n;batch;channels;density;dtype;notes\n;;4 "
-      "096;;;\"a;\nb\"\n;2,0;64;0,5;bf16;\nEnd of list\n",
+      "\uFEFFBatch;CHANNELS; Density ;dtype\r\n1;4.096;0,12;F16\r\n;;;\r\n2;64;50%;BF16\r\n",
+      ("sep=;\nShapes, by batch\n\n;batch;channels;density;dtype;notes\n"
+       ";;4 096;;;\"a;\nb\"\n;2,0;64;0,5;bf16;\nEnd of list\n"),
       "\"batch\",\"channels\",\"density\",\"dtype\",\r\"1\",\"4,096\",,,\r2.0,64,.5,bf16,\r",
       "op\tshape\nrwkv7.cmix\tchannels=4096\ntrimul\tn=1\nRWKV7.CMIX\tbatch=2,channels=64,density="
       "0.5,dtype=bf16\n",

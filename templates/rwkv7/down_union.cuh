@@ -102,7 +102,7 @@ __device__ __forceinline__ void add_step(Accumulator<32> (&sums)[BANDS], const u
 }
 
 /// It asks for its first `guessed_rows` rows of `value` before it knows whether they are needed.
-extern "C" __global__ void __maxnreg__(BANDS <= 2 ? 128 : 168)
+extern "C" __global__ void __maxnreg__(BANDS <= 2 ? 128 : 224)
     rwkv7_down_union(Half* out, float* partial, const u16* lists, const u8* steps,
                      const Half* value, int rows, int channels, int depth, int splits,
                      int guessed_rows) {

@@ -183,10 +183,11 @@ void GuidedSearch::forget_dull_trials() {
                    [&](const Tried& a, const Tried& b) { return time(a) < time(b); });
   const auto pending = std::count_if(trials_.begin(), trials_.end(),
                                      [](const Tried& trial) { return !trial.outcome; });
-  std::sort(
-      trials_.begin() + std::min<std::ptrdiff_t>(pending + kMostFitted / 2, std::ssize(trials_)),
-      trials_.end(),
-      [](const Tried& a, const Tried& b) { return PointHash()(a.point) < PointHash()(b.point); });
+  std::sort(trials_.begin() + std::min<std::ptrdiff_t>(pending + std::ptrdiff_t{kMostFitted / 2},
+                                                       std::ssize(trials_)),
+            trials_.end(), [](const Tried& a, const Tried& b) {
+              return PointHash()(a.point) < PointHash()(b.point);
+            });
   trials_.resize(std::min(trials_.size(), pending + kMostRemembered));
   std::rotate(trials_.begin(), trials_.begin() + pending, trials_.end());
 }

@@ -9,7 +9,11 @@ namespace {
 
 /// With no profiler attached it costs a test of a pointer.
 struct ProfilerRange {
-  explicit ProfilerRange(const std::string& label) { nvtxRangePushA(label.c_str()); }
+  explicit ProfilerRange(const std::string& label) {
+    // NVTX's own start-up on first use races with other threads' first calls.
+    [[maybe_unused]] static const bool kIsStarted = (nvtxInitialize(nullptr), true);
+    nvtxRangePushA(label.c_str());
+  }
   ~ProfilerRange() { nvtxRangePop(); }
   ProfilerRange(const ProfilerRange&) = delete;
   ProfilerRange& operator=(const ProfilerRange&) = delete;

@@ -24,7 +24,7 @@ constexpr std::size_t kMostSamples = 15;
 Problem requested_problem(const OpFinder& find, const Json& start) {
   const std::string name = start["op"];
   const Op& op = find(name);
-  if (op.key() != start["key"])
+  if (op.key() != start["key"].get<std::string>())
     fail(ErrorKind::tuning, "{} or its sources changed during the tuning. Start it again", name);
   return Problem::parse(op, start["shape"].get<std::string>());
 }

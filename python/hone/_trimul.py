@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
+from hone import _core
 from hone._arrays import is_tensor, start_call
 from hone._arrays.call import check_strings, shape_of, type_name
 
@@ -94,6 +95,12 @@ def checked_hidden(x: Any, mask: Any, weights: Sequence[Any]) -> int:
 
 
 def run(x: Any, mask: Any, weights: Sequence[Any], direction: str, accuracy: str) -> Any:
+    return prepare_and_run(x, mask, weights, direction, accuracy)[0]
+
+
+def prepare_and_run(
+    x: Any, mask: Any, weights: Sequence[Any], direction: str, accuracy: str
+) -> tuple[Any, _core.Prepared | None]:
     call = start_call("x", x)
     hidden = checked_hidden(x, mask, weights)
     *leading, _, n, dim = x.shape
@@ -107,7 +114,8 @@ def run(x: Any, mask: Any, weights: Sequence[Any], direction: str, accuracy: str
         call.add_input("mask", mask, cast=True)
     for label, weight in zip(LABELS, weights, strict=True):
         call.add_input(label, weight)
+    prepared = None
     if batch * n > 0:
         sizes = {"batch": batch, "n": n, "dim": dim, "hidden": hidden}
-        call.run("trimul", {**sizes, "direction": direction, "accuracy": accuracy})
-    return call.results()[0]
+        prepared = call.run("trimul", {**sizes, "direction": direction, "accuracy": accuracy})
+    return call.results()[0], prepared

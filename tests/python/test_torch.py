@@ -31,6 +31,18 @@ def test_eager(device):
 
 
 @on_each_device
+def test_a_repeated_trimul_reads_its_arguments_afresh(device):
+    x, mask, weights = data = inputs()
+    changed = (x[::-1].copy(), 1 - mask, {name: -array for name, array in weights.items()})
+    for each in (data, changed):
+        x, mask, weights = tensors(each, device)
+        for mask_type in (torch.float32, torch.bool):
+            check(hone.trimul(x, mask.to(mask_type), weights), each)
+    outgoing = hone.trimul(x, mask, weights)
+    assert not torch.equal(hone.trimul(x, mask, weights, direction="incoming"), outgoing)
+
+
+@on_each_device
 def test_transposed_and_misaligned(device):
     data = inputs()
     x, mask, weights = converted(

@@ -13,6 +13,7 @@ hone_configure(hone_first_calls)
 add_dependencies(hone_first_calls hone_compiler)
 # Only for its folders and its third-party libraries: every symbol of its own is defined here too.
 target_link_libraries(hone_first_calls PRIVATE hone_runtime)
+target_compile_definitions(hone_first_calls PRIVATE HONE_HOST_PROCESSOR="${CMAKE_SYSTEM_PROCESSOR}")
 target_compile_options(hone_first_calls PRIVATE -O0 -fsanitize=thread)
 target_link_options(hone_first_calls PRIVATE -fsanitize=thread)
 set_target_properties(hone_first_calls PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

@@ -14,15 +14,24 @@ namespace {
 /// sanitizer cannot follow the host device's fibers.
 class SelfProduct final : public Op {
  public:
-  SelfProduct() : Op("self_product", "", {{.name = "n", .max = 99}, {.name = "launch", .min = 0, .max = 1}}, {}) {}
+  SelfProduct()
+      : Op("self_product", "", {{.name = "n", .max = 99}, {.name = "launch", .min = 0, .max = 1}},
+           {}) {}
 
-  std::vector<Operand> operands(const Problem& problem) const override { return {{"y", Role::out, DType::f32, {1}}, {"x", Role::in, DType::f32, {problem["n"]}}}; }
-  Space space(const Problem& /*problem*/, const DeviceInfo& /*device*/) const override { return {}; }
-  Config default_config(const Problem& /*problem*/, const DeviceInfo& /*device*/) const override { return {}; }
+  std::vector<Operand> operands(const Problem& problem) const override {
+    return {{"y", Role::out, DType::f32, {1}}, {"x", Role::in, DType::f32, {problem["n"]}}};
+  }
+  Space space(const Problem& /*problem*/, const DeviceInfo& /*device*/) const override {
+    return {};
+  }
+  Config default_config(const Problem& /*problem*/, const DeviceInfo& /*device*/) const override {
+    return {};
+  }
   std::vector<Check> checks(const Problem& /*problem*/) const override { return {}; }
   std::vector<StageCost> cost(const Problem& /*problem*/) const override { return {}; }
 
-  Plan plan(const Problem& problem, const Config& /*config*/, const DeviceInfo& /*device*/) const override {
+  Plan plan(const Problem& problem, const Config& /*config*/,
+            const DeviceInfo& /*device*/) const override {
     const i64 n = problem["n"];
     const Gemm gemm{1, 1, n, 1, {{1}, DType::f32, n}, {{1}, DType::f32, 1}, {{0}, DType::f32, 1}};
     Plan plan;
@@ -31,7 +40,8 @@ class SelfProduct final : public Op {
   }
 
  private:
-  std::shared_ptr<const SourceTree> sources_ = std::make_shared<SourceTree>(std::vector<SourceTree::File>{{"k.cu", "__global__ void k() {}"}});
+  std::shared_ptr<const SourceTree> sources_ = std::make_shared<SourceTree>(
+      std::vector<SourceTree::File>{{"k.cu", "__global__ void k() {}"}});
 };
 
 bool first_calls_are_right() {
@@ -45,7 +55,8 @@ bool first_calls_are_right() {
       runtime.prepare(Problem(kOp, {{"n", n}, {"launch", 1}}));
       const std::vector<float> x(n, 2);
       float y = 0;
-      runtime.prepare(Problem(kOp, {{"n", n}, {"launch", 0}}))->run(std::array<Argument, 2>{&y, x.data()}, {});
+      runtime.prepare(Problem(kOp, {{"n", n}, {"launch", 0}}))
+          ->run(std::array<Argument, 2>{&y, x.data()}, {});
       wrong += y == 4.0F * static_cast<float>(n) ? 0 : 1;
       if (turn == thread) runtime.refresh();
       if (turn == 2 * thread) flush_misses();

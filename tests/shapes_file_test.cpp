@@ -27,12 +27,13 @@ const std::vector<std::string>& spellings() {
       ("sep=;\nShapes, by batch\n\n;batch;channels;density;dtype;notes\n"
        ";;4 096;;;\"a;\nb\"\n;2,0;64;0,5;bf16;\nEnd of list\n"),
       "\"batch\",\"channels\",\"density\",\"dtype\",\r\"1\",\"4,096\",,,\r2.0,64,.5,bf16,\r",
-      "op\tshape\nrwkv7.cmix\tchannels=4096\ntrimul\tn=1\nRWKV7.CMIX\tbatch=2,channels=64,density="
-      "0.5,dtype=bf16\n",
+      ("op\tshape\nrwkv7.cmix\tchannels=4096\ntrimul\tn=1\n"
+       "RWKV7.CMIX\tbatch=2,channels=64,density=0.5,dtype=bf16\n"),
       "# served\nchannels=4096\n\nbatch=2, channels=64, density=0.5, dtype=bf16\n",
       R"([{"Channels": 4096.0, "dtype": null}, "batch=2,channels=64,density=0.5,dtype=bf16"])",
-      "{\"channels\": \"4096\"}\n{\"batch\": 2, \"channels\": 64, \"density\": 0.5, \"dtype\": "
-      "\"bf16\"}\n",
+      R"({"channels": "4096"}
+{"batch": 2, "channels": 64, "density": 0.5, "dtype": "bf16"}
+)",
       R"({"results": [{"op": "rwkv7.cmix", "time_us": 3, "shape": {"channels": 4096}}, {"shape": "batch=2,channels=64,density=.5,dtype=bf16"}]})"};
   return kFiles;
 }

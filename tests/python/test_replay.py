@@ -49,7 +49,7 @@ def test_the_search_sees_only_the_times_that_it_asks_for(command, tmp_path):
     assert trials(space) == before
 
 
-@pytest.mark.parametrize("content", [b"{}", b"[1", gzip.compress(b"{}" * 999)[:-9]])
+@pytest.mark.parametrize("content", [b"{}", b"[1", gzip.compress(b"{}" * 999, mtime=0)[:-9]])
 def test_a_bad_file_is_named(command, tmp_path, content):
     (tmp_path / "bad").write_bytes(content)
     assert "bad" in command("replay bad", status=2).stderr

@@ -14,7 +14,7 @@ NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 
 
 def test_tune_then_bench_then_look_into_the_cache(command):
-    (tuned,) = command.json(f"tune {ON_HOST} --evaluations 4 --budget 5m")["results"]
+    (tuned,) = command.json(f"tune {ON_HOST} --evaluations 4 --budget 5m --timeout 2m")["results"]
     assert (tuned["op"], tuned["device"], tuned["shape"]["n"]) == ("trimul", "host", 5)
     assert [trial["status"] for trial in tuned["trials"]] == ["ok"] * 4
     assert tuned["config"] in [trial["config"] for trial in tuned["trials"]]

@@ -15,6 +15,10 @@ void Prepared::run(std::span<const Argument> operands, const RunOptions& options
 
 const std::vector<Operand>& Prepared::operands() const { return routine_->operands(); }
 
+std::size_t Prepared::operand_bytes(std::size_t index) const {
+  return operands().at(index).bytes();
+}
+
 Dispatcher::Dispatcher(const DispatcherOptions& options)
     : runtime_(std::make_shared<Runtime>(
           options.device, LayerOptions{.cache = options.cache,

@@ -55,7 +55,10 @@ std::string brief_shape(const Problem& problem) {
   for (const Field& field : problem.op().fields()) {
     // A code of 0 is a first choice, or an optional size that is not in use.
     const bool has_default = field.kind == Field::Kind::choice || field.default_value == 0;
-    if (field.is_ignored || (has_default && problem[field.name] == 0)) continue;
+    const bool follows_another = field.is_minor && !field.default_field.empty();
+    const i64 usual = follows_another ? problem[field.default_field] : 0;
+    if (field.is_ignored || ((has_default || follows_another) && problem[field.name] == usual))
+      continue;
     parts.push_back(fmt::format("{}={}", field.name, to_string(values.at(field.name))));
   }
   return fmt::format("{}", fmt::join(parts, ","));

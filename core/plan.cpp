@@ -69,11 +69,20 @@ StepId Plan::add(std::string stage, Work work, std::vector<StepId> after) {
 
 std::vector<StepId> Plan::append(const Plan& inner, const std::vector<Ref>& operands,
                                  const std::optional<std::vector<StepId>>& after) {
+  return append_in(reserve_for(inner), inner, operands, after);
+}
+
+Ref Plan::reserve_for(const Plan& inner) {
+  const Ref start{Ref::kWorkspace, workspace_bytes_};
+  for (const Region& region : inner.regions_) reserve(region.name, region.bytes);
+  return start;
+}
+
+std::vector<StepId> Plan::append_in(Ref workspace, const Plan& inner,
+                                    const std::vector<Ref>& operands,
+                                    const std::optional<std::vector<StepId>>& after) {
   std::vector<StepId> before = after.value_or(ends_);
   if (inner.steps_.empty()) return before;
-
-  const Ref workspace{Ref::kWorkspace, workspace_bytes_};
-  for (const Region& region : inner.regions_) reserve(region.name, region.bytes);
 
   const auto shift = [first = static_cast<StepId>(steps_.size())](std::vector<StepId> ids) {
     for (StepId& id : ids) id += first;

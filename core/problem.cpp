@@ -17,6 +17,7 @@ using GivenValue = decltype(FieldValue::value);
 constexpr double kFractionSteps = 1000;
 // Another constant means other kernels, so it counts for more than another size.
 constexpr double kConstantWeight = 8;
+constexpr double kMinorWeight = 0.125;
 
 std::optional<double> as_number(const GivenValue& value) {
   if (const auto* whole = std::get_if<i64>(&value)) return static_cast<double>(*whole);
@@ -142,6 +143,8 @@ const std::string& Problem::choice(std::string_view field) const {
   return op_->fields()[index].choices.at(codes_[index]);
 }
 
+DType Problem::type(std::string_view field) const { return dtype_named(choice(field)).value(); }
+
 double Problem::fraction(std::string_view field) const {
   return static_cast<double>((*this)[field]) / kFractionSteps;
 }
@@ -175,6 +178,10 @@ std::optional<double> Problem::distance(const Problem& other) const {
   for (std::size_t index = 0; index < op_->fields().size(); ++index) {
     if (codes_[index] == other.codes_[index] || op_->fields()[index].is_ignored) continue;
     const Field::Kind kind = op_->fields()[index].kind;
+    if (op_->fields()[index].is_minor) {
+      total += kMinorWeight;
+      continue;
+    }
     if (kind == Field::Kind::choice) return std::nullopt;
     const double octaves = std::abs(std::log2(static_cast<double>(codes_[index] + 1) /
                                               static_cast<double>(other.codes_[index] + 1)));

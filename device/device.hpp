@@ -64,6 +64,14 @@ class Device {
   virtual void synchronize() = 0;
   virtual void upload(void* destination, const void* source, i64 bytes) = 0;
   virtual void download(void* destination, const void* source, i64 bytes) = 0;
+  virtual void copy(void* destination, const void* source, i64 bytes) = 0;
+
+  /// Zeroes memory that work on any stream may use before or after.
+  void clear(void* memory, i64 bytes) {
+    synchronize();
+    fill(memory, 0, bytes);
+    synchronize();
+  }
 
   virtual std::unique_ptr<Executable> bind(const Plan& plan, const std::vector<Operand>& operands,
                                            const Binaries& binaries) = 0;

@@ -1,4 +1,4 @@
-// hone._core: the public C++ API, with addresses as integers. It knows no op and no array library.
+// hone._core: the public C++ API, with addresses as integers. It knows no array library.
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
@@ -14,6 +14,7 @@
 #include <hone/hone.hpp>
 #include <hone/op/op.hpp>
 
+#include "rwkv7_model.hpp"
 #include "shortcuts.hpp"
 
 namespace hone {
@@ -151,13 +152,13 @@ void bind_shortcuts(nb::module_& module) {
           "remember",
           [](Shortcuts& self, nb::handle op, nb::handle hint, const nb::tuple& tensors,
              const Prepared& prepared, Objects makers, nb::object workspace, nb::object stream,
-             std::vector<std::size_t> written) {
+             std::vector<std::size_t> written, std::vector<std::uint64_t> scalars) {
             self.remember(op, hint, tensors,
                           {prepared, std::move(makers), std::move(workspace), std::move(stream),
-                           std::move(written)});
+                           std::move(written), std::move(scalars)});
           },
           "op"_a, "hint"_a, "tensors"_a, "prepared"_a, "makers"_a, "workspace"_a.none(),
-          "stream"_a.none(), "written"_a)
+          "stream"_a.none(), "written"_a, "scalars"_a)
       .def("clear", &Shortcuts::clear)
       .def("run", &Shortcuts::run, "op"_a, "hint"_a.none(), "tensors"_a);
 }
@@ -211,7 +212,7 @@ std::string dtype_name(nb::dlpack::dtype type) {
   return family == "bool" ? family : family + std::to_string(type.bits);
 }
 
-nb::dlpack::dtype dtype_named(const std::string& name) {
+nb::dlpack::dtype dlpack_type(const std::string& name) {
   const std::size_t digits = name.find_first_of("0123456789");
   const auto* family =
       std::find(kTypeFamilies.begin(), kTypeFamilies.end(), name.substr(0, digits));
@@ -225,7 +226,7 @@ nb::object export_buffer(const Buffer& buffer, const std::vector<std::size_t>& s
   const nb::capsule owner(new Buffer(buffer),
                           [](void* held) noexcept { delete static_cast<Buffer*>(held); });
   return nb::cast(nb::ndarray<>(buffer.data(), shape.size(), shape.data(), owner, strides.data(),
-                                dtype_named(dtype), device_type, device_index));
+                                dlpack_type(dtype), device_type, device_index));
 }
 
 void bind_dlpack(nb::module_& module) {
@@ -246,6 +247,16 @@ void bind_dlpack(nb::module_& module) {
       .def(nb::init<const Dispatcher&, std::size_t>())
       .def_prop_ro("address",
                    [](const Buffer& self) { return reinterpret_cast<Address>(self.data()); })
+      .def(
+          "upload",
+          [](const Buffer& self, Address source) { self.upload(pointer(source), self.size()); },
+          WithoutGil())
+      .def(
+          "download",
+          [](const Buffer& self, Address destination) {
+            self.download(pointer(destination), self.size());
+          },
+          WithoutGil())
       .def("export", export_buffer);
 }
 
@@ -262,4 +273,5 @@ NB_MODULE(_core, module) {
   hone::bind_shortcuts(module);
   hone::bind_tuning(module);
   hone::bind_dlpack(module);
+  hone::python::bind_rwkv7_model(module);
 }

@@ -18,13 +18,14 @@ namespace nb = nanobind;
 /// objects.
 class Shortcuts {
  public:
-  /// For an op whose operands are its outputs, then the tensors in the order given.
+  /// For an op whose operands are its outputs, then the tensors in the order given, then scalars.
   struct Shortcut {
     Prepared prepared;
     std::vector<nb::object> output_makers;
     nb::object make_workspace;  ///< None if it needs none of the caller's.
     nb::object current_stream;  ///< None on the host device.
     std::vector<std::size_t> written;
+    std::vector<std::uint64_t> scalars;
   };
 
   struct Hooks {
@@ -60,13 +61,14 @@ class Shortcuts {
 
     nb::list outputs;
     std::vector<Argument> operands;
-    operands.reserve(shortcut->output_makers.size() + addresses.size());
+    operands.reserve(shortcut->output_makers.size() + addresses.size() + shortcut->scalars.size());
     for (const nb::object& make : shortcut->output_makers) {
       const nb::object output = make();
       operands.push_back(Argument::scalar(address_of(output)));
       outputs.append(output);
     }
     for (const std::uint64_t address : addresses) operands.push_back(Argument::scalar(address));
+    for (const std::uint64_t bits : shortcut->scalars) operands.push_back(Argument::scalar(bits));
     launch(*shortcut, operands);
     for (const std::size_t index : shortcut->written) hooks_.note_written(tensors[index]);
     return outputs;

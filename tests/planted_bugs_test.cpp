@@ -16,9 +16,10 @@ struct PlantedBug {
 };
 
 const PlantedBug kPlantedBugs[] = {
-    {"WrongColumn", "wgmma", "trimul/tiles.cuh", "position % 8 / 2 * 4", "position % 8 / 2 * 2"},
-    {"RowPastTheEnd", "wgmma", "trimul/tiles.cuh", "min(i, n - 1)", "i"},
-    {"PaddingNotMasked", "wgmma", "trimul/tiles.cuh", "j(half) < n", "j(half) <= n"},
+    {"WrongColumn", "wgmma", "trimul/form.cuh", "position % 8 / 2 * kRun", "position % 8 / 2 * 2"},
+    {"RowPastTheEnd", "wgmma", "trimul/tiles.cuh", "min(i, window.rows - 1)", "i"},
+    {"PaddingNotMasked", "wgmma", "trimul/tiles.cuh", "j(half) < window.columns",
+     "j(half) <= window.columns"},
     {"NoGroupBarrierWithTma", "wgmma", "trimul/tiles.cuh", "sync_some(1 + group(), kGroupThreads);",
      ""},
     {"NoGroupBarrierWithoutTma", "cp_async", "trimul/tiles.cuh",
@@ -64,6 +65,7 @@ TEST_P(Planted, IsCaught) {
   Config config = test.problem().op().default_config(test.problem(), runtime.device().info());
   config["FRONT_PIPELINE"] = config["BACK_PIPELINE"] = GetParam().pipeline;
   config["FRONT_STAGES"] = 3;
+  config["GATE"] = "store";
   const Plan sound = test.problem().op().plan(test.problem(), config, runtime.device().info());
   ASSERT_LE(test.error(test.run(runtime, sound)), 1);
 

@@ -78,7 +78,7 @@ std::set<std::string> kernels_for(const Op& op, const DeviceInfo& device, int ro
 TEST(Rwkv7Plan, TheDefaultIsValidAndFewKernelsServeAllRowCounts) {
   for (const auto& op : builtin_ops().all()) {
     for (const char* target : {"sm_80", "sm_86", "sm_90a"}) {
-      if (!op->name().starts_with("rwkv7.")) continue;
+      if (!op->name().starts_with("rwkv7.") || op->name() == "rwkv7.model") continue;
       std::set<std::string> kernels;
       for (int rows = 1; rows < 70'000; rows += 1 + rows / 8)
         kernels.merge(kernels_for(*op, DeviceInfo::typical(target), rows, 4096));

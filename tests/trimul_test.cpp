@@ -25,13 +25,22 @@ void check_sampled_configs(Runtime& runtime, int first_seed, int count) {
   constexpr std::array kSides = {1, 7, 17, 33, 20};
   constexpr std::array<std::pair<int, int>, 7> kWidths = {
       {{8, 8}, {72, 24}, {128, 128}, {40, 136}, {200, 56}, {384, 72}, {24, 256}}};
+  constexpr std::array kForms = {"dtype=f32",
+                                 "gate=after,dtype=bf16,mask=u8,residual=yes",
+                                 "accuracy=full,gate=after",
+                                 "dtype=f16,weights=f16,norms=f32,mask=f16",
+                                 "gate=after,weights=bf16,mask=i64",
+                                 "accuracy=full,residual=yes",
+                                 "gate=after,dtype=f16",
+                                 "dtype=bf16,weights=bf16"};
   for (int seed = first_seed; seed < first_seed + count; ++seed) {
     std::mt19937 random(seed);
     const auto [dim, hidden] = kWidths[seed % kWidths.size()];
     const int n = kSides[seed % kSides.size()];
     const TrimulCase test(
-        fmt::format("batch={},n={},dim={},hidden={},direction={}", n > 20 ? 1 : 1 + random() % 3, n,
-                    dim, hidden, random() % 2 == 0 ? "outgoing" : "incoming"),
+        fmt::format("batch={},n={},dim={},hidden={},direction={},{}", n > 20 ? 1 : 1 + random() % 3,
+                    n, dim, hidden, random() % 2 == 0 ? "outgoing" : "incoming",
+                    kForms[seed % kForms.size()]),
         seed);
     const Value pipeline =
         std::array{"cp_async", "tma", "wgmma"}[runtime.device().info().has_wgmma() ? seed % 3 : 0];
@@ -45,6 +54,8 @@ void check_sampled_configs(Runtime& runtime, int first_seed, int count) {
 
 TEST_P(Trimul, SampledConfigsOnRaggedShapes) { check_sampled_configs(runtime(), 0, 7); }
 TEST_P(Trimul, MoreSampledConfigsOnRaggedShapes) { check_sampled_configs(runtime(), 7, 7); }
+
+TEST_F(TrimulOnGpu, ManySampledConfigsOnRaggedShapes) { check_sampled_configs(runtime(), 14, 28); }
 
 TEST_P(Trimul, TheWidestChannels) {
   const TrimulCase test("n=5,dim=1024,hidden=256", 1);
@@ -64,43 +75,79 @@ TEST_P(Trimul, Bf16PlanesOnAnEasyInput) {
 }
 
 TEST_P(Trimul, HardInputs) {
-  using enum TrimulCase::Operand;
   struct Twist {
     const char* name;
-    std::vector<TrimulCase::Operand> operands;
+    std::vector<const char*> operands;
     std::function<float(float)> change;
   };
   const std::vector<Twist> twists = {
-      {"Cauchy", {kX}, [](float v) { return 2 * std::tan(1.5707963F * std::erf(v * 0.7071F)); }},
-      {"mean far above spread", {kX}, [](float v) { return v + 1e5F; }},
-      {"constant rows", {kX}, [](float) { return 3.3F; }},
-      {"tiny x", {kX}, [](float v) { return v * 1e-3F; }},
-      {"huge x", {kX}, [](float v) { return v * 1e12F; }},
-      {"a and b in the hundreds", {kLeftProj, kRightProj}, [](float v) { return v * 300; }},
-      {"a and b past fp16", {kLeftProj, kRightProj}, [](float v) { return v * 1e6F; }},
-      {"t near epsilon", {kLeftProj, kRightProj}, [](float v) { return v * 0.02F; }},
-      {"zero weights", {kLeftProj}, [](float) { return 0.0F; }},
-      {"all masked", {kMask}, [](float) { return 0.0F; }},
-      {"a mask of 255s", {kMask}, [](float v) { return v * 255; }},
+      {"Cauchy", {"x"}, [](float v) { return 2 * std::tan(1.5707963F * std::erf(v * 0.7071F)); }},
+      {"mean far above spread", {"x"}, [](float v) { return v + 1e5F; }},
+      {"constant rows", {"x"}, [](float) { return 3.3F; }},
+      {"tiny x", {"x"}, [](float v) { return v * 1e-3F; }},
+      {"huge x", {"x"}, [](float v) { return v * 1e12F; }},
+      {"a and b in the hundreds",
+       {"left_proj.weight", "right_proj.weight"},
+       [](float v) { return v * 300; }},
+      {"a and b past fp16",
+       {"left_proj.weight", "right_proj.weight"},
+       [](float v) { return v * 1e6F; }},
+      {"t near epsilon",
+       {"left_proj.weight", "right_proj.weight"},
+       [](float v) { return v * 0.02F; }},
+      {"zero weights", {"left_proj.weight"}, [](float) { return 0.0F; }},
+      {"all masked", {"mask"}, [](float) { return 0.0F; }},
+      {"a mask of 255s", {"mask"}, [](float v) { return v * 255; }},
       {"a tiny mask and huge projections",
-       {kMask, kLeftProj, kRightProj},
+       {"mask", "left_proj.weight", "right_proj.weight"},
        [](float v) { return v == 1 ? 1e-5F : v * 1e5F; }},
-      {"a soft mask", {kMask}, [](float v) { return v * 0.3F - 0.05F; }}};
-  for (const Twist& twist : twists) {
-    TrimulCase test("n=19,dim=32,hidden=16", 2);
-    for (const auto operand : twist.operands) {
+      {"a soft mask", {"mask"}, [](float v) { return v * 0.3F - 0.05F; }}};
+  for (std::size_t turn = 0; turn < 2 * twists.size(); ++turn) {
+    const Twist& twist = twists[turn / 2];
+    TrimulCase test(
+        turn % 2 == 0 ? "n=19,dim=32,hidden=16" : "n=9,dim=32,hidden=16,gate=after,accuracy=full",
+        2);
+    for (const char* operand : twist.operands) {
       std::transform(test[operand].begin(), test[operand].end(), test[operand].begin(),
                      twist.change);
     }
-    EXPECT_LE(test.error(test.run(runtime())), 1) << twist.name;
+    EXPECT_LE(test.error(test.run(runtime())), 1)
+        << twist.name << " " << test.problem().to_string();
+  }
+}
+
+TEST_P(Trimul, AbsentVectorsAreZerosAndOnes) {
+  TrimulCase test("n=9,dim=32,hidden=16,gate=after,accuracy=full", 2);
+  for (const Operand& operand : test.problem().op().operands(test.problem())) {
+    if (operand.optional) test[operand.name].clear();
+  }
+  EXPECT_LE(test.error(test.run(runtime())), 1);
+}
+
+TEST_P(Trimul, WorksInPiecesUnderAWorkspaceLimit) {
+  const DeviceInfo& info = device().info();
+  for (const char* shape : {"batch=3,n=17", "batch=2,n=35,direction=incoming", "n=35"}) {
+    const std::string whole = fmt::format("{},dim=32,hidden=16,gate=after,accuracy=full", shape);
+    const Problem unlimited = trimul_problem(whole);
+    i64 limit = unlimited.op()
+                    .plan(unlimited, unlimited.op().default_config(unlimited, info), info)
+                    .workspace_bytes();
+    for (int cut = 0; cut < 2; ++cut) {
+      const TrimulCase test(fmt::format("{},workspace={}", whole, --limit), cut);
+      const Plan plan = unlimited.op().plan(
+          test.problem(), unlimited.op().default_config(test.problem(), info), info);
+      ASSERT_LE(plan.workspace_bytes(), limit) << shape;
+      EXPECT_LE(test.error(test.run(runtime(), plan)), 1) << shape << " in " << limit;
+      limit = plan.workspace_bytes();
+    }
   }
 }
 
 TEST_P(Trimul, ANanSpoilsOnlyWhatItShould) {
   for (const char* direction : {"outgoing", "incoming"}) {
     TrimulCase test(fmt::format("batch=2,n=7,dim=32,hidden=16,direction={}", direction), 3);
-    test[TrimulCase::kMask].clear();
-    test[TrimulCase::kX][std::size_t{2 * 7 + 6} * 32] = NAN;
+    test["mask"].clear();
+    test["x"][std::size_t{2 * 7 + 6} * 32] = NAN;
     const std::vector<float> y = test.run(runtime());
     const std::vector<double> exact = test.exact();
     for (std::size_t i = 0; i < y.size(); ++i)
@@ -109,10 +156,12 @@ TEST_P(Trimul, ANanSpoilsOnlyWhatItShould) {
 }
 
 TEST_P(Trimul, TheTunersReferenceIsRight) {
-  const TrimulCase test("batch=2,n=9,dim=40,hidden=24,direction=incoming", 4);
-  const Plan plan =
-      trimul_op::unfused_plan(trimul_op::Sizes(test.problem()), DType::f64, trimul_op::kY);
-  EXPECT_LT(test.error(test.run(runtime(), plan)), 1e-4);
+  for (const char* form : {"direction=incoming", "gate=after,residual=yes"}) {
+    const TrimulCase test(fmt::format("batch=2,n=9,dim=40,hidden=24,{}", form), 4);
+    const Plan plan =
+        trimul_op::unfused_plan(trimul_op::Sizes(test.problem()), DType::f64, DType::f32);
+    EXPECT_LT(test.error(test.run(runtime(), plan)), 1e-4) << form;
+  }
 }
 
 void expect_all_checks_pass(Runtime& runtime, const std::string& shape, int repeats) {
@@ -130,6 +179,26 @@ TEST_F(TrimulOnGpu, OffsetsPastTwoToThe31) {
   expect_all_checks_pass(runtime(), "n=2944,dim=256,hidden=128", 1);
 }
 
+TEST_F(TrimulOnGpu, EveryHardInputInEveryForm) {
+  int turn = 0;
+  for (const char* gate : {"before", "after"}) {
+    for (const char* type : {"f32", "bf16", "f16"}) {
+      for (const char* accuracy : {"fast", "full"}) {
+        for (const int n : {1, 7, 33, 101}) {
+          ++turn;
+          expect_all_checks_pass(
+              runtime(),
+              fmt::format(
+                  "n={},dim=128,hidden=128,gate={},dtype={},accuracy={},direction={},packed={}", n,
+                  gate, type, accuracy, turn % 2 == 0 ? "outgoing" : "incoming",
+                  turn % 3 == 0 ? "yes" : "no"),
+              1);
+        }
+      }
+    }
+  }
+}
+
 TEST_F(TrimulOnGpu, MorePlanesThanAGridHasLayers) {
   expect_all_checks_pass(runtime(), "batch=9000,n=3,dim=8,hidden=8", 1);
 }
@@ -144,7 +213,11 @@ TEST(TrimulPlan, TheDefaultIsValidForEveryWidthAndArchitecture) {
     const DeviceInfo device = DeviceInfo::typical(target);
     for (int dim = 8; dim <= 1024; dim += 8) {
       for (int hidden = 8; hidden <= 256; hidden += 8) {
-        const Problem problem = trimul_problem(fmt::format("n=9,dim={},hidden={}", dim, hidden));
+        const int form = (dim / 8 + hidden / 8 * 3) % 8;
+        const Problem problem = trimul_problem(
+            fmt::format("n=9,dim={},hidden={},gate={},dtype={},accuracy={}", dim, hidden,
+                        form % 2 == 0 ? "before" : "after", form / 2 % 2 == 0 ? "f32" : "bf16",
+                        form < 4 ? "fast" : "full"));
         ASSERT_EQ(problem.op()
                       .space(problem, device)
                       .violation(problem.op().default_config(problem, device)),
@@ -157,12 +230,26 @@ TEST(TrimulPlan, TheDefaultIsValidForEveryWidthAndArchitecture) {
 
 TEST(TrimulPlan, WorkspaceIsEightBytesForEachPairAndChannel) {
   const DeviceInfo device = DeviceInfo::typical("sm_90a");
+  // Beside that it has the packed weights and scratch for cuBLAS.
   for (const Problem& problem : builtin_ops().at("trimul").suite("standard")) {
     const Plan plan =
         problem.op().plan(problem, problem.op().default_config(problem, device), device);
     EXPECT_LE(plan.workspace_bytes(),
-              8 * problem["hidden"] * problem["batch"] * problem["n"] * problem["n"] + (2 << 20));
+              8 * problem["hidden"] * problem["batch"] * problem["n"] * problem["n"] +
+                  trimul_op::packed_bytes(trimul_op::Sizes(problem).form) + (1 << 20) + 1024);
   }
+}
+
+TEST(TrimulPlan, KeepsToALimitOrSaysWhatItNeeds) {
+  const DeviceInfo device = DeviceInfo::typical("sm_90a");
+  const Problem problem =
+      trimul_problem("n=4096,dim=128,hidden=128,dtype=bf16,gate=after,workspace=6000000000");
+  EXPECT_LE(problem.op()
+                .plan(problem, problem.op().default_config(problem, device), device)
+                .workspace_bytes(),
+            6'000'000'000);
+  EXPECT_TRUE(fails_with([] { trimul_problem("n=4096,dim=128,hidden=128,workspace=1000"); },
+                         ErrorKind::invalid_argument, {"limit is 1000 bytes", "needs at least"}));
 }
 
 using TrimulCompiles = testing::TestWithParam<const char*>;
@@ -172,7 +259,8 @@ INSTANTIATE_TEST_SUITE_P(, TrimulCompiles, testing::Values("sm_80", "sm_90a", "s
 TEST_P(TrimulCompiles, WithoutSpills) {
   const DeviceInfo device = DeviceInfo::typical(GetParam());
   KernelStore store(device, nullptr);
-  for (const char* shape : {"n=64,dim=128,hidden=128", "n=64,dim=384,hidden=128"}) {
+  for (const char* shape :
+       {"n=64,dim=128,hidden=128,gate=after,dtype=bf16", "n=64,dim=384,hidden=128"}) {
     const Problem problem = trimul_problem(shape);
     std::vector<Kernel> kernels =
         problem.op().plan(problem, problem.op().default_config(problem, device), device).kernels();

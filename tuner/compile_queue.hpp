@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <deque>
 #include <functional>
@@ -51,6 +52,15 @@ class CompileQueue {
     Compiled compiled = pending_.front().get();
     pending_.pop_front();
     return compiled;
+  }
+
+  /// The oldest that is ready, so that one slow compile does not leave the other cores idle.
+  std::optional<Compiled> pop_any(Seconds wait) {
+    const auto ready = std::find_if(pending_.begin(), pending_.end(), [](const auto& each) {
+      return each.wait_for(Seconds(0)) == std::future_status::ready;
+    });
+    if (ready != pending_.end()) std::rotate(pending_.begin(), ready, ready + 1);
+    return pop(wait / 10);
   }
 
  private:

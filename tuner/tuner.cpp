@@ -7,6 +7,7 @@
 #include "tuner/compile_queue.hpp"
 #include "tuner/referee.hpp"
 #include "tuner/search/search.hpp"
+#include "tuner/search/variations.hpp"
 #include "tuner/stopping_rule.hpp"
 
 namespace hone {
@@ -17,6 +18,8 @@ constexpr double kDrift = 1.02;
 constexpr double kHopeless = 1.3;
 constexpr std::size_t kRunnersUp = 3;
 constexpr std::size_t kHintsOfEachKind = 2;
+constexpr int kManyPending = 2;
+constexpr double kStandInShare = 0.75;
 
 // However short the time-out for candidates, the tuning cannot start without these compiles.
 constexpr Seconds kFirstCompileLimit{120};
@@ -76,6 +79,7 @@ class Tuning {
     }
     if (configs.empty())
       configs.push_back(choose_config(problem_, layers_, freshness_).choice.config);
+    configs.insert(configs.end(), setup_.finalists.begin(), setup_.finalists.end());
     for (const auto& others : {near, layers_.on_other_devices(problem_, device_)}) {
       for (std::size_t i = 0; i < std::min(others.size(), kHintsOfEachKind); ++i)
         hints_.push_back(others[i].result.config);
@@ -161,12 +165,18 @@ class Tuning {
     return shared;
   }
 
-  /// Winners elsewhere first, then whatever the search proposes.
-  std::optional<Point> next_point(Search& search, const Domain& domain,
-                                  std::size_t& hints_used) const {
+  /// Winners elsewhere first, then variations of the `leader` if there is one, then whatever the
+  /// search proposes.
+  std::optional<Point> next_point(Search& search, const Domain& domain, std::size_t& hints_used,
+                                  const Config* leader) const {
     while (options_.strategy == Strategy::guided && hints_used < hints_.size()) {
       std::optional<Point> point = domain.point_of(hints_[hints_used++]);
       if (point && search.adopt(*point)) return point;
+    }
+    if (leader != nullptr) {
+      for (Point& point : variations_of(domain, *domain.point_of(*leader))) {
+        if (search.adopt(point)) return point;
+      }
     }
     return search.propose();
   }
@@ -178,25 +188,32 @@ class Tuning {
     const Domain domain = Domain::of_stage(space_, stage_, base);
     const std::unique_ptr<Search> search = make_search(options_.strategy, domain, options_.seed);
     std::vector<int> tried = share_trials(*search, domain, base);
+    const bool is_guided = options_.strategy == Strategy::guided;
+    int leader = start_;
     // Asked for a number of evaluations, or for a yardstick, it does not end early.
-    StoppingRule rule(time, options_.strategy == Strategy::guided && !options_.evaluations,
-                      floor_us(stage_), cost(start_));
+    StoppingRule rule(time, is_guided && !options_.evaluations, floor_us(stage_), cost(start_));
     std::size_t hints_used = 0;
     CompileQueue queue(kernels_, options_.timeout, compile_threads_);
     while (!rule.says_stop()) {
       for (; !queue.is_full() && evaluations > 0; --evaluations) {
-        const std::optional<Point> point = next_point(*search, domain, hints_used);
+        // With many compiles under way the model chooses on old news, and a small change is as good
+        // a bet.
+        const bool varies =
+            is_guided && queue.size() >= kManyPending && (tried.empty() || evaluations % 2 == 0);
+        const std::optional<Point> point =
+            next_point(*search, domain, hints_used, varies ? &(*book_)[leader].config : nullptr);
         if (!point) break;
         const Config config = domain.config_at(*point, base);
         queue.push(config, kernels_of(config));
       }
       if (queue.size() == 0) break;
-      if (const auto compiled = queue.pop(kWait)) {
+      if (const auto compiled = is_guided ? queue.pop_any(kWait) : queue.pop(kWait)) {
         const Clock::time_point began = Clock::now();
         tried.push_back(evaluate(*compiled));
         const Seconds effort = compiled->took / compile_threads_ + elapsed_since(began);
         search->report(*domain.point_of(compiled->config), {cost(tried.back()), effort.count()});
         rule.note(cost(tried.back()));
+        if (cost(tried.back()) < cost(leader)) leader = tried.back();
       }
       report_progress();
     }
@@ -327,7 +344,20 @@ void check_tune_options(const TuneOptions& options) {
 TuneResult tune_problem(const Problem& problem, const TuneOptions& options,
                         const TuneSetup& setup) {
   check_tune_options(options);
-  return Tuning(problem, options, setup).run();
+  const std::optional<Problem> stand_in =
+      setup.only_confirms ? std::nullopt : problem.op().stand_in(problem);
+  if (!stand_in) return Tuning(problem, options, setup).run();
+
+  TuneOptions shorter = options;
+  shorter.budget *= kStandInShare;
+  TuneResult searched = Tuning(*stand_in, shorter, setup).run();
+  TuneSetup confirming = setup;
+  confirming.only_confirms = true;
+  confirming.finalists = {searched.config};
+  TuneResult result = Tuning(problem, options, confirming).run();
+  for (Trial& trial : searched.trials) trial.stage = "stand-in: " + trial.stage;
+  result.trials.insert(result.trials.begin(), searched.trials.begin(), searched.trials.end());
+  return result;
 }
 
 }  // namespace hone

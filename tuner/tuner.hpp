@@ -17,10 +17,13 @@ struct TuneSetup {
   bool only_confirms = false;
   /// In place of asking the device whether another process is using it.
   std::function<bool()> is_busy = {};
+  /// Configs to race with the stored one and the default.
+  std::vector<Config> finalists = {};
 };
 
 /// Searches the stages of a problem one after another, each from the winner so far. After each, its
-/// best few face the hard checks and then race the incumbent end to end. The winner is stored.
+/// best few face the hard checks and then race the incumbent end to end. The winner is stored. If
+/// the op offers a stand-in, the search is on that, and its winner is confirmed on the problem.
 TuneResult tune_problem(const Problem& problem, const TuneOptions& options, const TuneSetup& setup);
 
 }  // namespace hone

@@ -76,6 +76,14 @@ void CudaDevice::upload(void* destination, const void* source, i64 bytes) {
   synchronize();
 }
 
+void CudaDevice::copy(void* destination, const void* source, i64 bytes) {
+  const ContextScope scope(context_);
+  synchronize();
+  check(driver().copy_on_device(device_pointer(destination), device_pointer(source), bytes),
+        "copy on the GPU");
+  synchronize();
+}
+
 void CudaDevice::download(void* destination, const void* source, i64 bytes) {
   const ContextScope scope(context_);
   synchronize();

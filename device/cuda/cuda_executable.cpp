@@ -11,14 +11,16 @@ namespace {
 // From about here, launching a graph costs less than launching its steps.
 constexpr std::size_t kStepsWorthAGraph = 12;
 
-bool uses_operands(const Step& step) {
+bool uses_changing_operands(const Step& step, const std::vector<Operand>& operands) {
   const std::vector<Ref> refs = step.refs();
   const auto* launch = std::get_if<Launch>(&step.work);
   const auto is_scalar = [](const auto& given) {
     return std::holds_alternative<ScalarOperand>(given);
   };
   return std::any_of(refs.begin(), refs.end(),
-                     [](Ref ref) { return ref.operand != Ref::kWorkspace; }) ||
+                     [&](Ref ref) {
+                       return ref.operand != Ref::kWorkspace && !operands[ref.operand].stays;
+                     }) ||
          (launch != nullptr &&
           std::any_of(launch->arguments.begin(), launch->arguments.end(), is_scalar));
 }
@@ -86,21 +88,24 @@ CudaExecutable::CudaExecutable(CudaDevice& device, const Plan& plan,
       steps_.push_back({BoundLibraryCall(device, std::get<LibraryCall>(step.work)), step.after});
     }
   }
-  if (has_branches_ || steps_.size() >= kStepsWorthAGraph) choose_graph_steps(plan);
+  if (has_branches_ || steps_.size() >= kStepsWorthAGraph) choose_graph_steps(plan, operands);
 }
 
-// A graph holds addresses. The caller's change from call to call and the workspace's seldom does,
-// so if most of the plan touches only the workspace, the graph is just that part.
-void CudaExecutable::choose_graph_steps(const Plan& plan) {
+// A graph holds addresses. Most operands' change from call to call and the workspace's seldom does,
+// so if most of the plan touches none of those, the graph is just that part.
+void CudaExecutable::choose_graph_steps(const Plan& plan, const std::vector<Operand>& operands) {
   const auto length = [](StepRange range) { return range.end - range.first; };
   StepRange current{0, 0};
   for (const Step& step : plan.steps()) {
     ++current.end;
-    if (uses_operands(step)) current.first = current.end;
+    if (uses_changing_operands(step, operands)) current.first = current.end;
     if (length(current) > length(graph_steps_)) graph_steps_ = current;
   }
-  graph_uses_operands_ = 2 * length(graph_steps_) <= length(all_steps());
-  if (graph_uses_operands_) graph_steps_ = all_steps();
+  const bool takes_all = 2 * length(graph_steps_) <= length(all_steps());
+  if (takes_all) graph_steps_ = all_steps();
+  for (std::size_t index = 0; index < operands.size(); ++index) {
+    if (takes_all || operands[index].stays) graph_operands_.push_back(index);
+  }
 }
 
 void CudaExecutable::run(const Invocation& invocation, Stream stream) const {
@@ -116,9 +121,7 @@ void CudaExecutable::enqueue(const Invocation& invocation, CUstream stream) cons
   if (is_capturing(stream)) return capture(all_steps(), invocation, stream);
 
   GraphSet::Key key = {reinterpret_cast<std::uintptr_t>(invocation.workspace)};
-  if (graph_uses_operands_) {
-    for (const Argument& operand : invocation.operands) key.push_back(operand.bits());
-  }
+  for (const std::size_t index : graph_operands_) key.push_back(invocation.operands[index].bits());
   enqueue_in_order({0, graph_steps_.first}, invocation, stream);
   graphs_.launch(key, stream, [&](CUstream own) { capture(graph_steps_, invocation, own); });
   enqueue_in_order({graph_steps_.end, all_steps().end}, invocation, stream);

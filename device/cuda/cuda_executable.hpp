@@ -36,7 +36,7 @@ class CudaExecutable final : public Executable {
     StepId end;
   };
 
-  void choose_graph_steps(const Plan& plan);
+  void choose_graph_steps(const Plan& plan, const std::vector<Operand>& operands);
   void enqueue(const Invocation& invocation, CUstream stream) const;
   void enqueue_in_order(StepRange range, const Invocation& invocation, CUstream stream) const;
   void capture(StepRange range, const Invocation& invocation, CUstream stream) const;
@@ -47,7 +47,7 @@ class CudaExecutable final : public Executable {
   i64 workspace_bytes_;
   bool has_branches_;
   StepRange graph_steps_{0, 0};
-  bool graph_uses_operands_ = false;
+  std::vector<std::size_t> graph_operands_;  ///< Those whose addresses a graph may hold.
   mutable GraphSet graphs_;
 };
 

@@ -27,6 +27,7 @@
   X(memory_set, cuMemsetD8Async, 3020)                                    \
   X(copy_to_device, cuMemcpyHtoD, 3020)                                   \
   X(copy_to_host, cuMemcpyDtoH, 3020)                                     \
+  X(copy_on_device, cuMemcpyDtoD, 3020)                                   \
   X(pool_create, cuMemPoolCreate, 11020)                                  \
   X(pool_destroy, cuMemPoolDestroy, 11020)                                \
   X(pool_set_attribute, cuMemPoolSetAttribute, 11020)                     \

@@ -54,6 +54,10 @@ void HostDevice::upload(void* destination, const void* source, i64 bytes) {
   std::memcpy(destination, source, bytes);
 }
 
+void HostDevice::copy(void* destination, const void* source, i64 bytes) {
+  std::memcpy(destination, source, bytes);
+}
+
 void HostDevice::download(void* destination, const void* source, i64 bytes) {
   std::memcpy(destination, source, bytes);
 }

@@ -21,6 +21,7 @@ class HostDevice final : public Device {
   void synchronize() override {}
   void upload(void* destination, const void* source, i64 bytes) override;
   void download(void* destination, const void* source, i64 bytes) override;
+  void copy(void* destination, const void* source, i64 bytes) override;
   std::unique_ptr<Executable> bind(const Plan& plan, const std::vector<Operand>& operands,
                                    const Binaries& binaries) override;
 

@@ -35,6 +35,7 @@ class HONE_API Prepared {
   std::size_t workspace_bytes() const;
   /// With their extents for this problem. <hone/op/op.hpp> declares the type.
   const std::vector<Operand>& operands() const;
+  std::size_t operand_bytes(std::size_t index) const;
 
   /// Enqueues the work and returns. `hone ops OP` lists the operands in order.
   void run(std::span<const Argument> operands, const RunOptions& options = {}) const;
@@ -81,6 +82,7 @@ class HONE_API Dispatcher {
   void synchronize() const;
 
  private:
+  friend Runtime& runtime_of(const Dispatcher& dispatcher);
   friend class Buffer;
   std::shared_ptr<Runtime> runtime_;
 };

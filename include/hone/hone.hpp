@@ -7,5 +7,6 @@
 #include "hone/error.hpp"
 #include "hone/qr.hpp"
 #include "hone/rwkv7.hpp"
+#include "hone/rwkv7_model.hpp"
 #include "hone/trimul.hpp"
 #include "hone/tune.hpp"

@@ -5,12 +5,19 @@ from hone._core import __version__
 from hone._dispatch import Choice, choice, pinned, refresh, set_cache
 from hone._kernel import Kernel
 from hone._qr import geqrf, orgqr, qr
-from hone._trimul import trimul
+from hone._trimul import (
+    PackedTrimul,
+    pack_trimul,
+    swap_trimul,
+    triangle_multiplicative_update,
+    trimul,
+)
 from hone._tuning import Progress, Trial, TuneResult, tune
 
 __all__ = [
     "Choice",
     "Kernel",
+    "PackedTrimul",
     "Progress",
     "Trial",
     "TuneResult",
@@ -18,11 +25,14 @@ __all__ = [
     "choice",
     "geqrf",
     "orgqr",
+    "pack_trimul",
     "pinned",
     "qr",
     "refresh",
     "rwkv7",
     "set_cache",
+    "swap_trimul",
+    "triangle_multiplicative_update",
     "trimul",
     "tune",
 ]

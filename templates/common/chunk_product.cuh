@@ -4,6 +4,7 @@
 // the same for either.
 #pragma once
 
+#include "common/elements.cuh"
 #include "common/slab_ring.cuh"
 
 namespace hone {
@@ -24,18 +25,31 @@ __device__ __forceinline__ void warp_product(float (&sums)[kTiles][4], const Fra
   }
 }
 
-/// Rows whose fragments all stay in registers.
-template <int kSteps>
+/// A warp's 16 rows in registers, as the sum of kParts fp16 parts.
+template <int kSteps, int kParts>
 struct HeldRows {
   static constexpr bool kHeld = true;
-  Fragment fragments[kSteps];
+  Fragment fragments[kParts][kSteps];
 
-  __device__ __forceinline__ const Fragment* slab(int index) const {
-    return fragments + index * kStepsPerSlab;
+  __device__ __forceinline__ void put(int step, int word, float2 pair) {
+#pragma unroll
+    for (int part = 0; part < kParts; ++part)
+      fragments[part][step].words[word] = take_part<f16>(pair.x, pair.y);
+  }
+
+  __device__ __forceinline__ float2 get(int step, int word) const {
+    const float2 high = unpack<f16>(fragments[0][step].words[word]);
+    if constexpr (kParts == 1) return high;
+    const float2 low = unpack<f16>(fragments[kParts - 1][step].words[word]);
+    return {high.x + low.x, high.y + low.y};
+  }
+
+  __device__ __forceinline__ const Fragment* slab(int part, int index) const {
+    return fragments[part] + index * kStepsPerSlab;
   }
 };
 
-/// sums += the rows' part that meets slab `index` of a chunk, times that slab.
+/// sums += the rows' part that meets slab `index` of a term, times that slab.
 template <SlabStream kStream, Pipeline kPipeline>
 __device__ __forceinline__ void multiply_slab(Accumulator<kStream.chunk_rows>& sums,
                                               const Fragment* a, const u8* slab, int index) {
@@ -52,8 +66,8 @@ __device__ __forceinline__ void multiply_slab(Accumulator<kStream.chunk_rows>& s
   if constexpr (kPipeline == Pipeline::wgmma) wgmma_commit();
 }
 
-/// sums += rows chunk'. `rows.slab(i)` gives the fragments that meet slab i. Unless Rows::kHeld,
-/// they last only until the next such call.
+/// sums += rows chunk'. `rows.slab(part, i)` gives the fragments that meet slab i of a term. Unless
+/// Rows::kHeld, they last only until the next such call.
 template <class Rows, SlabStream kStream, Pipeline kPipeline, int kThreads>
 __device__ __forceinline__ void multiply_chunk(Accumulator<kStream.chunk_rows>& sums, Rows& rows,
                                                SlabRing<kStream, kPipeline, kThreads>& ring) {
@@ -67,7 +81,9 @@ __device__ __forceinline__ void multiply_chunk(Accumulator<kStream.chunk_rows>& 
     const int stage = ring.take();
 #pragma unroll
     for (int i = 0; i < kStream.stage_slabs; ++i) {
-      multiply_slab<kStream, kPipeline>(sums, rows.slab(first + i), ring.slab(stage, i), first + i);
+      const int part = kStream.left_part((first + i) / kStream.slabs_per_term());
+      const int index = (first + i) % kStream.slabs_per_term();
+      multiply_slab<kStream, kPipeline>(sums, rows.slab(part, index), ring.slab(stage, i), index);
       if constexpr (kAsync && !kOverlap) wgmma_wait<0>();
     }
     if constexpr (kOverlap) {

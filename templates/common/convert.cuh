@@ -1,12 +1,13 @@
-// Copies an array from one built-in type to another.
+// Copies an array from one type to another.
 //
 // Constants: FROM and TO, the element types.
+#include "common/elements.cuh"
 #include "common/warp.cuh"
 
 namespace hone {
 
 extern "C" __global__ void convert_elements(TO* out, const FROM* in, i64 count) {
-  for_each_index(count, [&](i64 i) { out[i] = static_cast<TO>(in[i]); });
+  for_each_index(count, [&](i64 i) { out[i] = converted<TO>(in[i]); });
 }
 
 }  // namespace hone

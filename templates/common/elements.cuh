@@ -26,4 +26,23 @@ __device__ __forceinline__ float to_float(T value) {
   }
 }
 
+template <class To, class From>
+__device__ __forceinline__ To converted(From value) {
+  if constexpr (kIsHalf<To> || kIsHalf<From>) {
+    return from_float<To>(to_float(value));
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+/// Packs two floats, and leaves in them what the rounding lost.
+template <class Half>
+__device__ __forceinline__ u32 take_part(float& low, float& high) {
+  const u32 word = pack<Half>(low, high);
+  const float2 taken = unpack<Half>(word);
+  low -= taken.x;
+  high -= taken.y;
+  return word;
+}
+
 }  // namespace hone

@@ -5,28 +5,32 @@
 
 namespace hone {
 
-/// Takes a row's deviations from one of its own elements. Measured from there the mean is at most
-/// sqrt(length) spreads away, so one pass gives the variance however far the row is from zero.
-struct RowMoments {
-  float sum = 0;
-  float squares = 0;
-
-  __device__ __forceinline__ void add(float deviation) {
-    sum += deviation;
-    squares = fmaf(deviation, deviation, squares);
-  }
-};
-
-/// Maps such a deviation to zero mean and unit variance.
+/// Maps a row's deviations from one of its own elements to zero mean and unit variance. Measured
+/// from there the mean is at most sqrt(length) spreads away, so one pass gives the variance to 1e-4
+/// however far the row is from zero. A second pass, about the mean, gives it to fp32's precision.
 struct RowNorm {
   float scale;
   float shift;
 
-  /// The whole warp calls this.
-  __device__ __forceinline__ static RowNorm of(RowMoments moments, int length, float epsilon) {
+  /// The whole warp calls this. for_each(visit) calls visit(deviation) for the lane's share.
+  template <int kPasses, class ForEach>
+  __device__ __forceinline__ static RowNorm of(ForEach for_each, int length, float epsilon) {
     const float share = 1.0F / static_cast<float>(length);
-    const float mean = sum_over_lanes<4>(moments.sum) * share;
-    const float variance = sum_over_lanes<4>(moments.squares) * share - mean * mean;
+    float mean = 0;
+    float variance = 0;
+#pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass) {
+      float sum = 0;
+      float squares = 0;
+      for_each([&](float deviation) {
+        const float centred = pass == 0 ? deviation : deviation - mean;
+        sum += centred;
+        squares = fmaf(centred, centred, squares);
+      });
+      const float rest = sum_over_lanes<4>(sum) * share;
+      variance = sum_over_lanes<4>(squares) * share - rest * rest;
+      mean = pass == 0 ? rest : mean + rest;
+    }
     const float scale = rsqrtf(fmaxf(variance, 0) + epsilon);
     return {scale, -mean * scale};
   }

@@ -21,13 +21,21 @@ struct SlabStream {
   int depth;            ///< Columns. Zeros fill the last slab of each chunk.
   int max_stages;       ///< The most that the ring in shared memory may have.
   int stage_slabs = 1;  ///< Slabs that are loaded together. It divides slabs_per_chunk().
+  /// With 2, each operand is an fp16 value plus an fp16 remainder. A chunk then has three terms:
+  /// high times low, low times high, and high times high, where the second factor is the weight.
+  int parts = 1;
 
   constexpr int rows() const { return chunks * chunk_rows; }
   constexpr int steps() const { return pieces(depth, kStepDepth); }
-  constexpr int slabs_per_chunk() const { return pieces(depth, kSlabDepth); }
+  constexpr int terms() const { return 2 * parts - 1; }
+  constexpr int left_part(int term) const { return term == 1 ? 1 : 0; }
+  constexpr int weight_part(int term) const { return term == 0 ? parts - 1 : 0; }
+  constexpr int slabs_per_term() const { return pieces(depth, kSlabDepth); }
+  constexpr int slabs_per_chunk() const { return terms() * slabs_per_term(); }
   constexpr int slabs() const { return chunks * slabs_per_chunk(); }
   constexpr int slab_bytes() const { return chunk_rows * kSlabRowBytes; }
-  constexpr int bytes() const { return slabs() * slab_bytes(); }
+  constexpr int chunk_bytes() const { return slabs_per_chunk() * slab_bytes(); }
+  constexpr int bytes() const { return chunks * chunk_bytes(); }
 
   constexpr int stage_bytes() const { return stage_slabs * slab_bytes(); }
   constexpr int loads() const { return slabs() / stage_slabs; }

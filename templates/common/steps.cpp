@@ -5,11 +5,6 @@
 #include "embedded/template_files.hpp"
 
 namespace hone {
-namespace {
-
-std::string type_name(DType type) { return std::string(to_string(type)); }
-
-}  // namespace
 
 std::shared_ptr<const SourceTree> template_sources() {
   static const auto kSources = std::make_shared<const SourceTree>(embedded::template_files());
@@ -28,7 +23,7 @@ Launch launch_over(i64 count, std::string file, std::string entry, Config consta
 }
 
 Launch fill_step(Ref out, DType type, i64 count, const RandomValues& values, i64 seed) {
-  return launch_over(count, "common/fill.cuh", "hone::fill_random", {{"TYPE", type_name(type)}},
+  return launch_over(count, "common/fill.cuh", "hone::fill_random", {{"TYPE", type_constant(type)}},
                      {out, count, seed, static_cast<int>(values.distribution), values.scale,
                       values.offset, values.chance});
 }
@@ -39,19 +34,19 @@ Launch clear_step(Ref counters, i64 count) {
 
 Launch convert_step(Ref out, DType to, Ref in, DType from, i64 count) {
   return launch_over(count, "common/convert.cuh", "hone::convert_elements",
-                     {{"TO", type_name(to)}, {"FROM", type_name(from)}}, {out, in, count});
+                     {{"TO", type_constant(to)}, {"FROM", type_constant(from)}}, {out, in, count});
 }
 
 Launch compare_step(Ref actual, DType type, Ref expected, i64 count, Tolerance tolerance, Ref score,
                     DType expected_type) {
   return launch_over(count, "common/compare.cuh", "hone::compare_elements",
-                     {{"TYPE", type_name(type)}, {"EXPECTED", type_name(expected_type)}},
+                     {{"TYPE", type_constant(type)}, {"EXPECTED", type_constant(expected_type)}},
                      {actual, expected, count, tolerance.absolute, tolerance.relative, score});
 }
 
 void add_rms_score(Plan& plan, Ref actual, DType type, Ref exact, i64 count, double allowed,
                    Ref score) {
-  const Config constants = {{"TYPE", type_name(type)}};
+  const Config constants = {{"TYPE", type_constant(type)}};
   const Ref sums = plan.reserve("squared errors", 16);
   plan.add("measure", clear_step(sums, 4));
   plan.add("measure", launch_over(count, "common/rms.cuh", "hone::sum_squared_errors", constants,

@@ -16,13 +16,6 @@ Field size_field(const char* name, const char* description, i64 max,
   return {name, Field::Kind::size, description, 0, max, 1, {}, default_value, default_field};
 }
 
-Field choice_field(const char* name, const char* description, std::vector<std::string> choices) {
-  return {.name = name,
-          .kind = Field::Kind::choice,
-          .description = description,
-          .choices = std::move(choices)};
-}
-
 }  // namespace
 
 BaseOp::BaseOp(std::string name, std::string summary, Field own_field, std::vector<Suite> suites)
@@ -30,16 +23,16 @@ BaseOp::BaseOp(std::string name, std::string summary, Field own_field, std::vect
          {size_field("batch", "matrices", kMaxCount, 1),
           size_field("n", "columns", kMaxCount, std::nullopt),
           size_field("m", "rows", kMaxCount, std::nullopt, "n"), std::move(own_field),
-          choice_field("layout", "of the input and the outputs", {"row_major", "column_major"}),
+          Field::choice("layout", "of the input and the outputs", {"row_major", "column_major"}),
           size_field("leading",
                      "elements from one row of the input to the next, or one column if "
                      "column-major; 0 for no gaps",
                      kMaxCount, 0),
           size_field("stride", "elements from one input matrix to the next; 0 for no gaps",
                      kMaxStride, 0),
-          choice_field("dtype", "of all operands", {"f32"}),
-          choice_field("accuracy", "full is LAPACK's; fast lets updates round to fp16",
-                       {"full", "fast"})},
+          Field::choice("dtype", "of all operands", {"f32"}),
+          Field::choice("accuracy", "full is LAPACK's; fast lets updates round to fp16",
+                        {"full", "fast"})},
          std::move(suites)) {}
 
 View BaseOp::input(const Problem& problem, int operand) {

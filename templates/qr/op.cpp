@@ -14,10 +14,17 @@ std::vector<Suite> suites_of_all() {
            {"batch=20,n=32", "batch=40,n=176", "batch=40,n=352", "batch=640,n=512",
             "batch=60,n=1024", "batch=8,n=2048", "batch=2,n=4096"},
            {1, 1, 1, 4, 3, 1, 1}},
-          {"optimizer",
-           {"batch=8192,n=16", "batch=40,n=176", "batch=64,n=512", "batch=16,n=1024",
-            "batch=2,n=4096", "batch=256,m=1024,n=64", "batch=16,m=4096,n=256", "m=1000000,n=32"}},
           {"small", {"batch=2,n=40"}}};
+}
+
+/// Optimizers need Q itself.
+std::vector<Suite> suites_of_qr() {
+  std::vector<Suite> suites = suites_of_all();
+  suites.insert(suites.begin() + 1, {"optimizer",
+                                     {"batch=8192,n=16", "batch=40,n=176", "batch=64,n=512",
+                                      "batch=16,n=1024", "batch=2,n=4096", "batch=256,m=1024,n=64",
+                                      "batch=16,m=4096,n=256", "m=1000000,n=32"}});
+  return suites;
 }
 
 double bytes_of(const View& view) {
@@ -28,10 +35,8 @@ class Geqrf final : public BaseOp {
  public:
   Geqrf()
       : BaseOp("geqrf", "Batched Householder QR, in LAPACK's compact form",
-               {.name = "output",
-                .kind = Field::Kind::choice,
-                .description = "in_place puts the factors where the input is",
-                .choices = {"separate", "in_place"}},
+               Field::choice("output", "in_place puts the factors where the input is",
+                             {"separate", "in_place"}),
                suites_of_all()) {}
 
   std::vector<Operand> operands(const Problem& problem) const override {
@@ -134,11 +139,9 @@ class Qr final : public BaseOp {
  public:
   Qr()
       : BaseOp("qr", "Batched QR with Q and R written out",
-               {.name = "mode",
-                .kind = Field::Kind::choice,
-                .description = "Q has min(m, n) columns, or m, or is left out",
-                .choices = {"reduced", "complete", "r"}},
-               suites_of_all()) {}
+               Field::choice("mode", "Q has min(m, n) columns, or m, or is left out",
+                             {"reduced", "complete", "r"}),
+               suites_of_qr()) {}
 
   void validate(const Problem& problem) const override {
     BaseOp::validate(problem);

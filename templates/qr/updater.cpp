@@ -64,7 +64,7 @@ void Updater::prepare(int first, int width) {
   project(gram, v, v);
   plan_.add("update",
             launch_over(32 * h_.batch * width, "qr/triangle.cuh", qr_entry("qr_triangle"),
-                        {{"REAL", std::string(to_string(real_))}},
+                        {{"REAL", type_constant(real_)}},
                         {triangle_.data, gram.data, static_cast<int>(gram.leading),
                          tau_ + i64{first} * size_of(h_.type), i64{h_.columns}, h_.batch, width}));
 }

@@ -25,17 +25,6 @@ constexpr Twist kTwists[] = {{"typical input", 1, 0, true}, {"large values", 300
                              {"tiny values", 0x1p-10F},     {"negative values", 1, -8},
                              {"positive values", 1, 8},     {"zeros", 0}};
 
-/// What a standard normal exceeds with this chance.
-float threshold_for(double chance) {
-  double low = -8;
-  double high = 8;
-  while (high - low > 1e-6) {
-    const double middle = (low + high) / 2;
-    (std::erfc(middle / std::sqrt(2.0)) / 2 > chance ? low : high) = middle;
-  }
-  return static_cast<float>(low);
-}
-
 RandomValues test_values(Kind kind, const Sizes& sizes, const Twist& twist, bool meets_key) {
   const double density = twist.is_typical ? sizes.density : 0.5;
   const auto channels = static_cast<float>(sizes.channels);
@@ -76,9 +65,17 @@ std::vector<i64> extents_of(Kind kind, const Sizes& sizes) {
   }
 }
 
-i64 count_of(const Operand& operand) { return operand.bytes() / size_of(operand.type); }
-
 }  // namespace
+
+float threshold_for(double chance) {
+  double low = -8;
+  double high = 8;
+  while (high - low > 1e-6) {
+    const double middle = (low + high) / 2;
+    (std::erfc(middle / std::sqrt(2.0)) / 2 > chance ? low : high) = middle;
+  }
+  return static_cast<float>(low);
+}
 
 BaseOp::BaseOp(Signature signature, std::vector<Field> fields, std::vector<Suite> suites)
     : Op("rwkv7." + signature.name, signature.summary, std::move(fields), std::move(suites)),
@@ -103,15 +100,8 @@ std::vector<Field> BaseOp::fields_with(i64 channel_multiple, bool has_product,
        .default_field = "channels",
        .default_factor = 4,
        .is_ignored = !has_product},
-      {.name = "density",
-       .kind = Field::Kind::fraction,
-       .description = "the share of activations that are not zero; it affects only speed",
-       .default_value = 0.12,
-       .is_ignored = !has_product},
-      {.name = "dtype",
-       .kind = Field::Kind::choice,
-       .description = "of the operands",
-       .choices = {"f16", "bf16"}}};
+      Sizes::density_field(!has_product),
+      Field::choice("dtype", "of the operands", {"f16", "bf16"})};
   fields.insert(fields.end(), own.begin(), own.end());
   return fields;
 }
@@ -169,8 +159,8 @@ Plan BaseOp::reference(const Problem& problem) const {
   const Sizes sizes = Sizes::of(problem);
   const auto count = static_cast<int>(signature_.slots.size());
   const Ref expected{count};
-  const Config constants = {{"TYPE", std::string(to_string(sizes.type))},
-                            {"STATE", std::string(to_string(state_type(problem)))}};
+  const Config constants = {{"TYPE", type_constant(sizes.type)},
+                            {"STATE", type_constant(state_type(problem))}};
   Plan plan;
   const auto add = [&](const std::string& name, i64 threads,
                        std::vector<KernelArgument> arguments) {
@@ -207,15 +197,15 @@ std::vector<Check> BaseOp::checks(const Problem& problem) const {
       if (operand.role != Role::out) {
         const i64 seed =
             i64{count} * std::ssize(checks) + (kind == Kind::half_unit ? index - 1 : index);
-        check.fill.add("fill", fill_step({index}, operand.type, count_of(operand),
+        check.fill.add("fill", fill_step({index}, operand.type, operand.elements(),
                                          test_values(kind, sizes, twist, has(Kind::key)), seed));
       }
       if (!operand.is_written()) continue;
       add_rms_score(check.measure, {index}, operand.type, Ref{count} + check.expected_bytes,
-                    count_of(operand),
+                    operand.elements(),
                     operand.type == DType::f32 ? kAllowedStateError : signature_.allowed_error,
                     {count + 1});
-      check.expected_bytes += count_of(operand) * size_of(DType::f64);
+      check.expected_bytes += operand.elements() * size_of(DType::f64);
     }
   }
   return checks;

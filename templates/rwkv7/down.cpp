@@ -1,6 +1,7 @@
 #include "templates/rwkv7/down.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "core/config.hpp"
@@ -9,10 +10,8 @@ namespace hone::rwkv7_op {
 namespace {
 
 constexpr Ref kOut{0}, kInput{1}, kValue{2};
-constexpr int kMostBands = 4;
+constexpr int kMostBands = 8;
 constexpr int kLargestCluster = 8;
-// This bounds the list that a block keeps in shared memory.
-constexpr i64 kMostChunksInASplit = 32;
 
 // Past these another algorithm is many times faster, so a neighbour must not lend them.
 constexpr double kMostRowsTimesDensity = 1;
@@ -38,15 +37,13 @@ class DownPlanner {
         columns_(integer(config, "COLUMNS")),
         splits_(integer(config, "SPLITS")),
         cluster_(text(config, "SUM") == "cluster" ? splits_ : 1),
-        bands_(static_cast<int>(std::min<i64>(ceil_div(rows_, kBand), kMostBands))),
-        chunks_(ceil_div(depth_, kChunk)) {}
-
-  bool list_fits() const { return ceil_div(chunks_, splits_) <= kMostChunksInASplit; }
+        bands_(std::min(static_cast<int>(std::bit_ceil<unsigned>(ceil_div(rows_, kBand))),
+                        kMostBands)) {}
 
   int union_shared_bytes() const {
     return inbox_bytes(kBand * bands_, columns_, cluster_) +
-           integer(config_, "IN_FLIGHT") * union_stage_bytes(bands_, columns_) +
-           static_cast<int>(ceil_div(chunks_, splits_)) * kChunkListBytes;
+           union_sum_bytes(integer(config_, "WARPS")) +
+           4 * static_cast<int>(ceil_div(ceil_div(depth_, 32), splits_));
   }
   Plan by_rows() && {
     const Ref partial = reserve_partial();
@@ -62,25 +59,17 @@ class DownPlanner {
   }
 
   Plan by_union() && {
-    const i64 groups = ceil_div(rows_, kBand * bands_);
-    const Ref lists = plan_.reserve("lists", groups * chunks_ * kChunk * 2);
-    const Ref steps =
-        plan_.reserve("steps", groups * chunks_ * kStepsPerChunk * step_bytes(bands_));
     const Ref partial = reserve_partial();
-    plan_.add("down", Launch{.kernel = kernel("gather", {{"BANDS", bands_}}),
-                             .grid = {groups * chunks_ * bands_},
-                             .block = {kChunk},
-                             .arguments = {lists, steps, kInput, rows_, depth_},
-                             .dependent = true});
+    const int ahead = integer(config_, "AHEAD") * 1024 / (columns_ * size_of(sizes_.type));
     add_splits({.kernel = kernel("down_union", {{"CLUSTER", cluster_},
                                                 {"COLUMNS", columns_},
                                                 {"BANDS", bands_},
-                                                {"STAGES", config_.at("IN_FLIGHT")}}),
-                .grid = {groups},
-                .block = {columns_},
+                                                {"WARPS", config_.at("WARPS")}}),
+                .grid = {ceil_div(rows_, i64{kBand} * bands_)},
+                .block = {i64{32} * integer(config_, "WARPS")},
                 .shared_bytes = union_shared_bytes(),
-                .arguments = {kOut, partial, lists, steps, kValue, rows_, channels_, depth_,
-                              splits_, integer(config_, "GUESSED")}},
+                .arguments = {kOut, partial, kInput, kValue, rows_, channels_, depth_, splits_,
+                              ahead, integer(config_, "GUESSES")}},
                partial);
     return std::move(plan_);
   }
@@ -110,7 +99,7 @@ class DownPlanner {
  private:
   Kernel kernel(const std::string& name, Config constants, const std::string& file = "") const {
     constants.insert(
-        {{"INPUT", std::string(to_string(down_.input_type))}, {"RELU", down_.rectifies ? 1 : 0}});
+        {{"INPUT", type_constant(down_.input_type)}, {"RELU", down_.rectifies ? 1 : 0}});
     return rwkv7_kernel((file.empty() ? name : file) + ".cuh", name, sizes_.type,
                         std::move(constants));
   }
@@ -148,7 +137,6 @@ class DownPlanner {
   int splits_;
   int cluster_;
   int bands_;
-  i64 chunks_;
   Plan plan_;
 };
 
@@ -178,68 +166,67 @@ Space DownProjection::space(const DeviceInfo& device) const {
   if (device.has_clusters()) sums.emplace_back("cluster");
 
   const auto fits = [*this, device](const Config& config) {
-    const DownPlanner planner(*this, config);
     return text(config, "ALGORITHM") != "union" ||
-           (planner.list_fits() && planner.union_shared_bytes() <= device.shared_bytes_per_block);
+           (DownPlanner(*this, config).union_shared_bytes() <= device.shared_bytes_per_block &&
+            (integer(config, "WARPS") <= 8 || sizes.rows() <= kBand * kMostBands / 2));
   };
   const auto is_sparse = with_algorithm({"union", "rows"});
+  const auto is_union = with_algorithm({"union"});
   // Dependent launches cannot be timed apart from what they follow, so these have no stage.
-  return {{{"ALGORITHM", "",
-            "cuBLAS; tensor cores over the union of the rows' non-zeros; or each row's own",
-            algorithms},
-           {"SPLITS", "", "blocks that share the depth", {2, 4, 8, 16, 32}, false, is_sparse},
-           {"COLUMNS", "", "for each block", {64, 128, 256}, false, is_sparse},
-           {"SUM", "", "what adds the splits", sums, false, is_sparse},
-           {"IN_FLIGHT",
-            "",
-            "loads of each thread, or stages of the ring",
-            {3, 4, 5, 6, 8},
-            false,
-            is_sparse},
-           {"GUESSED",
-            "",
-            "rows of value that a block asks for before it has its list",
-            {0, 128, 256, 384},
-            false,
-            with_algorithm({"union"})},
-           {"GEMM",
-            "",
-            "the rank of cuBLAS's algorithm",
-            {0, 1, 2, 3},
-            false,
-            with_algorithm({"dense"})}},
-          {{"a cluster has at most 8 blocks",
-            [](const Config& config) {
-              return text(config, "SUM") != "cluster" ||
-                     integer(config, "SPLITS") <= kLargestCluster;
-            }},
-           {"the ring and the list fit shared memory", fits}}};
+  return {
+      {{"ALGORITHM", "",
+        "cuBLAS; tensor cores over the union of the rows' non-zeros; or each row's own",
+        algorithms},
+       {"SPLITS", "", "blocks that share the depth", {2, 4, 8, 16, 32}, false, is_sparse},
+       {"COLUMNS", "", "for each block", {64, 128, 256}, false, is_sparse},
+       {"SUM", "", "what adds the splits", sums, false, is_sparse},
+       {"IN_FLIGHT", "", "loads of each thread", {4, 8, 12, 16}, false, with_algorithm({"rows"})},
+       {"WARPS", "", "in a block", {4, 8, 16}, false, is_union},
+       {"AHEAD",
+        "",
+        "KiB of value that a block asks for ahead of its use",
+        {32, 64, 128, 256},
+        false,
+        is_union},
+       {"GUESSES",
+        "",
+        "it asks for the first of them before it sees the input",
+        {0, 1},
+        false,
+        is_union},
+       {"GEMM",
+        "",
+        "the rank of cuBLAS's algorithm",
+        {0, 1, 2, 3},
+        false,
+        with_algorithm({"dense"})}},
+      {{"a cluster has at most 8 blocks",
+        [](const Config& config) {
+          return text(config, "SUM") != "cluster" || integer(config, "SPLITS") <= kLargestCluster;
+        }},
+       {"a block fits shared memory and registers", fits}}};
 }
 
-// Clusters would keep a block that fills an SM's shared memory off some SMs.
 Config DownProjection::default_config(const DeviceInfo& device) const {
   const double active_rows = static_cast<double>(sizes.rows()) * sizes.density;
-  const bool is_few = active_rows < 0.5 && sizes.rows() <= kMostSingleRows;
-  const bool is_narrow = sizes.channels < 4096;
+  const bool is_few = active_rows < 0.3 && sizes.rows() <= kMostSingleRows;
   const Space all = space(device);
-  for (const int in_flight : {is_few ? 8 : 5, 3}) {
-    Config config = {{"ALGORITHM", is_few ? "rows" : "union"},
-                     {"SPLITS", is_few && sizes.rows() > 2 ? 4 : 8},
-                     {"COLUMNS", is_narrow || sizes.rows() == 1 ? 128 : 256},
-                     {"SUM", is_few && device.has_clusters() ? "cluster" : "kernel"},
-                     {"IN_FLIGHT", in_flight},
-                     {"GUESSED", active_rows > 1.5 ? 256
-                                 : is_few          ? 0
-                                                   : 128},
-                     {"GEMM", 0}};
-    if (sizes.rows() <= kBand * kMostBands && all.contains(config)) return config;
-  }
-  return dense_config();
+  Config config = all.settled({{"ALGORITHM", is_few ? "rows" : "union"},
+                               {"SPLITS", 8},
+                               {"COLUMNS", sizes.channels < 4096 || sizes.rows() == 1 ? 128 : 256},
+                               {"SUM", device.has_clusters() ? "cluster" : "kernel"},
+                               {"IN_FLIGHT", 8},
+                               {"WARPS", 8},
+                               {"AHEAD", 128},
+                               {"GUESSES", active_rows > 0.9 ? 1 : 0},
+                               {"GEMM", 0}});
+  return sizes.rows() <= kBand * kMostBands / 2 && all.contains(config) ? config : dense_config();
 }
 
 Config DownProjection::dense_config() {
-  return {{"ALGORITHM", "dense"}, {"SPLITS", 2},  {"COLUMNS", 64}, {"SUM", "kernel"},
-          {"IN_FLIGHT", 3},       {"GUESSED", 0}, {"GEMM", 0}};
+  return {{"ALGORITHM", "dense"}, {"SPLITS", 2},    {"COLUMNS", 64},
+          {"SUM", "kernel"},      {"IN_FLIGHT", 4}, {"WARPS", 4},
+          {"AHEAD", 32},          {"GUESSES", 0},   {"GEMM", 0}};
 }
 
 Plan DownProjection::plan(const Config& config) const {

@@ -67,7 +67,7 @@ __device__ __forceinline__ void add_terms(float (&sums)[8], const Term* terms, i
   }
 }
 
-extern "C" __global__ void __launch_bounds__(kRowThreads, 3)
+extern "C" __global__ void __launch_bounds__(kRowThreads, IN_FLIGHT <= 8 ? 3 : 2)
     rwkv7_down_rows(Half* out, float* partial, const Input* input, const Half* value, int rows,
                     int channels, int depth, int splits) {
   using Sum = SplitSum<1, COLUMNS>;

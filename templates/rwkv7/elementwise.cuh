@@ -14,11 +14,7 @@ extern "C" __global__ void __launch_bounds__(kMostShareThreads)
   share.begin({x_in});
   const Items x = share.rows(x_in);
   share.write(out, [&](int item, int i) {
-    switch (Function::FUNCTION) {
-      case Function::tanh: return hyperbolic_tangent<Precision::PRECISION>(x(item, i));
-      case Function::sigmoid: return sigmoid<Precision::PRECISION>(x(item, i));
-      default: return relu_square(x(item, i));
-    }
+    return apply<Precision::PRECISION>(Function::FUNCTION, x(item, i));
   });
 }
 

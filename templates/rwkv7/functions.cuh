@@ -23,6 +23,25 @@ __device__ __forceinline__ float hyperbolic_tangent(float x) {
   return fabsf(x) < 0x1p-4F ? x * fmaf(x * x, -1.0F / 3, 1) : fmaf(2, sigmoid(2 * x), -1);
 }
 
+template <Precision kPrecision = Precision::fine>
+__device__ __forceinline__ float apply(Function function, float x) {
+  switch (function) {
+    case Function::relu_square: return relu_square(x);
+    case Function::tanh: return hyperbolic_tangent<kPrecision>(x);
+    case Function::sigmoid: return sigmoid<kPrecision>(x);
+    default: return x;
+  }
+}
+
+/// The head's total of term(i) over a row, of which a thread has kVector. They are all in one warp.
+template <int kVector, class Term>
+__device__ __forceinline__ float sum_over_head(Term term) {
+  float sum = 0;
+#pragma unroll
+  for (int i = 0; i < kVector; ++i) sum += term(i);
+  return sum_over_lanes<kHead / kVector>(sum);
+}
+
 /// Of a head's sum of squares, with a length of at least 1e-12.
 __device__ __forceinline__ float inverse_length(float squares) {
   return fast_rsqrt(squares < 1e-24F ? 1e-24F : squares);

@@ -23,7 +23,7 @@ extern "C" __global__ void __launch_bounds__(kMostShareThreads)
 #pragma unroll
   for (int item = 0; item < ITEMS; ++item) {
     const auto kk = [&](int i) { return k(item, i) * k_k(i); };
-    const float scale = inverse_length(sum_over_head([&](int i) { return kk(i) * kk(i); }));
+    const float scale = inverse_length(sum_over_head<VECTOR>([&](int i) { return kk(i) * kk(i); }));
     float a[VECTOR];
 #pragma unroll
     for (int i = 0; i < VECTOR; ++i) a[i] = sigmoid<Precision::PRECISION>(a0(i) + a12(item, i));
@@ -65,11 +65,12 @@ extern "C" __global__ void __launch_bounds__(kMostShareThreads)
   const Vector bias = share.vector(bias_in);
 #pragma unroll
   for (int item = 0; item < ITEMS; ++item) {
-    const float bonus = sum_over_head([&](int i) { return r(item, i) * k(item, i) * r_k(i); });
-    const float mean = sum_over_head([&](int i) { return x(item, i); }) / kHead;
+    const float bonus =
+        sum_over_head<VECTOR>([&](int i) { return r(item, i) * k(item, i) * r_k(i); });
+    const float mean = sum_over_head<VECTOR>([&](int i) { return x(item, i); }) / kHead;
     const auto centred = [&](int i) { return x(item, i) - mean; };
     const float scale =
-        inverse_spread(sum_over_head([&](int i) { return centred(i) * centred(i); }));
+        inverse_spread(sum_over_head<VECTOR>([&](int i) { return centred(i) * centred(i); }));
     share.write(out, item, [&](int i) {
       return fmaf(v(item, i), bonus, fmaf(centred(i) * scale, weight(i), bias(i))) * g(item, i);
     });

@@ -7,39 +7,23 @@ constexpr int kHead = 64;
 
 /// The lanes that share a row of wkv's state. It is fixed, so every config sums in one order.
 constexpr int kStateLanes = 8;
+/// Of one token of one head, in shared memory.
+constexpr int kTokenBytes = 6 * kHead * 4;
 
 /// How sigmoid and tanh are found: from ex2 and rcp, or by the tanh instruction alone.
 enum class Precision { fine, rough };
 
-enum class Function { relu_square, tanh, sigmoid };
+enum class Function { identity, relu_square, tanh, sigmoid };
 
 /// Of the kernels that sum a row's own non-zeros, or scale a row.
 constexpr int kRowThreads = 256;
 
-/// The union of some rows' non-zeros is listed chunk by chunk, in steps that one mma sums over.
+/// The inputs that a warp of that kernel lists at a time.
 constexpr int kChunk = 256;
-constexpr int kStep = 16;
-constexpr int kStepsPerChunk = kChunk / kStep;
-constexpr int kUnused = 0xFFFF;
 
-/// The rows in one mma.
-constexpr int kBand = 16;
-
-/// A step's activations: a fragment for each band, then a scale for each row.
-constexpr int step_bytes(int bands) { return bands * kBand * (2 * kStep + 4); }
-
-/// A block loads this many steps between two barriers.
-constexpr int kStageSteps = 4;
-
-/// Rows are padded against bank conflicts.
-constexpr int value_row_bytes(int columns) { return 2 * columns + 16; }
-
-constexpr int union_stage_bytes(int bands, int columns) {
-  return kStageSteps * (kStep * value_row_bytes(columns) + step_bytes(bands));
-}
-
-/// For each chunk a block keeps its list, and the numbers of the steps that are in use.
-constexpr int kChunkListBytes = 2 * (kChunk + kStepsPerChunk);
+/// The rows in one mma of the union kernel, and the columns of one of its warps.
+constexpr int kBand = 8;
+constexpr int kWarpColumns = 64;
 
 /// A block's shared memory starts with this, for the sums that the others of its cluster send.
 constexpr int inbox_bytes(int rows, int columns, int cluster) {
@@ -50,5 +34,15 @@ constexpr int inbox_bytes(int rows, int columns, int cluster) {
 constexpr int rows_shared_bytes(int columns) {
   return kRowThreads / 32 * (8 * kChunk + 4 * columns);
 }
+
+/// The union kernel has a band of each warp's sums, and then a bit for each row of `value`.
+constexpr int union_sum_bytes(int warps) { return warps * kBand * kWarpColumns * 4; }
+
+/// Where a sequence's tokens and its state are. With no slot it has no length either.
+struct alignas(16) Sequence {
+  int first_row;
+  int length;
+  int slot;
+};
 
 }  // namespace hone::rwkv7_op

@@ -60,10 +60,8 @@ PointwiseOp::PointwiseOp(const Signature& signature, PointwiseKernel kernel)
 std::vector<Field> PointwiseOp::fields_of(const PointwiseKernel& kernel) {
   std::vector<Field> fields =
       fields_with(kernel.is_by_head ? kHead : 1, false,
-                  {{.name = "alignment",
-                    .kind = Field::Kind::choice,
-                    .description = "vector if every operand is aligned to 16 bytes",
-                    .choices = {"vector", "element"}}});
+                  {Field::choice("alignment", "vector if every operand is aligned to 16 bytes",
+                                 {"vector", "element"})});
   Field& channels = fields[2];
   Field& ffn = fields[3];
   if (!kernel.function.empty()) channels.max = ffn.max = i64{1} << 33;

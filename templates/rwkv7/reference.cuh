@@ -14,7 +14,7 @@ namespace hone::rwkv7_reference {
 struct In {
   const TYPE* data;
 
-  __device__ double operator[](i64 index) const { return to_float(data[index]); }
+  __device__ double operator[](i64 index) const { return converted<double>(data[index]); }
 };
 
 __device__ inline double logistic(double x) { return 1 / (1 + exp(-x)); }

@@ -21,15 +21,6 @@ struct Items {
   __device__ __forceinline__ float operator()(int item, int i) const { return items[item](i); }
 };
 
-/// The head's total of term(i) over a row. All of a head's threads are in one warp.
-template <class Term>
-__device__ __forceinline__ float sum_over_head(Term term) {
-  float sum = 0;
-#pragma unroll
-  for (int i = 0; i < VECTOR; ++i) sum += term(i);
-  return sum_over_lanes<kHead / VECTOR>(sum);
-}
-
 class Share {
  public:
   /// The last row may be short. The grid has under 2^32 threads.

@@ -16,12 +16,16 @@ struct Sizes {
   DType type;
 
   static Sizes of(const Problem& problem) {
-    return {problem["batch"],
-            problem["tokens"],
-            problem["channels"],
-            problem["ffn"],
-            problem.fraction("density"),
-            problem.choice("dtype") == "f16" ? DType::f16 : DType::bf16};
+    return {problem["batch"], problem["tokens"],           problem["channels"],
+            problem["ffn"],   problem.fraction("density"), problem.type("dtype")};
+  }
+
+  static Field density_field(bool is_ignored = false) {
+    return {.name = "density",
+            .kind = Field::Kind::fraction,
+            .description = "the share of activations that are not zero; it affects only speed",
+            .default_value = 0.12,
+            .is_ignored = is_ignored};
   }
 
   i64 rows() const { return batch * tokens; }
@@ -30,7 +34,7 @@ struct Sizes {
 
 inline Kernel rwkv7_kernel(const std::string& file, const std::string& name, DType type,
                            Config constants) {
-  constants["TYPE"] = std::string(to_string(type));
+  constants["TYPE"] = type_constant(type);
   return {template_sources(), "rwkv7/" + file, "hone::rwkv7_op::rwkv7_" + name,
           std::move(constants)};
 }

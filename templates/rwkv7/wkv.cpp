@@ -24,10 +24,7 @@ WkvOp::WkvOp()
                {"state", Kind::wkv_state}},
               4},
              fields_with(kHead, false,
-                         {{.name = "state",
-                           .kind = Field::Kind::choice,
-                           .description = "its type; half is dtype",
-                           .choices = {"f32", "half"}}}),
+                         {Field::choice("state", "its type; half is dtype", {"f32", "half"})}),
              {{"standard",
                {"batch=1,tokens=1,channels=4096", "batch=256,tokens=1,channels=4096",
                 "batch=1,tokens=1024,channels=4096"}},
@@ -45,35 +42,43 @@ Space WkvOp::space(const Problem& /*problem*/, const DeviceInfo& /*device*/) con
         [](const Config& config) { return block_rows(config) <= kHead; }}}};
 }
 
-// Few heads are cut into more blocks.
 Config WkvOp::default_config(const Problem& problem, const DeviceInfo& device) const {
-  const i64 heads = problem["batch"] * problem["channels"] / kHead;
-  const int rows = heads >= device.sm_count ? 4 : 4 * heads > device.sm_count ? 2 : 1;
-  // Blocks that start early crowd onto whichever SMs have room, which slows a long run.
-  return {{"THREADS", 128}, {"ROWS", rows}, {"START", problem["tokens"] > 16 ? "after" : "early"}};
+  return default_wkv_config(Sizes::of(problem), device);
 }
 
 Plan WkvOp::plan(const Problem& problem, const Config& config, const DeviceInfo& /*device*/) const {
-  constexpr int kTokenBytes = 6 * kHead * 4;
-  const Sizes sizes = Sizes::of(problem);
-  const int threads = integer(config, "THREADS");
-  std::vector<KernelArgument> arguments = operand_refs();
-  arguments.insert(arguments.end(),
-                   {static_cast<int>(sizes.channels), static_cast<int>(sizes.tokens)});
   Plan plan;
-  plan.add(
-      "all",
-      Launch{.kernel = rwkv7_kernel("wkv.cuh", "wkv", sizes.type,
-                                    {{"STATE", std::string(to_string(state_type(problem)))},
-                                     {"THREADS", threads},
-                                     {"ROWS", config.at("ROWS")}}),
-             .grid = {sizes.batch * sizes.channels / block_rows(config)},
-             .block = {threads},
-             .shared_bytes =
-                 static_cast<int>(std::min<i64>(threads / kStateLanes, sizes.tokens)) * kTokenBytes,
-             .arguments = std::move(arguments),
-             .dependent = text(config, "START") != "after"});
+  plan.add("all", wkv_launch(Sizes::of(problem), state_type(problem), config, operand_refs(),
+                             std::nullopt));
   return plan;
+}
+
+// Few heads are cut into more blocks.
+Config default_wkv_config(const Sizes& sizes, const DeviceInfo& device) {
+  const i64 heads = sizes.batch * sizes.channels / kHead;
+  const int rows = heads >= device.sm_count ? 4 : 4 * heads > device.sm_count ? 2 : 1;
+  // Blocks that start early crowd onto whichever SMs have room, which slows a long run.
+  return {{"THREADS", 128}, {"ROWS", rows}, {"START", sizes.tokens > 16 ? "after" : "early"}};
+}
+
+Launch wkv_launch(const Sizes& sizes, DType state, const Config& config,
+                  std::vector<KernelArgument> arguments,
+                  const std::optional<SequenceTable>& table) {
+  const int threads = integer(config, "THREADS");
+  const i64 longest = table && sizes.tokens > 1 ? threads : sizes.tokens;
+  arguments.insert(
+      arguments.end(),
+      {table ? table->sequences : Ref{0}, table ? table->slot_size : sizes.channels * kHead,
+       static_cast<int>(sizes.channels), table ? 0 : static_cast<int>(sizes.tokens)});
+  return {
+      .kernel = rwkv7_kernel(
+          "wkv.cuh", "wkv", sizes.type,
+          {{"STATE", type_constant(state)}, {"THREADS", threads}, {"ROWS", config.at("ROWS")}}),
+      .grid = {sizes.batch * sizes.channels / block_rows(config)},
+      .block = {threads},
+      .shared_bytes = static_cast<int>(std::min<i64>(threads / kStateLanes, longest)) * kTokenBytes,
+      .arguments = std::move(arguments),
+      .dependent = text(config, "START") != "after"};
 }
 
 }  // namespace hone::rwkv7_op

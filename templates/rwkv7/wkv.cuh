@@ -12,12 +12,16 @@
 
 namespace hone::rwkv7_op {
 
+static_assert(sizeof(Token) == kTokenBytes);
+
 constexpr int kChunkTokens = THREADS / kStateLanes;
 constexpr int kBlockRows = THREADS / kStateLanes * ROWS;
 
+/// It reads `sequences` only if `even_tokens` is 0, and then before the previous kernel has ended.
 extern "C" __global__ void __launch_bounds__(THREADS)
     rwkv7_wkv(TYPE* out, const TYPE* r, const TYPE* d, const TYPE* k, const TYPE* v,
-              const TYPE* neg_u, const TYPE* u_a, STATE* state, int channels, int tokens) {
+              const TYPE* neg_u, const TYPE* u_a, STATE* state, const Sequence* sequences,
+              i64 slot_size, int channels, int even_tokens) {
   auto* const chunk = reinterpret_cast<Token*>(dynamic_shared());
   const u32 head = blockIdx.x / (kHead / kBlockRows);
   const u32 heads = channels / kHead;
@@ -25,7 +29,12 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   const int own_token = thread_id() / kStateLanes;
   const int first_row =
       static_cast<int>(blockIdx.x % (kHead / kBlockRows)) * kBlockRows + own_token * ROWS;
-  const i64 start = i64{head / heads} * tokens * channels + head % heads * kHead;
+  const auto number = static_cast<int>(head / heads);
+  const Sequence sequence =
+      even_tokens > 0 ? Sequence{number * even_tokens, even_tokens, number} : sequences[number];
+  const int tokens = sequence.length;
+  if (tokens == 0) return;
+  const i64 start = i64{sequence.first_row} * channels + head % heads * kHead;
 
   const TYPE* const inputs[] = {r, d, k, v, neg_u, u_a};
   Packed<TYPE, 8> coming[6] = {};
@@ -37,7 +46,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
           Packed<TYPE, 8>::load(inputs[q] + start + i64{first + own_token} * channels + 8 * lane);
   };
 
-  StateRows<STATE, ROWS> rows(state + i64{head} * kHead * kHead, first_row);
+  StateRows<STATE, ROWS> rows(state + sequence.slot * slot_size + head % heads * kHead * kHead,
+                              first_row);
   let_next_kernel_start();
   wait_for_previous_kernel();
   fetch(0);

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <vector>
-
-#include "hone/op/op.hpp"
 #include "templates/trimul/problem.hpp"
 
 namespace hone::trimul_op {
 
-std::vector<Check> make_checks(const Sizes& sizes, const std::vector<Operand>& operands);
+std::vector<Check> trimul_checks(const Sizes& sizes);
+
+/// Packed weights are right if a small TriMul that takes them is.
+std::vector<Check> pack_checks(const Layer& layer, const DeviceInfo& device);
 
 }  // namespace hone::trimul_op

@@ -1,96 +1,85 @@
-// TriMul's front: the layer norm of x, all five projections, the gates and the mask.
+// TriMul's front: the layer norm of x, the projections and gates of a and b, and the mask.
 //
-//   x       [batch, n, n, DIM] fp32, read once if HOLD_INPUT
-//   planes  [a and b, batch, HIDDEN, padded pairs] PLANE, zero in the padding
-//   gates   the output gate's sigmoid in fp16, as fragments (TileWalk::gate_index)
+//   x       [samples, n, n, DIM] TYPE, of which it takes a window
+//   mask    [samples, n, n] MASK, or null
+//   planes  [PARTS, SIDES, samples, HIDDEN, padded pairs] PLANE, zero in the padding
+//   gates   with STORES_GATE, the output gate's sigmoid as fp16 fragments (TileWalk::gate_index)
 //
 // The kernel is persistent. Each of its GROUPS groups owns a tile of 64 pairs at a time, and each
 // warp 16 of those. It multiplies them by the packed weights, CHUNK rows at a time, which the
-// whole block takes from one ring of STAGES x STAGE_SLABS slabs. PREFETCH chunks before the end of
-// a tile, it asks for the next tile's x in L2.
+// whole block takes from one ring of STAGES x STAGE_SLABS slabs. INPUT says when it reads x, and
+// PREFETCH chunks before the end of a tile it asks for the next x in L2.
 #include "trimul/input_rows.cuh"
 #include "trimul/planes.cuh"
+#include "trimul/projection.cuh"
 
 namespace hone::trimul_op {
 
 constexpr Pipeline kPipeline = Pipeline::PIPELINE;
-constexpr FrontLayout kLayout{.dim = DIM,
-                              .hidden = HIDDEN,
-                              .chunk_rows = CHUNK,
-                              .max_stages = STAGES,
-                              .groups = GROUPS,
-                              .stage_slabs = STAGE_SLABS};
+constexpr FrontLayout kLayout{kPacking, SIDES, STORES_GATE != 0, STAGES, STAGE_SLABS, GROUPS};
 constexpr SlabStream kStream = kLayout.stream();
 constexpr int kThreads = GROUPS * kGroupThreads;
-constexpr int kSideChunks = kLayout.side_chunks();
-constexpr int kChunkChannels = kLayout.chunk_channels();
-constexpr int kGateSteps = pieces(HIDDEN, kStepDepth);
+constexpr int kSideChunks = kPacking.side_chunks();
+constexpr int kChunkChannels = kPacking.chunk_channels();
 
-using Sums = Accumulator<CHUNK>;
-using Writer = PlaneWriter<kPipeline, HIDDEN, kChunkChannels, GROUPS>;
+using Writer = PlaneWriter<kPipeline, kChunkChannels, GROUPS>;
 
-__device__ __forceinline__ void start_from_bias(Sums& sums, const float* chunk_bias) {
-  const auto* pairs = reinterpret_cast<const float2*>(chunk_bias) + lane_id() % 4;
-#pragma unroll
-  for (int tile = 0; tile < CHUNK / 8; ++tile) {
-    const float2 bias = pairs[4 * tile];
-    sums[tile][0] = sums[tile][2] = bias.x;
-    sums[tile][1] = sums[tile][3] = bias.y;
-  }
-}
-
-// The packed weights carry the halves in sigmoid(g) = (1 + tanh(g / 2)) / 2.
-__device__ __forceinline__ float gated(float half_value, float half_gate) {
-  return fmaf(half_value, fast_tanh(half_gate), half_value);
-}
-
-__device__ __forceinline__ void stage_side(Writer& writer, const Sums& sums,
-                                           const float (&mask)[2]) {
+/// Stages one part of a chunk of a or b. What is left for the next part stays in the sums.
+__device__ __forceinline__ void stage_side(Writer& writer, Sums& sums, const float (&mask)[2],
+                                           int part) {
 #pragma unroll
   for (int step = 0; step < kChunkChannels / kStepDepth; ++step) {
     Fragment fragment;
 #pragma unroll
     for (int word = 0; word < 4; ++word) {
       const int half = word % 2;
-      const float* values = sums[4 * step + word / 2 * 2] + 2 * half;
+      float* values = sums[4 * step + word / 2 * 2] + 2 * half;
       const float* gates = sums[4 * step + word / 2 * 2 + 1] + 2 * half;
-      fragment.words[word] = pack<PLANE>(gated(values[0], gates[0]) * mask[half],
-                                         gated(values[1], gates[1]) * mask[half]);
+      if (part == 0) {
+        values[0] = gated(values[0], gates[0]) * mask[half];
+        values[1] = gated(values[1], gates[1]) * mask[half];
+      }
+      fragment.words[word] = take_part<PLANE>(values[0], values[1]);
     }
     writer.stage(step, fragment);
   }
 }
 
-__device__ __forceinline__ void store_gate(Fragment* warp_gates, int gate_chunk, const Sums& sums) {
+__device__ __forceinline__ void store_gate(Fragment* warp_gates, int chunk, const Sums& sums) {
+  HeldRows<kChunkSteps, PARTS> gate;
+  put_gate(gate, 0, sums);
 #pragma unroll
-  for (int step = 0; step < CHUNK / kStepDepth; ++step) {
-    const int gate_step = gate_chunk * (CHUNK / kStepDepth) + step;
-    if (HIDDEN % CHUNK != 0 && gate_step >= kGateSteps) break;
-    Fragment fragment;
-#pragma unroll
-    for (int word = 0; word < 4; ++word) {
-      const float* gates = sums[2 * step + word / 2] + word % 2 * 2;
-      fragment.words[word] = pack<f16>(gated(0.5F, gates[0]), gated(0.5F, gates[1]));
-    }
-    warp_gates[gate_step * 32 + lane_id()] = fragment;
+  for (int step = 0; step < kChunkSteps; ++step) {
+    const int gate_step = chunk * kChunkSteps + step;
+    if (kForm.gate_steps() % kChunkSteps != 0 && gate_step >= kForm.gate_steps()) break;
+    warp_gates[gate_step * 32 + lane_id()] = gate.fragments[0][step];
   }
 }
 
+/// With one side, `first_chunk` says which.
 extern "C" __global__ void __launch_bounds__(kThreads, 1)
-    trimul_front(const __grid_constant__ Planes<kPipeline> planes, Fragment* gates, const float* x,
-                 const float* mask, const u8* weights, const float* biases, const Ranges* ranges,
-                 int batch, int n) {
+    trimul_front(const __grid_constant__ Planes<kPipeline> planes, Fragment* gates,
+                 const Activation* x, const MASK* mask, const u8* packed, const float* mask_parts,
+                 int first_chunk, int n, int samples, int rows, int columns, int pitch) {
   u8* shared = dynamic_shared();
-  const TileWalk<GROUPS> walk(batch, n);
+  const Window window{n, samples, rows, columns, pitch};
+  const TileWalk<GROUPS> walk(window);
   const int passes = walk.passes();
-  if (PREFETCH > 0) prefetch_input<DIM>(x, walk.tile(0));
+  prefetch_input(x, walk.tile(0));
   wait_for_previous_kernel();
 
-  auto* bias = reinterpret_cast<float*>(shared + kLayout.bias_offset());
-  for (int row = thread_id(); row < kStream.rows(); row += kThreads) bias[row] = biases[row];
-  const float mask_scale = 1 / largest_mask(ranges);
-  SlabRing<kStream, kPipeline, kThreads> ring(shared, shared + kLayout.barrier_offset(), weights,
-                                              passes);
+  InputReader<Input::INPUT, GROUPS> input(x, walk,
+                                          reinterpret_cast<const PackedHeader*>(packed)->epsilon);
+  constexpr int kBiasOffset = kPacking.bias_offset(0);
+  constexpr int kWeightOffset = kPacking.weight_offset(0);
+  const auto* all_biases = reinterpret_cast<const float*>(packed + kBiasOffset);
+  auto* biases = reinterpret_cast<float*>(shared + kLayout.bias_offset());
+  for (int row = thread_id(); row < kStream.rows(); row += kThreads)
+    biases[row] = all_biases[first_chunk * CHUNK + row];
+  const float mask_scale = 1 / largest_mask(mask_parts);
+  SlabRing<kStream, kPipeline, kThreads> ring(
+      shared, shared + kLayout.barrier_offset(),
+      packed + kWeightOffset + first_chunk * kStream.chunk_bytes(), passes);
   Writer writer(
       planes, shared + kLayout.staging_offset() + walk.group() * 2 * kLayout.staging_bytes(), walk);
 
@@ -99,28 +88,28 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
     float row_mask[2];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const float value = mask == nullptr ? 1 : mask[tile.index(tile.j(half))];
+      const float value = mask == nullptr ? 1 : to_float(mask[tile.index(tile.j(half))]);
       row_mask[half] = tile.is_real(half) ? value * mask_scale : 0;
     }
-    auto rows = read_input<DIM, HOLD_INPUT>(x, tile);
+    auto z = input.read(pass);
 
 #pragma unroll 1
     for (int chunk = 0; chunk < kStream.chunks; ++chunk) {
-      if (PREFETCH > 0 && chunk == max(kStream.chunks - PREFETCH, 0)) {
-        prefetch_input<DIM>(x, walk.tile(pass + 1));
-      }
+      if (PREFETCH > 0 && chunk == max(kStream.chunks - PREFETCH, 0))
+        prefetch_input(x, walk.tile(pass + 1));
       Sums sums;
-      start_from_bias(sums, bias + chunk * CHUNK);
-      multiply_chunk(sums, rows, ring);
+      project(sums, biases + chunk * CHUNK, z, ring);
       if (!tile.exists) continue;
-
-      if (chunk < 2 * kSideChunks) {
-        stage_side(writer, sums, row_mask);
-        writer.flush({.stack = chunk / kSideChunks * batch + tile.sample,
+      if (STORES_GATE != 0 && chunk >= kLayout.plane_chunks()) {
+        store_gate(gates + walk.gate_index(tile), chunk - kLayout.plane_chunks(), sums);
+        continue;
+      }
+#pragma unroll
+      for (int part = 0; part < PARTS; ++part) {
+        stage_side(writer, sums, row_mask, part);
+        writer.flush({.stack = (part * SIDES + chunk / kSideChunks) * samples + tile.sample,
                       .first_channel = chunk % kSideChunks * kChunkChannels,
                       .offset = tile.offset});
-      } else {
-        store_gate(gates + walk.gate_index(tile, kGateSteps), chunk - 2 * kSideChunks, sums);
       }
     }
   }

@@ -1,6 +1,6 @@
 // Reads rows of x straight from global memory into tensor-core fragments, normalising on the way.
 //
-// A quad shares two rows. Of each 16 columns, lane q reads the 4 from 4q; see column_at().
+// A quad shares two rows, and each of its lanes reads one run of each span; see column_at().
 #pragma once
 
 #include "common/chunk_product.cuh"
@@ -9,120 +9,166 @@
 
 namespace hone::trimul_op {
 
-/// One lane's share of one row.
-template <int kDim>
-class InputRow {
- public:
-  static constexpr int kSteps = pieces(kDim, kStepDepth);
+constexpr int kSpans = pieces(DIM, kSpan);
+constexpr int kSpanSteps = kSpan / kStepDepth;
 
-  InputRow() = default;
-  __device__ __forceinline__ InputRow(const float* x, const Tile& tile, int half) {
-    const float* row = x + tile.index(tile.j(half)) * kDim;
-    vectors_ = reinterpret_cast<const float4*>(row) + lane_id() % 4;
-    pivot_ = row[0];
+/// Whether this lane's run of a span is inside the row.
+__device__ __forceinline__ bool has_run(int span) {
+  return (span + 1) * kSpan <= DIM || span * kSpan + lane_id() % 4 * kRun < DIM;
+}
+
+/// One lane's share of one row, in global memory.
+struct RowInMemory {
+  const Run* runs;
+
+  RowInMemory() = default;
+  __device__ __forceinline__ RowInMemory(const Activation* x, const Tile& tile, int half)
+      : runs(reinterpret_cast<const Run*>(x + tile.index(tile.j(half)) * DIM) + lane_id() % 4) {}
+
+  __device__ __forceinline__ Run run(int span) const {
+    return has_run(span) ? load_once(runs + 4 * span) : Run{};
+  }
+};
+
+/// The same in registers.
+struct LoadedRow {
+  Run runs[kSpans];
+
+  LoadedRow() = default;
+  __device__ __forceinline__ explicit LoadedRow(const RowInMemory& row) {
+#pragma unroll
+    for (int span = 0; span < kSpans; ++span) runs[span] = row.run(span);
   }
 
-  /// Four deviations from the row's first element; zeros past its end.
-  __device__ __forceinline__ float4 deviations(int step) const {
-    const bool is_whole = (step + 1) * kStepDepth <= kDim;
-    if (!is_whole && step * kStepDepth + lane_id() % 4 * 4 >= kDim) return {0, 0, 0, 0};
-    const float4 v = load_once(vectors_ + 4 * step);
-    return {v.x - pivot_, v.y - pivot_, v.z - pivot_, v.w - pivot_};
+  __device__ __forceinline__ Run run(int span) const { return runs[span]; }
+};
+
+/// The layer norm of a row, without its weight and bias.
+class InputNorm {
+ public:
+  InputNorm() = default;
+
+  template <int kUnroll, class Row>
+  __device__ __forceinline__ void measure(const Row& row, float epsilon) {
+    pivot_ = __shfl_sync(kAllLanes, row.run(0)(0), lane_id() / 4 * 4);
+    const auto for_each = [&](auto visit) {
+#pragma unroll kUnroll
+      for (int span = 0; span < kSpans; ++span) {
+        const Run run = row.run(span);
+#pragma unroll
+        for (int i = 0; i < kRun; ++i) {
+          if (has_run(span)) visit(run(i) - pivot_);
+        }
+      }
+    };
+    norm_ = RowNorm::of<PARTS>(for_each, DIM, epsilon);
+  }
+
+  /// Puts a span's run into the fragments from `first_step` on.
+  template <class Rows>
+  __device__ __forceinline__ void put(Rows& rows, int first_step, int half, int span,
+                                      const Run& run) const {
+    const auto normed = [&](int i) { return has_run(span) ? norm_(run(i) - pivot_) : 0; };
+#pragma unroll
+    for (int pair = 0; pair < kRun / 2; ++pair)
+      rows.put(first_step + pair / 2, pair % 2 * 2 + half,
+               {normed(2 * pair), normed(2 * pair + 1)});
   }
 
  private:
-  const float4* vectors_;
   float pivot_;
+  RowNorm norm_;
 };
 
-__device__ __forceinline__ void add_all(RowMoments& moments, float4 deviations) {
-  moments.add(deviations.x);
-  moments.add(deviations.y);
-  moments.add(deviations.z);
-  moments.add(deviations.w);
-}
+/// Reads x once and keeps the tile in registers: DIM / 4 of them in each thread for each part.
+struct HeldInput : HeldRows<kSpans * kSpanSteps, PARTS> {
+  HeldInput() = default;
+  __device__ __forceinline__ HeldInput(const Activation* x, const Tile& tile, float epsilon) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) take(half, LoadedRow({x, tile, half}), epsilon);
+  }
 
-__device__ __forceinline__ void put_row(Fragment& fragment, int half, RowNorm norm, float4 d) {
-  fragment.words[half] = pack<f16>(norm(d.x), norm(d.y));
-  fragment.words[half + 2] = pack<f16>(norm(d.z), norm(d.w));
-}
-
-/// Reads x once and keeps the tile in registers: kDim / 4 of them in each thread.
-template <int kDim>
-struct HeldInput : HeldRows<InputRow<kDim>::kSteps> {
-  __device__ __forceinline__ HeldInput(const float* x, const Tile& tile) {
-    constexpr int kSteps = InputRow<kDim>::kSteps;
+  __device__ __forceinline__ void take(int half, const LoadedRow& row, float epsilon) {
+    InputNorm norm;
+    norm.measure<kSpans>(row, epsilon);
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const InputRow<kDim> row(x, tile, half);
-      float4 deviations[kSteps];
-      RowMoments moments;
-#pragma unroll
-      for (int step = 0; step < kSteps; ++step) deviations[step] = row.deviations(step);
-#pragma unroll
-      for (int step = 0; step < kSteps; ++step) add_all(moments, deviations[step]);
-      const RowNorm norm = RowNorm::of(moments, kDim, kEpsilon);
-#pragma unroll
-      for (int step = 0; step < kSteps; ++step) {
-        put_row(this->fragments[step], half, norm, deviations[step]);
-      }
-    }
+    for (int span = 0; span < kSpans; ++span)
+      norm.put(*this, span * kSpanSteps, half, span, row.run(span));
   }
 };
 
 /// For rows too wide for that: keeps only their statistics, and reads them again, from L2, for
 /// each chunk.
-template <int kDim>
 class RereadInput {
  public:
   static constexpr bool kHeld = false;
 
-  __device__ __forceinline__ RereadInput(const float* x, const Tile& tile) {
+  __device__ __forceinline__ RereadInput(const Activation* x, const Tile& tile, float epsilon) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      rows_[half] = InputRow<kDim>(x, tile, half);
-      RowMoments moments;
-#pragma unroll 8
-      for (int step = 0; step < kSteps; ++step) add_all(moments, rows_[half].deviations(step));
-      norms_[half] = RowNorm::of(moments, kDim, kEpsilon);
+      rows_[half] = RowInMemory(x, tile, half);
+      norms_[half].measure<8>(rows_[half], epsilon);
     }
   }
 
-  __device__ __forceinline__ const Fragment* slab(int index) {
+  __device__ __forceinline__ const Fragment* slab(int part, int index) {
 #pragma unroll
-    for (int step = 0; step < kStepsPerSlab; ++step) {
-      const int step_in_row = index * kStepsPerSlab + step;
-      if (step_in_row >= kSteps) break;
+    for (int step = 0; step < kStepsPerSlab; step += kSpanSteps) {
+      const int span = (index * kStepsPerSlab + step) / kSpanSteps;
+      if (span >= kSpans) break;
 #pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        put_row(fragments_[step], half, norms_[half], rows_[half].deviations(step_in_row));
-      }
+      for (int half = 0; half < 2; ++half)
+        norms_[half].put(slab_, step, half, span, rows_[half].run(span));
     }
-    return fragments_;
+    return slab_.slab(part, 0);
   }
 
  private:
-  static constexpr int kSteps = InputRow<kDim>::kSteps;
-
-  InputRow<kDim> rows_[2];
-  RowNorm norms_[2];
-  Fragment fragments_[kStepsPerSlab];
+  RowInMemory rows_[2];
+  InputNorm norms_[2];
+  HeldRows<kStepsPerSlab, PARTS> slab_;
 };
 
-template <int kDim, bool kHold>
-__device__ __forceinline__ auto read_input(const float* x, const Tile& tile) {
-  if constexpr (kHold) {
-    return HeldInput<kDim>(x, tile);
-  } else {
-    return RereadInput<kDim>(x, tile);
+/// Gives a group's tiles of x, normalised, in the order of its passes.
+template <Input kInput, int kGroups>
+class InputReader {
+ public:
+  __device__ __forceinline__ InputReader(const Activation* x, const TileWalk<kGroups>& walk,
+                                         float epsilon)
+      : x_(x), walk_(walk), epsilon_(epsilon) {
+    if constexpr (kInput == Input::ahead) load(0);
   }
-}
 
-template <int kDim>
-__device__ __forceinline__ void prefetch_input(const float* x, const Tile& tile) {
-  if (!tile.exists) return;
-  const int rows = min(kWarpRows, tile.n - tile.first_j);
-  warp_prefetch(x + tile.index(tile.first_j) * kDim, rows * kDim * static_cast<int>(sizeof(float)));
+  __device__ __forceinline__ auto read(int pass) {
+    if constexpr (kInput == Input::reread) {
+      return RereadInput(x_, walk_.tile(pass), epsilon_);
+    } else if constexpr (kInput == Input::hold) {
+      return HeldInput(x_, walk_.tile(pass), epsilon_);
+    } else {
+      HeldInput rows;
+#pragma unroll
+      for (int half = 0; half < 2; ++half) rows.take(half, coming_[half], epsilon_);
+      load(pass + 1);
+      return rows;
+    }
+  }
+
+ private:
+  __device__ __forceinline__ void load(int pass) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) coming_[half] = LoadedRow({x_, walk_.tile(pass), half});
+  }
+
+  const Activation* x_;
+  const TileWalk<kGroups>& walk_;
+  float epsilon_;
+  LoadedRow coming_[2];
+};
+
+__device__ __forceinline__ void prefetch_input(const Activation* x, const Tile& tile) {
+  const int rows = min(kWarpRows, tile.window.columns - tile.first_j);
+  if (!tile.exists || rows <= 0) return;
+  warp_prefetch(x + tile.index(tile.first_j) * DIM, rows * DIM * int{sizeof(Activation)});
 }
 
 }  // namespace hone::trimul_op

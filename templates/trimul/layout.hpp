@@ -1,6 +1,6 @@
 // Sizes and offsets that TriMul's plan and its kernels must agree on. Both include this file.
 //
-// The pairs (i, j) of one sample are padded to a square whose side is a multiple of 16, and are
+// A kernel works on a window of the pairs (i, j), padded to sides that are multiples of 16 and
 // numbered row by row. A tile is 64 such pairs, and a plane is one channel of all of them.
 #pragma once
 
@@ -8,38 +8,94 @@
 
 namespace hone::trimul_op {
 
-constexpr float kEpsilon = 1e-5F;
-
-/// Padding to a warp's rows keeps each warp within one row of the square.
-constexpr int padded_side(int n) { return pieces(n, kWarpRows) * kWarpRows; }
-
 /// The planes hold a and b scaled to at most this, and t divided by n. So no weights can make t
 /// overflow fp16, and typical values stay far above its subnormals.
 constexpr float kPlaneBound = 128;
 
+constexpr int kMaxHidden = 256;
 constexpr int kPackThreads = 256;
 constexpr int kMaskParts = 128;  ///< Blocks that share the search for the mask's largest value.
+constexpr int kSmallChunk = 64;
+constexpr int kLargeChunk = 128;
 
-/// The front's chunks are those of a, then those of b, then those of the output gate. In a chunk
-/// of a or b, 8 rows of the projection alternate with the 8 rows of their gates, so that a value
-/// and its gate end up in the same thread.
-struct FrontLayout {
+/// When the front reads x: for each chunk, once for each tile, or once and a tile ahead.
+enum class Input { reread, hold, ahead };
+
+/// What the packed weights depend on.
+struct Form {
   int dim;
   int hidden;
+  bool gates_after;
+  int run;    ///< The elements of x or y in 16 bytes, which a lane moves at once.
+  int parts;  ///< As in SlabStream.
+
+  /// Of a row of x, padded to whole runs for a quad.
+  constexpr int depth() const { return pieces(dim, 4 * run) * 4 * run; }
+  constexpr int gate_width() const { return gates_after ? depth() : hidden; }
+  constexpr int gate_steps() const { return pieces(gate_width(), kStepDepth); }
+  constexpr int hidden_steps() const { return pieces(hidden, kStepDepth); }
+};
+
+/// The packed weights start with this.
+struct alignas(16) PackedHeader {
+  float bound[2][kMaxHidden];  ///< No unmasked value of a channel of a, or of b, is larger.
+  float norm_weight[kMaxHidden];
+  float norm_bias[kMaxHidden];
+  float epsilon;
+};
+
+/// After the header come the weights in chunks of each size, so that any config can use them: those
+/// of a, of b, of the output gate and of the output, and then a bias for each of their rows. In a
+/// chunk of a or b, 8 rows of the projection alternate with the 8 rows of their gates, so that a
+/// value and its gate end up in the same thread.
+struct Packing {
+  Form form;
   int chunk_rows;
-  int max_stages = 0;
-  int groups = 0;
-  int stage_slabs = 1;
 
   constexpr int chunk_channels() const { return chunk_rows / 2; }
-  constexpr int side_chunks() const { return pieces(hidden, chunk_channels()); }
-  constexpr int gate_chunks() const { return pieces(hidden, chunk_rows); }
+  constexpr int side_chunks() const { return pieces(form.hidden, chunk_channels()); }
+  constexpr int gate_chunks() const { return pieces(form.gate_width(), chunk_rows); }
+  constexpr int first_gate_chunk() const { return 2 * side_chunks(); }
+  constexpr int first_out_chunk() const { return first_gate_chunk() + gate_chunks(); }
+  constexpr int rows() const { return first_out_chunk() * chunk_rows + of_t().rows(); }
+
+  constexpr SlabStream of_x(int chunks, int stages = 0, int stage_slabs = 1) const {
+    return {chunks, chunk_rows, form.depth(), stages, stage_slabs, form.parts};
+  }
+  constexpr SlabStream of_t(int stages = 0) const {
+    return {pieces(form.dim, chunk_rows), chunk_rows, form.hidden, stages, 1, form.parts};
+  }
+
+  constexpr int start() const {
+    return chunk_rows == kSmallChunk ? pieces(sizeof(PackedHeader), 128) * 128
+                                     : Packing{form, kSmallChunk}.end();
+  }
+  /// For chunks up to the output's first.
+  constexpr int weight_offset(int chunk) const { return start() + of_x(chunk).bytes(); }
+  constexpr int bias_offset(int chunk) const {
+    return weight_offset(first_out_chunk()) + of_t().bytes() + chunk * chunk_rows * 4;
+  }
+  constexpr int end() const { return bias_offset(0) + rows() * 4; }
+};
+
+constexpr int packed_bytes(const Form& form) { return Packing{form, kLargeChunk}.end(); }
+
+struct FrontLayout {
+  Packing packing;
+  int sides;  ///< Both a and b, or one of them.
+  bool stores_gate;
+  int max_stages;
+  int stage_slabs;
+  int groups;
+
+  constexpr int plane_chunks() const { return sides * packing.side_chunks(); }
   constexpr SlabStream stream() const {
-    return {2 * side_chunks() + gate_chunks(), chunk_rows, dim, max_stages, stage_slabs};
+    return packing.of_x(plane_chunks() + (stores_gate ? packing.gate_chunks() : 0), max_stages,
+                        stage_slabs);
   }
 
   // Shared memory: the ring, two staging tiles for each group, the biases, the ring's barriers.
-  constexpr int staging_bytes() const { return chunk_channels() * kSlabRowBytes; }
+  constexpr int staging_bytes() const { return packing.chunk_channels() * kSlabRowBytes; }
   constexpr int staging_offset() const { return stream().ring_bytes(); }
   constexpr int bias_offset() const { return staging_offset() + groups * 2 * staging_bytes(); }
   constexpr int barrier_offset() const { return bias_offset() + stream().rows() * 4; }
@@ -47,33 +103,35 @@ struct FrontLayout {
 };
 
 struct BackLayout {
-  int dim;
-  int hidden;
-  int chunk_rows;
-  int max_stages = 0;
-  int groups = 0;
+  Packing packing;
+  int max_stages;
+  int max_gate_stages;  ///< 0 if the front has stored the gate.
+  int groups;
 
-  constexpr SlabStream stream() const {
-    return {pieces(dim, chunk_rows), chunk_rows, hidden, max_stages};
+  constexpr SlabStream stream() const { return packing.of_t(max_stages); }
+  constexpr SlabStream gate_stream() const {
+    return packing.of_x(max_gate_stages > 0 ? packing.gate_chunks() : 0, max_gate_stages);
   }
-  constexpr int padded_hidden() const { return stream().steps() * kStepDepth; }
+  constexpr int padded_hidden() const { return packing.form.hidden_steps() * kStepDepth; }
+  constexpr int bias_count() const {
+    return packing.gate_chunks() * packing.chunk_rows + stream().rows();
+  }
 
-  // Shared memory: the ring, a tile of t for each group, three floats for each channel, the
-  // ring's barriers, a barrier for each tile.
-  constexpr int tile_bytes() const { return padded_hidden() * kSlabRowBytes; }
-  constexpr int tile_offset() const { return stream().ring_bytes(); }
+  // Shared memory: both rings, a tile of t for each group unless t is fp32, three floats for each
+  // channel, the gate's and the output's biases, both rings' barriers, a barrier for each tile.
+  constexpr int tile_bytes() const {
+    return packing.form.parts == 1 ? padded_hidden() * kSlabRowBytes : 0;
+  }
+  constexpr int gate_ring_offset() const { return stream().ring_bytes(); }
+  constexpr int tile_offset() const { return gate_ring_offset() + gate_stream().ring_bytes(); }
   constexpr int table_offset() const { return tile_offset() + groups * tile_bytes(); }
-  constexpr int barrier_offset() const { return table_offset() + 3 * padded_hidden() * 4; }
-  constexpr int tile_barrier_offset() const { return barrier_offset() + stream().barrier_bytes(); }
+  constexpr int bias_offset() const { return table_offset() + 3 * padded_hidden() * 4; }
+  constexpr int barrier_offset() const { return bias_offset() + bias_count() * 4; }
+  constexpr int gate_barrier_offset() const { return barrier_offset() + stream().barrier_bytes(); }
+  constexpr int tile_barrier_offset() const {
+    return gate_barrier_offset() + gate_stream().barrier_bytes();
+  }
   constexpr int shared_bytes() const { return tile_barrier_offset() + groups * kMbarrierBytes; }
-};
-
-/// What the pack kernel learns of the ranges of a and b.
-struct Ranges {
-  static constexpr int kMaxHidden = 256;
-
-  float mask[kMaskParts];      ///< The largest |mask| in each part.
-  float bound[2][kMaxHidden];  ///< No unmasked value of a channel of a, or of b, is larger.
 };
 
 }  // namespace hone::trimul_op

@@ -2,6 +2,7 @@
 
 #include "core/fail.hpp"
 #include "templates/trimul/checks.hpp"
+#include "templates/trimul/cuts.hpp"
 #include "templates/trimul/fused.hpp"
 #include "templates/trimul/space.hpp"
 #include "templates/trimul/unfused.hpp"
@@ -15,71 +16,73 @@ constexpr i64 kMaxBatch = 1 << 22;
 constexpr i64 kMaxSide = 1 << 15;
 constexpr i64 kMaxPaddedPairs = i64{1} << 34;
 
+template <class T>
+std::vector<T> concatenated(std::initializer_list<std::vector<T>> parts) {
+  std::vector<T> all;
+  for (const std::vector<T>& part : parts) all.insert(all.end(), part.begin(), part.end());
+  return all;
+}
+
 std::vector<Field> trimul_fields() {
-  using Kind = Field::Kind;
-  return {
-      {.name = "batch", .description = "samples", .max = kMaxBatch, .default_value = 1},
-      {.name = "n", .description = "the sequence length", .max = kMaxSide},
-      {"dim", Kind::constant, "the channels of x and y", 8, 1024, 8},
-      {"hidden", Kind::constant, "the hidden channels", 8, Ranges::kMaxHidden, 8},
-      {.name = "direction",
-       .kind = Kind::choice,
-       .description = "sum over a[i,k] b[j,k], or over a[k,i] b[k,j]",
-       .choices = {"outgoing", "incoming"}},
-      {.name = "dtype", .kind = Kind::choice, .description = "of x and y", .choices = {"f32"}},
-      {.name = "accuracy",
-       .kind = Kind::choice,
-       .description = "fast is within 2e-2 + 2e-2 |exact|",
-       .choices = {"fast"}},
-  };
+  return concatenated<Field>(
+      {{{.name = "batch", .description = "samples", .max = kMaxBatch, .default_value = 1},
+        {.name = "n", .description = "the sequence length", .max = kMaxSide}},
+       Layer::fields(),
+       {Field::minor_choice("direction", "sum over a[i,k] b[j,k], or over a[k,i] b[k,j]",
+                            {"outgoing", "incoming"}),
+        Field::minor_choice(
+            "mask", "its type; u8 serves for bool",
+            {"f32", "bf16", "f16", "f64", "u8", "u16", "u32", "u64", "i8", "i16", "i32", "i64"}),
+        Field::minor_choice("residual", "whether x is added to the result", {"no", "yes"}),
+        Field::minor_choice("packed", "whether the weights come from trimul_pack", {"no", "yes"}),
+        {.name = "workspace",
+         .description = "the most bytes that it may use, or 0 for no limit",
+         .min = 0,
+         .max = i64{1} << 50,
+         .default_value = 0,
+         .is_minor = true}}});
 }
 
 std::vector<Suite> trimul_suites() {
+  Suite models{"models", {}};
+  for (const int n : {512, 768, 1024, 2048}) {
+    for (const char* direction : {"outgoing", "incoming"}) {
+      models.shapes.push_back(
+          fmt::format("n={},dim=128,hidden=128,dtype=bf16,gate=after,direction={}", n, direction));
+    }
+  }
   return {{"standard",
            {"batch=2,n=256,dim=128,hidden=128", "batch=1,n=768,dim=128,hidden=128",
             "batch=2,n=256,dim=384,hidden=128", "batch=1,n=512,dim=128,hidden=128",
             "batch=1,n=1024,dim=128,hidden=128", "batch=1,n=768,dim=384,hidden=128",
             "batch=1,n=1024,dim=384,hidden=128"}},
+          models,
           {"small", {"batch=1,n=24,dim=32,hidden=32"}}};
 }
 
 class Trimul final : public Op {
  public:
   Trimul()
-      : Op("trimul", "AlphaFold's triangle multiplicative update, gated before the projection",
-           trimul_fields(), trimul_suites()) {}
+      : Op("trimul", "AlphaFold's triangle multiplicative update", trimul_fields(),
+           trimul_suites()) {}
 
   void validate(const Problem& problem) const override {
-    const i64 side = padded_side(static_cast<int>(problem["n"]));
-    if (problem["batch"] * side * side > kMaxPaddedPairs) {
-      reject("trimul: batch={} and n={} make over 2^34 pairs. Split the batch", problem["batch"],
-             problem["n"]);
+    const Sizes sizes(problem);
+    const i64 side = round_up(sizes.n, kWarpRows);
+    if (sizes.batch * side * side > kMaxPaddedPairs)
+      reject("trimul: batch={} and n={} make over 2^34 pairs. Split the batch", sizes.batch,
+             sizes.n);
+    if (!Cuts::of(sizes, kWarpRows, false)) {
+      reject("trimul: the workspace limit is {} bytes, and batch={} with n={} needs at least {}",
+             sizes.workspace_limit, sizes.batch, sizes.n,
+             Cuts::finest(sizes).workspace_bytes(sizes, kWarpRows, false));
     }
   }
 
   std::vector<Operand> operands(const Problem& problem) const override {
     const Sizes sizes(problem);
-    const i64 d = sizes.dim;
-    const i64 h = sizes.hidden;
-    const std::vector<i64> pairs = {sizes.batch, sizes.n, sizes.n};
-    const std::vector<i64> activations = {sizes.batch, sizes.n, sizes.n, d};
-    const auto input = [](const char* name, std::vector<i64> extents) {
-      return Operand{name, Role::in, DType::f32, std::move(extents)};
-    };
-    return {
-        {"y", Role::out, DType::f32, activations, 16},
-        {"x", Role::in, DType::f32, activations, 16},
-        {.name = "mask", .role = Role::in, .type = DType::f32, .extents = pairs, .optional = true},
-        input("norm.weight", {d}),
-        input("norm.bias", {d}),
-        input("left_proj.weight", {h, d}),
-        input("right_proj.weight", {h, d}),
-        input("left_gate.weight", {h, d}),
-        input("right_gate.weight", {h, d}),
-        input("out_gate.weight", {h, d}),
-        input("to_out_norm.weight", {h}),
-        input("to_out_norm.bias", {h}),
-        input("to_out.weight", {d, h})};
+    return concatenated({sizes.activations(),
+                         sizes.is_packed ? std::vector{sizes.packed(Role::in)} : sizes.weights()});
   }
 
   Space space(const Problem& problem, const DeviceInfo& device) const override {
@@ -95,26 +98,74 @@ class Trimul final : public Op {
   }
 
   std::vector<Check> checks(const Problem& problem) const override {
-    return make_checks(Sizes(problem), operands(problem));
+    return trimul_checks(Sizes(problem));
   }
 
+  /// With the gate stored or recomputed, whichever moves less.
   std::vector<StageCost> cost(const Problem& problem) const override {
     const Sizes sizes(problem);
     const auto pairs = static_cast<double>(sizes.pairs());
-    const double d = sizes.dim;
-    const double h = sizes.hidden;
-    return {{"front", pairs * (4 * d + 6 * h), pairs * 10 * d * h},
-            {"contraction", pairs * 6 * h, pairs * 2 * h * sizes.n},
-            {"back", pairs * (4 * h + 4 * d), pairs * 2 * d * h}};
+    const double d = sizes.form.dim;
+    const double h = sizes.form.hidden;
+    const double g = sizes.form.gate_width();
+    const double row = d * size_of(sizes.type);
+    const double plane = 2 * h * sizes.form.parts;
+    const double products = 2 * pairs * (2 * sizes.form.parts - 1);
+    const double stored = 4 * g <= row && !sizes.is_residual && sizes.form.parts == 1 ? g : 0;
+    return {{"front", pairs * (row + 2 * plane + 2 * stored), products * d * (4 * h + stored)},
+            {"contraction", pairs * 3 * plane, products * h * sizes.n},
+            {"back", pairs * (plane + row + (stored > 0 ? 2 * stored : row)),
+             products * d * (h + g - stored)}};
   }
 
   std::vector<Baseline> baselines(const Problem& problem) const override {
-    return {{"unfused", unfused_plan(Sizes(problem), DType::f32, kY)}};
+    const Sizes sizes(problem);
+    if (sizes.is_packed) return {};
+    return {{"unfused", unfused_plan(sizes, DType::f32, sizes.type)}};
+  }
+};
+
+class Pack final : public Op {
+ public:
+  Pack()
+      : Op("trimul_pack", "Packs TriMul's weights once, for calls with packed=yes", Layer::fields(),
+           {{"standard", {"dim=128,hidden=128"}}, {"small", {"dim=32,hidden=32"}}}) {}
+
+  std::vector<Operand> operands(const Problem& problem) const override {
+    const Layer layer(problem);
+    return concatenated({std::vector{layer.packed(Role::out)}, layer.weights()});
+  }
+
+  Space space(const Problem& /*problem*/, const DeviceInfo& /*device*/) const override {
+    return {};
+  }
+
+  Config default_config(const Problem& /*problem*/, const DeviceInfo& /*device*/) const override {
+    return {};
+  }
+
+  Plan plan(const Problem& problem, const Config& /*config*/,
+            const DeviceInfo& /*device*/) const override {
+    return Layer(problem).pack_plan();
+  }
+
+  /// With a config that runs on every device.
+  std::vector<Check> checks(const Problem& problem) const override {
+    return pack_checks(Layer(problem), DeviceInfo::typical("sm_86"));
+  }
+
+  std::vector<StageCost> cost(const Problem& problem) const override {
+    i64 bytes = 0;
+    for (const Operand& operand : operands(problem)) bytes += operand.bytes();
+    return {{"pack", static_cast<double>(bytes)}};
   }
 };
 
 }  // namespace
 
-void add_ops(OpRegistry& registry) { registry.add(std::make_unique<Trimul>()); }
+void add_ops(OpRegistry& registry) {
+  registry.add(std::make_unique<Trimul>());
+  registry.add(std::make_unique<Pack>());
+}
 
 }  // namespace hone::trimul_op

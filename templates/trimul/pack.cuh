@@ -1,123 +1,146 @@
-// Prepares TriMul's weights on every call: fp16, in the order and layout of a SlabStream.
+// Packs TriMul's weights as layout.hpp says: fp16, in the order and layout of a SlabStream.
 //
-// The first layer norm's weight is folded into the front's rows, and its bias becomes one bias for
-// each row. Rows of a and b are also scaled so that no value can exceed kPlaneBound.
+// The first layer norm's weight is folded into the rows that meet x, and its bias into their
+// biases. Rows of a and b are also scaled so that no value can exceed kPlaneBound. One warp packs
+// one row.
 //
-// One warp packs one row: first the front's, then the back's. The last kMaskParts blocks find the
-// largest value of the mask instead.
-#include "common/elements.cuh"
+// Constants: as in form.cuh; WEIGHT, the type of the linear layers; NORM, that of the layer norms.
 #include "common/swizzle.cuh"
-#include "trimul/tiles.cuh"
+#include "trimul/form.cuh"
 
 namespace hone::trimul_op {
 
-constexpr FrontLayout kFront{.dim = DIM, .hidden = HIDDEN, .chunk_rows = FRONT_CHUNK};
-constexpr BackLayout kBack{.dim = DIM, .hidden = HIDDEN, .chunk_rows = BACK_CHUNK};
-constexpr int kPackWarps = kPackThreads / 32;
-constexpr float kSmallestScale = 1e-15F;  // All zeros must not make a division by zero.
+template <class T>
+__device__ __forceinline__ float element_or(const T* array, int index, float absent) {
+  return array == nullptr ? absent : to_float(array[index]);
+}
+
+struct Linear {
+  const WEIGHT* matrix;
+  const WEIGHT* bias;
+};
+
+struct Weights {
+  const NORM* norm_weight;
+  const NORM* norm_bias;
+  Linear projections[2];  ///< Of a and b.
+  Linear gates[3];        ///< Of a, b and the output.
+  Linear out;
+};
 
 /// A warp writes one row of a stream; value_at(position) is asked for the padding too.
 template <SlabStream kStream, class ValueAt>
-__device__ __forceinline__ void write_row(u8* packed, int row, ValueAt value_at) {
-  u8* chunk = packed + row / kStream.chunk_rows * kStream.slabs_per_chunk() * kStream.slab_bytes();
-  const int lane = lane_id();
+__device__ __forceinline__ void write_row(u8* stream, int row, ValueAt value_at) {
+  u8* unit = stream + row / kStream.chunk_rows * kStream.chunk_bytes() +
+             swizzled(row % kStream.chunk_rows, lane_id() / 4);
 #pragma unroll
-  for (int slab = 0; slab < kStream.slabs_per_chunk(); ++slab) {
-    const int position = slab * kSlabDepth + 2 * lane;
-    u8* unit = chunk + slab * kStream.slab_bytes() + swizzled(row % kStream.chunk_rows, lane / 4);
-    reinterpret_cast<u32*>(unit)[lane % 4] = pack<f16>(value_at(position), value_at(position + 1));
+  for (int slab = 0; slab < kStream.slabs_per_term(); ++slab) {
+    const int position = slab * kSlabDepth + 2 * lane_id();
+    float2 pair{value_at(position), value_at(position + 1)};
+    u32 parts[PARTS];
+    for (u32& part : parts) part = take_part<f16>(pair.x, pair.y);
+#pragma unroll
+    for (int term = 0; term < kStream.terms(); ++term) {
+      u8* place = unit + (term * kStream.slabs_per_term() + slab) * kStream.slab_bytes();
+      reinterpret_cast<u32*>(place)[lane_id() % 4] = parts[kStream.weight_part(term)];
+    }
   }
 }
 
-/// Which channel of which matrix a row of the front's stream is.
-struct FrontRow {
-  int side;  ///< 0 for a, 1 for b, 2 for the output gate.
-  int channel;
-  bool is_gate;
+/// Returns the row's bias.
+template <Packing kPacking>
+__device__ __forceinline__ float pack_row_of_x(u8* packed, int row, const Weights& weights) {
+  constexpr float kSmallestBound = 1e-15F;  // All zeros must not make a division by zero.
+  constexpr int kSideRows = kPacking.side_chunks() * kPacking.chunk_rows;
+  const int side = min(row / kSideRows, 2);
+  const int within = row - side * kSideRows;
+  const bool is_gate = side == 2 || within / 8 % 2 != 0;
+  const bool is_wide = side == 2 && kForm.gates_after;
+  const int channel = is_wide     ? column_at(within)
+                      : side == 2 ? within
+                                  : within / 16 * 8 + within % 8;
+  const bool is_padding = channel >= (is_wide ? DIM : HIDDEN);
+  const Linear of_a = is_gate ? weights.gates[0] : weights.projections[0];
+  const Linear of_b = is_gate ? weights.gates[1] : weights.projections[1];
+  const Linear linear = side == 0 ? of_a : side == 1 ? of_b : weights.gates[2];
 
-  __device__ __forceinline__ explicit FrontRow(int row) {
-    constexpr int kSideRows = kFront.side_chunks() * FRONT_CHUNK;
-    side = row / kSideRows;
-    const int within = row % kSideRows;
-    channel = side == 2 ? within : within / 16 * 8 + within % 8;
-    is_gate = side == 2 || within / 8 % 2 != 0;
-  }
-};
-
-/// `weights` is null for a row of padding.
-__device__ __forceinline__ void pack_front_row(u8* packed, float* biases, Ranges* ranges, int row,
-                                               const float* weights, const float* norm_weight,
-                                               const float* norm_bias) {
+  const auto weight = [&](int column) {
+    return is_padding || column >= DIM ? 0 : to_float(linear.matrix[channel * DIM + column]);
+  };
+  const auto folded = [&](int column) {
+    return weight(column) * element_or(weights.norm_weight, min(column, DIM - 1), 1);
+  };
   float squares = 0;
-  float bias = 0;
-  for (int column = lane_id(); weights != nullptr && column < DIM; column += 32) {
-    const float folded = weights[column] * norm_weight[column];
-    squares = fmaf(folded, folded, squares);
-    bias = fmaf(weights[column], norm_bias[column], bias);
+  float bias = is_padding || lane_id() != 0 ? 0 : element_or(linear.bias, channel, 0);
+#pragma unroll 4
+  for (int column = lane_id(); column < DIM; column += 32) {
+    squares = fmaf(folded(column), folded(column), squares);
+    bias = fmaf(weight(column), element_or(weights.norm_bias, column, 0), bias);
   }
   squares = sum_over_lanes(squares);
   bias = sum_over_lanes(bias);
 
-  const FrontRow role(row);
-  float scale = 0.5F;  // See gated() in front.cuh.
-  if (!role.is_gate && weights != nullptr) {
+  float scale = 0.5F;  // See gated().
+  if (!is_gate && !is_padding) {
     // By Cauchy-Schwarz, since a normalised row is at most sqrt(DIM) long.
-
-    const float bound = fmaxf(sqrtf(DIM * squares) + fabsf(bias), kSmallestScale);
-    if (lane_id() == 0) ranges->bound[role.side][role.channel] = bound;
+    const float bound = fmaxf(sqrtf(DIM * squares) + fabsf(bias), kSmallestBound);
+    if (lane_id() == 0 && kPacking.chunk_rows == kSmallChunk)
+      reinterpret_cast<PackedHeader*>(packed)->bound[side][channel] = bound;
     scale *= kPlaneBound / bound;
   }
-  if (lane_id() == 0) biases[row] = bias * scale;
-  write_row<kFront.stream()>(packed, row, [&](int position) {
-    const int column = column_at(position);
-    return weights != nullptr && column < DIM ? weights[column] * norm_weight[column] * scale : 0;
+  constexpr int kOffset = kPacking.weight_offset(0);
+  write_row<kPacking.of_x(kPacking.first_out_chunk())>(
+      packed + kOffset, row, [&](int position) { return folded(column_at(position)) * scale; });
+  return bias * scale;
+}
+
+template <Packing kPacking>
+__device__ __forceinline__ float pack_row_of_t(u8* packed, int row, const Linear& out) {
+  constexpr int kOffset = kPacking.weight_offset(kPacking.first_out_chunk());
+  const int column = column_at(row);
+  write_row<kPacking.of_t()>(packed + kOffset, row, [&](int channel) {
+    return column < DIM && channel < HIDDEN ? to_float(out.matrix[column * HIDDEN + channel]) : 0;
   });
+  return column < DIM ? element_or(out.bias, column, 0) : 0;
 }
 
-__device__ __forceinline__ void scan_mask(Ranges* ranges, int part, const float* mask, i64 pairs) {
-  __shared__ float largest_in_warp[kPackWarps];
-  constexpr float kLargestFinite = 0x1.FFFFFEp127F;
-  constexpr int kStride = kMaskParts * kPackThreads;
-  float largest = mask == nullptr ? 1 : kSmallestScale;
-  if (mask != nullptr) {
-#pragma unroll 16
-    for (i64 pair = part * kPackThreads + thread_id(); pair < pairs; pair += kStride) {
-      const float size = fabsf(mask[pair]);
-      largest = fmaxf(largest, size <= kLargestFinite ? size : 0);
-    }
-  }
-  largest = max_over_lanes(largest);
-  if (lane_id() == 0) largest_in_warp[thread_id() / 32] = largest;
-  __syncthreads();
-  if (thread_id() != 0) return;
-  for (const float other : largest_in_warp) largest = fmaxf(largest, other);
-  ranges->mask[part] = largest;
+template <Packing kPacking>
+__device__ __forceinline__ void pack_row(u8* packed, int row, const Weights& weights) {
+  constexpr int kRowsOfX = kPacking.first_out_chunk() * kPacking.chunk_rows;
+  constexpr int kBiasOffset = kPacking.bias_offset(0);
+  const float bias = row < kRowsOfX ? pack_row_of_x<kPacking>(packed, row, weights)
+                                    : pack_row_of_t<kPacking>(packed, row - kRowsOfX, weights.out);
+  if (lane_id() == 0) reinterpret_cast<float*>(packed + kBiasOffset)[row] = bias;
 }
 
+/// The layer norms' arrays and the biases may be null.
 extern "C" __global__ void __launch_bounds__(kPackThreads)
-    trimul_pack(u8* front_weights, float* front_biases, u8* back_weights, Ranges* ranges,
-                const float* mask, const float* norm_weight, const float* norm_bias,
-                const float* left_proj, const float* right_proj, const float* left_gate,
-                const float* right_gate, const float* out_gate, const float* to_out, i64 pairs) {
+    trimul_pack(u8* packed, const NORM* norm_weight, const NORM* norm_bias, const WEIGHT* left_proj,
+                const WEIGHT* right_proj, const WEIGHT* left_gate, const WEIGHT* right_gate,
+                const WEIGHT* out_gate, const NORM* out_norm_weight, const NORM* out_norm_bias,
+                const WEIGHT* to_out, const WEIGHT* left_proj_bias, const WEIGHT* right_proj_bias,
+                const WEIGHT* left_gate_bias, const WEIGHT* right_gate_bias,
+                const WEIGHT* out_gate_bias, const WEIGHT* to_out_bias, float epsilon) {
   let_next_kernel_start();
-  constexpr int kFrontRows = kFront.stream().rows();
-  constexpr int kRows = kFrontRows + kBack.stream().rows();
-  const int row = static_cast<int>(blockIdx.x) * kPackWarps + warp_id();
-
-  if (row < kFrontRows) {
-    const FrontRow role(row);
-    const float* left = role.is_gate ? left_gate : left_proj;
-    const float* right = role.is_gate ? right_gate : right_proj;
-    const float* matrix = role.side == 0 ? left : role.side == 1 ? right : out_gate;
-    const float* weights = role.channel < HIDDEN ? matrix + role.channel * DIM : nullptr;
-    pack_front_row(front_weights, front_biases, ranges, row, weights, norm_weight, norm_bias);
-  } else if (row < kRows) {
-    const int column = column_at(row - kFrontRows);
-    write_row<kBack.stream()>(back_weights, row - kFrontRows, [&](int channel) {
-      return column < DIM && channel < HIDDEN ? to_out[column * HIDDEN + channel] : 0;
-    });
-  } else {
-    scan_mask(ranges, (row - kRows) / kPackWarps, mask, pairs);
+  constexpr Packing kSmall{kForm, kSmallChunk};
+  constexpr Packing kLarge{kForm, kLargeChunk};
+  const Weights weights{
+      norm_weight,
+      norm_bias,
+      {{left_proj, left_proj_bias}, {right_proj, right_proj_bias}},
+      {{left_gate, left_gate_bias}, {right_gate, right_gate_bias}, {out_gate, out_gate_bias}},
+      {to_out, to_out_bias}};
+  const int row = static_cast<int>(blockIdx.x) * (kPackThreads / 32) + warp_id();
+  if (row < kSmall.rows()) {
+    pack_row<kSmall>(packed, row, weights);
+  } else if (row < kSmall.rows() + kLarge.rows()) {
+    pack_row<kLarge>(packed, row - kSmall.rows(), weights);
+  } else if (const int channel = thread_id(); channel < HIDDEN) {
+    static_assert(kMaxHidden <= kPackThreads);
+    auto& header = *reinterpret_cast<PackedHeader*>(packed);
+    header.norm_weight[channel] = element_or(out_norm_weight, channel, 1);
+    header.norm_bias[channel] = element_or(out_norm_bias, channel, 0);
+    if (channel == 0) header.epsilon = epsilon;
   }
 }
 

@@ -34,15 +34,15 @@ struct PlaneBox {
 };
 
 /// A group visits each 16 bytes of a box of kChannels: visit(offset in tile, offset in planes).
-template <int kHidden, int kChannels, class Visit>
+template <int kChannels, class Visit>
 __device__ __forceinline__ void for_each_unit(PlaneBox box, int plane_size, Visit visit) {
   const int unit = thread_id() % kUnitsPerRow;
   const int first_row = thread_id() % kGroupThreads / kUnitsPerRow;
 #pragma unroll
   for (int rows_done = 0; rows_done < kChannels; rows_done += kGroupThreads / kUnitsPerRow) {
     const int row = first_row + rows_done;
-    if (box.first_channel + row >= kHidden) break;
-    const i64 plane = i64{box.stack} * kHidden + box.first_channel + row;
+    if (box.first_channel + row >= HIDDEN) break;
+    const i64 plane = i64{box.stack} * HIDDEN + box.first_channel + row;
     visit(swizzled(row, unit), (plane * plane_size + box.offset) * 2 + unit * kUnitBytes);
   }
 }
@@ -50,7 +50,7 @@ __device__ __forceinline__ void for_each_unit(PlaneBox box, int plane_size, Visi
 __device__ __forceinline__ bool leads_group() { return thread_id() % kGroupThreads == 0; }
 
 /// A group's way out to the planes, through two staging tiles used in turn.
-template <Pipeline kPipeline, int kHidden, int kChannels, int kGroups>
+template <Pipeline kPipeline, int kChannels, int kGroups>
 class PlaneWriter {
  public:
   __device__ __forceinline__ PlaneWriter(const Planes<kPipeline>& planes, u8* staging,
@@ -74,7 +74,7 @@ class PlaneWriter {
       if (leads_group()) tensor_store(planes_.map, box.offset, box.first_channel, box.stack, tile);
     } else {
       walk_.sync_group();
-      for_each_unit<kHidden, kChannels>(box, walk_.plane_size(), [&](int staged, i64 global) {
+      for_each_unit<kChannels>(box, walk_.plane_size(), [&](int staged, i64 global) {
         *reinterpret_cast<uint4*>(planes_.data + global) =
             *reinterpret_cast<const uint4*>(tile + staged);
       });
@@ -95,12 +95,24 @@ class PlaneWriter {
   int turn_ = 0;
 };
 
-/// A group's way in from the planes: all channels of one tile at a time.
-template <Pipeline kPipeline, int kHidden, int kGroups>
+/// A group's way in from 16-bit planes: all channels of one tile at a time.
+template <Pipeline kPipeline, class Plane, int kGroups>
 class PlaneReader {
  public:
-  __device__ __forceinline__ PlaneReader(const Planes<kPipeline>& planes, u8* tile,
-                                         Mbarrier& landed, const TileWalk<kGroups>& walk)
+  using Source = Planes<kPipeline>;
+
+  /// A warp's pairs of a tile. Channels past HIDDEN are garbage.
+  struct Values {
+    Fragment fragments[kForm.hidden_steps()];
+
+    /// A lane has two channels of each eight.
+    __device__ __forceinline__ float2 operator()(int octet, int half) const {
+      return unpack<Plane>(fragments[octet / 2].words[octet % 2 * 2 + half]);
+    }
+  };
+
+  __device__ __forceinline__ PlaneReader(const Source& planes, u8* tile, Mbarrier& landed,
+                                         const TileWalk<kGroups>& walk)
       : planes_(planes), tile_(tile), landed_(landed), walk_(walk) {
     if (leads_group()) landed_.init(kPipeline >= Pipeline::tma ? 1 : kGroupThreads);
   }
@@ -112,30 +124,65 @@ class PlaneReader {
     walk_.sync_group();
     if constexpr (kPipeline >= Pipeline::tma) {
       if (!leads_group()) return;
-      landed_.arrive_expecting(kHidden * kSlabRowBytes);
+      landed_.arrive_expecting(HIDDEN * kSlabRowBytes);
       tensor_load(tile_, planes_.map, tile.offset, 0, tile.sample, landed_);
     } else {
-      for_each_unit<kHidden, kHidden>(
+      for_each_unit<HIDDEN>(
           {tile.sample, 0, tile.offset}, walk_.plane_size(),
           [&](int staged, i64 global) { copy_async(tile_ + staged, planes_.data + global); });
       arrive_after_copies(landed_);
     }
   }
 
-  /// Waits for a pass's tile and reads this warp's pairs. Channels past kHidden are garbage.
-  template <int kSteps>
-  __device__ __forceinline__ void read(int pass, Fragment (&fragments)[kSteps]) {
+  __device__ __forceinline__ Values read(int pass) {
     landed_.wait(pass);
+    Values values;
 #pragma unroll
-    for (int step = 0; step < kSteps; ++step) {
-      fragments[step] = load_matrices_transposed(tile_ + fragment_row(walk_.warp_in_group(), step));
+    for (int step = 0; step < kForm.hidden_steps(); ++step) {
+      values.fragments[step] =
+          load_matrices_transposed(tile_ + fragment_row(walk_.warp_in_group(), step));
     }
+    return values;
   }
 
  private:
-  const Planes<kPipeline>& planes_;
+  const Source& planes_;
   u8* tile_;
   Mbarrier& landed_;
+  const TileWalk<kGroups>& walk_;
+};
+
+/// Planes of fp32 need no staging: eight lanes read a whole sector of a channel.
+template <Pipeline kPipeline, int kGroups>
+class PlaneReader<kPipeline, f32, kGroups> {
+ public:
+  using Source = Planes<Pipeline::cp_async>;
+
+  struct Values {
+    const float* first;
+    i64 plane_size;
+
+    __device__ __forceinline__ float2 operator()(int octet, int half) const {
+      const float* pair = first + 8 * octet * plane_size + 8 * half;
+      return {pair[0], pair[plane_size]};
+    }
+  };
+
+  __device__ __forceinline__ PlaneReader(const Source& planes, u8* /*tile*/, Mbarrier& /*landed*/,
+                                         const TileWalk<kGroups>& walk)
+      : planes_(reinterpret_cast<const float*>(planes.data)), walk_(walk) {}
+
+  __device__ __forceinline__ void request(int /*pass*/) {}
+
+  __device__ __forceinline__ Values read(int pass) {
+    const Tile tile = walk_.tile(pass);
+    const i64 plane = i64{tile.sample} * HIDDEN + lane_id() % 4 * 2;
+    const int pair = tile.offset + walk_.warp_in_group() * kWarpRows + lane_id() / 4;
+    return {planes_ + plane * walk_.plane_size() + pair, walk_.plane_size()};
+  }
+
+ private:
+  const float* planes_;
   const TileWalk<kGroups>& walk_;
 };
 

@@ -1,55 +1,47 @@
 #pragma once
 
-#include "hone/op/plan.hpp"
-#include "hone/op/problem.hpp"
+#include "templates/trimul/weights.hpp"
 
 namespace hone::trimul_op {
 
-// The operands, in the order of a call.
+// The first operands of a call. The weights follow, plain or packed.
 constexpr Ref kY{0};
 constexpr Ref kX{1};
 constexpr Ref kMask{2};
-constexpr Ref kNormWeight{3};
-constexpr Ref kNormBias{4};
-constexpr Ref kLeftProj{5};
-constexpr Ref kRightProj{6};
-constexpr Ref kLeftGate{7};
-constexpr Ref kRightGate{8};
-constexpr Ref kOutGate{9};
-constexpr Ref kOutNormWeight{10};
-constexpr Ref kOutNormBias{11};
-constexpr Ref kToOut{12};
-// What checks see beside them.
-constexpr Ref kExpected{13};
-constexpr Ref kScore{14};
+constexpr int kFirstWeight = 3;
 
 /// A TriMul problem's fields, by name.
-struct Sizes {
+struct Sizes : Layer {
   explicit Sizes(const Problem& problem)
-      : batch(static_cast<int>(problem["batch"])),
+      : Layer(problem),
+        batch(static_cast<int>(problem["batch"])),
         n(static_cast<int>(problem["n"])),
-        dim(static_cast<int>(problem["dim"])),
-        hidden(static_cast<int>(problem["hidden"])),
-        incoming(problem.choice("direction") == "incoming") {}
+        incoming(problem.choice("direction") == "incoming"),
+        is_residual(problem.choice("residual") == "yes"),
+        is_packed(problem.choice("packed") == "yes"),
+        mask_type(problem.type("mask")),
+        workspace_limit(problem["workspace"]) {}
+
+  /// A single sample of a layer, with packed weights.
+  Sizes(const Layer& layer, int side) : Layer(layer), n(side), is_packed(true) {}
 
   i64 pairs() const { return i64{batch} * n * n; }
 
-  /// The product over k of `count` square planes of a and b, each `side` long.
-  Gemm contraction(Ref t, Ref a, Ref b, DType type, i64 side, i64 count) const {
-    return {.m = side,
-            .n = side,
-            .k = side,
-            .batch = count,
-            .a = {a, type, side, side * side, incoming},
-            .b = {b, type, side, side * side, !incoming},
-            .c = {t, type, side, side * side}};
+  /// The first three operands.
+  std::vector<Operand> activations() const {
+    const std::vector<i64> extents = {batch, n, n, form.dim};
+    return {{"y", Role::out, type, extents, 16},
+            {"x", Role::in, type, extents, 16},
+            {"mask", Role::in, mask_type, {batch, n, n}, 1, true}};
   }
 
-  int batch;
+  int batch = 1;
   int n;
-  int dim;
-  int hidden;
-  bool incoming;
+  bool incoming = false;
+  bool is_residual = false;
+  bool is_packed;
+  DType mask_type = DType::f32;
+  i64 workspace_limit = 0;
 };
 
 }  // namespace hone::trimul_op

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "core/config.hpp"
-#include "templates/trimul/fused.hpp"
+#include "templates/trimul/cuts.hpp"
+#include "templates/trimul/resources.hpp"
 
 namespace hone::trimul_op {
 namespace {
@@ -18,25 +20,9 @@ std::vector<Value> pipelines(const DeviceInfo& device) {
   return names;
 }
 
-// These estimates only rule out configs that would spill heavily; the tuner judges the rest.
-bool fits_registers(int needed, int groups) {
-  constexpr int kAddressing = 28;
-  return needed + kAddressing <= std::min(255, 512 / groups / 8 * 8);
-}
-
-bool front_fits_registers(const Sizes& sizes, const Config& config) {
-  const int sums = integer(config, "FRONT_CHUNK") / 2;
-  const int held = sizes.dim / 4;
-  // While the second row is still fp32, the first is already fp16.
-  const int needed = integer(config, "FRONT_HOLD_INPUT") != 0 ? held + std::max(sums, held / 2)
-                                                              : sums + kSlabDepth / 2;
-  return fits_registers(needed, integer(config, "FRONT_GROUPS"));
-}
-
-bool back_fits_registers(const Sizes& sizes, const Config& config) {
-  const int held = sizes.hidden / 4;
-  return fits_registers(held + std::max(integer(config, "BACK_CHUNK") / 2, 2 * held),
-                        integer(config, "BACK_GROUPS"));
+/// A stored gate has one part.
+bool can_store_gate(const Sizes& sizes) {
+  return sizes.form.parts == 1 && Cuts::of(sizes, kWarpRows, true);
 }
 
 // Any more stages than hold the whole stream would be the same kernel again.
@@ -70,79 +56,122 @@ bool settle(Config& config, std::span<const Preference> preferences,
   return false;
 }
 
-std::vector<Constraint> front_constraints(const Sizes& sizes, int shared_bytes) {
+std::vector<Constraint> front_constraints(const Form& form, const DeviceInfo& device) {
+  // These rules do not depend on GATE, so that it can change on its own.
+  const auto longest_stream = [=](const Config& config) {
+    FrontLayout layout = front_layout(form, config);
+    layout.stores_gate = form.parts == 1;
+    return layout.stream();
+  };
   return {{"the front fits in shared memory",
-           [=](const Config& c) { return front_layout(sizes, c).shared_bytes() <= shared_bytes; }},
+           [=](const Config& c) {
+             return front_layout(form, c).shared_bytes() <= device.shared_bytes_per_block;
+           }},
           {"the front fits in registers",
-           [=](const Config& c) { return front_fits_registers(sizes, c); }},
+           [=](const Config& c) { return front_fits_registers(form, c); }},
           {"a stage of several slabs divides a chunk, and is for weights that do not all fit",
-           [=](const Config& c) { return has_useful_stage_size(front_layout(sizes, c).stream()); }},
+           [=](const Config& c) { return has_useful_stage_size(longest_stream(c)); }},
           {"the front has no more stages than its weights fill",
-           [=](const Config& c) { return has_no_spare_stages(front_layout(sizes, c).stream()); }}};
+           [=](const Config& c) { return has_no_spare_stages(longest_stream(c)); }}};
 }
 
-std::vector<Constraint> back_constraints(const Sizes& sizes, int shared_bytes) {
-  return {{"the back fits in shared memory",
-           [=](const Config& c) { return back_layout(sizes, c).shared_bytes() <= shared_bytes; }},
-          {"the back fits in registers",
-           [=](const Config& c) { return back_fits_registers(sizes, c); }},
-          {"the back has no more stages than its weights fill",
-           [=](const Config& c) { return has_no_spare_stages(back_layout(sizes, c).stream()); }}};
+std::vector<Constraint> back_constraints(const Form& form, const DeviceInfo& device) {
+  return {
+      {"the back fits in shared memory",
+       [=](const Config& c) {
+         return back_layout(form, c, device).shared_bytes() <= device.shared_bytes_per_block;
+       }},
+      {"the back fits in registers", [=](const Config& c) { return back_fits_registers(form, c); }},
+      {"the back has no more stages than its weights fill", [=](const Config& c) {
+         return has_no_spare_stages(back_layout(form, c, device).stream());
+       }}};
 }
 
 }  // namespace
 
 Space make_space(const Sizes& sizes, const DeviceInfo& device) {
+  std::vector<Value> planes = {"f16"};
+  if (sizes.form.parts == 1 && sizes.type != DType::f16) planes.emplace_back("bf16");
+  std::vector<Value> gates = {"recompute"};
+  if (can_store_gate(sizes)) gates.emplace_back("store");
   const std::vector<Value> stages(kStageCounts.begin(), kStageCounts.end());
+  const std::vector<Value> chunks = {kSmallChunk, kLargeChunk};
   const char* const pipeline = "the newest instructions that it uses";
   const char* const groups = "groups of four warps in a block; each has a tile of 64 pairs";
   const char* const ring = "stages in the ring of weights";
-  Space space{{
-      {"PLANES", "", "the type of a, b and t in the workspace", {"f16", "bf16"}, true},
-      {"FRONT_PIPELINE", "front", pipeline, pipelines(device)},
-      {"FRONT_GROUPS", "front", groups, {1, 2, 3, 4}},
-      {"FRONT_CHUNK", "front", "projections computed at a time", {64, 128}},
-      {"FRONT_STAGES", "front", ring, stages},
-      {"FRONT_STAGE_SLABS", "front", "slabs of 64 columns in each stage", {1, 2, 3, 6}},
-      {"FRONT_HOLD_INPUT", "front", "keep x in registers, or read it for each chunk", {0, 1}},
-      {"FRONT_PREFETCH", "front", "chunks of notice that L2 gets of the next x", {0, 1, 2, 4}},
-      {"GEMM_ALGORITHM", "contraction", "a rank among cuBLASLt's suggestions", {0, 1, 2, 3, 4, 5}},
-      {"BACK_PIPELINE", "back", pipeline, pipelines(device)},
-      {"BACK_GROUPS", "back", groups, {1, 2, 3, 4}},
-      {"BACK_CHUNK", "back", "columns of y computed at a time", {64, 128}},
-      {"BACK_STAGES", "back", ring, stages},
-      {"BACK_PREFETCH", "back", "ask for the next tile's gates in L2", {0, 1}},
-  }};
+  Space space{
+      {{"PLANES", "", "the type of a, b and t in the workspace", planes, true},
+       {"GATE", "", "the back works the output gate out from x, or the front stores it", gates},
+       {"PADDING",
+        "",
+        "a row of a plane is a multiple of this",
+        {kWarpRows, 64},
+        false,
+        [n = sizes.n](const Config&) { return round_up(n, kWarpRows) % 64 != 0; }},
+       {"FRONT_PIPELINE", "front", pipeline, pipelines(device)},
+       {"FRONT_GROUPS", "front", groups, {1, 2, 3, 4}},
+       {"FRONT_CHUNK", "front", "projections computed at a time", chunks},
+       {"FRONT_STAGES", "front", ring, stages},
+       {"FRONT_STAGE_SLABS", "front", "slabs of 64 columns in each stage", {1, 2, 3, 6}},
+       {"FRONT_INPUT",
+        "front",
+        "read x for each chunk, once, or once and a tile ahead",
+        {"reread", "hold", "ahead"}},
+       {"FRONT_PREFETCH",
+        "front",
+        "chunks of notice that L2 gets of the next x",
+        {0, 1, 2, 4},
+        false,
+        [](const Config& config) { return text(config, "FRONT_INPUT") != "ahead"; }},
+       {"GEMM_ALGORITHM", "contraction", "a rank among cuBLASLt's suggestions", {0, 1, 2, 3, 4, 5}},
+       {"BACK_PIPELINE", "back", pipeline, pipelines(device)},
+       {"BACK_GROUPS", "back", groups, {1, 2, 3, 4}},
+       {"BACK_CHUNK", "back", "columns of y computed at a time", chunks},
+       {"BACK_STAGES", "back", ring, stages},
+       {"BACK_PREFETCH", "back", "ask for the next tile's gate or x in L2", {0, 1}}},
+      {{"the workspace keeps to its limit", [sizes](const Config& config) {
+          return Cuts::of(sizes, integer(config, "PADDING"), stores_gate(config)).has_value();
+        }}}};
   for (const auto constraints : {front_constraints, back_constraints}) {
-    for (Constraint& constraint : constraints(sizes, device.shared_bytes_per_block)) {
+    for (Constraint& constraint : constraints(sizes.form, device))
       space.constraints.push_back(std::move(constraint));
-    }
   }
   return space;
 }
 
 Config make_default_config(const Sizes& sizes, const DeviceInfo& device) {
+  const Form& form = sizes.form;
   // Without wgmma the weights pass through registers too, which leaves no room for a third group,
   // nor for large chunks beside wide rows. TMA alone gains little.
   const bool has_wgmma = device.has_wgmma();
   const Value pipeline = has_wgmma ? "wgmma" : "cp_async";
-  const int most_groups = has_wgmma ? 3 : 2;
-  const int front_chunk = has_wgmma || sizes.dim <= 256 ? 128 : 64;
+  const int most_groups = has_wgmma && form.parts == 1 ? 3 : 2;
+  const int front_chunk = has_wgmma || form.parts * form.dim <= 256 ? 128 : 64;
+  // A stored gate is written and read, where x would only be read.
+  const bool stores = can_store_gate(sizes) && !sizes.is_residual &&
+                      4 * form.gate_width() <= size_of(sizes.type) * form.dim;
+  const int back_chunk = stores && !form.gates_after ? 128 : 64;
   // A deeper ring gains little, and takes its room from L1.
-  const std::vector<Value> stages = {6, 4, 3};
-
-  Config config = {{"PLANES", "f16"},     {"FRONT_PIPELINE", pipeline},
-                   {"FRONT_PREFETCH", 4}, {"FRONT_STAGE_SLABS", 1},
-                   {"GEMM_ALGORITHM", 0}, {"BACK_PIPELINE", pipeline},
-                   {"BACK_PREFETCH", 0}};
-  const std::vector<Preference> front = {{"FRONT_HOLD_INPUT", {1, 0}},
-                                         {"FRONT_GROUPS", {most_groups, 2}},
-                                         {"FRONT_CHUNK", {front_chunk, 64}},
-                                         {"FRONT_STAGES", stages}};
-  const std::vector<Preference> back = {
-      {"BACK_GROUPS", {most_groups, 2}}, {"BACK_CHUNK", {128, 64}}, {"BACK_STAGES", stages}};
-  settle(config, front, front_constraints(sizes, device.shared_bytes_per_block));
-  settle(config, back, back_constraints(sizes, device.shared_bytes_per_block));
+  const std::vector<Value> stages = {8, 6, 4, 3};
+  Config config = {{"PLANES", "f16"},
+                   {"GATE", stores ? "store" : "recompute"},
+                   {"PADDING", kWarpRows},
+                   {"FRONT_PIPELINE", pipeline},
+                   {"FRONT_PREFETCH", 4},
+                   {"FRONT_STAGE_SLABS", 1},
+                   {"GEMM_ALGORITHM", 0},
+                   {"BACK_PIPELINE", pipeline},
+                   {"BACK_PREFETCH", stores ? 0 : 1}};
+  const std::vector<Preference> front = {
+      {"FRONT_INPUT", {"hold", "reread"}},
+      {"FRONT_GROUPS", {most_groups, 2}},
+      {"FRONT_CHUNK", {front_chunk, 64}},
+      {"FRONT_STAGES", stores ? std::vector<Value>{6, 4, 3} : stages}};
+  const std::vector<Preference> back = {{"BACK_GROUPS", {most_groups, 2, 1}},
+                                        {"BACK_CHUNK", {back_chunk, 64}},
+                                        {"BACK_STAGES", {6, 4, 3}}};
+  settle(config, front, front_constraints(form, device));
+  settle(config, back, back_constraints(form, device));
   return config;
 }
 

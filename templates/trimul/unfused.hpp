@@ -4,8 +4,9 @@
 
 namespace hone::trimul_op {
 
-/// TriMul step by step with library GEMMs, writing fp32 to `out`. In fp64 it is the reference; in
-/// fp32, where the products may use TF32, it is the baseline.
-Plan unfused_plan(const Sizes& sizes, DType real, Ref out);
+/// TriMul step by step with library GEMMs. In fp64 it is the reference; in fp32, where `fast` lets
+/// the products use TF32, it is the baseline. Its operands are y, of type `out`, then x, the mask,
+/// and every one of the weights' arrays. The layer norms' epsilon is the usual one.
+Plan unfused_plan(const Sizes& sizes, DType real, DType out);
 
 }  // namespace hone::trimul_op

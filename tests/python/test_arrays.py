@@ -105,7 +105,13 @@ def test_errors_name_the_argument():
             hone.trimul(*arguments, **keywords)
 
     refuses(TypeError, "x must be an array that supports DLPack, but is list", [1.0], mask, w)
-    refuses(TypeError, "x must be float32, but is float64", x.astype(float), mask, w)
+    refuses(
+        TypeError,
+        "x must be float32 or bfloat16 or float16, but is float64",
+        x.astype(float),
+        mask,
+        w,
+    )
     refuses(TypeError, "mask must be bool, integer or floating", x, mask * 1j, w)
     refuses(TypeError, "weights must be a dict", x, mask, list(w.values()))
     refuses(TypeError, "weights['norm.bias'] must be an array", x, mask, w | {"norm.bias": None})
@@ -181,3 +187,16 @@ def test_importing_hone_loads_no_array_library_and_no_cuda():
         "[name for name in ('libcuda', 'libnvrtc', 'libcublas', 'libtorch') if name in maps])"
     )
     assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "[] []\n"
+
+
+def test_packed_weights_are_a_snapshot():
+    x, mask, weights = inputs()
+    packed = hone.pack_trimul(weights)
+    plain = hone.trimul(x, mask, weights, direction="incoming")
+    weights["to_out.weight"] *= -1
+    assert np.array_equal(hone.trimul(x, mask, packed, direction="incoming"), plain)
+    assert np.array_equal(hone.trimul(x, mask, weights, direction="incoming"), -plain)
+    with pytest.raises(ValueError, match="packed for dtype='f32', but this call has 'f16'"):
+        hone.trimul(x.astype(np.float16), mask, packed)
+    with pytest.raises(ValueError, match="packed for accuracy='fast'"):
+        hone.trimul(x, mask, packed, accuracy="full")

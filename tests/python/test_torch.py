@@ -74,8 +74,8 @@ def test_a_gradient_is_never_silently_cut():
 def test_errors_name_the_argument():
     data = inputs()
     x, mask, weights = tensors(data, "cpu")
-    with pytest.raises(TypeError, match=r"x must be float32, but is bfloat16"):
-        hone.trimul(x.bfloat16(), mask, weights)
+    with pytest.raises(TypeError, match=r"x must be float32 or .*, but is float64"):
+        hone.trimul(x.double(), mask, weights)
     with pytest.raises(TypeError, match=r"mask must be a torch\.Tensor, as x is, but is numpy"):
         hone.trimul(x, data[1], weights)
     with pytest.raises(ValueError, match="mask must be on cpu, as x is, but is on meta"):
@@ -114,8 +114,8 @@ assert_right(compiled(*converted(torch.tensor, *data)).numpy(), *data)
 def test_the_custom_op_and_its_fake_agree():
     x, mask, weights = tensors(inputs(), "cpu")
     assert hone.trimul(*tensors(inputs(), "meta")).shape == x.shape
-    ordered = [weights[name] for name in hone._trimul.WEIGHTS]
-    torch.library.opcheck(torch.ops.hone.trimul, (x, mask, ordered, "outgoing", "fast"))
+    ordered = [weights.get(name) for name in hone._trimul.operands.EXTENTS]
+    torch.library.opcheck(torch.ops.hone.trimul, (x, mask, ordered, *hone._trimul.operands.Form()))
 
 
 @needs_gpu
@@ -199,7 +199,7 @@ def test_a_repeated_call_is_checked_like_the_first(device):
 @needs_gpu
 @pytest.mark.parametrize("batch", [1, 8, 80])
 def test_rwkv7_gives_the_same_bits_200_times_in_a_chain(batch):
-    for name in hone.rwkv7.__all__:
+    for name in filter(str.islower, hone.rwkv7.__all__):
         arrays = rwkv7_tensors(name, "cuda", batch=batch, tokens=2, channels=1024)
         runs = []
         for _ in range(200):

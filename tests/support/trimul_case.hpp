@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <string>
 #include <vector>
 
 #include "runtime/runtime.hpp"
@@ -11,37 +13,23 @@ namespace hone::test {
 /// with the op's own reference.
 class TrimulCase {
  public:
-  enum Operand {
-    kY,
-    kX,
-    kMask,
-    kNormWeight,
-    kNormBias,
-    kLeftProj,
-    kRightProj,
-    kLeftGate,
-    kRightGate,
-    kOutGate,
-    kOutNormWeight,
-    kOutNormBias,
-    kToOut
-  };
-
+  /// The weights must be plain.
   TrimulCase(const std::string& shape, std::uint32_t seed);
 
   const Problem& problem() const { return problem_; }
-  /// An empty mask is passed as null.
-  std::vector<float>& operator[](Operand operand) { return values_[operand]; }
+  /// An array by its operand's name. An empty one is passed as null. Values are rounded to the
+  /// operand's type when they are used.
+  std::vector<float>& operator[](const std::string& name) { return values_.at(name); }
 
   std::vector<double> exact() const;
   std::vector<float> run(Runtime& runtime, const Plan& plan) const;
   std::vector<float> run(Runtime& runtime, const Config& overrides = {}) const;
-  /// The worst error as a share of the `fast` tolerance; infinite for NaN.
+  /// The worst error as a share of the problem's tolerance; infinite for NaN.
   double error(const std::vector<float>& y) const;
 
  private:
   Problem problem_;
-  std::vector<std::vector<float>> values_;
+  std::map<std::string, std::vector<float>> values_;
 };
 
 }  // namespace hone::test

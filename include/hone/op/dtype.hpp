@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string_view>
 
 namespace hone {
@@ -13,6 +14,13 @@ constexpr std::array kDTypeNames = {"f16", "bf16", "f32", "f64", "u8",  "u16",
 
 constexpr std::string_view to_string(DType type) {
   return kDTypeNames[static_cast<std::size_t>(type)];
+}
+
+constexpr std::optional<DType> dtype_named(std::string_view name) {
+  for (std::size_t index = 0; index < kDTypeNames.size(); ++index) {
+    if (name == kDTypeNames[index]) return static_cast<DType>(index);
+  }
+  return std::nullopt;
 }
 
 constexpr int size_of(DType type) {

@@ -34,8 +34,11 @@ struct HONE_API Operand {
   /// For each extent, or for a scalar's value: the field that it is, or an empty name. A caller can
   /// then infer the shape from the operands.
   std::vector<std::string> fields = {};
+  /// Its address seldom changes from call to call, so a graph may hold it.
+  bool stays = false;
 
   i64 bytes() const;
+  i64 elements() const { return bytes() / size_of(type); }
   int required_alignment() const { return std::max(alignment, size_of(type)); }
   bool is_written() const { return role == Role::out || role == Role::inout; }
 };
@@ -107,6 +110,8 @@ class HONE_API Op {
 
   /// Throws if fields that are each legal are not so together.
   virtual void validate(const Problem& /*problem*/) const {}
+  /// For a problem that repeats the same work: a shorter one with the same space, to search on.
+  virtual std::optional<Problem> stand_in(const Problem& /*problem*/) const { return {}; }
   virtual std::vector<Operand> operands(const Problem& problem) const = 0;
   virtual Space space(const Problem& problem, const DeviceInfo& device) const = 0;
   /// Valid and decent for every legal problem on every supported device.

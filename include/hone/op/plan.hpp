@@ -153,6 +153,11 @@ class Plan {
   /// only `after`. Returns the steps that end it.
   std::vector<StepId> append(const Plan& inner, const std::vector<Ref>& operands,
                              const std::optional<std::vector<StepId>>& after = {});
+  /// Sets aside what `inner` needs, for any number of append_in().
+  Ref reserve_for(const Plan& inner);
+  /// As append(), in workspace from reserve_for().
+  std::vector<StepId> append_in(Ref workspace, const Plan& inner, const std::vector<Ref>& operands,
+                                const std::optional<std::vector<StepId>>& after = {});
 
   const std::vector<Step>& steps() const { return steps_; }
   const std::vector<Region>& regions() const { return regions_; }

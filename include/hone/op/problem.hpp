@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "hone/config.hpp"
+#include "hone/op/dtype.hpp"
 #include "hone/op/integers.hpp"
 #include "hone/shape.hpp"
 
@@ -21,7 +22,7 @@ struct Field {
   enum class Kind {
     size,      ///< A kernel argument: it varies in service without causing a compile.
     constant,  ///< An integer that is compiled into the kernels.
-    choice,    ///< One of `choices`. Results are never shared between two of them.
+    choice,    ///< One of `choices`. Results are not shared between two of them.
     fraction,  ///< From 0 to 1, kept to three decimals.
   };
 
@@ -38,6 +39,22 @@ struct Field {
   int default_factor = 1;  ///< Of `default_field`.
   /// The op has no use for it, but takes it as its kin do. It always ends up at its default.
   bool is_ignored = false;
+  /// It hardly changes which config is best, so any two of its values count as close.
+  bool is_minor = false;
+
+  static Field choice(std::string name, std::string description, std::vector<std::string> choices) {
+    return {.name = std::move(name),
+            .kind = Kind::choice,
+            .description = std::move(description),
+            .choices = std::move(choices)};
+  }
+
+  static Field minor_choice(std::string name, std::string description,
+                            std::vector<std::string> choices) {
+    Field field = choice(std::move(name), std::move(description), std::move(choices));
+    field.is_minor = true;
+    return field;
+  }
 
   /// "a multiple of 8 from 8 to 1024".
   std::string legal_values() const;
@@ -60,6 +77,8 @@ class Problem {
   const Op& op() const { return *op_; }
   i64 operator[](std::string_view field) const;
   const std::string& choice(std::string_view field) const;
+  /// For a choice among the names of types.
+  DType type(std::string_view field) const;
   double fraction(std::string_view field) const;
 
   Config values() const;

@@ -13,6 +13,9 @@ namespace hone {
 /// The sources of hone's own kernels, which are built into the library.
 std::shared_ptr<const SourceTree> template_sources();
 
+/// A type's name, as a constant of a kernel.
+inline Value type_constant(DType type) { return std::string(to_string(type)); }
+
 /// A launch of a kernel from template_sources() that covers `count` items with for_each_index().
 Launch launch_over(i64 count, std::string file, std::string entry, Config constants,
                    std::vector<KernelArgument> arguments);

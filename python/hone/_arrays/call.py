@@ -35,6 +35,7 @@ class Call(ABC):
     def __init__(self, first_name: str, device: str) -> None:
         self._first_name = first_name
         self.device = device
+        self.has_copies = False
         self._words: list[int] = []
         self._outputs: list[Any] = []
         # Copies and views must live until the work has been enqueued.
@@ -55,6 +56,14 @@ class Call(ABC):
 
     @abstractmethod
     def _enqueue(self, prepared: _core.Prepared) -> None: ...
+
+    @abstractmethod
+    def from_numpy(self, array: Any) -> Any:
+        """A contiguous NumPy array's values, where this call can take them."""
+
+    @abstractmethod
+    def to_numpy(self, array: Any) -> Any:
+        """It waits for the array."""
 
     def _note_written(self, array: Any) -> None:  # noqa: B027
         """For a library that keeps track."""
@@ -84,6 +93,12 @@ class Call(ABC):
             self._words.append(memory.address)
         else:
             self._add_copy(name, array, dtype)
+
+    def address_of(self, name: str, array: Any, allowed: Sequence[str]) -> tuple[str, int]:
+        """The type of an input, and where it or a contiguous copy lies while this call lasts."""
+        dtype = self.dtype_of(name, array, allowed)
+        self.add_input(name, array, dtype)
+        return dtype, self._words.pop()
 
     def add_state(self, name: str, array: Any, dtype: str, *, alignment: int = 1) -> None:
         """Add an array that the op writes. If it must be copied, it is also copied back."""
@@ -145,6 +160,7 @@ class Call(ABC):
     def _add_copy(self, name: str, array: Any, dtype: str) -> Any:
         copy = self._copy(name, array, dtype)
         self._held.append(copy)
+        self.has_copies = True
         self._words.append(self.inspect(name, copy).address)
         return copy
 

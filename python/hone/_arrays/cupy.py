@@ -23,6 +23,13 @@ class CupyCall(Call):
         strides = [stride // array.itemsize for stride in array.strides]
         return Memory(array.data.ptr, array.dtype.name, array.shape, strides)
 
+    def from_numpy(self, array: Any) -> Any:
+        with self._place:
+            return cupy.asarray(array)
+
+    def to_numpy(self, array: Any) -> Any:
+        return array.get()
+
     def _copy(self, name: str, array: Any, dtype: str) -> Any:
         with self._place:
             return array.astype(dtype, order="C", copy=True)

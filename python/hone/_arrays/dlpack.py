@@ -34,7 +34,7 @@ def _device_name(place: tuple[int, int]) -> str:
 
 
 class _Output:
-    """A finished result in hone's memory, for any library's from_dlpack()."""
+    """An array in hone's memory, for any library's from_dlpack()."""
 
     def __init__(
         self,
@@ -57,6 +57,15 @@ class _Output:
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._place
+
+
+def on_device(array: Any, device: str) -> Any:
+    """A contiguous NumPy array's values as a DLPack array on a device."""
+    if device == "host":
+        return array
+    placed = _Output(device, array.shape, array.dtype.name, False, (_CUDA, int(device[5:])))
+    placed.buffer.upload(array.ctypes.data)
+    return placed
 
 
 class DLPackCall(Call):
@@ -82,6 +91,18 @@ class DLPackCall(Call):
             return Memory(0, dtype, array.shape, None, is_writable)
         self._held.append(view)
         return Memory(view.address, view.dtype, view.shape, view.strides, is_writable)
+
+    def from_numpy(self, array: Any) -> Any:
+        return on_device(array, self.device)
+
+    def to_numpy(self, array: Any) -> Any:
+        import numpy
+
+        if not isinstance(array, _Output):
+            return numpy.asarray(array) if hasattr(array, "__array__") else numpy.from_dlpack(array)
+        values = numpy.empty(array.shape, array.dtype)
+        array.buffer.download(values.ctypes.data)
+        return values
 
     def results(self) -> list[Any]:
         if not hasattr(self._first, "__array_namespace__"):

@@ -13,6 +13,15 @@ SHORT_NAMES = {
     **{f"{kind}{bits}": f"{kind[0]}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
 }
 LONG_NAMES = {short: long for long, short in SHORT_NAMES.items()}
+SHORT_NAMES["bool"] = "u8"
+
+
+def short_name(name: str, dtype: object) -> str:
+    """Of any library's type, or of either of its names."""
+    text = str(getattr(dtype, "__name__", dtype)).rpartition(".")[2]
+    if text not in LONG_NAMES and text not in SHORT_NAMES:
+        raise ValueError(f"{name} must be of a type such as f32, f16 or bf16, but is {dtype!r}")
+    return SHORT_NAMES.get(text, text)
 
 
 def bytes_of(dtype: str) -> int:

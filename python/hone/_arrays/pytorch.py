@@ -61,6 +61,12 @@ class TorchCall(Call):
         dtype = str(array.dtype).removeprefix("torch.")
         return Memory(address, dtype, array.shape, None if array.is_neg() else array.stride())
 
+    def from_numpy(self, array: Any) -> Any:
+        return torch.tensor(array).to(self._place, non_blocking=True)
+
+    def to_numpy(self, array: Any) -> Any:
+        return array.cpu().numpy()
+
     def _copy(self, name: str, array: Any, dtype: str) -> Any:
         return self._empty(array.shape, dtype, False)[0].copy_(array)
 

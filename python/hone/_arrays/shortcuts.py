@@ -40,6 +40,7 @@ def remember(
     prepared: _core.Prepared,
     outputs: Sequence[torch.Tensor],
     written: Sequence[int],
+    scalars: Sequence[int] = (),
 ) -> None:
     device = outputs[0].device
     workspace = stream = None
@@ -49,4 +50,4 @@ def remember(
         size = prepared.workspace_bytes + WORKSPACE_ALIGNMENT
         workspace = partial(torch.empty, size, dtype=torch.uint8, device=device)
     makers = [_maker_of(output) for output in outputs]
-    shortcuts.remember(op, hint, tensors, prepared, makers, workspace, stream, written)
+    shortcuts.remember(op, hint, tensors, prepared, makers, workspace, stream, written, scalars)

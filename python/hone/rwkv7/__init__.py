@@ -1,5 +1,6 @@
 """RWKV-7 inference."""
 
+from hone.rwkv7._model import Model
 from hone.rwkv7._operators import (
     act_sigmoid,
     act_tanh,
@@ -15,8 +16,11 @@ from hone.rwkv7._operators import (
     tmix_vres_gate,
     wkv,
 )
+from hone.rwkv7._state import State
 
 __all__ = [
+    "Model",
+    "State",
     "act_sigmoid",
     "act_tanh",
     "add_vec",

@@ -5,51 +5,44 @@ from typing import Any
 
 import torch
 
-from hone import _trimul
 from hone._arrays import shortcuts
 from hone._arrays.pytorch import needs_custom_op, refuse_gradients
 from hone._dispatch import shortcuts as known_calls
+from hone._trimul import operands
+from hone._trimul.operands import Form
 
 
 @torch.library.custom_op(
     "hone::trimul",
     mutates_args=(),
-    schema="(Tensor x, Tensor? mask, Tensor[] weights, str direction, str accuracy) -> Tensor",
+    schema="(Tensor x, Tensor? mask, Tensor?[] weights, str direction, str accuracy, str gate, "
+    "bool residual, float eps, int workspace_limit, int packed_hidden) -> Tensor",
 )
-def _trimul_op(
-    x: torch.Tensor,
-    mask: torch.Tensor | None,
-    weights: Sequence[torch.Tensor],
-    direction: str,
-    accuracy: str,
-) -> torch.Tensor:
-    result: torch.Tensor = _trimul.run(x, mask, weights, direction, accuracy)
-    return result
+def _trimul_op(x: Any, mask: Any, weights: Sequence[Any], *form: Any) -> Any:
+    return operands.run(x, mask, weights, Form(*form))[0]
 
 
 @_trimul_op.register_fake
-def _trimul_fake(x: Any, mask: Any, weights: Sequence[Any], direction: str, accuracy: str) -> Any:
-    _trimul.checked_hidden(x, mask, weights)
-    return x.new_empty(x.shape, dtype=torch.float32)
+def _trimul_fake(x: Any, mask: Any, weights: Sequence[Any], *form: Any) -> Any:
+    operands.checked_sizes(x, mask, weights, Form(*form))
+    return x.new_empty(x.shape)
 
 
 # Shortcuts tell ops apart by identity, so each form has one lasting object.
-_FORMS: dict[tuple[str, str], object] = {}
+_FORMS: dict[Form, object] = {}
 
 
-def on_tensors(x: Any, mask: Any, weights: Sequence[Any], direction: str, accuracy: str) -> Any:
+def on_tensors(x: Any, mask: Any, weights: Sequence[Any], form: Form, labels: Sequence[str]) -> Any:
     tensors = (x, mask, *weights)
-    if not torch.compiler.is_compiling() and (direction, accuracy) in _FORMS:
-        outputs = known_calls.run(_FORMS[direction, accuracy], 0.0, tensors)
+    if not torch.compiler.is_compiling() and form in _FORMS:
+        outputs = known_calls.run(_FORMS[form], 0.0, tensors)
         if outputs is not None:
             return outputs[0]
-    refuse_gradients("trimul", zip(["x", "mask", *_trimul.LABELS], tensors, strict=True))
+    refuse_gradients("trimul", zip(["x", "mask", *labels], tensors, strict=True))
     if needs_custom_op(tensors):
-        return _trimul_op(x, mask, weights, direction, accuracy)
-
-    output, prepared = _trimul.prepare_and_run(x, mask, weights, direction, accuracy)
-    # A mask of another type has to be converted each time.
-    if prepared is not None and (mask is None or mask.dtype is torch.float32):
-        form = _FORMS.setdefault((direction, accuracy), object())
-        shortcuts.remember(form, 0.0, tensors, prepared, [output], [])
+        return _trimul_op(x, mask, weights, *form)
+    output, prepared = operands.run(x, mask, weights, form, labels)
+    if prepared is not None:
+        key = _FORMS.setdefault(form, object())
+        shortcuts.remember(key, 0.0, tensors, prepared, [output], [], form.scalars())
     return output

@@ -1,0 +1,115 @@
+// A whole RWKV-7 model: token ids and a state in, logits out.
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <vector>
+
+#include "hone/buffer.hpp"
+#include "hone/named_tensor.hpp"
+
+namespace hone::rwkv7 {
+
+struct ModelSizes {
+  i64 layers = 0;
+  i64 channels = 0;
+  i64 ffn = 0;
+  i64 vocabulary = 0;
+  i64 rank_w = 0;
+  i64 rank_a = 0;
+  i64 rank_g = 0;
+  i64 rank_v = 0;
+
+  bool operator==(const ModelSizes&) const = default;
+};
+
+/// What some sequences have seen so far, each in a slot. A slot is [layers, 66, C]: the two token
+/// shifts, then 64 by 64 for each head. These calls wait for all of the device's work.
+class HONE_API State {
+ public:
+  State(State&&) = default;
+  State& operator=(State&&) = default;
+
+  i64 slots() const { return slots_; }
+  DType type() const { return type_; }
+  void* data() const { return memory_.data(); }
+
+  State copy() const;
+  void reset();
+  void reset(i64 slot);
+  /// Into a slot of this, from one of any state of the same model and type.
+  void copy_slot(i64 slot, const State& source, i64 source_slot);
+  /// fp32 holds every type's values exactly.
+  std::vector<float> save(i64 slot) const;
+  void load(i64 slot, std::span<const float> values);
+
+ private:
+  friend class Model;
+  State(const Dispatcher& dispatcher, const ModelSizes& sizes, i64 slots, DType type);
+
+  i64 slot_size() const;
+  char* start_of(i64 slot) const;
+
+  Dispatcher dispatcher_;
+  ModelSizes sizes_;
+  i64 slots_;
+  DType type_;
+  Buffer memory_;
+};
+
+/// The sequences of one pass, in the device's memory. Their tokens lie one after another.
+struct Batch {
+  const i64* tokens;  ///< One that is out of range makes its sequence's logits and state NaN.
+  i64 rows;           ///< The number of tokens.
+  i64 sequences = 1;
+  /// Each one's first row, rising from 0 and below `rows`. Null if they are equally long.
+  const int* starts = nullptr;
+  /// Each one's slot, all different. Null for 0, 1, 2 and so on.
+  const int* slots = nullptr;
+};
+
+enum class Logits { last, all };
+
+/// Copies of a Model share its weights. Thread-safe, but one slot serves one pass at a time.
+class HONE_API Model {
+ public:
+  /// `type` is f16 or bf16. `density` is the share of the channel mix's activations that are not
+  /// zero, and affects only speed.
+  Model(const Dispatcher& dispatcher, const std::filesystem::path& safetensors,
+        DType type = DType::f16, double density = 0.12);
+  Model(const Dispatcher& dispatcher, std::span<const NamedTensor> tensors, DType type = DType::f16,
+        double density = 0.12);
+
+  const ModelSizes& sizes() const { return sizes_; }
+  const Buffer& weights() const { return weights_; }
+
+  /// Of sequences that have seen nothing. `type` is f32, f16 or bf16.
+  State state(i64 slots, DType type = DType::f32) const;
+
+  /// The problem of `rwkv7.model` that such a pass is, for tuning it.
+  std::vector<FieldValue> shape(i64 sequences, i64 rows, const State& state,
+                                Logits logits = Logits::last) const;
+
+  /// Enqueues a pass, which advances the state. `out` is [sequences, V], or [rows, V] for all.
+  Prepared forward(float* out, const Batch& batch, State& state, Logits logits = Logits::last,
+                   const RunOptions& options = {}) const;
+
+  /// The same from and to the CPU's memory. It checks the tokens and slots, and waits for the
+  /// result.
+  std::vector<float> forward(const std::vector<std::vector<i64>>& sequences, State& state,
+                             const std::vector<int>& slots = {},
+                             Logits logits = Logits::last) const;
+
+ private:
+  Dispatcher dispatcher_;
+  DType type_;
+  double density_;
+  ModelSizes sizes_;
+  Buffer weights_;
+};
+
+/// Each throws, naming the first fault, unless a Batch may have these.
+HONE_API void check_tokens(std::span<const i64> tokens, i64 vocabulary);
+HONE_API void check_slots(std::span<const int> slots, i64 sequences, const State& state);
+
+}  // namespace hone::rwkv7

@@ -1,0 +1,6 @@
+"""The triangle multiplicative update."""
+
+from hone._trimul.calls import PackedTrimul, pack_trimul, trimul
+from hone._trimul.models import swap_trimul, triangle_multiplicative_update
+
+__all__ = ["PackedTrimul", "pack_trimul", "swap_trimul", "triangle_multiplicative_update", "trimul"]

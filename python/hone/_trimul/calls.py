@@ -1,0 +1,174 @@
+"""hone.trimul, and the snapshots of weights that it can take."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+from hone import _core, _dispatch
+from hone._arrays import is_tensor, start_call
+from hone._arrays.call import check_strings, shape_of, type_name
+from hone._arrays.memory import short_name
+from hone._trimul import operands
+from hone._trimul.operands import BIASES, EXTENTS, LABELS, USUAL_EPS, WEIGHTS, Form
+
+Array = TypeVar("Array")
+
+
+@dataclass(frozen=True, eq=False)
+class PackedTrimul:
+    """What pack_trimul() makes. It serves any N and direction, in this process."""
+
+    data: Any = field(repr=False)
+    dim: int
+    hidden: int
+    dtype: str
+    accuracy: str
+    gate: str
+    eps: float
+
+    def __reduce__(self) -> Any:
+        raise TypeError("packed weights last only for this release of hone. Save the plain ones")
+
+
+def trimul(
+    x: Array,
+    mask: Array | None,
+    weights: Mapping[str, Array | None] | PackedTrimul,
+    *,
+    direction: Literal["outgoing", "incoming"] = "outgoing",
+    accuracy: Literal["fast", "full"] = "fast",
+    gate: Literal["before", "after"] | None = None,
+    residual: bool = False,
+    eps: float | None = None,
+    workspace_limit: int | None = None,
+) -> Array:
+    """AlphaFold's triangle multiplicative update.
+
+    Args:
+        x: float32, bfloat16 or float16 [..., N, N, D], where D is a multiple of 8 up to 1024.
+        mask: [..., N, N] of any real type, or None for all ones.
+        weights: What pack_trimul() made, or arrays of any of x's three types, which are read afresh.
+            `norm.weight` and `norm.bias` are [D]; `left_proj.weight`, `right_proj.weight`,
+            `left_gate.weight` and `right_gate.weight` are [H, D]; `out_gate.weight` is [H, D], or
+            [D, D] for a gate after; `to_out_norm.weight` and `to_out_norm.bias` are [H];
+            `to_out.weight` is [D, H]. H is a multiple of 8 up to 256. A norm's arrays may be None,
+            and each linear layer may also have a `.bias`.
+        direction: Sum a[i,k] b[j,k] over k for "outgoing", or a[k,i] b[k,j] for "incoming".
+        accuracy: "fast" is within 2e-2 + 2e-2 |exact|, and "full" within 1e-4 + 1e-4 |exact|.
+        gate: "before" the output projection, which is the default, or "after" it.
+        residual: Add x to the result.
+        eps: Of both layer norms; 1e-5 by default.
+        workspace_limit: The most bytes of scratch memory. Under it the work goes in pieces.
+
+    Returns:
+        A new array like x. Arrays on the CPU run on the host device, which is not fast.
+    """
+    form = checked_form(direction, accuracy, gate, residual, eps, workspace_limit)
+    if not isinstance(weights, PackedTrimul):
+        return run(x, mask, _in_order(weights), form, LABELS)
+
+    asked = {
+        "dim": (0, *shape_of("x", x))[-1],
+        "dtype": short_name("x", getattr(x, "dtype", weights.dtype)),
+        "accuracy": weights.accuracy if accuracy == "fast" else accuracy,
+        "gate": weights.gate if gate is None else gate,
+        "eps": weights.eps if eps is None else eps,
+    }
+    for name, value in asked.items():
+        if value != getattr(weights, name):
+            raise ValueError(
+                f"the weights were packed for {name}={getattr(weights, name)!r}, but this call "
+                f"has {value!r}"
+            )
+    form = Form(
+        direction,
+        weights.accuracy,
+        weights.gate,
+        form.residual,
+        weights.eps,
+        form.workspace_limit,
+        weights.hidden,
+    )
+    return run(x, mask, [weights.data], form, ["weights"])
+
+
+def pack_trimul(
+    weights: Mapping[str, Any],
+    *,
+    dtype: object = "float32",
+    accuracy: Literal["fast", "full"] = "fast",
+    gate: Literal["before", "after"] = "before",
+    eps: float = USUAL_EPS,
+) -> PackedTrimul:
+    """A snapshot of the weights, which spares later calls on an x of `dtype` their conversion.
+
+    Later changes to the weights do not reach it.
+    """
+    form = checked_form("outgoing", accuracy, gate, False, eps, None)
+    ordered = _in_order(weights)
+    call = start_call(LABELS[2], ordered[2])
+    dim = (0, *shape_of(LABELS[2], ordered[2]))[-1]
+    hidden = operands.checked_hidden(ordered, dim, gate, LABELS)
+    short = short_name("dtype", dtype)
+    fields = {"dim": dim, "hidden": hidden, "dtype": short, "accuracy": accuracy, "gate": gate}
+    types = operands.add_weights(call, ordered, form, LABELS)
+    prepared = _dispatch.prepare(_core.find_op("trimul_pack"), call.device, {**fields, **types})
+    call.add_output(prepared.operands[0].extents, "uint8")
+    call.move_inputs_last(len(EXTENTS) + 1)
+    call.run_prepared(prepared)
+    return PackedTrimul(call.results()[0], dim, hidden, short, accuracy, gate, form.eps)
+
+
+def checked_form(
+    direction: str,
+    accuracy: str,
+    gate: str | None,
+    residual: bool,
+    eps: float | None,
+    workspace_limit: int | None,
+) -> Form:
+    gate = "before" if gate is None else gate
+    check_strings(direction=direction, accuracy=accuracy, gate=gate)
+    if eps is not None and not (isinstance(eps, numbers.Real) and 0 <= eps <= 1):
+        raise ValueError(f"eps must be a number from 0 to 1, but is {eps!r}")
+    if workspace_limit is not None and not (
+        isinstance(workspace_limit, numbers.Real) and 1 <= workspace_limit < 2**50
+    ):
+        raise ValueError(f"workspace_limit must be a number of bytes, but is {workspace_limit!r}")
+    return Form(
+        direction,
+        accuracy,
+        gate,
+        bool(residual),
+        USUAL_EPS if eps is None else float(eps),
+        int(workspace_limit or 0),
+    )
+
+
+def run(
+    x: Array, mask: Array | None, weights: Sequence[Any], form: Form, labels: Sequence[str]
+) -> Array:
+    result: Array
+    if is_tensor(x):
+        from hone.torch_ops.trimul import on_tensors
+
+        result = on_tensors(x, mask, weights, form, labels)
+    else:
+        result = operands.run(x, mask, weights, form, labels)[0]
+    return result
+
+
+def _in_order(weights: Mapping[str, Any]) -> list[Any]:
+    if not isinstance(weights, Mapping):
+        raise TypeError(f"weights must be a dict of arrays, but is {type_name(weights)}")
+    missing = [name for name in WEIGHTS if name not in weights]
+    # An unknown one would otherwise be left out without a word.
+    unknown = [name for name in weights if name not in EXTENTS]
+    if missing or unknown:
+        lacks = f" It lacks {missing}." if missing else ""
+        has = f" It has {unknown}, which hone.trimul cannot use." if unknown else ""
+        raise ValueError(
+            f"weights must have the keys {list(WEIGHTS)}, and may have {list(BIASES)}.{lacks}{has}"
+        )
+    return [weights.get(name) for name in EXTENTS]

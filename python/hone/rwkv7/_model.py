@@ -1,0 +1,208 @@
+"""A whole RWKV-7 model."""
+
+import itertools
+import math
+import operator
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from hone import _core, _dispatch, _tuning
+from hone._arrays import Call, is_tensor, start_call
+from hone._arrays.call import shape_of, type_name
+from hone._arrays.dlpack import on_device
+from hone._arrays.memory import SHORT_NAMES, short_name
+from hone.rwkv7._signatures import DENSITY
+from hone.rwkv7._state import State, core_of
+
+_OP = "rwkv7.model"
+_FLOATS = ("float16", "bfloat16", "float32", "float64")
+_INTEGERS = tuple(name for name in SHORT_NAMES if "int" in name)
+_STATE_ROWS = 66
+
+
+class Model:
+    """Token ids and a state in, logits out.
+
+    Args:
+        source: The path of a safetensors checkpoint, or a dict of arrays with its names.
+        device: "cuda", "cuda:N" or "host".
+        dtype: "f16" or "bf16", for the weights and the activations.
+        density: The share of the channel mix's activations that are not zero. It affects only speed.
+    """
+
+    def __init__(
+        self,
+        source: str | os.PathLike[str] | Mapping[str, Any],
+        device: object = "cuda",
+        dtype: object = "f16",
+        *,
+        density: float = DENSITY,
+    ) -> None:
+        dispatcher = _dispatch.dispatcher(_dispatch.device_name(device))
+        self.device = dispatcher.device
+        self.dtype = short_name("dtype", dtype)
+        if isinstance(source, Mapping):
+            # Each holds any copy that it had to make.
+            calls = {name: start_call(name, array) for name, array in source.items()}
+            tensors = [self._describe(name, source[name], call) for name, call in calls.items()]
+            self._core = _core.Rwkv7Model(dispatcher, tensors, self.dtype, density)
+        elif isinstance(source, str | os.PathLike):
+            self._core = _core.Rwkv7Model(dispatcher, os.fspath(source), self.dtype, density)
+        else:
+            raise TypeError(
+                f"source must be a path or a dict of arrays, but is {type_name(source)}"
+            )
+        self.layers, self.channels, self.ffn, self.vocabulary = self._core.sizes
+
+    def __repr__(self) -> str:
+        return f"<hone.rwkv7.Model of {self.layers} layers of {self.channels} in {self.dtype} on {self.device}>"
+
+    def state(self, batch: int, dtype: object = "f32") -> State:
+        """`batch` slots that have seen nothing. `dtype` is "f32", "f16" or "bf16"."""
+        core = self._core.state(batch, short_name("dtype", dtype))
+        return State(core, (self.layers, _STATE_ROWS, self.channels))
+
+    def forward(
+        self,
+        tokens: Any,
+        state: State,
+        *,
+        lengths: Sequence[int] | None = None,
+        slots: Sequence[int] | None = None,
+        all_logits: bool = False,
+        check: bool = True,
+    ) -> Any:
+        """Feed tokens, which advances the state.
+
+        Args:
+            tokens: [B, T] ids; or lists of any lengths; or, with `lengths`, all sequences' ids in a row.
+            slots: Each sequence's slot in the state. Without it, there must be B.
+            all_logits: Give every position's logits, and not just each sequence's last.
+            check: Refuse an id that is out of range, which for ids on a GPU waits for them. Without
+                it, and under a graph's capture, such an id makes its sequence's results NaN.
+
+        Returns:
+            float32 [B, V]. With `all_logits`, [B, T, V], or [tokens, V] if the lengths were given or
+            differ. It is of the tokens' library, and for lists NumPy's.
+        """
+        import numpy
+
+        core = core_of(state)
+        if isinstance(tokens, list | tuple):
+            tokens, lengths = _from_lists(tokens, lengths)
+        shape = shape_of("tokens", tokens)
+        starts = _starts_of(shape, lengths)
+        batch = shape[0] if starts is None else len(starts)
+        if slots is not None:
+            slots = _integers("slots", slots)
+            core.check_slots(slots, batch)
+        elif batch != core.slots:
+            raise ValueError(
+                f"there are {batch} sequences and {core.slots} slots. Say which with slots="
+            )
+        fields = self._core.shape(batch, math.prod(shape), core, bool(all_logits))
+
+        call = start_call("tokens", tokens)
+        call.dtype_of("tokens", tokens, _INTEGERS)
+        is_elsewhere = call.device != self.device
+        if is_elsewhere and call.device != "host":
+            raise ValueError(
+                f"tokens must be on {self.device} or the CPU, but are on {call.device}"
+            )
+        if call.device == "host" or (check and not _is_capturing(tokens)):
+            ids = numpy.ascontiguousarray(call.to_numpy(tokens), numpy.int64)
+            self._core.check_tokens(ids)
+        if is_elsewhere:
+            tokens = tokens.to(self.device) if is_tensor(tokens) else on_device(ids, self.device)
+            call = start_call("tokens", tokens)
+
+        call.add_output((*(shape if all_logits else [batch]), self.vocabulary))
+        call.add_input("tokens", tokens, "int64", cast=True)
+        tables = [
+            None if each is None else call.from_numpy(numpy.array(each, numpy.int32))
+            for each in (starts, slots)
+        ]
+        for table in tables:
+            if table is None:
+                call.add_word()
+            else:
+                call.add_input("table", table, "int32")
+        call.add_word(core.address)
+        call.add_word(self._core.weights.address)
+        call.run(_OP, fields)
+        logits = call.results()[0]
+        return call.to_numpy(logits) if is_elsewhere and not is_tensor(logits) else logits
+
+    __call__ = forward
+
+    def tune(
+        self, state: State, tokens: int = 1, *, batch: int | None = None, **settings: Any
+    ) -> _tuning.TuneResult:
+        """Tune passes of `batch` sequences, or one for each slot. `settings` are hone.tune()'s.
+
+        It runs on a random model of the same sizes, so it needs as much memory again.
+        """
+        batch = len(state) if batch is None else batch
+        fields: dict[str, Any] = self._core.shape(batch, batch * tokens, core_of(state), False)
+        return _tuning.tune(_OP, device=self.device, **fields, **settings)
+
+    def _describe(
+        self, name: str, array: Any, call: Call
+    ) -> tuple[str, str, Sequence[int], int, bool]:
+        if call.device not in ("host", self.device):
+            raise ValueError(f"{name} must be on {self.device} or the CPU, but is on {call.device}")
+        dtype, address = call.address_of(
+            name, array.detach() if is_tensor(array) else array, _FLOATS
+        )
+        return name, SHORT_NAMES[dtype], array.shape, address, call.device != "host"
+
+
+def _is_capturing(tokens: Any) -> bool:
+    if not is_tensor(tokens):
+        return False
+    import torch
+
+    return bool(torch.cuda.is_current_stream_capturing())
+
+
+def _integers(name: str, values: Any) -> list[int]:
+    try:
+        integers = [
+            operator.index(each)
+            for each in (values.tolist() if hasattr(values, "tolist") else values)
+        ]
+    except TypeError:
+        raise TypeError(f"{name} must be a list of integers, but is {values!r:.80}") from None
+    for each in integers:
+        if abs(each) >= 2**31:
+            raise ValueError(f"{each} is out of range for {name}")
+    return integers
+
+
+def _from_lists(
+    sequences: Sequence[Any], lengths: Sequence[int] | None
+) -> tuple[Any, Sequence[int] | None]:
+    import numpy
+
+    if lengths is not None:
+        return numpy.array(_integers("tokens", sequences), numpy.int64), lengths
+    rows = [_integers("each sequence of tokens", each) for each in sequences]
+    if len({len(row) for row in rows}) == 1:
+        return numpy.array(rows, numpy.int64), None
+    return numpy.array([*itertools.chain(*rows)], numpy.int64), [len(row) for row in rows]
+
+
+def _starts_of(shape: tuple[int, ...], lengths: Sequence[int] | None) -> list[int] | None:
+    if lengths is None:
+        if len(shape) != 2:
+            raise ValueError(f"tokens must have the shape [B, T], but have {shape}")
+        return None
+    lengths = _integers("lengths", lengths)
+    if min(lengths, default=0) < 1:
+        raise ValueError("there must be at least one sequence, and a token in each")
+    if shape != (sum(lengths),):
+        raise ValueError(
+            f"the lengths add up to {sum(lengths)}, but the tokens have the shape {shape}"
+        )
+    return [0, *itertools.accumulate(lengths[:-1])]

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include <hone/hone.hpp>
+
+namespace hone::python {
+
+namespace nb = nanobind;
+
+template <class T>
+using CpuArray = nb::ndarray<T, nb::c_contig, nb::device::cpu>;
+
+/// The name, type, shape and address, and whether that is on the device.
+using TensorFields = std::tuple<std::string, std::string, std::vector<i64>, std::uintptr_t, bool>;
+
+inline std::vector<NamedTensor> named_tensors(const std::vector<TensorFields>& all) {
+  std::vector<NamedTensor> tensors;
+  tensors.reserve(all.size());
+  for (const auto& [name, type, extents, address, is_on_device] : all)
+    tensors.push_back(
+        {name, dtype_named(type).value(), extents, reinterpret_cast<void*>(address), is_on_device});
+  return tensors;
+}
+
+inline void bind_rwkv7_model(nb::module_& module) {
+  using rwkv7::Model;
+  using rwkv7::State;
+  using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+  nb::class_<State>(module, "Rwkv7State")
+      .def_prop_ro("slots", &State::slots)
+      .def_prop_ro("type", [](const State& self) { return to_string(self.type()); })
+      .def_prop_ro("address",
+                   [](const State& self) { return reinterpret_cast<std::uintptr_t>(self.data()); })
+      .def("copy", &State::copy, WithoutGil())
+      .def("reset", nb::overload_cast<>(&State::reset), WithoutGil())
+      .def("reset_slot", nb::overload_cast<i64>(&State::reset), WithoutGil())
+      .def("copy_slot", &State::copy_slot, WithoutGil())
+      .def("save",
+           [](const State& self, i64 slot) {
+             const std::vector<float> values = self.save(slot);
+             return nb::bytearray(values.data(), values.size() * sizeof(float));
+           })
+      .def("load",
+           [](State& self, i64 slot, const CpuArray<const float>& values) {
+             self.load(slot, {values.data(), values.size()});
+           })
+      .def("check_slots", [](const State& self, const std::vector<int>& slots, i64 sequences) {
+        check_slots(slots, sequences, self);
+      });
+  nb::class_<Model>(module, "Rwkv7Model")
+      .def(
+          "__init__",
+          [](Model* self, const Dispatcher& dispatcher, const std::string& path,
+             std::string_view type, double density) {
+            new (self) Model(dispatcher, path, dtype_named(type).value(), density);
+          },
+          WithoutGil())
+      .def(
+          "__init__",
+          [](Model* self, const Dispatcher& dispatcher, const std::vector<TensorFields>& tensors,
+             std::string_view type, double density) {
+            new (self)
+                Model(dispatcher, named_tensors(tensors), dtype_named(type).value(), density);
+          },
+          WithoutGil())
+      .def_prop_ro("sizes",
+                   [](const Model& self) {
+                     return std::tuple(self.sizes().layers, self.sizes().channels, self.sizes().ffn,
+                                       self.sizes().vocabulary);
+                   })
+      .def_prop_ro("weights", &Model::weights)
+      .def(
+          "state",
+          [](const Model& self, i64 slots, std::string_view type) {
+            return self.state(slots, dtype_named(type).value());
+          },
+          WithoutGil())
+      .def("shape",
+           [](const Model& self, i64 sequences, i64 rows, const State& state, bool gives_all) {
+             nb::dict fields;
+             for (const auto& [name, value] : self.shape(
+                      sequences, rows, state, gives_all ? rwkv7::Logits::all : rwkv7::Logits::last))
+               fields[nb::cast(name)] = value;
+             return fields;
+           })
+      .def("check_tokens", [](const Model& self, const CpuArray<const i64>& tokens) {
+        rwkv7::check_tokens({tokens.data(), tokens.size()}, self.sizes().vocabulary);
+      });
+}
+
+}  // namespace hone::python

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "templates/rwkv7/down.hpp"
+#include "templates/rwkv7/model/weights.hpp"
+
+namespace hone::rwkv7_op {
+
+// The operands, in the order of a call.
+constexpr Ref kLogits{0};
+constexpr Ref kTokens{1};
+constexpr Ref kStarts{2};
+constexpr Ref kSlots{3};
+constexpr Ref kStates{4};
+constexpr Ref kWeights{5};
+
+/// The fields of a problem of rwkv7.model, by name.
+struct Pass {
+  explicit Pass(const Problem& problem)
+      : sequences(Sizes::of(problem)),
+        weights({problem["layers"], problem["channels"], problem["ffn"], problem["vocabulary"],
+                 problem["rank_w"], problem["rank_a"], problem["rank_g"], problem["rank_v"]}),
+        rows(sequences.rows() - problem["missing"]),
+        slots(problem["slots"]),
+        state_type(problem.type("state")),
+        gives_all_logits(problem.choice("logits") == "all") {}
+
+  DType type() const { return sequences.type; }
+  i64 channels() const { return sequences.channels; }
+  i64 logit_rows() const { return gives_all_logits ? rows : sequences.batch; }
+  i64 slot_size() const { return weights.sizes.layers * kStateRows * channels(); }
+
+  /// For the steps that take each row on its own.
+  Sizes flat(i64 width) const { return {rows, 1, width, sequences.ffn, sequences.density, type()}; }
+  DownProjection down() const { return {flat(channels()), type(), true}; }
+
+  Sizes sequences;
+  WeightLayout weights;
+  i64 rows;
+  i64 slots;
+  DType state_type;
+  bool gives_all_logits;
+};
+
+}  // namespace hone::rwkv7_op

@@ -1,0 +1,16 @@
+// Puts some rows of a checkpoint's tensor where the model keeps them.
+//
+// Constants: FROM and TYPE, the element types.
+#include "common/elements.cuh"
+#include "common/warp.cuh"
+
+namespace hone::rwkv7_op {
+
+extern "C" __global__ void rwkv7_place(TYPE* out, const FROM* in, i64 count, i64 columns,
+                                       i64 row_stride, i64 column_stride) {
+  for_each_index(count, [&](i64 i) {
+    out[i / columns * row_stride + i % columns * column_stride] = converted<TYPE>(in[i]);
+  });
+}
+
+}  // namespace hone::rwkv7_op

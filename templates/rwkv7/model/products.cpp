@@ -1,0 +1,159 @@
+#include "templates/rwkv7/model/products.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/config.hpp"
+#include "templates/rwkv7/pointwise.hpp"
+
+namespace hone::rwkv7_op {
+namespace {
+
+constexpr std::array kProductNames = {"inputs", "low_rank", "output", "key", "head"};
+constexpr std::array kPrefixes = {"INPUTS_", "LOW_RANK_", "OUTPUT_", "KEY_", "KEY_"};
+constexpr i64 kMostSkinnyRows = 64;
+
+int padded_rows(i64 rows) {
+  return static_cast<int>(std::bit_ceil<std::uint64_t>(std::max<i64>(rows, 8)));
+}
+
+}  // namespace
+
+ModelProduct::ModelProduct(const Pass& pass, Product product)
+    : pass_(pass),
+      product_(product),
+      stage_(kProductNames[static_cast<std::size_t>(product)]),
+      prefix_(kPrefixes[static_cast<std::size_t>(product)]),
+      rows_(product == Product::head ? pass.logit_rows() : pass.rows),
+      out_type_(product == Product::head ? DType::f32 : pass.type()) {}
+
+Segment ModelProduct::segment(int index) const {
+  return pass_.weights.layer.segment(product_, index,
+                                     static_cast<int>(pass_.weights.sizes.vocabulary));
+}
+
+// A kernel overlaps its neighbours, so it is judged by the whole pass: no step has this stage.
+void ModelProduct::add_parameters(Space& space) const {
+  const std::string stage = stage_ + " product";
+  std::vector<Value> methods = {"cublas"};
+  if (rows_ <= kMostSkinnyRows) methods.emplace_back("skinny");
+  const auto is_skinny = [method = name("METHOD")](const Config& config) {
+    return text(config, method) == "skinny";
+  };
+  space.parameters.insert(
+      space.parameters.end(),
+      {{name("METHOD"), stage, "a GEMM for each segment, or one kernel for all", methods},
+       {name("GEMM"),
+        stage,
+        "the rank of cuBLAS's algorithm",
+        {0, 1, 2, 3},
+        false,
+        std::not_fn(is_skinny)},
+       {name("TILES"),
+        stage,
+        "of 8 columns of the output, for each block",
+        {1, 2, 4},
+        false,
+        is_skinny},
+       {name("WARPS"), stage, "that share the depth", {2, 4, 8, 16}, false, is_skinny},
+       {name("LOADS"),
+        stage,
+        "spans of the depth that a warp loads at once",
+        {2, 4, 8},
+        false,
+        is_skinny},
+       {name("PREFETCH"),
+        stage,
+        "a warp asks for its next weights in L2",
+        {0, 1},
+        false,
+        is_skinny}});
+  space.constraints.push_back(
+      {fmt::format("the {} fits registers and shared memory", stage),
+       [*this, is_skinny](const Config& config) {
+         const int tiles = integer(config, name("TILES"));
+         return !is_skinny(config) ||
+                (tiles * integer(config, name("LOADS")) <= 16 &&
+                 tiles * integer(config, name("WARPS")) * padded_rows(rows_) <= 1024);
+       }});
+}
+
+void ModelProduct::add_defaults(Config& config) const {
+  // More rows repay wider blocks, since each block reads all of the input.
+  const bool is_shallow = product_ == Product::low_rank;
+  const int tiles = is_shallow || (rows_ > 8 && product_ != Product::output) ? 4 : 2;
+  config.insert({{name("METHOD"), rows_ <= kMostSkinnyRows / 2 ? "skinny" : "cublas"},
+                 {name("GEMM"), 0},
+                 {name("TILES"), tiles},
+                 {name("WARPS"), is_shallow ? 4 : 8},
+                 {name("LOADS"), is_shallow ? 2 : 4},
+                 {name("PREFETCH"), 1}});
+}
+
+Launch ModelProduct::skinny(const Config& config, Ref out, Ref in, Ref weights) const {
+  const LayerLayout& layer = pass_.weights.layer;
+  Config constants = {{"OUT", type_constant(out_type_)},
+                      {"PRODUCT", stage_},
+                      {"ROWS", padded_rows(rows_)},
+                      {"CHANNELS", layer.channels},
+                      {"FFN", layer.ffn},
+                      {"RANK_W", layer.ranks[kOfW]},
+                      {"RANK_A", layer.ranks[kOfA]},
+                      {"RANK_G", layer.ranks[kOfG]},
+                      {"RANK_V", layer.ranks[kOfV]}};
+  for (const char* parameter : {"TILES", "WARPS", "LOADS", "PREFETCH"})
+    constants[parameter] = config.at(name(parameter));
+  const Segment last = segment(LayerLayout::segments(product_) - 1);
+  return {
+      .kernel = rwkv7_kernel("model/skinny.cuh", "skinny", pass_.type(), constants),
+      .grid = {ceil_div(last.out_column + last.n, i64{8} * integer(constants, "TILES"))},
+      .block = {i64{32} * integer(constants, "WARPS")},
+      .arguments = {out, in, weights, static_cast<int>(rows_), last.n},
+      .dependent = text(config, "START") == "early" &&
+                   (product_ != Product::low_rank || text(config, "INPUTS_METHOD") == "skinny")};
+}
+
+Gemm ModelProduct::gemm(Plan& plan, const Config& config, const Segment& of, Ref out, Ref in,
+                        Ref weights) const {
+  const i64 bytes = size_of(pass_.type());
+  return product_of(plan, rows_,
+                    {out + of.out_column * rows_ * size_of(out_type_), out_type_, of.n},
+                    {in + of.in_column * rows_ * bytes, pass_.type(), of.k},
+                    {weights + of.weights * bytes, pass_.type(), of.k, 0, true},
+                    product_ == Product::head ? 0 : integer(config, name("GEMM")));
+}
+
+std::vector<StepId> ModelProduct::add_to(Plan& plan, const Config& config, Ref out, Ref in,
+                                         Ref weights, const std::vector<StepId>& after) const {
+  const int count = LayerLayout::segments(product_);
+  if (text(config, name("METHOD")) == "skinny")
+    return std::vector(count, plan.add(stage_, skinny(config, out, in, weights)));
+
+  const bool has_branches = integer(config, "BRANCHES") != 0;
+  std::vector<StepId> ends;
+  for (int index = 0; index < count; ++index) {
+    const Segment of = segment(index);
+    Gemm work = gemm(plan, config, of, out, in, weights);
+    // r, k and v are one batch.
+    if (product_ == Product::inputs && index == 0) {
+      work.batch = 3;
+      work.a.batch_stride = work.c.batch_stride = rows_ * of.n;
+      work.b.batch_stride = i64{of.n} * of.k;
+      index += 2;
+    }
+    const std::vector<StepId> before =
+        product_ == Product::low_rank ? std::vector{after.at(3 + index)} : after;
+    StepId end = has_branches ? plan.add(stage_, work, before) : plan.add(stage_, work);
+    if (of.function != Function::identity) {
+      end = plan.add(stage_,
+                     PointwiseOp::default_launch(
+                         activation_kernel(of.function == Function::tanh ? "tanh" : "sigmoid"),
+                         pass_.flat(of.n), {work.c.data, work.c.data}),
+                     {end});
+    }
+    ends.resize(index + 1, end);
+  }
+  return ends;
+}
+
+}  // namespace hone::rwkv7_op

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "hone/rwkv7_model.hpp"
+#include "templates/rwkv7/model/layout.hpp"
+
+namespace hone::rwkv7_op {
+
+/// Where one of a checkpoint's tensors lies among the model's weights. All counts are of elements.
+struct Placement {
+  std::string name;
+  i64 offset;
+  i64 rows;  ///< 1 for a vector.
+  i64 columns;
+  i64 row_stride;
+  i64 column_stride;
+};
+
+/// The weights are one array: the first and last norms, the embeddings, the head, and the layers.
+/// What no tensor fills is zero.
+struct WeightLayout {
+  explicit WeightLayout(const rwkv7::ModelSizes& of);
+
+  i64 first_norm() const { return 0; }
+  i64 last_norm() const { return 2 * sizes.channels; }
+  i64 embeddings() const { return 4 * sizes.channels; }
+  i64 head() const { return embeddings() + sizes.vocabulary * sizes.channels; }
+  i64 start_of(i64 number) const {
+    return head() + sizes.vocabulary * sizes.channels + number * layer.size();
+  }
+  i64 size() const { return start_of(sizes.layers); }
+
+  std::vector<Placement> placements() const;
+
+  rwkv7::ModelSizes sizes;
+  LayerLayout layer;
+};
+
+/// Throws, naming the tensor, if one that gives a size is missing or misshapen.
+rwkv7::ModelSizes infer_sizes(std::span<const NamedTensor> tensors);
+
+/// The tensor for each placement. Throws if any is missing, misshapen or left over.
+std::vector<const NamedTensor*> match_tensors(const std::vector<Placement>& placements,
+                                              std::span<const NamedTensor> tensors);
+
+}  // namespace hone::rwkv7_op

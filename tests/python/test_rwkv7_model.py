@@ -1,0 +1,187 @@
+import functools
+import json
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import hone
+from rwkv7_model_reference import VOCABULARY, checkpoint, exact_logits, safetensors
+
+ROOT = Path(__file__).parents[2]
+TINY = ROOT.parent / "shared/data/rwkv7-tiny"
+WEIGHTS = checkpoint()
+PROMPT = [3, 41, 0, 49, 17, 17, 8]
+
+
+@functools.cache
+def loaded(device):
+    try:
+        return hone.rwkv7.Model(WEIGHTS, device=device)
+    except RuntimeError:
+        if device == "host":
+            raise
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(params=["host", "cuda"])
+def model(request):
+    return loaded(request.param)
+
+
+def assert_close(logits, exact, tolerance=1e-2):
+    assert logits.dtype == np.float32
+    np.testing.assert_allclose(logits, exact, atol=tolerance, rtol=0, equal_nan=False)
+
+
+@pytest.mark.skipif(not TINY.exists(), reason="needs the tiny checkpoint")
+def test_the_tiny_checkpoint(model):
+    expected = json.loads((TINY / "expected.json").read_text())
+    tiny = hone.rwkv7.Model(TINY / "model.safetensors", device=model.device)
+    assert_close(tiny.forward([expected["tokens"]], tiny.state(1))[0], expected["last_logits"])
+
+
+def test_at_once_in_pieces_and_one_by_one(model):
+    exact = exact_logits(WEIGHTS, PROMPT)
+    assert_close(model.forward(np.array([PROMPT]), model.state(1), all_logits=True)[0], exact)
+    for ends in ([3, 7], range(1, 8)):
+        state, start = model.state(1), 0
+        for end in ends:
+            assert_close(model.forward([PROMPT[start:end]], state)[0], exact[end - 1])
+            start = end
+
+
+def test_sequences_of_any_lengths_keep_to_their_slots(model):
+    sequences = [PROMPT[:2], [5], PROMPT[3:]]
+    state = model.state(5)
+    logits = model.forward(sequences, state, slots=[4, 0, 2], all_logits=True)
+    assert_close(logits, np.concatenate([exact_logits(WEIGHTS, each) for each in sequences]))
+    assert not state.save(1).any()
+    logits = model.forward([9, 1, 2], state, lengths=[1, 2], slots=[2, 4])
+    assert_close(logits[0], exact_logits(WEIGHTS, [*PROMPT[3:], 9])[-1])
+    assert_close(logits[1], exact_logits(WEIGHTS, [*PROMPT[:2], 1, 2])[-1])
+
+
+def test_a_spoilt_neighbour_changes_nothing(model):
+    state = model.state(2)
+    sound = model.forward([[1, 2], [3, 4]], state.copy())
+    state.load(0, np.full(state.slot_shape, np.nan))
+    logits = model.forward([[7, 7], [3, 4]], state)
+    assert np.isnan(logits[0]).all()
+    assert np.array_equal(logits[1], sound[1])
+
+
+def test_states_are_copied_saved_and_reset(model):
+    state = model.state(3)
+    first = model.forward([[1], [2], [3]], state)
+    state.copy_slot(1, state, 0)
+    other = model.state(1)
+    other.load(0, state.save(0))
+    state.reset(2)
+    logits = model.forward([[4], [4], [3]], state)
+    assert np.array_equal(logits[0], logits[1])
+    assert np.array_equal(logits[2], first[2])
+    assert_close(model.forward([[4]], other)[0], exact_logits(WEIGHTS, [1, 4])[-1])
+
+
+def test_sixteen_bit_states_and_bf16(model):
+    coarse = hone.rwkv7.Model(WEIGHTS, device=model.device, dtype="bf16")
+    state = coarse.state(1, "f16")
+    coarse.forward([PROMPT[:4]], state)
+    state.load(0, state.save(0))
+    assert_close(coarse.forward([PROMPT[4:]], state)[0], exact_logits(WEIGHTS, PROMPT)[-1], 8e-2)
+
+
+def test_bad_calls_are_named_and_leave_the_state(model):
+    state = model.state(2)
+    for tokens, keywords, error, message in [
+        ([[1], [VOCABULARY]], {}, ValueError, "token 50, at position 1, is out of range"),
+        (np.array([[1], [-1]]), {}, ValueError, "token -1"),
+        (np.array([[1.0], [2.0]]), {}, TypeError, "tokens must be int"),
+        ([1, 2], {}, TypeError, "each sequence of tokens must be a list of integers"),
+        ([[1], []], {}, ValueError, "a token in each"),
+        ([[1]], {}, ValueError, "1 sequences and 2 slots"),
+        ([[1], [2]], {"slots": [1, 1]}, ValueError, "slot 1 is given to two"),
+        ([[1]], {"slots": [2]}, ValueError, "no slot 2"),
+        ([1, 2, 3], {"lengths": [1, 1]}, ValueError, "add up to 2"),
+    ]:
+        with pytest.raises(error, match=message):
+            model.forward(tokens, state, **keywords)
+    assert not state.save(0).any()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"blocks.1.att.k_a": None}, "no tensor blocks.1.att.k_a"),
+        (
+            {"blocks.2.ffn.value.weight": np.zeros((264, 128))},
+            r"value.weight must have the shape \[128, 264\], but has \[264, 128\]",
+        ),
+        (
+            {"blocks.0.ffn.s_emb.weight": np.zeros(4)},
+            "'blocks.0.ffn.s_emb.weight', which is no part",
+        ),
+        ({"emb.weight": np.zeros((50, 100))}, "channels must be a multiple of 64"),
+    ],
+)
+def test_a_bad_tensor_is_named(change, message):
+    with pytest.raises(ValueError, match=message):
+        hone.rwkv7.Model(
+            {name: each for name, each in (WEIGHTS | change).items() if each is not None},
+            device="host",
+        )
+
+
+def test_damaged_files_are_refused(tmp_path):
+    path, whole = tmp_path / "model.safetensors", safetensors(WEIGHTS)
+    header = 8 + int.from_bytes(whole[:8], "little")
+    for content, message in [
+        (whole[:-1], "truncated: 'blocks.2.ffn.value.weight' ends 1 bytes past"),
+        (whole[:100], "truncated"),
+        (b"", "empty"),
+        (b"PK\3\4" + bytes(99), "PyTorch pickle"),
+    ]:
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match=message):
+            hone.rwkv7.Model(path, device="host")
+    draw = random.Random(0)
+    for _ in range(200):
+        damaged = bytearray(whole[:-1])
+        damaged[draw.randrange(header)] = draw.choice(b'0123456789-[]{}",e\xff')
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match=r"model\.safetensors|tensor"):
+            hone.rwkv7.Model(path, device="host")
+
+
+def test_the_example_generates_greedily_from_a_file(tmp_path):
+    path = tmp_path / "model.safetensors"
+    path.write_bytes(safetensors(WEIGHTS))
+    arguments = [ROOT / "examples/generate.py", path, "3", "41", "--count=3", "--device=host"]
+    printed = subprocess.run(
+        [sys.executable, *arguments], capture_output=True, text=True, check=True
+    ).stdout
+    tokens = [3, 41, *map(int, printed.split())]
+    assert tokens[2:] == list(exact_logits(WEIGHTS, tokens[:4])[1:].argmax(1))
+
+
+def test_pytorch_tensors_and_a_graph(model):
+    torch = pytest.importorskip("torch")
+    device = "cpu" if model.device == "host" else model.device
+    weights = {name: torch.tensor(each, device=device) for name, each in WEIGHTS.items()}
+    weights["head.weight"] = weights["head.weight"].T.float().contiguous().T
+    own = hone.rwkv7.Model(weights, device=device)
+    state, exact = own.state(1), exact_logits(WEIGHTS, PROMPT)
+    token = torch.tensor([PROMPT[:1]], dtype=torch.int32, device=device)
+    assert_close(own.forward(token, state)[0].cpu().numpy(), exact[0])
+    if device != "cpu":
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            logits = own.forward(token, state)
+        for position in range(1, len(PROMPT)):
+            token.fill_(PROMPT[position])
+            graph.replay()
+            assert_close(logits[0].cpu().numpy(), exact[position])
+        assert own.forward(token.fill_(-5), state, check=False).isnan().all()

@@ -1,0 +1,57 @@
+#include <random>
+
+#include "tests/support/testbed.hpp"
+
+namespace hone::test {
+namespace {
+
+using Rwkv7Model = OnEachDevice;
+HONE_ON_EACH_DEVICE(Rwkv7Model);
+using Rwkv7ModelOnGpu = OnGpu;
+
+TEST_P(Rwkv7Model, TheLibraryPathOnRaggedSequences) {
+  Config config = {{"HEADS", "operators"}, {"ALGORITHM", "dense"}, {"BRANCHES", 1}};
+  for (const char* product : {"INPUTS", "LOW_RANK", "OUTPUT", "KEY"})
+    config[fmt::format("{}_METHOD", product)] = "cublas";
+  EXPECT_TRUE(passes_checks(runtime(), "rwkv7.model",
+                            "batch=3,tokens=19,missing=2,slots=5,layers=2,channels=128,vocabulary="
+                            "50,rank_g=40,logits=all",
+                            config));
+}
+
+TEST_F(Rwkv7ModelOnGpu, SampledConfigs) {
+  for (int seed = 0; seed < 12; ++seed) {
+    std::mt19937 random(seed);
+    const int batch = std::array{1, 3, 20, 7}[seed % 4];
+    const int tokens = std::array{1, 2, 37}[seed % 3];
+    const std::string shape = fmt::format(
+        "batch={},tokens={},missing={},slots=21,layers=3,channels={},ffn=1032,vocabulary=1001,rank_"
+        "g=72,dtype={},state={}",
+        batch, tokens, tokens > 1 ? batch / 2 : 0, seed < 6 ? 320 : 1024,
+        seed % 5 == 4 ? "bf16" : "f16", seed % 2 == 0 ? "f32" : "f16");
+    const Problem problem = Problem::parse(find_op("rwkv7.model"), shape);
+    EXPECT_TRUE(passes_checks(runtime(), "rwkv7.model", shape,
+                              random_config(problem, device().info(), random)));
+  }
+}
+
+TEST(Rwkv7ModelPlan, TheDefaultIsValidAndLayersShareTheirWorkspace) {
+  const Op& op = find_op("rwkv7.model");
+  for (const char* target : {"sm_80", "sm_86", "sm_90a"}) {
+    const DeviceInfo device = DeviceInfo::typical(target);
+    for (int rows = 1; rows < 5000; rows += 1 + rows / 2) {
+      const auto workspace = [&](int layers) {
+        const Problem problem(op, {{rows % 2 == 0 ? "batch" : "tokens", rows},
+                                   {"layers", layers},
+                                   {"channels", 64 << rows % 8}});
+        const Config config = op.default_config(problem, device);
+        EXPECT_EQ(op.space(problem, device).violation(config), std::nullopt) << problem.to_string();
+        return op.plan(problem, config, device).workspace_bytes();
+      };
+      EXPECT_EQ(workspace(1), workspace(3));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace hone::test

@@ -45,13 +45,13 @@ TEST_P(Rwkv7, EachDownProjection) {
                                      1, {{"ALGORITHM", "rows"}, {"SUM", sum}, {"SPLITS", 2}}));
   EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down", "channels=64,dtype=bf16", 2,
                                      {{"ALGORITHM", "rows"}, {"SUM", "kernel"}}));
-  EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down_relu", "batch=70,channels=192,ffn=776",
+  EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down_relu", "batch=19,channels=192,ffn=4360",
                                      3, {{"ALGORITHM", "union"}, {"SUM", sum}, {"SPLITS", 2}}));
   EXPECT_TRUE(a_random_config_passes(runtime(), "cmix",
                                      "batch=3,tokens=2,channels=64,ffn=1032,dtype=bf16", 4,
                                      {{"ALGORITHM", "union"}, {"SUM", "kernel"}}));
   EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down_relu", "batch=5,channels=128", 5,
-                                     {{"ALGORITHM", "dense"}}));
+                                     {{"ALGORITHM", "dense"}, {"GUESSED", 2}}));
   EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down", "batch=5,channels=128,dtype=bf16", 6,
                                      {{"ALGORITHM", "dense"}}));
 }

@@ -1,7 +1,6 @@
 #include "templates/rwkv7/down.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 #include "core/config.hpp"
@@ -10,13 +9,15 @@ namespace hone::rwkv7_op {
 namespace {
 
 constexpr Ref kOut{0}, kInput{1}, kValue{2};
-constexpr int kMostBands = 8;
+constexpr int kMostBands = 2;
 constexpr int kLargestCluster = 8;
+constexpr int kGuessingBlocks = 64;
+constexpr int kMostRowsOfWideBlocks = 128;
 
 // Past these another algorithm is many times faster, so a neighbour must not lend them.
 constexpr double kMostRowsTimesDensity = 1;
 constexpr i64 kMostSingleRows = 16;
-constexpr i64 kMostUnionRows = 256;
+constexpr i64 kMostUnionRows = 32;
 
 /// Whether the algorithm is one of these.
 std::function<bool(const Config&)> with_algorithm(std::vector<Value> names) {
@@ -37,14 +38,18 @@ class DownPlanner {
         columns_(integer(config, "COLUMNS")),
         splits_(integer(config, "SPLITS")),
         cluster_(text(config, "SUM") == "cluster" ? splits_ : 1),
-        bands_(std::min(static_cast<int>(std::bit_ceil<unsigned>(ceil_div(rows_, kBand))),
-                        kMostBands)) {}
+        bands_(static_cast<int>(std::min<i64>(ceil_div(rows_, kBand), kMostBands))) {}
 
+  /// The warps' sums take the place of the list.
   int union_shared_bytes() const {
-    return inbox_bytes(kBand * bands_, columns_, cluster_) +
-           union_sum_bytes(integer(config_, "WARPS")) +
-           4 * static_cast<int>(ceil_div(ceil_div(depth_, 32), splits_));
+    const int rows = kBand * bands_;
+    const int warps = integer(config_, "WARPS");
+    return inbox_bytes(rows, columns_, cluster_) +
+           std::max(
+               union_places(depth_, splits_) * (rows * size_of(down_.input_type) + 2) + 4 * warps,
+               warps * rows * kWarpColumns * 4);
   }
+
   Plan by_rows() && {
     const Ref partial = reserve_partial();
     add_splits({.kernel = kernel("down_rows", {{"CLUSTER", cluster_},
@@ -60,16 +65,17 @@ class DownPlanner {
 
   Plan by_union() && {
     const Ref partial = reserve_partial();
-    const int ahead = integer(config_, "AHEAD") * 1024 / (columns_ * size_of(sizes_.type));
+
     add_splits({.kernel = kernel("down_union", {{"CLUSTER", cluster_},
                                                 {"COLUMNS", columns_},
                                                 {"BANDS", bands_},
-                                                {"WARPS", config_.at("WARPS")}}),
+                                                {"WARPS", config_.at("WARPS")},
+                                                {"PREFETCH", config_.at("PREFETCH")}}),
                 .grid = {ceil_div(rows_, i64{kBand} * bands_)},
                 .block = {i64{32} * integer(config_, "WARPS")},
                 .shared_bytes = union_shared_bytes(),
                 .arguments = {kOut, partial, kInput, kValue, rows_, channels_, depth_, splits_,
-                              ahead, integer(config_, "GUESSES")}},
+                              guessed_rows()}},
                partial);
     return std::move(plan_);
   }
@@ -86,9 +92,10 @@ class DownPlanner {
     const Ref factors = plan_.reserve("factors", i64{rows_} * 4);
     const Ref sums = plan_.reserve("sums", sizes_.elements() * 4);
     plan_.add("down", Launch{.kernel = kernel("scale_rows", {}, "down_ends"),
-                             .grid = {rows_},
-                             .block = {kRowThreads},
-                             .arguments = {scaled, factors, kInput, depth_},
+                             .grid = {rows_ + (guessed_rows() > 0 ? kGuessingBlocks : 0)},
+                             .block = {rows_ > kMostRowsOfWideBlocks ? 256 : 1024},
+                             .arguments = {scaled, factors, kInput, kValue, rows_, channels_,
+                                           depth_, splits_, guessed_rows()},
                              .dependent = true});
     plan_.add("down", product_of(plan_, rows_, {sums, DType::f32, channels_},
                                  {scaled, sizes_.type, depth_}, value, algorithm));
@@ -102,6 +109,12 @@ class DownPlanner {
         {{"INPUT", type_constant(down_.input_type)}, {"RELU", down_.rectifies ? 1 : 0}});
     return rwkv7_kernel((file.empty() ? name : file) + ".cuh", name, sizes_.type,
                         std::move(constants));
+  }
+
+  /// In each split.
+  int guessed_rows() const {
+    return std::min((integer(config_, "GUESSED") << 20) / (2 * channels_ * splits_),
+                    depth_ / splits_);
   }
 
   Ref reserve_partial() {
@@ -167,66 +180,72 @@ Space DownProjection::space(const DeviceInfo& device) const {
 
   const auto fits = [*this, device](const Config& config) {
     return text(config, "ALGORITHM") != "union" ||
-           (DownPlanner(*this, config).union_shared_bytes() <= device.shared_bytes_per_block &&
-            (integer(config, "WARPS") <= 8 || sizes.rows() <= kBand * kMostBands / 2));
+           DownPlanner(*this, config).union_shared_bytes() <= device.shared_bytes_per_block;
   };
   const auto is_sparse = with_algorithm({"union", "rows"});
   const auto is_union = with_algorithm({"union"});
+  const auto guesses = rectifies ? with_algorithm({"union", "dense"}) : is_union;
   // Dependent launches cannot be timed apart from what they follow, so these have no stage.
   return {
       {{"ALGORITHM", "",
         "cuBLAS; tensor cores over the union of the rows' non-zeros; or each row's own",
         algorithms},
-       {"SPLITS", "", "blocks that share the depth", {2, 4, 8, 16, 32}, false, is_sparse},
+       {"GUESSED",
+        "",
+        "MiB of value that are asked for before the input is there",
+        {0, 2, 4, 8, 16},
+        false,
+        guesses},
+       {"SPLITS",
+        "",
+        "parts of the depth that are read at once",
+        {1, 2, 4, 8, 16, 32},
+        false,
+        [=](const Config& config) {
+          return is_sparse(config) || (guesses(config) && integer(config, "GUESSED") > 0);
+        }},
        {"COLUMNS", "", "for each block", {64, 128, 256}, false, is_sparse},
        {"SUM", "", "what adds the splits", sums, false, is_sparse},
        {"IN_FLIGHT", "", "loads of each thread", {4, 8, 12, 16}, false, with_algorithm({"rows"})},
        {"WARPS", "", "in a block", {4, 8, 16}, false, is_union},
-       {"AHEAD",
-        "",
-        "KiB of value that a block asks for ahead of its use",
-        {32, 64, 128, 256},
-        false,
-        is_union},
-       {"GUESSES",
-        "",
-        "it asks for the first of them before it sees the input",
-        {0, 1},
-        false,
-        is_union},
+       {"PREFETCH", "", "a warp asks for its next values in L2", {0, 1}, false, is_union},
        {"GEMM",
         "",
         "the rank of cuBLAS's algorithm",
         {0, 1, 2, 3},
         false,
         with_algorithm({"dense"})}},
-      {{"a cluster has at most 8 blocks",
+      {{"a cluster has 2 to 8 blocks",
         [](const Config& config) {
-          return text(config, "SUM") != "cluster" || integer(config, "SPLITS") <= kLargestCluster;
+          const int splits = integer(config, "SPLITS");
+          return text(config, "SUM") != "cluster" || (splits > 1 && splits <= kLargestCluster);
         }},
-       {"a block fits shared memory and registers", fits}}};
+       {"the list fits shared memory", fits}}};
 }
 
+// Large clusters cannot use every SM, so the union kernel does without them.
 Config DownProjection::default_config(const DeviceInfo& device) const {
   const double active_rows = static_cast<double>(sizes.rows()) * sizes.density;
-  const bool is_few = active_rows < 0.3 && sizes.rows() <= kMostSingleRows;
+  const bool is_few = active_rows < 0.2 && sizes.rows() <= kMostSingleRows;
   const Space all = space(device);
   Config config = all.settled({{"ALGORITHM", is_few ? "rows" : "union"},
-                               {"SPLITS", 8},
-                               {"COLUMNS", sizes.channels < 4096 || sizes.rows() == 1 ? 128 : 256},
-                               {"SUM", device.has_clusters() ? "cluster" : "kernel"},
+                               {"GUESSED", active_rows > 0.9 ? 4 : 0},
+                               {"SPLITS", is_few ? 4 : 8},
+                               {"COLUMNS", is_few                  ? 64
+                                           : sizes.channels < 4096 ? 128
+                                                                   : 256},
+                               {"SUM", is_few && device.has_clusters() ? "cluster" : "kernel"},
                                {"IN_FLIGHT", 8},
-                               {"WARPS", 8},
-                               {"AHEAD", 128},
-                               {"GUESSES", active_rows > 0.9 ? 1 : 0},
+                               {"WARPS", 16},
+                               {"PREFETCH", 1},
                                {"GEMM", 0}});
-  return sizes.rows() <= kBand * kMostBands / 2 && all.contains(config) ? config : dense_config();
+  return sizes.rows() <= i64{kBand} * kMostBands && all.contains(config) ? config : dense_config();
 }
 
 Config DownProjection::dense_config() {
-  return {{"ALGORITHM", "dense"}, {"SPLITS", 2},    {"COLUMNS", 64},
-          {"SUM", "kernel"},      {"IN_FLIGHT", 4}, {"WARPS", 4},
-          {"AHEAD", 32},          {"GUESSES", 0},   {"GEMM", 0}};
+  return {{"ALGORITHM", "dense"}, {"GUESSED", 0},    {"SPLITS", 1},
+          {"COLUMNS", 64},        {"SUM", "kernel"}, {"IN_FLIGHT", 4},
+          {"WARPS", 4},           {"PREFETCH", 0},   {"GEMM", 0}};
 }
 
 Plan DownProjection::plan(const Config& config) const {

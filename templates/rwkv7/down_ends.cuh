@@ -22,14 +22,30 @@ struct Scale {
 };
 
 /// A block brings one row's activations into Half's range, and notes the factor that undoes that.
-extern "C" __global__ void __launch_bounds__(kRowThreads)
-    rwkv7_scale_rows(Half* scaled, float* factors, const Input* input, int depth) {
-  __shared__ float of_warps[kRowThreads / 32];
-  const i64 start = i64{blockIdx.x} * depth;
+/// Blocks past the rows keep the memory busy meanwhile: they ask for the first `guessed` rows of
+/// each of `splits` parts of `value`, where the product will start.
+extern "C" __global__ void __launch_bounds__(1024)
+    rwkv7_scale_rows(Half* scaled, float* factors, const Input* input, const Half* value, int rows,
+                     int channels, int depth, int splits, int guessed) {
+  __shared__ float of_warps[32];
+  const int threads = static_cast<int>(blockDim.x);
+  const int row = static_cast<int>(blockIdx.x);
+  let_next_kernel_start();
+  if (row >= rows) {
+    const int warps = static_cast<int>(gridDim.x - rows) * threads / 32;
+    for (int turn = ((row - rows) * threads + thread_id()) / 32; turn < splits * guessed;
+         turn += warps)
+      warp_prefetch(value + i64{turn % splits * (depth / splits) + turn / splits} * channels,
+                    2 * channels);
+    return;
+  }
+  const i64 start = i64{row} * depth;
+  for (int at = 32 * thread_id(); at < depth; at += 32 * threads) prefetch(input + start + at);
   wait_for_previous_kernel();
+
   float largest = 0;
-#pragma unroll 8
-  for (int at = 8 * thread_id(); at < depth; at += 8 * kRowThreads) {
+#pragma unroll 4
+  for (int at = 8 * thread_id(); at < depth; at += 8 * threads) {
     const auto inputs = Packed<Input, 8>::load(input + start + at);
 #pragma unroll
     for (int i = 0; i < 8; ++i) largest = fmaxf(largest, fabsf(activation(inputs(i))));
@@ -37,12 +53,10 @@ extern "C" __global__ void __launch_bounds__(kRowThreads)
   largest = max_over_lanes(largest);
   if (lane_id() == 0) of_warps[thread_id() / 32] = largest;
   __syncthreads();
-  for (const float other : of_warps) largest = fmaxf(largest, other);
-
-  const Scale scale(largest);
-  if (thread_id() == 0) factors[blockIdx.x] = scale.up;
+  const Scale scale(max_over_lanes(lane_id() < threads / 32 ? of_warps[lane_id()] : 0));
+  if (thread_id() == 0) factors[row] = scale.up;
 #pragma unroll 4
-  for (int at = 8 * thread_id(); at < depth; at += 8 * kRowThreads) {
+  for (int at = 8 * thread_id(); at < depth; at += 8 * threads) {
     const auto inputs = Packed<Input, 8>::load(input + start + at);
     Packed<Half, 8>::of([&](int i) {
       return activation(inputs(i)) * scale.down;

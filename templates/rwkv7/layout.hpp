@@ -15,14 +15,15 @@ enum class Precision { fine, rough };
 
 enum class Function { identity, relu_square, tanh, sigmoid };
 
-/// Of the kernels that sum a row's own non-zeros, or scale a row.
+/// Of the kernel that sums a row's own non-zeros.
 constexpr int kRowThreads = 256;
 
 /// The inputs that a warp of that kernel lists at a time.
 constexpr int kChunk = 256;
 
-/// The rows in one mma of the union kernel, and the columns of one of its warps.
+/// What a warp of the union kernel multiplies at a time: rows, entries of its list, and columns.
 constexpr int kBand = 8;
+constexpr int kUnionSpan = 32;
 constexpr int kWarpColumns = 64;
 
 /// A block's shared memory starts with this, for the sums that the others of its cluster send.
@@ -35,8 +36,10 @@ constexpr int rows_shared_bytes(int columns) {
   return kRowThreads / 32 * (8 * kChunk + 4 * columns);
 }
 
-/// The union kernel has a band of each warp's sums, and then a bit for each row of `value`.
-constexpr int union_sum_bytes(int warps) { return warps * kBand * kWarpColumns * 4; }
+/// The places of the depth that each split of the union kernel takes.
+constexpr int union_places(int depth, int splits) {
+  return (depth + splits * kUnionSpan - 1) / (splits * kUnionSpan) * kUnionSpan;
+}
 
 /// Where a sequence's tokens and its state are. With no slot it has no length either.
 struct alignas(16) Sequence {

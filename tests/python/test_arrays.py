@@ -114,10 +114,10 @@ def test_errors_name_the_argument():
     )
     refuses(TypeError, "mask must be bool, integer or floating", x, mask * 1j, w)
     refuses(TypeError, "weights must be a dict", x, mask, list(w.values()))
-    refuses(TypeError, "weights['norm.bias'] must be an array", x, mask, w | {"norm.bias": None})
+    refuses(TypeError, "['to_out.weight'] must be an array", x, mask, w | {"to_out.weight": None})
     refuses(ValueError, "[..., N, N, D], but has (2, 6, 7, 16)", x[:, 1:], mask, w)
     refuses(ValueError, "mask must have the shape (2, 7, 7), but has (7, 7)", x, mask[0], w)
-    refuses(ValueError, "It has ['to_out.bias']", x, mask, w | {"to_out.bias": x})
+    refuses(ValueError, "It has ['to_out.scale']", x, mask, w | {"to_out.scale": x})
     refuses(ValueError, "It lacks ['to_out.weight']", x, mask, dict(list(w.items())[1:]))
     transposed = w | {"to_out.weight": w["to_out.weight"].T}
     refuses(ValueError, "[D, H] = (16, 8), but has (8, 16)", x, mask, transposed)
@@ -133,7 +133,7 @@ class Bare:
         self.array, self.shape, self.place = array, array.shape, place
 
     def __dlpack__(self, **options):
-        return self.array.__dlpack__(**options)
+        return self.array.__dlpack__(**options | {"stream": None})
 
     def __dlpack_device__(self):
         return self.place

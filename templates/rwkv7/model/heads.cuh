@@ -1,19 +1,21 @@
 // All of the time mix between its products: the gates, wkv, and the norm of each head.
 //
 // A block takes one head of one sequence, and each thread ROWS rows of its state. Tokens go in
-// chunks. Before and after a chunk's steps, a thread has VECTOR channels of one of its tokens.
+// chunks. Before and after a chunk's steps, a thread has some channels of one of its tokens.
 //
-// Constants: TYPE and STATE; ROWS and VECTOR.
+// Constants: TYPE and STATE; ROWS; ONE_TOKEN, if no sequence has more.
 #include "rwkv7/model/layout.hpp"
 #include "rwkv7/state_rows.cuh"
 
 namespace hone::rwkv7_op {
 
 constexpr int kThreads = kHead * kStateLanes / ROWS;
-constexpr int kTokenLanes = kHead / VECTOR;
+/// One token is all latency, which is least when a whole warp shares it.
+constexpr int kVector = ONE_TOKEN != 0 ? 2 : 8;
+constexpr int kTokenLanes = kHead / kVector;
 constexpr int kChunkTokens = kThreads / kTokenLanes;
 
-using Channels = Packed<TYPE, VECTOR>;
+using Channels = Packed<TYPE, kVector>;
 
 struct FusedToken : Token {
   float y[kHead];
@@ -38,15 +40,16 @@ class HeadGates {
   __device__ __forceinline__ void start(const Projections& p, Token* token) {
     using enum LayerVector;
     const auto kk = [&](int i) { return p.k(i) * at(k_k, i); };
-    const float scale = inverse_length(sum_over_head<VECTOR>([&](int i) { return kk(i) * kk(i); }));
-    float a[VECTOR];
-    float k[VECTOR];
+    const float scale =
+        inverse_length(sum_over_head<kVector>([&](int i) { return kk(i) * kk(i); }));
+    float a[kVector];
+    float k[kVector];
 #pragma unroll
-    for (int i = 0; i < VECTOR; ++i) {
+    for (int i = 0; i < kVector; ++i) {
       a[i] = sigmoid(at(a0, i) + p.a(i));
       k[i] = p.k(i) * fmaf(a[i] - 1, at(k_a, i), 1);
     }
-    bonus_ = sum_over_head<VECTOR>([&](int i) { return p.r(i) * k[i] * at(r_k, i); });
+    bonus_ = sum_over_head<kVector>([&](int i) { return p.r(i) * k[i] * at(r_k, i); });
     g_ = p.g;
     if (token == nullptr) return;
     put(token->r, [&](int i) { return p.r(i); });
@@ -63,19 +66,19 @@ class HeadGates {
     using enum LayerVector;
     const Floats y = Floats::load(token.y + first());
     const Floats v = Floats::load(token.v + first());
-    const float mean = sum_over_head<VECTOR>([&](int i) { return y(i); }) / kHead;
-    const float scale =
-        inverse_spread(sum_over_head<VECTOR>([&](int i) { return (y(i) - mean) * (y(i) - mean); }));
+    const float mean = sum_over_head<kVector>([&](int i) { return y(i); }) / kHead;
+    const float scale = inverse_spread(
+        sum_over_head<kVector>([&](int i) { return (y(i) - mean) * (y(i) - mean); }));
     return Channels::of([&](int i) {
       return fmaf(v(i), bonus_, fmaf((y(i) - mean) * scale, at(lnx_weight, i), at(lnx_bias, i))) *
              g_(i);
     });
   }
 
-  __device__ __forceinline__ static int first() { return thread_id() % kTokenLanes * VECTOR; }
+  __device__ __forceinline__ static int first() { return thread_id() % kTokenLanes * kVector; }
 
  private:
-  using Floats = Packed<float, VECTOR>;
+  using Floats = Packed<float, kVector>;
   static constexpr int kFirst = static_cast<int>(LayerVector::w0);
   static constexpr int kCount = static_cast<int>(LayerVector::count) - kFirst;
 
@@ -96,7 +99,8 @@ class HeadGates {
 /// `projected` starts with r, k and v, and `lifted` has the low-rank branches' results. Nothing
 /// else in a pass touches the state or the table, so it reads them before the previous kernel has
 /// ended.
-extern "C" __global__ void __launch_bounds__(kThreads)
+extern "C" __global__ void __launch_bounds__(kThreads,
+                                             ONE_TOKEN != 0 ? (ROWS < 8 ? 768 : 512) / kThreads : 1)
     rwkv7_heads(TYPE* out, const TYPE* projected, const TYPE* v_first, const TYPE* lifted,
                 STATE* state, const TYPE* vectors, const Sequence* sequences, i64 slot_size,
                 i64 elements, int channels) {
@@ -130,10 +134,10 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   fetch(0);
 
   for (int first = 0; first < sequence.length; first += kChunkTokens) {
-    const int count = min(kChunkTokens, sequence.length - first);
+    const int count = ONE_TOKEN != 0 ? 1 : min(kChunkTokens, sequence.length - first);
     if (warp_token < count) gates.start(coming, own_token < count ? chunk + own_token : nullptr);
     __syncthreads();
-    fetch(first + kChunkTokens);
+    if (ONE_TOKEN == 0) fetch(first + kChunkTokens);
 #pragma unroll 4
     for (int token = 0; token < count; ++token) {
       const float y = rows.step(chunk[token]);
@@ -141,9 +145,11 @@ extern "C" __global__ void __launch_bounds__(kThreads)
       store_shared_if(lane < ROWS, chunk[token].y + first_row + lane % ROWS, y);
     }
     __syncthreads();
-    if (warp_token >= count) continue;
-    const Channels result = gates.finish(chunk[min(own_token, count - 1)]);
-    if (own_token < count) result.store(out + offset(first + own_token));
+    if (warp_token < count) {
+      const Channels result = gates.finish(chunk[min(own_token, count - 1)]);
+      if (own_token < count) result.store(out + offset(first + own_token));
+    }
+    if (ONE_TOKEN != 0) break;
   }
   if (sequence.length > 0) rows.store();
 }

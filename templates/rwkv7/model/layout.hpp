@@ -36,6 +36,13 @@ enum LowRank { kOfW, kOfA, kOfG, kOfV, kLowRanks };
 /// The products of a layer and of the head. Each has one or more segments that run together.
 enum class Product { inputs, low_rank, output, key, head };
 
+/// How the skinny product's weights reach the registers: straight; with the next ones asked for in
+/// L2; all through L2; or all through shared memory.
+enum class Fetch { direct, ahead, l2, shared };
+
+/// Of a row of weights in shared memory, so that two rows meet no bank twice.
+constexpr int staged_row_bytes(int k) { return 2 * k | 64; }
+
 /// What a warp of the skinny product sums over at a time. Ranks are padded to it with zeros.
 constexpr int kSkinnySpan = 32;
 

@@ -92,15 +92,15 @@ class LayerPlanner {
     const Sizes& sizes = pass_.sequences;
     const int rows = integer(config_, "HEAD_ROWS");
     const int threads = kHead * kStateLanes / rows;
-    // One token is all latency, which is least when a whole warp shares it.
-    const int channels = sizes.tokens == 1 ? 2 : 8;
+
     add("heads",
-        {.kernel = rwkv7_kernel(
-             "model/heads.cuh", "heads", sizes.type,
-             {{"STATE", type_constant(pass_.state_type)}, {"ROWS", rows}, {"VECTOR", channels}}),
+        {.kernel = rwkv7_kernel("model/heads.cuh", "heads", sizes.type,
+                                {{"STATE", type_constant(pass_.state_type)},
+                                 {"ROWS", rows},
+                                 {"ONE_TOKEN", sizes.tokens == 1 ? 1 : 0}}),
          .grid = {sizes.batch * sizes.channels / kHead},
          .block = {threads},
-         .shared_bytes = (sizes.tokens == 1 ? 1 : threads * channels / kHead) * kFusedTokenBytes,
+         .shared_bytes = (sizes.tokens == 1 ? 1 : kHead / rows) * kFusedTokenBytes,
          .arguments = {gated_, kProjected, kFirstValues, lifted_, state(2), kLayerWeights,
                        kSequences, pass_.slot_size(), pass_.rows * sizes.channels,
                        static_cast<int>(sizes.channels)}},
@@ -149,7 +149,8 @@ class LayerPlanner {
 Space model_space(const Pass& pass, const DeviceInfo& device) {
   Space space = pass.down().space(device);
   for (Parameter& parameter : space.parameters) parameter.stage = "value product";
-  for (const Product product : kLayerProducts) ModelProduct(pass, product).add_parameters(space);
+  for (const Product product : kLayerProducts)
+    ModelProduct(pass, product).add_parameters(space, device);
   space.parameters.insert(
       space.parameters.end(),
       {{"START",
@@ -180,10 +181,11 @@ Config default_model_config(const Pass& pass, const DeviceInfo& device) {
   Config config = pass.down().default_config(device);
   for (const Product product : kLayerProducts) ModelProduct(pass, product).add_defaults(config);
   const i64 heads = pass.sequences.batch * pass.channels() / kHead;
-  config.insert({{"START", "early"},
-                 {"BRANCHES", text(config, "INPUTS_METHOD") == "cublas" ? 1 : 0},
-                 {"HEADS", "fused"},
-                 {"HEAD_ROWS", heads > device.sm_count ? 4 : 2}});
+  config.insert(
+      {{"START", "early"},
+       {"BRANCHES", text(config, "INPUTS_METHOD") == "cublas" ? 1 : 0},
+       {"HEADS", 2 * heads < device.sm_count && pass.sequences.tokens > 16 ? "operators" : "fused"},
+       {"HEAD_ROWS", heads > device.sm_count ? 4 : 2}});
   return model_space(pass, device).settled(config);
 }
 

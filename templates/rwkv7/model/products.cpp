@@ -33,10 +33,12 @@ Segment ModelProduct::segment(int index) const {
 }
 
 // A kernel overlaps its neighbours, so it is judged by the whole pass: no step has this stage.
-void ModelProduct::add_parameters(Space& space) const {
+void ModelProduct::add_parameters(Space& space, const DeviceInfo& device) const {
   const std::string stage = stage_ + " product";
   std::vector<Value> methods = {"cublas"};
   if (rows_ <= kMostSkinnyRows) methods.emplace_back("skinny");
+  std::vector<Value> fetches = {"direct", "ahead", "l2"};
+  if (device.has_tma()) fetches.emplace_back("shared");
   const auto is_skinny = [method = name("METHOD")](const Config& config) {
     return text(config, method) == "skinny";
   };
@@ -62,19 +64,15 @@ void ModelProduct::add_parameters(Space& space) const {
         {2, 4, 8},
         false,
         is_skinny},
-       {name("PREFETCH"),
-        stage,
-        "a warp asks for its next weights in L2",
-        {0, 1},
-        false,
-        is_skinny}});
+       {name("FETCH"), stage, "the way that the weights come", fetches, false, is_skinny}});
   space.constraints.push_back(
       {fmt::format("the {} fits registers and shared memory", stage),
-       [*this, is_skinny](const Config& config) {
+       [*this, is_skinny, device](const Config& config) {
          const int tiles = integer(config, name("TILES"));
          return !is_skinny(config) ||
                 (tiles * integer(config, name("LOADS")) <= 16 &&
-                 tiles * integer(config, name("WARPS")) * padded_rows(rows_) <= 1024);
+                 tiles * integer(config, name("WARPS")) * padded_rows(rows_) <= 1024 &&
+                 staged_bytes(config) + (34 << 10) <= device.shared_bytes_per_block);
        }});
 }
 
@@ -86,8 +84,16 @@ void ModelProduct::add_defaults(Config& config) const {
                  {name("GEMM"), 0},
                  {name("TILES"), tiles},
                  {name("WARPS"), is_shallow ? 4 : 8},
-                 {name("LOADS"), is_shallow ? 2 : 4},
-                 {name("PREFETCH"), 1}});
+                 {name("LOADS"), 16 / tiles},
+                 {name("FETCH"), "direct"}});
+}
+
+int ModelProduct::staged_bytes(const Config& config) const {
+  if (text(config, name("FETCH")) != "shared") return 0;
+  int deepest = 0;
+  for (int index = 0; index < LayerLayout::segments(product_); ++index)
+    deepest = std::max(deepest, segment(index).k);
+  return 8 * integer(config, name("TILES")) * staged_row_bytes(deepest);
 }
 
 Launch ModelProduct::skinny(const Config& config, Ref out, Ref in, Ref weights) const {
@@ -101,13 +107,14 @@ Launch ModelProduct::skinny(const Config& config, Ref out, Ref in, Ref weights) 
                       {"RANK_A", layer.ranks[kOfA]},
                       {"RANK_G", layer.ranks[kOfG]},
                       {"RANK_V", layer.ranks[kOfV]}};
-  for (const char* parameter : {"TILES", "WARPS", "LOADS", "PREFETCH"})
+  for (const char* parameter : {"TILES", "WARPS", "LOADS", "FETCH"})
     constants[parameter] = config.at(name(parameter));
   const Segment last = segment(LayerLayout::segments(product_) - 1);
   return {
       .kernel = rwkv7_kernel("model/skinny.cuh", "skinny", pass_.type(), constants),
       .grid = {ceil_div(last.out_column + last.n, i64{8} * integer(constants, "TILES"))},
       .block = {i64{32} * integer(constants, "WARPS")},
+      .shared_bytes = staged_bytes(config),
       .arguments = {out, in, weights, static_cast<int>(rows_), last.n},
       .dependent = text(config, "START") == "early" &&
                    (product_ != Product::low_rank || text(config, "INPUTS_METHOD") == "skinny")};

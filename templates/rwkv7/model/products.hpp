@@ -10,7 +10,7 @@ class ModelProduct {
   ModelProduct(const Pass& pass, Product product);
 
   /// The head has none: it goes as the key does, whose shape is much the same.
-  void add_parameters(Space& space) const;
+  void add_parameters(Space& space, const DeviceInfo& device) const;
   void add_defaults(Config& config) const;
 
   /// Adds the steps after `after`, and returns those that end each segment. With BRANCHES, a
@@ -21,6 +21,7 @@ class ModelProduct {
  private:
   std::string name(const char* parameter) const { return prefix_ + parameter; }
   Segment segment(int index) const;
+  int staged_bytes(const Config& config) const;
   Launch skinny(const Config& config, Ref out, Ref in, Ref weights) const;
   Gemm gemm(Plan& plan, const Config& config, const Segment& of, Ref out, Ref in,
             Ref weights) const;

@@ -4,8 +4,8 @@
 //
 // A block takes TILES tiles of 8 rows of the weights. Its WARPS warps share out the depth, LOADS
 // spans at a time. Lane 4g + q reads the 8 columns from 8q of a span, of row g of both operands:
-// the order of a sum is free, so that is all the layout that mma needs. With PREFETCH a warp asks
-// for its next weights in L2.
+// the order of a sum is free, so that is all the layout that mma needs. FETCH says how the weights
+// come.
 //
 // Constants: TYPE and OUT; PRODUCT; CHANNELS, FFN and the four RANK_*; those above.
 #include "rwkv7/functions.cuh"
@@ -13,6 +13,7 @@
 
 namespace hone::rwkv7_op {
 
+constexpr Fetch kFetch = Fetch::FETCH;
 constexpr int kThreads = 32 * WARPS;
 constexpr int kColumns = 8 * TILES;
 constexpr int kEighths = ROWS / 8;
@@ -34,18 +35,26 @@ __device__ __forceinline__ Segment find_segment(int& first, int vocabulary) {
   return segment;
 }
 
+/// Rows past the last repeat it.
+__device__ __forceinline__ const TYPE* weight_row(const TYPE* weights, const Segment& segment,
+                                                  int row) {
+  return weights + segment.weights + i64{min(row, segment.n - 1)} * segment.k;
+}
+
 class SkinnyProduct {
  public:
-  /// Rows past the last, of either operand, repeat it.
   __device__ __forceinline__ SkinnyProduct(const Segment& segment, int first, const TYPE* in,
                                            const TYPE* weights, int rows)
       : k_(segment.k) {
     const int g = lane_id() / 4;
     const int column = lane_id() % 4 * 8;
 #pragma unroll
-    for (int tile = 0; tile < TILES; ++tile)
-      weights_[tile] =
-          weights + segment.weights + i64{min(first + 8 * tile + g, segment.n - 1)} * k_ + column;
+    for (int tile = 0; tile < TILES; ++tile) {
+      weights_[tile] = column + (kFetch == Fetch::shared
+                                     ? reinterpret_cast<const TYPE*>(
+                                           dynamic_shared() + (8 * tile + g) * staged_row_bytes(k_))
+                                     : weight_row(weights, segment, first + 8 * tile + g));
+    }
 #pragma unroll
     for (int i = 0; i < kEighths; ++i)
       in_[i] = in + (segment.in_column * rows + min(8 * i + g, rows - 1) * k_ + column);
@@ -55,9 +64,10 @@ class SkinnyProduct {
 #pragma unroll
     for (int i = 0; i < LOADS * TILES; ++i) {
       const int column = first + i / TILES * kSkinnySpan;
-      loaded_[i / TILES][i % TILES] =
-          column < k_ ? load_once(reinterpret_cast<const Eight*>(weights_[i % TILES] + column))
-                      : Eight{};
+      const auto* source = reinterpret_cast<const Eight*>(weights_[i % TILES] + column);
+      loaded_[i / TILES][i % TILES] = column >= k_              ? Eight{}
+                                      : kFetch == Fetch::shared ? *source
+                                                                : load_once(source);
     }
   }
 
@@ -122,8 +132,26 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   SkinnyProduct product(segment, first_row, in, weights, rows);
   const int warp = warp_id();
   int first = warp * LOADS * kSkinnySpan;
+  if constexpr (kFetch == Fetch::shared) {
+    __shared__ Mbarrier landed;
+    if (thread_id() == 0) {
+      landed.init(1);
+      fence_shared_for_async();
+      landed.arrive_expecting(kColumns * 2 * segment.k);
+      for (int row = 0; row < kColumns; ++row)
+        bulk_load(dynamic_shared() + row * staged_row_bytes(segment.k),
+                  weight_row(weights, segment, first_row + row), 2 * segment.k, landed);
+    }
+    __syncthreads();
+    landed.wait(0);
+  }
+  if constexpr (kFetch == Fetch::l2) {
+    for (int row = warp; row < kColumns; row += WARPS)
+      warp_prefetch(weight_row(weights, segment, first_row + row), 2 * segment.k);
+    wait_for_previous_kernel();
+  }
   product.load(first);
-  if (PREFETCH != 0) product.ask_for(first + kStride);
+  if (kFetch == Fetch::ahead) product.ask_for(first + kStride);
   wait_for_previous_kernel();
 
 #pragma unroll 1
@@ -132,7 +160,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
     first += kStride;
     if (first >= segment.k) break;
     product.load(first);
-    if (PREFETCH != 0) product.ask_for(first + kStride);
+    if (kFetch == Fetch::ahead) product.ask_for(first + kStride);
   }
   product.put(of_warps[warp]);
   __syncthreads();

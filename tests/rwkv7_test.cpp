@@ -45,7 +45,7 @@ TEST_P(Rwkv7, EachDownProjection) {
                                      1, {{"ALGORITHM", "rows"}, {"SUM", sum}, {"SPLITS", 2}}));
   EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down", "channels=64,dtype=bf16", 2,
                                      {{"ALGORITHM", "rows"}, {"SUM", "kernel"}}));
-  EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down_relu", "batch=19,channels=192,ffn=4360",
+  EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down_relu", "batch=37,channels=192,ffn=776",
                                      3, {{"ALGORITHM", "union"}, {"SUM", sum}, {"SPLITS", 2}}));
   EXPECT_TRUE(a_random_config_passes(runtime(), "cmix",
                                      "batch=3,tokens=2,channels=64,ffn=1032,dtype=bf16", 4,

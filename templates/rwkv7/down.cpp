@@ -9,7 +9,7 @@ namespace hone::rwkv7_op {
 namespace {
 
 constexpr Ref kOut{0}, kInput{1}, kValue{2};
-constexpr int kMostBands = 2;
+constexpr int kMostBands = 4;
 constexpr int kLargestCluster = 8;
 constexpr int kGuessingBlocks = 64;
 constexpr int kMostRowsOfWideBlocks = 128;
@@ -17,7 +17,7 @@ constexpr int kMostRowsOfWideBlocks = 128;
 // Past these another algorithm is many times faster, so a neighbour must not lend them.
 constexpr double kMostRowsTimesDensity = 1;
 constexpr i64 kMostSingleRows = 16;
-constexpr i64 kMostUnionRows = 32;
+constexpr i64 kMostUnionRows = 64;
 
 /// Whether the algorithm is one of these.
 std::function<bool(const Config&)> with_algorithm(std::vector<Value> names) {
@@ -45,9 +45,8 @@ class DownPlanner {
     const int rows = kBand * bands_;
     const int warps = integer(config_, "WARPS");
     return inbox_bytes(rows, columns_, cluster_) +
-           std::max(
-               union_places(depth_, splits_) * (rows * size_of(down_.input_type) + 2) + 4 * warps,
-               warps * rows * kWarpColumns * 4);
+           std::max(union_places(depth_, splits_) * 2 * (rows + 1) + union_tally_bytes(warps),
+                    warps * rows * kWarpColumns * 4);
   }
 
   Plan by_rows() && {
@@ -69,8 +68,7 @@ class DownPlanner {
     add_splits({.kernel = kernel("down_union", {{"CLUSTER", cluster_},
                                                 {"COLUMNS", columns_},
                                                 {"BANDS", bands_},
-                                                {"WARPS", config_.at("WARPS")},
-                                                {"PREFETCH", config_.at("PREFETCH")}}),
+                                                {"WARPS", config_.at("WARPS")}}),
                 .grid = {ceil_div(rows_, i64{kBand} * bands_)},
                 .block = {i64{32} * integer(config_, "WARPS")},
                 .shared_bytes = union_shared_bytes(),
@@ -180,7 +178,9 @@ Space DownProjection::space(const DeviceInfo& device) const {
 
   const auto fits = [*this, device](const Config& config) {
     return text(config, "ALGORITHM") != "union" ||
-           DownPlanner(*this, config).union_shared_bytes() <= device.shared_bytes_per_block;
+           (DownPlanner(*this, config).union_shared_bytes() <= device.shared_bytes_per_block &&
+            union_places(static_cast<int>(sizes.ffn), integer(config, "SPLITS")) <=
+                32 * kPlacesForEachThread * integer(config, "WARPS"));
   };
   const auto is_sparse = with_algorithm({"union", "rows"});
   const auto is_union = with_algorithm({"union"});
@@ -208,11 +208,11 @@ Space DownProjection::space(const DeviceInfo& device) const {
        {"SUM", "", "what adds the splits", sums, false, is_sparse},
        {"IN_FLIGHT", "", "loads of each thread", {4, 8, 12, 16}, false, with_algorithm({"rows"})},
        {"WARPS", "", "in a block", {4, 8, 16}, false, is_union},
-       {"PREFETCH", "", "a warp asks for its next values in L2", {0, 1}, false, is_union},
+
        {"GEMM",
         "",
         "the rank of cuBLAS's algorithm",
-        {0, 1, 2, 3},
+        {0, 1, 2, 3, 4, 5, 6, 7},
         false,
         with_algorithm({"dense"})}},
       {{"a cluster has 2 to 8 blocks",
@@ -220,7 +220,7 @@ Space DownProjection::space(const DeviceInfo& device) const {
           const int splits = integer(config, "SPLITS");
           return text(config, "SUM") != "cluster" || (splits > 1 && splits <= kLargestCluster);
         }},
-       {"the list fits shared memory", fits}}};
+       {"a block can list its part of the depth", fits}}};
 }
 
 // Large clusters cannot use every SM, so the union kernel does without them.
@@ -229,23 +229,25 @@ Config DownProjection::default_config(const DeviceInfo& device) const {
   const bool is_few = active_rows < 0.2 && sizes.rows() <= kMostSingleRows;
   const Space all = space(device);
   Config config = all.settled({{"ALGORITHM", is_few ? "rows" : "union"},
-                               {"GUESSED", active_rows > 0.9 ? 4 : 0},
-                               {"SPLITS", is_few ? 4 : 8},
-                               {"COLUMNS", is_few                  ? 64
-                                           : sizes.channels < 4096 ? 128
-                                                                   : 256},
+                               {"GUESSED", active_rows > 0.4 ? 4 : 0},
+                               {"SPLITS", is_few              ? 4
+                                          : sizes.ffn > 32768 ? 32
+                                          : sizes.ffn > 16384 ? 16
+                                                              : 8},
+                               {"COLUMNS", is_few                                           ? 64
+                                           : sizes.channels < 4096 || sizes.rows() <= kBand ? 128
+                                                                                            : 256},
                                {"SUM", is_few && device.has_clusters() ? "cluster" : "kernel"},
                                {"IN_FLIGHT", 8},
                                {"WARPS", 16},
-                               {"PREFETCH", 1},
+
                                {"GEMM", 0}});
   return sizes.rows() <= i64{kBand} * kMostBands && all.contains(config) ? config : dense_config();
 }
 
 Config DownProjection::dense_config() {
-  return {{"ALGORITHM", "dense"}, {"GUESSED", 0},    {"SPLITS", 1},
-          {"COLUMNS", 64},        {"SUM", "kernel"}, {"IN_FLIGHT", 4},
-          {"WARPS", 4},           {"PREFETCH", 0},   {"GEMM", 0}};
+  return {{"ALGORITHM", "dense"}, {"GUESSED", 0},   {"SPLITS", 1}, {"COLUMNS", 64},
+          {"SUM", "kernel"},      {"IN_FLIGHT", 4}, {"WARPS", 4},  {"GEMM", 0}};
 }
 
 Plan DownProjection::plan(const Config& config) const {

@@ -7,20 +7,6 @@
 
 namespace hone::rwkv7_op {
 
-/// The powers of two that bring some activations into Half's range, and their products back.
-struct Scale {
-  float down;
-  float up;
-
-  __device__ __forceinline__ explicit Scale(float largest) {
-    constexpr int kTop = kSame<Half, f16> ? 14 : 0;
-    const int shift =
-        min(max(static_cast<int>(__float_as_uint(largest) >> 23) - 127, -100), 126) - kTop;
-    down = __int_as_float((127 - shift) << 23);
-    up = __int_as_float((127 + shift) << 23);
-  }
-};
-
 /// A block brings one row's activations into Half's range, and notes the factor that undoes that.
 /// Blocks past the rows keep the memory busy meanwhile: they ask for the first `guessed` rows of
 /// each of `splits` parts of `value`, where the product will start.

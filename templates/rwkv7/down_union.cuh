@@ -1,12 +1,10 @@
 // The down projection on the tensor cores, reading just the rows of `value` that meet a non-zero.
 //
 // A block takes BANDS bands of rows, COLUMNS columns and one split of the depth. It first lists the
-// places of that which are live in any of its rows, with their inputs. A warp then takes 64 of the
-// columns, and spans of 32 entries in turn with the others. Values go straight to registers, and
-// with PREFETCH a warp asks for its next ones in L2. The products are TF32, which has the range for
-// the squares.
+// places of that which are live in any of its rows, with their activations. A warp then takes 64 of
+// the columns, and spans of 32 entries in turn with the others. Values go straight to registers.
 //
-// Constants: as in split_sum.cuh, and BANDS, COLUMNS, WARPS and PREFETCH.
+// Constants: as in split_sum.cuh, and BANDS, COLUMNS and WARPS.
 #include "rwkv7/live_list.cuh"
 #include "rwkv7/split_sum.cuh"
 
@@ -17,44 +15,45 @@ constexpr int kWarpsAcross = COLUMNS / kWarpColumns;
 constexpr int kWarpsDown = WARPS / kWarpsAcross;
 
 using Sum = SplitSum<kBand * BANDS, COLUMNS>;
-using List = LiveList<kBand * BANDS, WARPS>;
-/// For each band, and each pair of the lane's 8 columns: see mma_tf32().
+using List = LiveList<BANDS, WARPS>;
+/// The product is transposed: for each band and each pair of the lane's 8 columns, those two
+/// columns of two rows.
 using Sums = float[BANDS][4][4];
 
-/// Lane 4g + q has every fourth entry from q, the columns from 8g, and row g of each band.
+/// Lane 4g + q has the columns from 8g, of entries 2q and 2q + 1 of every eight.
 __device__ __forceinline__ void add_span(Sums& sums, const List& list, int first,
                                          const Half* columns, u32 channels) {
-  // The product truncates. This adds about half of what that can lose, so it rounds instead.
-  constexpr float kNudge = 1 + 0x1.6Ap-12F;
-  const int own = first + lane_id() % 4;
   Packed<Half, 8> values[8];
 #pragma unroll
   for (int i = 0; i < 8; ++i) {
-    const u64 place = list.place(own + 4 * i);
+    const u64 place = list.place(first + i / 2 * 8 + lane_id() % 4 * 2 + i % 2);
     values[i] = load_once(reinterpret_cast<const Packed<Half, 8>*>(columns + place * channels) +
                           lane_id() / 4);
   }
+  Fragment activations[BANDS];
 #pragma unroll
-  for (int i = 0; i < 8; i += 2) {
-    const auto weight = [&](int band, int at) {
-      return activation(list.input(own + 4 * at, kBand * band + lane_id() / 4)) *
-             (RELU != 0 ? kNudge : 1);
-    };
-    float2 weights[BANDS];
+  for (int band = 0; band < BANDS; ++band) activations[band] = list.span(first, band);
 #pragma unroll
-    for (int band = 0; band < BANDS; ++band) weights[band] = {weight(band, i), weight(band, i + 1)};
+  for (int i = 0; i < 8; ++i) {
+    const int step = i / 4;
+    const int pair = i % 4;
+    Fragment left;
 #pragma unroll
-    for (int j = 0; j < 8; j += 2) {
-      const float4 left{values[i](j), values[i](j + 1), values[i + 1](j), values[i + 1](j + 1)};
-#pragma unroll
-      for (int band = 0; band < BANDS; ++band) mma_tf32(sums[band][j / 2], left, weights[band]);
+    for (int word = 0; word < 4; ++word) {
+      const Packed<Half, 8>* entries = values + 4 * step + word / 2 * 2;
+      left.words[word] = __byte_perm(entries[0].words[pair], entries[1].words[pair],
+                                     word % 2 == 0 ? 0x5410 : 0x7632);
     }
+#pragma unroll
+    for (int band = 0; band < BANDS; ++band)
+      mma<Half>(sums[band][pair], left, activations[band].words[2 * step],
+                activations[band].words[2 * step + 1]);
   }
 }
 
 /// Adds the warps that share columns, and hands the totals on. `shared` may be the list's memory.
-__device__ __forceinline__ void put_sums(const Sum& sum, const Sums& sums, float2* shared,
-                                         int warp) {
+__device__ __forceinline__ void put_sums(const Sum& sum, const Sums& sums, const List& list,
+                                         float2* shared, int warp) {
   constexpr int kRowPairs = COLUMNS / 2;
   constexpr int kPairs = kBand * BANDS * kRowPairs;
   const auto place_of = [](u32 pair) {
@@ -69,7 +68,9 @@ __device__ __forceinline__ void put_sums(const Sum& sum, const Sums& sums, float
     const int half = i / 4 % 2;
     const int row = i / 8 * kBand + lane_id() % 4 * 2 + half;
     const int pair = warp % kWarpsAcross * 32 + lane_id() / 4 * 4 + i % 4;
-    shared[warp / kWarpsAcross * kPairs + index(row, pair)] = {four[half], four[2 + half]};
+    const float up = list.up(row);
+    shared[warp / kWarpsAcross * kPairs + index(row, pair)] = {four[half] * up,
+                                                               four[2 + half] * up};
   }
   __syncthreads();
 #pragma unroll 1
@@ -85,7 +86,7 @@ __device__ __forceinline__ void put_sums(const Sum& sum, const Sums& sums, float
 }
 
 /// It asks for its first `guessed` rows of `value` before it knows whether they are needed.
-extern "C" __global__ void __launch_bounds__(kThreads, BANDS == 1 ? 32 / WARPS : 16 / WARPS)
+extern "C" __global__ void __launch_bounds__(kThreads, (BANDS == 1 ? 32 : 16) / WARPS)
     rwkv7_down_union(Half* out, float* partial, const Input* input, const Half* value, int rows,
                      int channels, int depth, int splits, int guessed) {
   u8* const shared = dynamic_shared() + Sum::kSharedBytes;
@@ -106,15 +107,9 @@ extern "C" __global__ void __launch_bounds__(kThreads, BANDS == 1 ? 32 / WARPS :
   constexpr int kStride = kWarpsDown * kUnionSpan;
   Sums sums = {};
 #pragma unroll 1
-  for (int first = warp / kWarpsAcross * kUnionSpan; first < count; first += kStride) {
-    if (const int next = first + kStride + lane_id(); PREFETCH != 0 && next < count) {
-      const Half* row = corner + column + i64{list.place(next)} * channels;
-      prefetch(row);
-      prefetch(row + kWarpColumns / 2);
-    }
+  for (int first = warp / kWarpsAcross * kUnionSpan; first < count; first += kStride)
     add_span(sums, list, first, corner + column, channels);
-  }
-  put_sums(sum, sums, reinterpret_cast<float2*>(shared), warp);
+  put_sums(sum, sums, list, reinterpret_cast<float2*>(shared), warp);
 }
 
 }  // namespace hone::rwkv7_op

@@ -36,6 +36,10 @@ constexpr int rows_shared_bytes(int columns) {
   return kRowThreads / 32 * (8 * kChunk + 4 * columns);
 }
 
+/// Of the union kernel's list, which a block makes in one go.
+constexpr int kPlacesForEachThread = 4;
+constexpr int union_tally_bytes(int warps) { return 4 * warps * 33; }
+
 /// The places of the depth that each split of the union kernel takes.
 constexpr int union_places(int depth, int splits) {
   return (depth + splits * kUnionSpan - 1) / (splits * kUnionSpan) * kUnionSpan;

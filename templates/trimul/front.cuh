@@ -83,15 +83,26 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   Writer writer(
       planes, shared + kLayout.staging_offset() + walk.group() * 2 * kLayout.staging_bytes(), walk);
 
+  // The mask comes a pass ahead, or the loads of x would wait for it.
+  MASK coming[2] = {};
+  const auto load_mask = [&](const Tile& tile) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      if (mask != nullptr) coming[half] = mask[tile.index(tile.j(half))];
+    }
+  };
+  load_mask(walk.tile(0));
+
   for (int pass = 0; pass < passes; ++pass) {
     const Tile tile = walk.tile(pass);
+    auto z = input.read(pass);
     float row_mask[2];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const float value = mask == nullptr ? 1 : to_float(mask[tile.index(tile.j(half))]);
+      const float value = mask == nullptr ? 1 : to_float(coming[half]);
       row_mask[half] = tile.is_real(half) ? value * mask_scale : 0;
     }
-    auto z = input.read(pass);
+    load_mask(walk.tile(pass + 1));
 
 #pragma unroll 1
     for (int chunk = 0; chunk < kStream.chunks; ++chunk) {

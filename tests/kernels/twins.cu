@@ -61,11 +61,6 @@ extern "C" __global__ void warp_products(float4* out, const Fragment* in) {
     Fragment other = in[i];
     for (u32& word : other.words) word = as_bf16(word);
     mma<bf16>(sums, other, as_bf16(in[1023 - i].words[2]), as_bf16(in[1023 - i].words[3]));
-    const float2 low = unpack<f16>(in[i].words[1]);
-    const float2 high = unpack<f16>(in[i].words[2]);
-    // Only the truncation keeps this nudge out of the sums.
-    const float nudged = high.y * (1 + 0x1p-11F);
-    mma_tf32(sums, {low.x, low.y, high.x, nudged}, unpack<f16>(in[1023 - i].words[3]));
     out[i] = {sums[0], sums[1], sums[2], sums[3]};
   }
 }

@@ -103,29 +103,6 @@ struct Mma {
   }
 };
 
-struct MmaTf32 {
-  float* sums;
-  float a[4];
-  float b[2];
-
-  HONE_HARDWARE static float truncated(float value) {
-    return __builtin_bit_cast(float, __builtin_bit_cast(u32, value) & 0xFFFFE000U);
-  }
-
-  HONE_HARDWARE static void combine(MmaTf32* const* lanes) {
-    for (int i = 0; i < 4 * kWarpSize; ++i) {
-      const int row = i / 16;
-      const int column = i / 4 % 4 * 2 + i % 2;
-      float sum = 0;
-      for (int k = 0; k < 8; ++k) {
-        sum += truncated(lanes[4 * row + k % 4]->a[k / 4 * 2 + i / 2 % 2]) *
-               truncated(lanes[4 * column + k % 4]->b[k / 4]);
-      }
-      lanes[i / 4]->sums[i % 4] += sum;
-    }
-  }
-};
-
 }  // namespace hone::host
 
 namespace hone {
@@ -145,10 +122,6 @@ HONE_HARDWARE void store_matrices_transposed(void* row, const Fragment& fragment
 template <class Half = f16>
 HONE_HARDWARE void mma(float (&sum)[4], const Fragment& a, u32 b_low, u32 b_high) {
   host::with_whole_warp("mma", host::Mma<Half>{sum, a, {b_low, b_high}});
-}
-
-HONE_HARDWARE void mma_tf32(float (&sum)[4], float4 a, float2 b) {
-  host::with_whole_warp("mma", host::MmaTf32{sum, {a.x, a.y, a.z, a.w}, {b.x, b.y}});
 }
 
 }  // namespace hone

@@ -66,14 +66,4 @@ __device__ __forceinline__ void mma(float (&sum)[4], const Fragment& a, u32 b_lo
   }
 }
 
-/// sum[16,8] += a[16,8] b[8,8], from the top 19 bits of each float. Lane 4g + q holds rows g, g +
-/// 8, g and g + 8 of a's columns q, q, q + 4 and q + 4, and rows q and q + 4 of b's column g.
-__device__ __forceinline__ void mma_tf32(float (&sum)[4], float4 a, float2 b) {
-  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32"
-      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
-      : "r"(__float_as_uint(a.x)), "r"(__float_as_uint(a.y)), "r"(__float_as_uint(a.z)),
-        "r"(__float_as_uint(a.w)), "r"(__float_as_uint(b.x)), "r"(__float_as_uint(b.y)));
-}
-
 }  // namespace hone

@@ -179,7 +179,8 @@ Space model_space(const Pass& pass, const DeviceInfo& device) {
 
 Config default_model_config(const Pass& pass, const DeviceInfo& device) {
   Config config = pass.down().default_config(device);
-  for (const Product product : kLayerProducts) ModelProduct(pass, product).add_defaults(config);
+  for (const Product product : kLayerProducts)
+    ModelProduct(pass, product).add_defaults(config, device);
   const i64 heads = pass.sequences.batch * pass.channels() / kHead;
   config.insert(
       {{"START", "early"},

@@ -65,18 +65,21 @@ void ModelProduct::add_parameters(Space& space, const DeviceInfo& device) const 
         false,
         is_skinny},
        {name("FETCH"), stage, "the way that the weights come", fetches, false, is_skinny}});
-  space.constraints.push_back(
-      {fmt::format("the {} fits registers and shared memory", stage),
-       [*this, is_skinny, device](const Config& config) {
-         const int tiles = integer(config, name("TILES"));
-         return !is_skinny(config) ||
-                (tiles * integer(config, name("LOADS")) <= 16 &&
-                 tiles * integer(config, name("WARPS")) * padded_rows(rows_) <= 1024 &&
-                 staged_bytes(config) + (34 << 10) <= device.shared_bytes_per_block);
-       }});
+  space.constraints.push_back({fmt::format("the {} fits registers and shared memory", stage),
+                               [*this, is_skinny, device](const Config& config) {
+                                 return !is_skinny(config) || fits(config, device);
+                               }});
 }
 
-void ModelProduct::add_defaults(Config& config) const {
+bool ModelProduct::fits(const Config& config, const DeviceInfo& device) const {
+  constexpr int kMostSumBytes = 32 << 10;
+  const int tiles = integer(config, name("TILES"));
+  const int sum_bytes = integer(config, name("WARPS")) * padded_rows(rows_) * 8 * tiles * 4;
+  return tiles * integer(config, name("LOADS")) <= 16 && sum_bytes <= kMostSumBytes &&
+         round_up(sum_bytes + 1, 1024) + staged_bytes(config) <= device.shared_bytes_per_block;
+}
+
+void ModelProduct::add_defaults(Config& config, const DeviceInfo& device) const {
   // More rows repay wider blocks, since each block reads all of the input.
   const bool is_shallow = product_ == Product::low_rank;
   const int tiles = is_shallow || (rows_ > 8 && product_ != Product::output) ? 4 : 2;
@@ -84,8 +87,9 @@ void ModelProduct::add_defaults(Config& config) const {
                  {name("GEMM"), 0},
                  {name("TILES"), tiles},
                  {name("WARPS"), is_shallow ? 4 : 8},
-                 {name("LOADS"), 16 / tiles},
-                 {name("FETCH"), "direct"}});
+                 {name("LOADS"), tiles == 4 && !is_shallow ? 2 : 16 / tiles},
+                 {name("FETCH"), is_shallow && device.has_tma() ? "shared" : "ahead"}});
+  if (!fits(config, device)) config[name("FETCH")] = "ahead";
 }
 
 int ModelProduct::staged_bytes(const Config& config) const {

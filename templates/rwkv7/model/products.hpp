@@ -11,7 +11,7 @@ class ModelProduct {
 
   /// The head has none: it goes as the key does, whose shape is much the same.
   void add_parameters(Space& space, const DeviceInfo& device) const;
-  void add_defaults(Config& config) const;
+  void add_defaults(Config& config, const DeviceInfo& device) const;
 
   /// Adds the steps after `after`, and returns those that end each segment. With BRANCHES, a
   /// low-rank segment follows only the one of `after` that makes its input.
@@ -21,6 +21,7 @@ class ModelProduct {
  private:
   std::string name(const char* parameter) const { return prefix_ + parameter; }
   Segment segment(int index) const;
+  bool fits(const Config& config, const DeviceInfo& device) const;
   int staged_bytes(const Config& config) const;
   Launch skinny(const Config& config, Ref out, Ref in, Ref weights) const;
   Gemm gemm(Plan& plan, const Config& config, const Segment& of, Ref out, Ref in,

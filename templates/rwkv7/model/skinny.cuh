@@ -41,6 +41,22 @@ __device__ __forceinline__ const TYPE* weight_row(const TYPE* weights, const Seg
   return weights + segment.weights + i64{min(row, segment.n - 1)} * segment.k;
 }
 
+/// The whole block calls this, and waits for its rows to land in shared memory.
+__device__ __forceinline__ void stage_weights(const TYPE* weights, const Segment& segment,
+                                              int first_row) {
+  __shared__ Mbarrier landed;
+  if (thread_id() == 0) {
+    landed.init(1);
+    fence_shared_for_async();
+    landed.arrive_expecting(kColumns * 2 * segment.k);
+    for (int row = 0; row < kColumns; ++row)
+      bulk_load(dynamic_shared() + row * staged_row_bytes(segment.k),
+                weight_row(weights, segment, first_row + row), 2 * segment.k, landed);
+  }
+  __syncthreads();
+  landed.wait(0);
+}
+
 class SkinnyProduct {
  public:
   __device__ __forceinline__ SkinnyProduct(const Segment& segment, int first, const TYPE* in,
@@ -132,19 +148,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   SkinnyProduct product(segment, first_row, in, weights, rows);
   const int warp = warp_id();
   int first = warp * LOADS * kSkinnySpan;
-  if constexpr (kFetch == Fetch::shared) {
-    __shared__ Mbarrier landed;
-    if (thread_id() == 0) {
-      landed.init(1);
-      fence_shared_for_async();
-      landed.arrive_expecting(kColumns * 2 * segment.k);
-      for (int row = 0; row < kColumns; ++row)
-        bulk_load(dynamic_shared() + row * staged_row_bytes(segment.k),
-                  weight_row(weights, segment, first_row + row), 2 * segment.k, landed);
-    }
-    __syncthreads();
-    landed.wait(0);
-  }
+  if constexpr (kFetch == Fetch::shared) stage_weights(weights, segment, first_row);
   if constexpr (kFetch == Fetch::l2) {
     for (int row = warp; row < kColumns; row += WARPS)
       warp_prefetch(weight_row(weights, segment, first_row + row), 2 * segment.k);

@@ -16,4 +16,5 @@ gtest_discover_tests(hone_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 PROPERTIES
 add_test(NAME Package.ServesASeparateProject
   COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_BINARY_DIR})
 
+set_tests_properties(Package.ServesASeparateProject PROPERTIES LABELS own_build)
 add_subdirectory(threads)

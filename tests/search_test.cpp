@@ -1,4 +1,5 @@
 #include "tuner/search/search.hpp"
+#include "tuner/search/variations.hpp"
 
 #include <cmath>
 
@@ -132,6 +133,11 @@ TEST(Race, FindsARealGainThroughNoiseAndDrift) {
 TEST(Race, KeepsTheIncumbentUnlessItIsClearlyBeaten) {
   EXPECT_GE(wins_on_a_bad_clock({100, 100, 100})[0], 90);
   EXPECT_EQ(wins_on_a_bad_clock({100, 101, 102})[0], 100);
+}
+
+TEST(Search, VariationsChangeOneParameterEachInTurn) {
+  const Domain domain{{{"A", "", "", {1, 2, 3, 4, 5}}, {"B", "", "", {1, 2}}}, {}};
+  EXPECT_EQ(variations_of(domain, {2, 1}), (std::vector<Point>{{3, 1}, {1, 1}, {2, 0}, {0, 1}, {2, 0}, {4, 1}}));
 }
 
 }  // namespace

@@ -17,6 +17,15 @@ std::vector<Suite> suites_of_all() {
           {"small", {"batch=2,n=40"}}};
 }
 
+std::vector<Suite> suites_of_geqrf() {
+  std::vector<Suite> suites = suites_of_all();
+  Suite fast = suites.front();
+  fast.name = "fast";
+  for (std::string& shape : fast.shapes) shape += ",accuracy=fast";
+  suites.insert(suites.begin() + 1, std::move(fast));
+  return suites;
+}
+
 /// Optimizers need Q itself.
 std::vector<Suite> suites_of_qr() {
   std::vector<Suite> suites = suites_of_all();
@@ -37,7 +46,7 @@ class Geqrf final : public BaseOp {
       : BaseOp("geqrf", "Batched Householder QR, in LAPACK's compact form",
                Field::choice("output", "in_place puts the factors where the input is",
                              {"separate", "in_place"}),
-               suites_of_all()) {}
+               suites_of_geqrf()) {}
 
   std::vector<Operand> operands(const Problem& problem) const override {
     const Views views(problem);

@@ -96,19 +96,21 @@ extern "C" __global__ void __launch_bounds__(kThreads, (BANDS == 1 ? 32 : 16) / 
   const int each = union_places(depth, splits);
   const int begin = min(sum.split * each, depth);
   const int places = min(each, depth - begin);
-  const Half* const corner = value + i64{begin} * channels + sum.first_column;
+
   for (int place = warp; place < min(guessed, places); place += WARPS)
-    warp_prefetch(corner + i64{place} * channels, 2 * min(COLUMNS, channels - sum.first_column));
+    warp_prefetch(value + i64{begin + place} * channels + sum.first_column,
+                  2 * min(COLUMNS, channels - sum.first_column));
   List list(shared, each);
   list.fill(input + i64{sum.first_row} * depth + begin, rows - sum.first_row, depth, places);
 
-  const int column = warp % kWarpsAcross * kWarpColumns;
-  const int count = sum.first_column + column < channels ? list.count() : 0;
+  const int column = sum.first_column + warp % kWarpsAcross * kWarpColumns;
+  const Half* const columns = value + (i64{begin} * channels + column);
+  const int count = column < channels ? list.count() : 0;
   constexpr int kStride = kWarpsDown * kUnionSpan;
   Sums sums = {};
 #pragma unroll 1
   for (int first = warp / kWarpsAcross * kUnionSpan; first < count; first += kStride)
-    add_span(sums, list, first, corner + column, channels);
+    add_span(sums, list, first, columns, channels);
   put_sums(sum, sums, list, reinterpret_cast<float2*>(shared), warp);
 }
 

@@ -88,22 +88,26 @@ class LiveList {
   /// Returns the live places of the warp's lanes below this one.
   template <class Load>
   __device__ __forceinline__ int tally(Load load, bool (&is_live)[kPlacesForEachThread]) {
-    Own own[kRows];
-#pragma unroll
-    for (int row = 0; row < kRows; ++row) own[row] = load(row);
+    constexpr int kAtOnce = kBands <= 2 ? kRows : kRows / 2;
     u32 of_own_row = 0;
+#pragma unroll 1
+    for (int first = 0; first < kRows; first += kAtOnce) {
+      Own own[kAtOnce];
 #pragma unroll
-    for (int row = 0; row < kRows; ++row) {
-      float largest = 0;
+      for (int row = 0; row < kAtOnce; ++row) own[row] = load(first + row);
 #pragma unroll
-      for (int i = 0; i < kPlacesForEachThread; ++i) {
-        const float size = RELU != 0 ? own[row](i) : fabsf(own[row](i));
-        is_live[i] |= !(size <= 0);
-        largest = fmaxf(largest, size);
+      for (int row = 0; row < kAtOnce; ++row) {
+        float largest = 0;
+#pragma unroll
+        for (int i = 0; i < kPlacesForEachThread; ++i) {
+          const float size = RELU != 0 ? own[row](i) : fabsf(own[row](i));
+          is_live[i] |= !(size <= 0);
+          largest = fmaxf(largest, size);
+        }
+        // Floats that are not negative are ordered as their bits are.
+        const u32 in_warp = __reduce_max_sync(kAllLanes, __float_as_uint(fabsf(largest)));
+        of_own_row = first + row == lane_id() ? in_warp : of_own_row;
       }
-      // Floats that are not negative are ordered as their bits are.
-      const u32 in_warp = __reduce_max_sync(kAllLanes, __float_as_uint(fabsf(largest)));
-      of_own_row = row == lane_id() ? in_warp : of_own_row;
     }
     int below = 0;
     int entries = 0;

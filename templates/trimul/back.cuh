@@ -23,7 +23,7 @@ using Reader = PlaneReader<kPipeline, PLANE, GROUPS>;
 using HiddenRows = HeldRows<kSteps, PARTS>;
 using ChunkGate = HeldRows<kChunkSteps, PARTS>;
 #if GATE_STAGES > 0
-using Gate = RecomputedGate<kLayout.gate_stream(), kPipeline, Input::INPUT, GROUPS>;
+using Gate = RecomputedGate<kLayout.gate_stream(), kPipeline, Input::READING, GROUPS>;
 #else
 using Gate = StoredGate<GROUPS>;
 #endif

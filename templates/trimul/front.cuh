@@ -7,7 +7,7 @@
 //
 // The kernel is persistent. Each of its GROUPS groups owns a tile of 64 pairs at a time, and each
 // warp 16 of those. It multiplies them by the packed weights, CHUNK rows at a time, which the
-// whole block takes from one ring of STAGES x STAGE_SLABS slabs. INPUT says when it reads x, and
+// whole block takes from one ring of STAGES x STAGE_SLABS slabs. READING says when it reads x, and
 // PREFETCH chunks before the end of a tile it asks for the next x in L2.
 #include "trimul/input_rows.cuh"
 #include "trimul/planes.cuh"
@@ -68,7 +68,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   prefetch_input(x, walk.tile(0));
   wait_for_previous_kernel();
 
-  InputReader<Input::INPUT, GROUPS> input(x, walk,
+  InputReader<Input::READING, GROUPS> input(x, walk,
                                           reinterpret_cast<const PackedHeader*>(packed)->epsilon);
   constexpr int kBiasOffset = kPacking.bias_offset(0);
   constexpr int kWeightOffset = kPacking.weight_offset(0);

@@ -195,7 +195,7 @@ class FusedPlanner {
     Launch launch = tiled_launch("back", "BACK_",
                                  {{"PLANE", type_constant(t_type_)},
                                   {"RESIDUAL", sizes_.is_residual ? 1 : 0},
-                                  {"INPUT", back_input(form_, config_)},
+                                  {"READING", back_input(form_, config_)},
                                   {"STAGES", layout.stream().stages()},
                                   {"GATE_STAGES", layout.gate_stream().stages()}},
                                  t,

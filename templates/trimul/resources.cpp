@@ -61,7 +61,7 @@ const char* back_input(const Form& form, const Config& config) {
 }
 
 bool front_fits_registers(const Form& form, const Config& config) {
-  const std::string& input = text(config, "FRONT_INPUT");
+  const std::string& input = text(config, "FRONT_READING");
   const int sums = integer(config, "FRONT_CHUNK") / 2;
   const int held = held_registers(form, form.depth());
   const int loaded_row = form.depth() / form.run;

@@ -113,7 +113,7 @@ Space make_space(const Sizes& sizes, const DeviceInfo& device) {
        {"FRONT_CHUNK", "front", "projections computed at a time", chunks},
        {"FRONT_STAGES", "front", ring, stages},
        {"FRONT_STAGE_SLABS", "front", "slabs of 64 columns in each stage", {1, 2, 3, 6}},
-       {"FRONT_INPUT",
+       {"FRONT_READING",
         "front",
         "read x for each chunk, once, or once and a tile ahead",
         {"reread", "hold", "ahead"}},
@@ -122,7 +122,7 @@ Space make_space(const Sizes& sizes, const DeviceInfo& device) {
         "chunks of notice that L2 gets of the next x",
         {0, 1, 2, 4},
         false,
-        [](const Config& config) { return text(config, "FRONT_INPUT") != "ahead"; }},
+        [](const Config& config) { return text(config, "FRONT_READING") != "ahead"; }},
        {"GEMM_ALGORITHM", "contraction", "a rank among cuBLASLt's suggestions", {0, 1, 2, 3, 4, 5}},
        {"BACK_PIPELINE", "back", pipeline, pipelines(device)},
        {"BACK_GROUPS", "back", groups, {1, 2, 3, 4}},
@@ -163,7 +163,7 @@ Config make_default_config(const Sizes& sizes, const DeviceInfo& device) {
                    {"BACK_PIPELINE", pipeline},
                    {"BACK_PREFETCH", stores ? 0 : 1}};
   const std::vector<Preference> front = {
-      {"FRONT_INPUT", {"hold", "reread"}},
+      {"FRONT_READING", {"hold", "reread"}},
       {"FRONT_GROUPS", {most_groups, 2}},
       {"FRONT_CHUNK", {front_chunk, 64}},
       {"FRONT_STAGES", stores ? std::vector<Value>{6, 4, 3} : stages}};

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,15 @@ import pytest
 import hone
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks the tests that need a GPU, for `-m gpu`."""
+    for item in items:
+        reasons = [mark.kwargs.get("reason") for mark in item.iter_markers("skipif")]
+        if "needs a GPU" in reasons or re.search(r"\[(cuda|gpu)\]|cupy", item.name):
+            item.add_marker("gpu")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -185,3 +185,11 @@ def test_pytorch_tensors_and_a_graph(model):
             graph.replay()
             assert_close(logits[0].cpu().numpy(), exact[position])
         assert own.forward(token.fill_(-5), state, check=False).isnan().all()
+
+
+def test_tuning_searches_two_layers_and_confirms_on_all(own_cache):
+    model = loaded("host")
+    result = model.tune(model.state(1), evaluations=3, budget=300, progress=False)
+    assert result.shape["layers"] == 3
+    assert hone.choice("rwkv7.model", device="host", **result.shape).origin == "tuned"
+    assert hone.choice("rwkv7.model", device="host", **result.shape | {"layers": 2}).origin == "tuned"

@@ -21,3 +21,4 @@ set_target_properties(hone_first_calls PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 # Older sanitizers cannot start under the address randomisation of newer kernels.
 add_test(NAME Threads.FirstCallsAreFreeOfRaces COMMAND sh -c
   "if setarch -R true; then exec setarch -R \"$0\"; else exec \"$0\"; fi" $<TARGET_FILE:hone_first_calls>)
+set_tests_properties(Threads.FirstCallsAreFreeOfRaces PROPERTIES LABELS own_build)

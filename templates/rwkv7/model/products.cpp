@@ -104,7 +104,7 @@ Launch ModelProduct::skinny(const Config& config, Ref out, Ref in, Ref weights) 
   const LayerLayout& layer = pass_.weights.layer;
   Config constants = {{"OUT", type_constant(out_type_)},
                       {"PRODUCT", stage_},
-                      {"ROWS", padded_rows(rows_)},
+                      {"TOKENS", padded_rows(rows_)},
                       {"CHANNELS", layer.channels},
                       {"FFN", layer.ffn},
                       {"RANK_W", layer.ranks[kOfW]},

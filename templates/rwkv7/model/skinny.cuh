@@ -1,4 +1,4 @@
-// All segments of one of the model's products, for at most ROWS rows. It is bound by reading the
+// All segments of one of the model's products, for at most TOKENS rows. It is bound by reading the
 // weights, which go straight to registers, and the first of them while the previous kernel is still
 // running.
 //
@@ -16,8 +16,8 @@ namespace hone::rwkv7_op {
 constexpr Fetch kFetch = Fetch::FETCH;
 constexpr int kThreads = 32 * WARPS;
 constexpr int kColumns = 8 * TILES;
-constexpr int kEighths = ROWS / 8;
-constexpr int kBands = (ROWS + 15) / 16;
+constexpr int kEighths = TOKENS / 8;
+constexpr int kBands = (TOKENS + 15) / 16;
 
 using Eight = Packed<TYPE, 8>;
 
@@ -106,7 +106,7 @@ class SkinnyProduct {
       for (int band = 0; band < kBands; ++band) {
         const Eight upper = Eight::load(in_[2 * band] + column);
         const Eight lower =
-            ROWS > 8 ? Eight::load(in_[(2 * band + 1) % kEighths] + column) : Eight{};
+            TOKENS > 8 ? Eight::load(in_[(2 * band + 1) % kEighths] + column) : Eight{};
 #pragma unroll
         for (int i = 0; i < 2 * TILES; ++i) {
           const int word = i / TILES * 2;
@@ -120,7 +120,7 @@ class SkinnyProduct {
     }
   }
 
-  __device__ __forceinline__ void put(float (&shared)[ROWS][kColumns]) const {
+  __device__ __forceinline__ void put(float (&shared)[TOKENS][kColumns]) const {
 #pragma unroll
     for (int i = 0; i < kEighths * TILES; ++i) {
       const int eighth = i / TILES;
@@ -140,7 +140,7 @@ class SkinnyProduct {
 
 extern "C" __global__ void __launch_bounds__(kThreads)
     rwkv7_skinny(OUT* out, const TYPE* in, const TYPE* weights, int rows, int vocabulary) {
-  __shared__ __align__(8) float of_warps[WARPS][ROWS][kColumns];
+  __shared__ __align__(8) float of_warps[WARPS][TOKENS][kColumns];
   constexpr int kStride = WARPS * LOADS * kSkinnySpan;
   let_next_kernel_start();
   int first_row = static_cast<int>(blockIdx.x) * kColumns;

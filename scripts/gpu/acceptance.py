@@ -1,0 +1,159 @@
+"""The whole GPU acceptance: tests, compute-sanitizer and benchmarks. It writes docs/performance.md's tables.
+
+Steps that passed are kept in a record, and are not run again until the source changes. The exit
+status is 1 if a step failed, and 3 if it must be run again.
+"""
+
+import hashlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import performance_page
+from parts import RESULTS, ROOT, Part, leave_unfinished, parser
+
+SLACK = 1.03
+STEP_SECONDS = 240
+SOURCES = "api cache catalog cli compiler core device include python runtime system templates tests tuner"
+ON_GPU = "*/gpu:*OnGpu*:Gpu*:Twins*"
+# These need all of the GPU's memory, or look at whether it is shared.
+ALONE = "Tuner.*/gpu:*OffsetsPast*:*BesideAStream*:*ManyRowsAndLong*"
+SANITIZED = [
+    "Trimul.Sampled*/gpu",
+    "Trimul.WorksInPieces*/gpu:Trimul.AnUntuned*/gpu",
+    "Qr.*InPlaceWithGaps/gpu",
+    "Qr.*InACluster/gpu",
+    "QrOnGpu.OneTallMatrix",
+    "Rwkv7.Pointwise*/gpu:Rwkv7.Wkv/gpu",
+    "Rwkv7.EachDown*/gpu",
+    "Rwkv7Model.*/gpu:Rwkv7ModelOnGpu.EachWayOfFetching",
+]
+SHARDS = 5
+
+Commands = dict[str, list[str]]
+
+
+def checking_steps(tests: str) -> list[Commands]:
+    """The commands of each dict run at once."""
+    pytest = [sys.executable, "-m", "pytest", str(ROOT / "tests/python"), "-q", "-pno:cacheprovider"]
+    shared = {
+        f"C++ tests {shard + 1}/{SHARDS}": [
+            "env", f"GTEST_TOTAL_SHARDS={SHARDS}", f"GTEST_SHARD_INDEX={shard}", tests, f"--gtest_filter={ON_GPU}-{ALONE}"
+        ]
+        for shard in range(SHARDS)
+    }
+    shared["Python tests"] = [*pytest, "-n3", "-m", "gpu", "-k", "not beside"]
+    sanitized = {
+        f"{tool} {names}": ["compute-sanitizer", "--error-exitcode=1", f"--tool={tool}", tests, f"--gtest_filter={names}"]
+        for tool in ("memcheck", "racecheck")
+        for names in SANITIZED
+    }
+    alone = [{"C++ tests alone": [tests, f"--gtest_filter={ALONE}"]}, {"Python tests alone": [*pytest, "-m", "gpu", "-k", "beside"]}]
+    return [shared, sanitized, *alone]
+
+
+def source_digest(*, with_results: bool) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(path for folder in SOURCES.split() for path in (ROOT / folder).rglob("*")):
+        if path.is_file() and "__pycache__" not in path.parts and (with_results or path.parent != RESULTS):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+class Record:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.steps: dict[str, Any] = json.loads(path.read_text()) if path.exists() else {}
+        self.failures: list[str] = []
+
+    def has_passed(self, name: str, source: str) -> bool:
+        step = self.steps.get(name)
+        return step is not None and step["source"] == source and not step["fault"]
+
+    def note(self, name: str, source: str, fault: str, **more: Any) -> None:
+        print(f"{'FAILED' if fault else 'passed'}: {name}\n{fault}".strip(), flush=True)
+        self.failures += [name] if fault else []
+        self.steps[name] = {"source": source, "fault": fault, **more}
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._path.write_text(json.dumps(self.steps, indent=1))
+
+
+def run_check(command: list[str]) -> tuple[str, float]:
+    """The end of its output if it failed, and the seconds that it took."""
+    start = time.monotonic()
+    done = subprocess.run(["timeout", str(STEP_SECONDS), *command], capture_output=True, text=True, errors="replace", check=False)
+    output = done.stdout + done.stderr
+    has_passed = done.returncode == 0 and "[  PASSED  ] 0 tests" not in output
+    return "" if has_passed else f"exit status {done.returncode}\n{output[-3000:]}", time.monotonic() - start
+
+
+def fault_of(op: str, results: list[dict[str, Any]], count: int) -> str:
+    """With an empty cache, a suite must be right, and as fast as it was when its results were shipped."""
+    if len(results) != count or any(each["status"] != "ok" for each in results):
+        return "a shape is wrong, or did not run"
+    file = RESULTS / f"{op}.json"
+    shipped = json.loads(file.read_text())["results"] if file.exists() else []
+    shipped = [each for each in shipped if each["device"].startswith(results[0]["device"] + " (")]
+    if not shipped:
+        return ""
+    if any(each["origin"] != "tuned" for each in results):
+        return "a shape has no fresh shipped result. Run ship_results.py, and build again"
+    ratio = statistics.geometric_mean(
+        each["time_us"] / next(old["time_us"] for old in shipped if old["shape"] == each["shape"]) for each in results
+    )
+    return f"it takes {ratio:.3f} times as long as when it was tuned" if ratio > SLACK else ""
+
+
+def check(part: Part, record: Record) -> None:
+    source = source_digest(with_results=False)
+    for commands in checking_steps(str(part.bin / "hone_tests")):
+        due = {name: command for name, command in commands.items() if not record.has_passed(name, source)}
+        if due and part.is_over():
+            leave_unfinished()
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            for name, (fault, seconds) in zip(due, pool.map(run_check, due.values()), strict=True):
+                record.note(name, source, fault, seconds=round(seconds))
+
+
+def measure(part: Part, record: Record) -> None:
+    source = source_digest(with_results=True)
+    for op, suite, shapes in part.suites():
+        name = f"{op} {suite}"
+        if record.has_passed(name, source):
+            continue
+        if part.is_over():
+            leave_unfinished()
+        baselines = ["--no-baselines"] if name in performance_page.QUOTED else []
+        results = part.json("bench", op, "--suite", suite, *baselines, may_fail=True)["results"]
+        record.note(name, source, fault_of(op, results, len(shapes)), results=results)
+    performance_page.write({name: step["results"] for name, step in record.steps.items() if "results" in step})
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--record", type=Path, default=ROOT / "build/acceptance.json")
+    options.add_argument("--only", choices=["checks", "benchmarks"])
+    arguments = options.parse_args()
+    record = Record(arguments.record)
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.pop("HONE_SITE_CACHE", None)
+        part = Part(arguments, Path(folder) / "empty.db")
+        if all(each["id"] == "host" for each in part.json("devices")["devices"]):
+            sys.exit("The acceptance needs a GPU, and `hone devices` finds none.")
+        if arguments.only != "benchmarks":
+            check(part, record)
+        if arguments.only != "checks":
+            measure(part, record)
+    if record.failures:
+        sys.exit(f"Failed: {', '.join(record.failures)}")
+
+
+if __name__ == "__main__":
+    main()

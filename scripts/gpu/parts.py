@@ -1,0 +1,59 @@
+"""What the long GPU jobs share. Each runs in parts, and a part starts no step once its time is up."""
+
+import argparse
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[2]
+RESULTS = ROOT / "templates/results"
+UNFINISHED = 3
+
+
+def parser(description: str) -> argparse.ArgumentParser:
+    made = argparse.ArgumentParser(description=description)
+    made.add_argument("--bin", type=Path, default=ROOT / "build/bin", help="has hone and hone_tests")
+    made.add_argument("--minutes", type=float, default=6.5, help="start no step after this long")
+    return made
+
+
+class Part:
+    def __init__(self, arguments: argparse.Namespace, cache: Path) -> None:
+        self.bin: Path = arguments.bin
+        self._cache = cache
+        self._end = time.monotonic() + 60 * arguments.minutes
+
+    def is_over(self) -> bool:
+        return time.monotonic() > self._end
+
+    def hone(self, *words: object, may_fail: bool = False) -> str:
+        command = [str(self.bin / "hone"), *map(str, words)]
+        if words[0] != "ops":
+            command += ["--cache", str(self._cache)]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode != 0 and not (may_fail and done.stdout):
+            sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
+        return done.stdout
+
+    def json(self, *words: object, may_fail: bool = False) -> Any:
+        return json.loads(self.hone(*words, "--json", may_fail=may_fail))
+
+    def suites(self) -> Iterator[tuple[str, str, list[dict[str, Any]]]]:
+        """Each op's name, with the name and the shapes of each of its suites for GPUs."""
+        for op in self.json("ops")["ops"]:
+            for name, shapes in op["suites"].items():
+                if name != "small":
+                    yield op["name"], name, shapes
+
+
+def shape_text(shape: Mapping[str, Any]) -> str:
+    return ",".join(f"{name}={value}" for name, value in shape.items())
+
+
+def leave_unfinished() -> None:
+    print("The time for this part is up. Run it again to go on.", file=sys.stderr)
+    sys.exit(UNFINISHED)

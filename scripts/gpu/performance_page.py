@@ -1,0 +1,131 @@
+"""Writes the tables of docs/performance.md, and the README's chart, from `hone bench --json`."""
+
+import html
+import json
+import math
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from parts import ROOT
+
+QUOTED = json.loads(Path(__file__).with_name("quoted.json").read_text())
+# By a suite's label, the pattern of its steps' names.
+CHART = {
+    "TriMul, fp32": "trimul standard",
+    "TriMul, as in models": "trimul models",
+    "Batched QR, full accuracy": "geqrf standard",
+    "RWKV-7 pointwise operators": r"rwkv7\.(tmix|cmix_mix|relu|act|add).*",
+    "RWKV-7 sparse projection": "rwkv7.cmix_down_relu standard",
+    "RWKV-7 whole model": "rwkv7.model standard",
+}
+SHOWN_FIELDS = ("batch", "tokens", "m", "n", "dim", "layers", "direction")
+
+Results = Mapping[str, Sequence[dict[str, Any]]]
+
+
+class Case(NamedTuple):
+    op: str
+    result: dict[str, Any]
+    peer: str
+    peer_us: float | None
+
+    def speedup(self) -> float | None:
+        return None if self.peer_us is None else self.peer_us / float(self.result["time_us"])
+
+
+def cases_of(pattern: str, results: Results) -> list[Case]:
+    cases = []
+    for name in filter(re.compile(pattern).fullmatch, results):
+        for index, result in enumerate(results[name]):
+            op = result["op"].rpartition(".")[2]
+            if name in QUOTED and "H100" in result["device"]:
+                quoted = QUOTED[name]
+                cases.append(Case(op, result, f"{quoted['peer']}, quoted", quoted["times_us"][index]))
+            elif baselines := result["baselines_us"]:
+                best = min(baselines, key=baselines.get)
+                cases.append(Case(op, result, f"{best}, measured", baselines[best]))
+            else:
+                cases.append(Case(op, result, "", None))
+    return cases
+
+
+def geomean(cases: Sequence[Case], values: Sequence[float | None]) -> float | None:
+    if not values or None in values:
+        return None
+    weights = [case.result["weight"] for case in cases]
+    logs = [weight * math.log(value or 0) for weight, value in zip(weights, values, strict=True)]
+    return math.exp(sum(logs) / sum(weights))
+
+
+def table(cases: Sequence[Case]) -> str:
+    def varies(values: Sequence[object]) -> bool:
+        return len(set(values)) > 1
+
+    def time(us: float | None) -> str:
+        return "" if us is None else f"{us:.{2 if us < 10 else 1 if us < 100 else 0}f}"
+
+    def ratio(value: float | None) -> str:
+        return "" if value is None else f"{value:.2f}" if value >= 1 else f"**{value:.2f}, a loss**"
+
+    fields = [name for name in SHOWN_FIELDS if varies([case.result["shape"].get(name) for case in cases])]
+    has_ops = varies([case.op for case in cases])
+    peers = {case.peer for case in cases}
+    peer_head = f"Best peer: {min(peers)}" if len(peers) == 1 and any(peers) else "Best peer"
+    columns = [[case.result[key] for case in cases] for key in ("time_us", "default_time_us", "floor_us")]
+    columns.append([case.peer_us for case in cases])
+    head = [", ".join(["op"] * has_ops + fields), "Tuned", "Default", "Floor", peer_head, "Speed-up"]
+    rows = [head, ["---"] * len(head)]
+    for case, *times in zip(cases, *columns, strict=True):
+        name = [f"`{case.op}`"] * has_ops + [str(case.result["shape"][field]) for field in fields]
+        rows.append([", ".join(name), *map(time, times), ratio(case.speedup())])
+        if len(peers) > 1 and case.peer:
+            rows[-1][-2] += f" ({case.peer})"
+    if not has_ops:
+        means = [time(geomean(cases, column)) for column in columns]
+        rows.append(["Geomean", *means, ratio(geomean(cases, [case.speedup() for case in cases]))])
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def chart(results: Results) -> str:
+    left, unit, pitch = 200, 200, 28
+    bars = []
+    for label, pattern in CHART.items():
+        cases = cases_of(pattern, results)
+        if speedup := geomean(cases, [case.speedup() for case in cases]):
+            bars.append((label, speedup, cases[0].result["device"]))
+    width, bottom = left + unit * max((bar[1] for bar in bars), default=1) + 60, 40 + pitch * len(bars)
+    title = f"Speed over the best public kernels, in geomean, on an {bars[0][2]}" if bars else ""
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{bottom + 24}" font-family="sans-serif" font-size="13">',
+        '<rect width="100%" height="100%" fill="white"/>',
+        f'<text x="10" y="20" font-weight="bold">{html.escape(title)}</text>',
+    ]
+    for index, (label, speedup, _) in enumerate(bars):
+        y, colour = 36 + pitch * index, "#2a7de1" if speedup >= 1 else "#d1495b"
+        parts += [
+            f'<text x="{left - 8}" y="{y + 15}" text-anchor="end">{label}</text>',
+            f'<rect x="{left}" y="{y}" width="{unit * speedup:.0f}" height="20" fill="{colour}"/>',
+            f'<text x="{left + unit * max(speedup, 1) + 6:.0f}" y="{y + 15}">{speedup:.2f}x</text>',
+        ]
+    parts += [
+        f'<path d="M{left + unit} 30V{bottom}" stroke="black" stroke-dasharray="3"/>',
+        f'<text x="{left + unit}" y="{bottom + 15}" text-anchor="middle">the best peer</text>',
+    ]
+    return "\n".join([*parts, "</svg>\n"])
+
+
+def filled(page: str, results: Results) -> str:
+    """Each table lies between a comment with the pattern of its steps' names, and an end comment."""
+
+    def fill(match: re.Match[str]) -> str:
+        return f"{match[1]}{table(cases_of(match[2], results))}{match[3]}"
+
+    return re.sub(r"(<!-- table: (.*?) -->\n)(?:.*?\n)*?(<!-- end -->)", fill, page)
+
+
+def write(results: Results) -> None:
+    page = ROOT / "docs/performance.md"
+    page.write_text(filled(page.read_text(), results))
+    (ROOT / "docs/speed.svg").write_text(chart(results))

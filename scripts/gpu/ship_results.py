@@ -1,0 +1,42 @@
+"""Tunes every suite on this GPU, into templates/results, which the next build embeds.
+
+It resumes from those files: a fresh result is kept, a stale one is confirmed, and only a shape with
+neither is searched. The exit status is 3 if it must be run again.
+"""
+
+import tempfile
+from pathlib import Path
+
+from parts import RESULTS, Part, leave_unfinished, parser, shape_text
+
+
+def ship(part: Part, op: str, shape: str, budget: str) -> None:
+    (choice,) = part.json("cache", "explain", op, "--shape", shape)["results"]
+    if choice["origin"] == "tuned":
+        return
+    how = ["--stale"] if choice["origin"] == "stale" else ["--budget", budget]
+    for result in part.json("tune", op, "--shape", shape, *how)["results"]:
+        print(f"{op} {shape}: {result['time_us']:.2f} us", flush=True)
+    part.hone("cache", "export", op, "--output", RESULTS / f"{op}.json")
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("op", nargs="*", help="only these ops")
+    options.add_argument("--budget", default="20s", help="for each shape")
+    options.add_argument("--cache", type=Path, help="keeps binaries from one part to the next")
+    arguments = options.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        part = Part(arguments, arguments.cache or Path(folder) / "cache.db")
+        RESULTS.mkdir(exist_ok=True)
+        if earlier := sorted(RESULTS.glob("*.json")):
+            part.hone("cache", "import", *earlier)
+        for op, _, shapes in part.suites():
+            for shape in shapes if op in (arguments.op or [op]) else []:
+                if part.is_over():
+                    leave_unfinished()
+                ship(part, op, shape_text(shape), arguments.budget)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,95 @@
+"""Runs the manual's examples. Those that are fragments get small arrays for their free names."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import hone
+import rwkv7_model_reference
+import trimul_reference
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def pages_with(language):
+    return [pytest.param(page, id=page.name) for page in PAGES if blocks(page, language)]
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples/kernels", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def free_names(page):
+    x, mask, weights = trimul_reference.inputs(n=5, leading=(1,))
+    names = {"hone": hone, "np": np, "x": x, "mask": mask, "weights": weights}
+    names |= {name: np.eye(4, dtype=np.float32) for name in "abc"}
+    names |= {name: np.ones((2, 3, 8), np.float32) for name in ("out", "q", "k", "v")}
+    if page.name == "rwkv7-model.md" or page.name == "README.md":
+        Path("model.safetensors").write_bytes(rwkv7_model_reference.safetensors(rwkv7_model_reference.checkpoint()))
+    if page.name == "trimul.md":
+        names["model"] = pytest.importorskip("test_trimul_models").Trunk()
+    return names
+
+
+@pytest.mark.parametrize("page", pages_with("python"))
+def test_python_examples(page, folder, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.setattr(hone._dispatch, "device_name", lambda _: "host")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    names = free_names(page)
+    # A cluster's example is covered by the test on a local one.
+    for block in [each for each in blocks(page, "python") if "hone.ray" not in each]:
+        exec(compile(block, str(page), "exec"), names)
+
+
+def test_cpp_examples_compile(folder):
+    functions = "".join(
+        f"void example_{number}() {{\n{re.sub('^#include.*', '', block)}}}\n"
+        for number, block in enumerate(block for page in PAGES for block in blocks(page, "cpp"))
+    )
+    Path("examples.cpp").write_text(
+        "#include <hone/hone.hpp>\n#include <iostream>\n"
+        "extern hone::Dispatcher dispatcher; hone::TrimulWeights weights; hone::Stream stream;\n"
+        f"float *x, *y, *mask, *a, *b, *c; int m, n, k;\n{functions}"
+    )
+    command = [os.environ.get("CXX", "g++"), "-std=c++20", "-fsyntax-only", f"-I{ROOT}/include", "examples.cpp"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", pages_with("sh"))
+def test_commands_are_taken(page, folder):
+    """With the GPUs hidden a command may fail for want of one, but not for its usage."""
+    Path("shapes.csv").write_text("n\n8\n")
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "HONE_CACHE": "cache.db"}
+    for line in "".join(blocks(page, "sh")).replace("$SLURM_ARRAY_TASK_ID", "1").splitlines():
+        words = shlex.split(line, comments=True)
+        if words[:1] != ["hone"] or "--device" in words or "import" in words:
+            continue
+        done = subprocess.run([sys.executable, "-m", *words], env=environment, capture_output=True, text=True)
+        assert done.returncode in (0, 1), f"{line}\n{done.stderr}"
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            path = page.parent / target if target else page
+            assert path.exists(), f"{page.name}: {target}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], f"{page.name}: {anchor}"

@@ -1,0 +1,25 @@
+import importlib
+from pathlib import Path
+
+
+def test_tables_show_losses_and_where_a_peers_figure_is_from(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "scripts/gpu")
+    page = importlib.import_module("performance_page")
+
+    def result(op, batch, us, **baselines):
+        times = {"time_us": us, "default_time_us": 2 * us, "floor_us": 1, "baselines_us": baselines}
+        return {"op": op, "device": "NVIDIA H100", "shape": {"batch": batch}, "weight": 1, **times}
+
+    results = {
+        "rwkv7.add_vec standard": [result("rwkv7.add_vec", 1, 3.82), result("rwkv7.add_vec", 2, 0.3)],
+        "orgqr standard": [result("orgqr", 1, 10, slow=99, quick=30)],
+    }
+    before = "<!-- table: rwkv7.* -->\nold\n<!-- end -->\nkept\n<!-- table: orgqr.* -->\n<!-- end -->"
+    after = page.filled(before, results)
+    assert "old" not in after
+    assert "kept" in after
+    assert "| 1 | 3.82 | 7.64 | 1.00 | 1.91 | **0.50, a loss** |" in after
+    assert "| Geomean | 1.07 | 2.14 | 1.00 | 2.14 | 2.00 |" in after
+    assert "Albatross, quoted" in after
+    assert "quick, measured" in after
+    assert ">2.00x<" in page.chart(results)

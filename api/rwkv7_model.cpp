@@ -27,7 +27,9 @@ class Loader {
       : runtime_(runtime_of(dispatcher)),
         weights_(weights),
         type_(type),
-        staging_(dispatcher, kStagingBytes) {
+        staging_(dispatcher, kStagingBytes),
+        is_spoilt_(dispatcher, sizeof(int)) {
+    runtime_.device().clear(is_spoilt_.data(), sizeof(int));
     runtime_.device().clear(weights.data(), static_cast<i64>(weights.size()));
   }
 
@@ -46,15 +48,20 @@ class Loader {
                        count, "rwkv7/model/place.cuh", "hone::rwkv7_op::rwkv7_place",
                        {{"FROM", type_constant(tensor.type)}, {"TYPE", type_constant(type_)}},
                        {Ref{0} + (placement.offset + row * placement.row_stride) * size_of(type_),
-                        Ref{1}, count, placement.columns, placement.row_stride,
+                        Ref{2}, Ref{1}, count, placement.columns, placement.row_stride,
                         placement.column_stride}));
       const std::vector<Operand> operands = {
           {"weights", Role::inout, DType::u8, {static_cast<i64>(weights_.size())}},
-          {tensor.name, Role::in, tensor.type, {count}}};
+          {tensor.name, Role::in, tensor.type, {count}},
+          {"flag", Role::inout, DType::u32, {1}}};
       runtime_.bind(plan, operands)
-          ->run({std::array<Argument, 2>{weights_.data(), source}}, nullptr);
+          ->run({std::array<Argument, 3>{weights_.data(), source, is_spoilt_.data()}}, nullptr);
     }
-    runtime_.device().synchronize();
+    int is_spoilt = 0;
+    is_spoilt_.download(&is_spoilt, sizeof is_spoilt);
+    if (is_spoilt != 0)
+      reject("{} has a value that is NaN, or beyond the range of {}", tensor.name,
+             to_string(type_));
   }
 
  private:
@@ -64,6 +71,7 @@ class Loader {
   const Buffer& weights_;
   DType type_;
   Buffer staging_;
+  Buffer is_spoilt_;
 };
 
 Buffer load_weights(const Dispatcher& dispatcher, std::span<const NamedTensor> tensors,

@@ -15,6 +15,10 @@ State::State(const Dispatcher& dispatcher, const ModelSizes& sizes, i64 slots, D
   reset();
 }
 
+std::array<i64, 3> State::slot_shape() const {
+  return {sizes_.layers, rwkv7_op::kStateRows, sizes_.channels};
+}
+
 i64 State::slot_size() const { return sizes_.layers * rwkv7_op::kStateRows * sizes_.channels; }
 
 char* State::start_of(i64 slot) const {

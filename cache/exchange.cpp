@@ -71,6 +71,14 @@ Result imported(const Json& json) {
     result.runners_up.push_back(to_config(config));
   if (json.contains("manifest")) result.manifest = words("manifest");
   result.tuned_at = words("tuned_at");
+  // Pruning compares these as text.
+  constexpr std::string_view kForm = "0000-00-00T00:00:00Z";
+  const auto fits = [](char given, char form) {
+    return form == '0' ? given >= '0' && given <= '9' : given == form;
+  };
+  if (!std::equal(result.tuned_at.begin(), result.tuned_at.end(), kForm.begin(), kForm.end(), fits))
+    reject("\"tuned_at\" must be a time in UTC such as 2026-01-31T09:00:00Z, but is {}",
+           quote(result.tuned_at));
   return result;
 }
 
@@ -99,6 +107,8 @@ std::vector<Result> parse_results(std::string_view json, std::string_view name) 
     reject("{} is neither a cache nor the JSON that `hone cache export` writes", name);
   }
   if (const Json version = whole.value("version", Json()); version != kExportVersion) {
+    if (!version.is_number())
+      reject("{}: \"version\" must be a number, but is {}", name, quote(dump(version)));
     reject("{} has version {}, and this hone reads version {}. If it is from a newer hone, upgrade",
            name, dump(version), kExportVersion);
   }

@@ -4,21 +4,27 @@
 #include <functional>
 
 #include "cli/commands.hpp"
+#include "cli/output.hpp"
 #include "core/text.hpp"
 #include "hone/catalog.hpp"
 #include "hone/error.hpp"
+#include "templates/builtin_ops.hpp"
 #include "tuner/worker.hpp"
 
 namespace hone::cli {
 namespace {
 
+std::string example_problem() {
+  const Op& op = *builtin_ops().all().front();
+  return fmt::format("{} --shape {}", op.name(), brief_shape(op.example()));
+}
+
 class CommandLine {
  public:
   CommandLine() {
     app_.set_version_flag("--version", "hone " HONE_VERSION);
-    app_.footer(
-        "Start with:  hone tune trimul --shape n=512,dim=128,hidden=128\n"
-        "Exit status: 0 done, 1 the work failed, 2 bad usage or input.");
+    app_.footer("Start with:  hone tune " + example_problem() +
+                "\nExit status: 0 done, 1 the work failed, 2 bad usage or input.");
     add_json(command(app_, "devices", "List the GPUs, compilers and libraries, and what is missing",
                      show_devices));
     CLI::App& ops = command(app_, "ops", "List the ops, or describe one", show_ops);
@@ -155,9 +161,9 @@ class CommandLine {
     tuning.add_option("--timeout", options_.timeout, "For each candidate")
         ->type_name("TIME")
         ->capture_default_str();
-    tuning.footer(
-        "Examples:\n  hone tune trimul --suite standard\n  hone tune trimul --suite small --device "
-        "host");
+    tuning.footer(fmt::format(
+        "Examples:\n  hone tune {0} --suite standard\n  hone tune {0} --suite small --device host",
+        builtin_ops().all().front()->name()));
   }
 
   void add_bench() {
@@ -203,9 +209,8 @@ class CommandLine {
         .add_option("-o,--output", options_.output,
                     "With --emit ptx or cubin: write a file for each kernel here")
         ->type_name("FOLDER");
-    compiling.footer(
-        "Example:\n  hone compile trimul --arch sm_90a --shape n=512,dim=128,hidden=128 --emit "
-        "plan");
+    compiling.footer("Example:\n  hone compile " + example_problem() +
+                     " --arch sm_90a --emit plan");
   }
 
   /// A command of `hone cache` that works on the results that pass its filters.

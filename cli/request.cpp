@@ -80,7 +80,7 @@ void add_cases_of(const Op& op, const Options& options, bool needs_suite,
 std::vector<const Op*> requested_ops(const Options& options) {
   std::vector<const Op*> ops;
   for (const std::string& name : options.ops) {
-    // "rwkv7" stands for all that are named "rwkv7.something".
+    // "family" stands for all that are named "family.something".
     const std::size_t before = ops.size();
     for (const auto& op : builtin_ops().all()) {
       if (equal_ignoring_case(split(op->name(), '.').front(), name)) ops.push_back(op.get());

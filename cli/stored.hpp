@@ -19,9 +19,10 @@ class Appraiser {
 
   Appraisal appraise(const Result& result);
 
- private:
+  /// Null if it is not at hand.
   const Op* op_of(const ResultKey& key, const std::string& manifest);
 
+ private:
   std::map<std::pair<std::string, std::string>, const Op*> ops_;
   std::map<std::string, std::optional<Freshness>> devices_;
 };

@@ -120,8 +120,15 @@ int import_cache(const Options& options) {
   }
   // An editor may have sorted a shape's fields.
   for (Incoming& each : incoming) {
-    if (const auto problem = appraiser.problem_of(each.result.key, each.result.manifest))
-      each.result.key.shape = problem->to_string();
+    ResultKey& key = each.result.key;
+    if (const auto problem = appraiser.problem_of(key, each.result.manifest)) {
+      key.shape = problem->to_string();
+    } else if (appraiser.op_of(key, each.result.manifest) != nullptr) {
+      fmt::print(stderr,
+                 "hone: warning: {} cannot have the shape {} in this release, so no call will use "
+                 "that result\n",
+                 key.op_name(), quote(key.shape));
+    }
   }
 
   Cache cache(options.cache);

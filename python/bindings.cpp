@@ -100,6 +100,8 @@ void bind_ops(nb::module_& module) {
   nb::class_<Op>(module, "Op")
       .def_prop_ro("name", &Op::name)
       .def_prop_ro("manifest", &Op::manifest)
+      .def("check", [](const Op& self,
+                       const Fields& fields) { const Problem is_legal(self, to_shape(fields)); })
       .def_prop_ro("fields",
                    [](const Op& self) {
                      std::vector<std::string> names;

@@ -2,6 +2,8 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
@@ -35,6 +37,7 @@ inline void bind_rwkv7_model(nb::module_& module) {
   using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
   nb::class_<State>(module, "Rwkv7State")
       .def_prop_ro("slots", &State::slots)
+      .def_prop_ro("slot_shape", &State::slot_shape)
       .def_prop_ro("type", [](const State& self) { return to_string(self.type()); })
       .def_prop_ro("address",
                    [](const State& self) { return reinterpret_cast<std::uintptr_t>(self.data()); })
@@ -57,7 +60,7 @@ inline void bind_rwkv7_model(nb::module_& module) {
   nb::class_<Model>(module, "Rwkv7Model")
       .def(
           "__init__",
-          [](Model* self, const Dispatcher& dispatcher, const std::string& path,
+          [](Model* self, const Dispatcher& dispatcher, const std::filesystem::path& path,
              std::string_view type, double density) {
             new (self) Model(dispatcher, path, dtype_named(type).value(), density);
           },

@@ -164,12 +164,16 @@ TEST_F(CacheFile, EveryOrderOfMergingGivesTheSameCache) {
                         .config = {{"A", pick(3)}},
                         .time_us = 1.0 + pick(2),
                         .provenance = {pick(3) == 0 ? "today" : "old", ""},
-                        .tuned_at = std::to_string(pick(2))}});
+                        .tuned_at = fmt::format("202{}-01-01T00:00:00Z", pick(2))}});
   }
-  results.push_back(
-      {{.key = {"op", "gpu", "n=9"}, .time_us = 1, .provenance = {"old", ""}, .tuned_at = "0"}});
-  results.push_back(
-      {{.key = {"op", "gpu", "n=9"}, .time_us = 5, .provenance = {"today", ""}, .tuned_at = "0"}});
+  results.push_back({{.key = {"op", "gpu", "n=9"},
+                      .time_us = 1,
+                      .provenance = {"old", ""},
+                      .tuned_at = "2020-01-01T00:00:00Z"}});
+  results.push_back({{.key = {"op", "gpu", "n=9"},
+                      .time_us = 5,
+                      .provenance = {"today", ""},
+                      .tuned_at = "2020-01-01T00:00:00Z"}});
   const auto freshness = [](const Result& result) {
     return result.provenance.sources == "today" ? 1 : 0;
   };

@@ -46,7 +46,7 @@ TEST(Expressions, MistakesAreNamed) {
            {"n = 4", "'=='"},
            {"n +", "ends where"},
            {"0.5 * n", "neither an integer"},
-           {"MODE + 1", "'fast' is not an integer"},
+           {"MODE + 1", "'fast' is text, and not an integer"},
            {std::string(100, '(') + "1", "nested more than 64"},
            {std::string(5000, '1'), "over 4096"}}) {
     EXPECT_TRUE(fails_with([&given = text] { value_of(given); }, ErrorKind::invalid_argument,

@@ -135,7 +135,9 @@ TEST_P(Qr, TooTallForRegisters) {
 }
 
 // Small enough for compute-sanitizer.
-TEST_F(QrOnGpu, OneTallMatrix) { EXPECT_TRUE(passes_checks(runtime(), "qr", "m=8300,n=40", {}, 1)); }
+TEST_F(QrOnGpu, OneTallMatrix) {
+  EXPECT_TRUE(passes_checks(runtime(), "qr", "m=8300,n=40", {}, 1));
+}
 
 using QrRagged = testing::TestWithParam<int>;
 INSTANTIATE_TEST_SUITE_P(Gpu, QrRagged, testing::Values(1, 2, 31, 33, 100, 257, 1000));

@@ -137,7 +137,8 @@ TEST(Race, KeepsTheIncumbentUnlessItIsClearlyBeaten) {
 
 TEST(Search, VariationsChangeOneParameterEachInTurn) {
   const Domain domain{{{"A", "", "", {1, 2, 3, 4, 5}}, {"B", "", "", {1, 2}}}, {}};
-  EXPECT_EQ(variations_of(domain, {2, 1}), (std::vector<Point>{{3, 1}, {1, 1}, {2, 0}, {0, 1}, {2, 0}, {4, 1}}));
+  EXPECT_EQ(variations_of(domain, {2, 1}),
+            (std::vector<Point>{{3, 1}, {1, 1}, {2, 0}, {0, 1}, {2, 0}, {4, 1}}));
 }
 
 }  // namespace

@@ -12,12 +12,15 @@ TEST(Shipped, EveryConfigIsValidAndEverySuiteIsCovered) {
     for (const Result& result : parse_results(op->shipped_results(), op->name())) {
       const Problem problem = Problem::parse(*op, result.key.shape);
       const Space space = op->space(problem, DeviceInfo::from_key(result.key.device).value());
-      EXPECT_EQ(space.violation(result.config), std::nullopt) << op->name() << " " << result.key.shape;
+      EXPECT_EQ(space.violation(result.config), std::nullopt)
+          << op->name() << " " << result.key.shape;
       shapes.insert(result.key.shape);
     }
     for (const Suite& suite : op->suites()) {
-      for (const Problem& problem : suite.name == "small" ? std::vector<Problem>() : op->suite(suite.name))
-        EXPECT_TRUE(shapes.contains(problem.to_string())) << op->name() << " " << problem.to_string();
+      for (const Problem& problem :
+           suite.name == "small" ? std::vector<Problem>() : op->suite(suite.name))
+        EXPECT_TRUE(shapes.contains(problem.to_string()))
+            << op->name() << " " << problem.to_string();
     }
   }
 }

@@ -37,6 +37,11 @@ using SortedJson = nlohmann::json;
 SortedJson parse_recording(const std::filesystem::path& path) {
   std::string text = read_text(path, kMostRecordingBytes);
   drop_repeats(text);
+  // Python writes these, though JSON has no such numbers.
+  for (const std::string_view word : {"\": NaN", "\": Infinity"}) {
+    for (std::size_t at = 0; (at = text.find(word, at)) != std::string::npos;)
+      text.replace(at, word.size(), fmt::format("{:{}}", "\":null", word.size()));
+  }
   if (const std::string_view content = trim(text); content.ends_with(','))
     text = std::string(content.substr(0, content.size() - 1)) + "}}";
   return SortedJson::parse(text);
@@ -59,8 +64,11 @@ TrialStatus status_of(std::string_view failure) {
 Recording::Recording(const std::filesystem::path& path) try {
   constexpr std::size_t kMostValues = 1 << 16;
   const SortedJson json = parse_recording(path);
-  kernel_ = json.value("kernel_name", path.stem().string());
-  device_ = json.value("device_name", "");
+  const auto name_at = [&](const char* key, const std::string& otherwise) {
+    return json.contains(key) && json[key].is_string() ? json[key].get<std::string>() : otherwise;
+  };
+  kernel_ = name_at("kernel_name", path.stem().string());
+  device_ = name_at("device_name", "");
   Domain domain;
   for (const SortedJson& name : json.at("tune_params_keys")) {
     Parameter& axis = domain.axes.emplace_back(Parameter{name});

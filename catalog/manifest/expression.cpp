@@ -13,7 +13,8 @@ class Expression::Evaluator {
   i64 integer_at(int index) const {
     const Value value = value_at(index);
     if (const auto* whole = std::get_if<i64>(&value)) return *whole;
-    refuse(fmt::format("{} is not an integer", quote(to_string(value))));
+    refuse(fmt::format("{} is {}not an integer", quote(to_string(value)),
+                       std::holds_alternative<std::string>(value) ? "text, and " : ""));
   }
 
  private:

@@ -9,8 +9,6 @@
 namespace hone::cuda {
 namespace {
 
-constexpr int kLargestPortableCluster = 8;
-
 CUtensorMapDataType element_type(DType type) {
   // Copies do not look at the values, so the size is all that matters.
   switch (size_of(type)) {
@@ -86,7 +84,7 @@ void BoundLaunch::add_attributes(const DeviceInfo& device) {
     attribute.value.clusterDim = {static_cast<unsigned>(cluster.x),
                                   static_cast<unsigned>(cluster.y),
                                   static_cast<unsigned>(cluster.z)};
-    if (cluster.volume() > kLargestPortableCluster) {
+    if (cluster.volume() > kLargestCluster) {
       check(driver().function_set_attribute(function_,
                                             CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
             action_);

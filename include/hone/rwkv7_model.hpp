@@ -1,6 +1,7 @@
 // A whole RWKV-7 model: token ids and a state in, logits out.
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <span>
 #include <vector>
@@ -31,6 +32,7 @@ class HONE_API State {
   State& operator=(State&&) = default;
 
   i64 slots() const { return slots_; }
+  std::array<i64, 3> slot_shape() const;
   DType type() const { return type_; }
   void* data() const { return memory_.data(); }
 

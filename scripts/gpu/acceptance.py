@@ -1,7 +1,8 @@
-"""The whole GPU acceptance: tests, compute-sanitizer and benchmarks. It writes docs/performance.md's tables.
+"""The whole GPU acceptance: tests, compute-sanitizer and benchmarks.
 
-Steps that passed are kept in a record, and are not run again until the source changes. The exit
-status is 1 if a step failed, and 3 if it must be run again.
+It writes the tables of docs/performance.md. Steps that passed are kept in a record, and are not run
+again until the source changes. The exit status is 1 if a step failed, and 3 if it must be run
+again.
 """
 
 import hashlib
@@ -21,7 +22,9 @@ from parts import RESULTS, ROOT, Part, leave_unfinished, parser
 
 SLACK = 1.03
 STEP_SECONDS = 240
-SOURCES = "api cache catalog cli compiler core device include python runtime system templates tests tuner"
+SOURCES = (
+    "api cache catalog cli compiler core device include python runtime system templates tests tuner"
+)
 ON_GPU = "*/gpu:*OnGpu*:Gpu*:Twins*"
 # These need all of the GPU's memory, or look at whether it is shared.
 ALONE = "Tuner.*/gpu:*OffsetsPast*:*BesideAStream*:*ManyRowsAndLong*"
@@ -42,27 +45,51 @@ Commands = dict[str, list[str]]
 
 def checking_steps(tests: str) -> list[Commands]:
     """The commands of each dict run at once."""
-    pytest = [sys.executable, "-m", "pytest", str(ROOT / "tests/python"), "-q", "-pno:cacheprovider"]
+    pytest = [
+        sys.executable,
+        "-m",
+        "pytest",
+        str(ROOT / "tests/python"),
+        "-q",
+        "-pno:cacheprovider",
+    ]
     shared = {
         f"C++ tests {shard + 1}/{SHARDS}": [
-            "env", f"GTEST_TOTAL_SHARDS={SHARDS}", f"GTEST_SHARD_INDEX={shard}", tests, f"--gtest_filter={ON_GPU}-{ALONE}"
+            "env",
+            f"GTEST_TOTAL_SHARDS={SHARDS}",
+            f"GTEST_SHARD_INDEX={shard}",
+            tests,
+            f"--gtest_filter={ON_GPU}-{ALONE}",
         ]
         for shard in range(SHARDS)
     }
     shared["Python tests"] = [*pytest, "-n3", "-m", "gpu", "-k", "not beside"]
     sanitized = {
-        f"{tool} {names}": ["compute-sanitizer", "--error-exitcode=1", f"--tool={tool}", tests, f"--gtest_filter={names}"]
+        f"{tool} {names}": [
+            "compute-sanitizer",
+            "--error-exitcode=1",
+            f"--tool={tool}",
+            tests,
+            f"--gtest_filter={names}",
+        ]
         for tool in ("memcheck", "racecheck")
         for names in SANITIZED
     }
-    alone = [{"C++ tests alone": [tests, f"--gtest_filter={ALONE}"]}, {"Python tests alone": [*pytest, "-m", "gpu", "-k", "beside"]}]
+    alone = [
+        {"C++ tests alone": [tests, f"--gtest_filter={ALONE}"]},
+        {"Python tests alone": [*pytest, "-m", "gpu", "-k", "beside"]},
+    ]
     return [shared, sanitized, *alone]
 
 
 def source_digest(*, with_results: bool) -> str:
     digest = hashlib.sha256()
     for path in sorted(path for folder in SOURCES.split() for path in (ROOT / folder).rglob("*")):
-        if path.is_file() and "__pycache__" not in path.parts and (with_results or path.parent != RESULTS):
+        if (
+            path.is_file()
+            and "__pycache__" not in path.parts
+            and (with_results or path.parent != RESULTS)
+        ):
             digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 
@@ -88,14 +115,23 @@ class Record:
 def run_check(command: list[str]) -> tuple[str, float]:
     """The end of its output if it failed, and the seconds that it took."""
     start = time.monotonic()
-    done = subprocess.run(["timeout", str(STEP_SECONDS), *command], capture_output=True, text=True, errors="replace", check=False)
+    done = subprocess.run(
+        ["timeout", str(STEP_SECONDS), *command],
+        capture_output=True,
+        text=True,
+        errors="replace",
+        check=False,
+    )
     output = done.stdout + done.stderr
     has_passed = done.returncode == 0 and "[  PASSED  ] 0 tests" not in output
-    return "" if has_passed else f"exit status {done.returncode}\n{output[-3000:]}", time.monotonic() - start
+    return (
+        "" if has_passed else f"exit status {done.returncode}\n{output[-3000:]}",
+        time.monotonic() - start,
+    )
 
 
 def fault_of(op: str, results: list[dict[str, Any]], count: int) -> str:
-    """With an empty cache, a suite must be right, and as fast as it was when its results were shipped."""
+    """With an empty cache, a suite must be right, and as fast as its shipped results say."""
     if len(results) != count or any(each["status"] != "ok" for each in results):
         return "a shape is wrong, or did not run"
     file = RESULTS / f"{op}.json"
@@ -106,7 +142,8 @@ def fault_of(op: str, results: list[dict[str, Any]], count: int) -> str:
     if any(each["origin"] != "tuned" for each in results):
         return "a shape has no fresh shipped result. Run ship_results.py, and build again"
     ratio = statistics.geometric_mean(
-        each["time_us"] / next(old["time_us"] for old in shipped if old["shape"] == each["shape"]) for each in results
+        each["time_us"] / next(old["time_us"] for old in shipped if old["shape"] == each["shape"])
+        for each in results
     )
     return f"it takes {ratio:.3f} times as long as when it was tuned" if ratio > SLACK else ""
 
@@ -114,7 +151,11 @@ def fault_of(op: str, results: list[dict[str, Any]], count: int) -> str:
 def check(part: Part, record: Record) -> None:
     source = source_digest(with_results=False)
     for commands in checking_steps(str(part.bin / "hone_tests")):
-        due = {name: command for name, command in commands.items() if not record.has_passed(name, source)}
+        due = {
+            name: command
+            for name, command in commands.items()
+            if not record.has_passed(name, source)
+        }
         if due and part.is_over():
             leave_unfinished()
         with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -133,7 +174,9 @@ def measure(part: Part, record: Record) -> None:
         baselines = ["--no-baselines"] if name in performance_page.QUOTED else []
         results = part.json("bench", op, "--suite", suite, *baselines, may_fail=True)["results"]
         record.note(name, source, fault_of(op, results, len(shapes)), results=results)
-    performance_page.write({name: step["results"] for name, step in record.steps.items() if "results" in step})
+    performance_page.write(
+        {name: step["results"] for name, step in record.steps.items() if "results" in step}
+    )
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""What the long GPU jobs share. Each runs in parts, and a part starts no step once its time is up."""
+"""What the long GPU jobs share. They run in parts, which start no step once their time is up."""
 
 import argparse
 import json
@@ -16,7 +16,9 @@ UNFINISHED = 3
 
 def parser(description: str) -> argparse.ArgumentParser:
     made = argparse.ArgumentParser(description=description)
-    made.add_argument("--bin", type=Path, default=ROOT / "build/bin", help="has hone and hone_tests")
+    made.add_argument(
+        "--bin", type=Path, default=ROOT / "build/bin", help="has hone and hone_tests"
+    )
     made.add_argument("--minutes", type=float, default=6.5, help="start no step after this long")
     return made
 
@@ -25,7 +27,7 @@ class Part:
     def __init__(self, arguments: argparse.Namespace, cache: Path) -> None:
         self.bin: Path = arguments.bin
         self._cache = cache
-        self._end = time.monotonic() + 60 * arguments.minutes
+        self._end: float = time.monotonic() + 60 * arguments.minutes
 
     def is_over(self) -> bool:
         return time.monotonic() > self._end

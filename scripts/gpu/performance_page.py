@@ -42,7 +42,9 @@ def cases_of(pattern: str, results: Results) -> list[Case]:
             op = result["op"].rpartition(".")[2]
             if name in QUOTED and "H100" in result["device"]:
                 quoted = QUOTED[name]
-                cases.append(Case(op, result, f"{quoted['peer']}, quoted", quoted["times_us"][index]))
+                cases.append(
+                    Case(op, result, f"{quoted['peer']}, quoted", quoted["times_us"][index])
+                )
             elif baselines := result["baselines_us"]:
                 best = min(baselines, key=baselines.get)
                 cases.append(Case(op, result, f"{best}, measured", baselines[best]))
@@ -69,13 +71,24 @@ def table(cases: Sequence[Case]) -> str:
     def ratio(value: float | None) -> str:
         return "" if value is None else f"{value:.2f}" if value >= 1 else f"**{value:.2f}, a loss**"
 
-    fields = [name for name in SHOWN_FIELDS if varies([case.result["shape"].get(name) for case in cases])]
+    fields = [
+        name for name in SHOWN_FIELDS if varies([case.result["shape"].get(name) for case in cases])
+    ]
     has_ops = varies([case.op for case in cases])
     peers = {case.peer for case in cases}
     peer_head = f"Best peer: {min(peers)}" if len(peers) == 1 and any(peers) else "Best peer"
-    columns = [[case.result[key] for case in cases] for key in ("time_us", "default_time_us", "floor_us")]
+    columns = [
+        [case.result[key] for case in cases] for key in ("time_us", "default_time_us", "floor_us")
+    ]
     columns.append([case.peer_us for case in cases])
-    head = [", ".join(["op"] * has_ops + fields), "Tuned", "Default", "Floor", peer_head, "Speed-up"]
+    head = [
+        ", ".join(["op"] * has_ops + fields),
+        "Tuned",
+        "Default",
+        "Floor",
+        peer_head,
+        "Speed-up",
+    ]
     rows = [head, ["---"] * len(head)]
     for case, *times in zip(cases, *columns, strict=True):
         name = [f"`{case.op}`"] * has_ops + [str(case.result["shape"][field]) for field in fields]
@@ -95,10 +108,14 @@ def chart(results: Results) -> str:
         cases = cases_of(pattern, results)
         if speedup := geomean(cases, [case.speedup() for case in cases]):
             bars.append((label, speedup, cases[0].result["device"]))
-    width, bottom = left + unit * max((bar[1] for bar in bars), default=1) + 60, 40 + pitch * len(bars)
+    width, bottom = (
+        left + unit * max((bar[1] for bar in bars), default=1) + 60,
+        40 + pitch * len(bars),
+    )
     title = f"Speed over the best public kernels, in geomean, on an {bars[0][2]}" if bars else ""
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{bottom + 24}" font-family="sans-serif" font-size="13">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{bottom + 24}" '
+        'font-family="sans-serif" font-size="13">',
         '<rect width="100%" height="100%" fill="white"/>',
         f'<text x="10" y="20" font-weight="bold">{html.escape(title)}</text>',
     ]
@@ -117,7 +134,7 @@ def chart(results: Results) -> str:
 
 
 def filled(page: str, results: Results) -> str:
-    """Each table lies between a comment with the pattern of its steps' names, and an end comment."""
+    """A table lies between a comment with the pattern of its steps' names and an end comment."""
 
     def fill(match: re.Match[str]) -> str:
         return f"{match[1]}{table(cases_of(match[2], results))}{match[3]}"

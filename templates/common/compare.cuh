@@ -4,6 +4,7 @@
 #pragma once
 
 #include "common/elements.cuh"
+#include "common/score.cuh"
 #include "common/warp.cuh"
 
 namespace hone {
@@ -19,19 +20,15 @@ __device__ __forceinline__ auto comparable(T value) {
 
 extern "C" __global__ void compare_elements(const TYPE* actual, const EXPECTED* expected, i64 count,
                                             float absolute, float relative, float* score) {
-  const float infinity = __uint_as_float(0x7F800000U);
   float worst = 0;
   for_each_index(count, [&](i64 i) {
     if (comparable(actual[i]) == comparable(expected[i])) return;
     const auto wanted = static_cast<double>(comparable(expected[i]));
     const double difference = fabs(static_cast<double>(comparable(actual[i])) - wanted);
-    const auto share = static_cast<float>(difference / (absolute + relative * fabs(wanted)));
-    // fmaxf alone would drop a NaN.
-    worst = fmaxf(worst, share >= 0 ? share : infinity);
+    worst = fmaxf(worst, as_score(difference / (absolute + relative * fabs(wanted))));
   });
   worst = max_over_lanes(worst);
-  // Floats that are not negative are ordered as their bits are.
-  if (lane_id() == 0) atomicMax(reinterpret_cast<u32*>(score), __float_as_uint(worst));
+  if (lane_id() == 0) raise_score(score, worst);
 }
 
 }  // namespace hone

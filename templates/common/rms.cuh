@@ -4,6 +4,7 @@
 #pragma once
 
 #include "common/elements.cuh"
+#include "common/score.cuh"
 #include "common/warp.cuh"
 
 namespace hone {
@@ -29,8 +30,7 @@ extern "C" __global__ void sum_squared_errors(double* sums, const TYPE* actual, 
 
 extern "C" __global__ void score_squared_errors(float* score, const double* sums, double allowed) {
   if (thread_id() != 0 || sums[0] == 0) return;
-  const auto share = static_cast<float>(sqrt(sums[0] / sums[1]) / allowed);
-  *score = share >= 0 ? fmaxf(*score, share) : __uint_as_float(0x7F800000U);
+  raise_score(score, sqrt(sums[0] / sums[1]) / allowed);
 }
 
 }  // namespace hone

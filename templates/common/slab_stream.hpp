@@ -1,5 +1,7 @@
-// Included by both plans and kernels, so it includes nothing.
+// Included by both plans and kernels, so it includes no library.
 #pragma once
+
+#include "common/pieces.hpp"
 
 namespace hone {
 
@@ -10,8 +12,6 @@ constexpr int kStepDepth = 16;  ///< The columns that one tensor-core instructio
 constexpr int kSlabDepth = 64;
 constexpr int kSlabRowBytes = 2 * kSlabDepth;
 constexpr int kMbarrierBytes = 8;
-
-constexpr int pieces(int length, int piece) { return (length + piece - 1) / piece; }
 
 /// An fp16 matrix of weights, packed in the order that a kernel multiplies by it. A chunk is
 /// `chunk_rows` rows; a slab is 64 columns of a chunk, stored just as it lies in shared memory.

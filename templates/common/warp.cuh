@@ -1,6 +1,7 @@
-// A thread's place in its block and grid, and reductions over a warp.
+// A thread's place in its block and grid, and reductions over a warp or a block.
 #pragma once
 
+#include "common/pieces.hpp"
 #include "common/primitives.cuh"
 
 namespace hone {
@@ -40,6 +41,15 @@ __device__ __forceinline__ float max_over_lanes(float value) {
     value = fmaxf(value, __shfl_xor_sync(kAllLanes, value, distance));
   }
   return value;
+}
+
+/// Of values that are not negative. The whole block calls this, once.
+__device__ __forceinline__ float max_over_block(float value) {
+  __shared__ float of_warps[32];
+  value = max_over_lanes(value);
+  if (lane_id() == 0) of_warps[thread_id() / 32] = value;
+  __syncthreads();
+  return max_over_lanes(lane_id() < static_cast<int>(blockDim.x / 32) ? of_warps[lane_id()] : 0);
 }
 
 }  // namespace hone

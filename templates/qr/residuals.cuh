@@ -1,4 +1,5 @@
 // The norms by which checks.cpp judges a factorisation. Matrices are fp64 and row-major.
+#include "common/score.cuh"
 #include "qr/matrix.cuh"
 
 namespace hone::qr_op {
@@ -37,11 +38,6 @@ constexpr double kEps = 0x1p-23;
 constexpr double kLeastFloat = 0x1p-149;
 constexpr double kFullTolerance = 1e-5;
 
-__device__ __forceinline__ void raise_score(float* score, double worst, bool has_nan) {
-  atomicMax(reinterpret_cast<u32*>(score),
-            has_nan ? 0x7F800000U : __float_as_uint(static_cast<float>(worst)));
-}
-
 /// Raises *score to each matrix's worst residual, as a share of what docs/qr.md allows. The
 /// arguments are the column norms of A, R - Q'A, A - QR and I - Q'Q.
 extern "C" __global__ void qr_score(float* score, const double2* input, const double2* factor,
@@ -61,7 +57,8 @@ extern "C" __global__ void qr_score(float* score, const double2* input, const do
       worst = fmax(worst, fmax(qr.frobenius / (kFullTolerance * a.frobenius + subnormals),
                                qq.frobenius / (kFullTolerance * sqrt(1.0 * q_columns))));
     }
-    raise_score(score, worst, isnan(r.frobenius + qr.frobenius + qq.frobenius));
+    const double all = r.frobenius + qr.frobenius + qq.frobenius;
+    raise_score(score, isnan(all) ? all : worst);
   });
 }
 
@@ -72,7 +69,7 @@ extern "C" __global__ void qr_score_r(float* score, const double2* input, const 
     const double a = Norms(input, matrix, n).frobenius;
     const double residual = Norms(squared, matrix, n).frobenius;
     const double allowed = kFullTolerance * a + max(m, n) * kLeastFloat;
-    raise_score(score, residual / (allowed * (2 * a + allowed)), isnan(residual));
+    raise_score(score, residual / (allowed * (2 * a + allowed)));
   });
 }
 

@@ -15,7 +15,7 @@ __device__ __forceinline__ Matrix<T> matrix_of(T* data, i64 leading, i64 matrix_
   return {data + index * matrix_stride, COLUMN_MAJOR ? 1 : leading, COLUMN_MAJOR ? leading : 1};
 }
 
-__device__ __forceinline__ int tiles_for(int count) { return (count + kSide - 1) / kSide; }
+__device__ __forceinline__ int tiles_for(int count) { return pieces(count, kSide); }
 
 /// As two factors, since it may be beyond a float's range.
 __device__ __forceinline__ float2 power_of_two(int exponent) {

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kMostHeld = 4;
 constexpr int kMostWarps = 16;
-constexpr int kLargestCluster = 8;
+
 constexpr int kMostRegisters = 255;
 // A tile takes 32 registers, and the work on it about this many more.
 constexpr int kWorkingRegisters = 64;

@@ -8,6 +8,7 @@
 // mmas with 22 bits of each operand.
 #pragma once
 
+#include "common/elements.cuh"
 #include "qr/matrix.cuh"
 
 namespace hone::qr_op {
@@ -45,11 +46,8 @@ struct Split {
 
 template <int kParts>
 __device__ __forceinline__ void split_pair(u32& high, u32& low, float first, float second) {
-  high = pack<f16>(first, second);
-  if constexpr (kParts == 2) {
-    const float2 rounded = unpack<f16>(high);
-    low = pack<f16>(first - rounded.x, second - rounded.y);
-  }
+  high = take_part<f16>(first, second);
+  if constexpr (kParts == 2) low = take_part<f16>(first, second);
 }
 
 /// Packs value(t, s, e), which is already times kPackedScale.

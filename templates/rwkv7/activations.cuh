@@ -4,6 +4,7 @@
 // squared.
 #pragma once
 
+#include "rwkv7/down_layout.hpp"
 #include "rwkv7/functions.cuh"
 
 namespace hone::rwkv7_op {

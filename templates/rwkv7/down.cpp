@@ -4,13 +4,14 @@
 #include <cmath>
 
 #include "core/config.hpp"
+#include "templates/rwkv7/down_layout.hpp"
 
 namespace hone::rwkv7_op {
 namespace {
 
 constexpr Ref kOut{0}, kInput{1}, kValue{2};
 constexpr int kMostBands = 4;
-constexpr int kLargestCluster = 8;
+
 constexpr int kGuessingBlocks = 64;
 constexpr int kMostRowsOfWideBlocks = 128;
 
@@ -152,20 +153,6 @@ class DownPlanner {
 };
 
 }  // namespace
-
-Gemm product_of(Plan& plan, i64 rows, const Matrices& c, const Matrices& a, const Matrices& b,
-                int algorithm) {
-  constexpr i64 kScratchBytes = 8 << 20;
-  return {.m = rows,
-          .n = c.row_stride,
-          .k = a.row_stride,
-          .a = a,
-          .b = b,
-          .c = c,
-          .algorithm = algorithm,
-          .scratch = plan.reserve("cuBLAS", kScratchBytes),
-          .scratch_bytes = kScratchBytes};
-}
 
 Space DownProjection::space(const DeviceInfo& device) const {
   std::vector<Value> algorithms = {"dense"};

@@ -20,8 +20,4 @@ struct DownProjection {
   StageCost cost() const;
 };
 
-/// c[rows, n] = a[rows, k] b, with scratch memory from the plan. `b` is [n, k] if it is transposed.
-Gemm product_of(Plan& plan, i64 rows, const Matrices& c, const Matrices& a, const Matrices& b,
-                int algorithm);
-
 }  // namespace hone::rwkv7_op

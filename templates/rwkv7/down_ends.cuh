@@ -13,7 +13,6 @@ namespace hone::rwkv7_op {
 extern "C" __global__ void __launch_bounds__(1024)
     rwkv7_scale_rows(Half* scaled, float* factors, const Input* input, const Half* value, int rows,
                      int channels, int depth, int splits, int guessed) {
-  __shared__ float of_warps[32];
   const int threads = static_cast<int>(blockDim.x);
   const int row = static_cast<int>(blockIdx.x);
   let_next_kernel_start();
@@ -36,10 +35,7 @@ extern "C" __global__ void __launch_bounds__(1024)
 #pragma unroll
     for (int i = 0; i < 8; ++i) largest = fmaxf(largest, fabsf(activation(inputs(i))));
   }
-  largest = max_over_lanes(largest);
-  if (lane_id() == 0) of_warps[thread_id() / 32] = largest;
-  __syncthreads();
-  const Scale scale(max_over_lanes(lane_id() < threads / 32 ? of_warps[lane_id()] : 0));
+  const Scale scale(max_over_block(largest));
   if (thread_id() == 0) factors[row] = scale.up;
 #pragma unroll 4
   for (int at = 8 * thread_id(); at < depth; at += 8 * threads) {

@@ -75,7 +75,7 @@ extern "C" __global__ void __launch_bounds__(kRowThreads, IN_FLIGHT <= 8 ? 3 : 2
   let_next_kernel_start();
   const Sum sum(out, partial, rows, channels, splits);
   const int warp = warp_id();
-  const int each = (depth + splits * kRowWarps - 1) / (splits * kRowWarps);
+  const int each = pieces(depth, splits * kRowWarps);
   const int begin = (sum.split * kRowWarps + warp) * each;
   const int end = min(begin + each, depth);
   const Input* row = input + i64{sum.first_row} * depth;

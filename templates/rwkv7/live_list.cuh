@@ -124,7 +124,7 @@ class LiveList {
 
   __device__ __forceinline__ void pad() {
     const int entry = count_ + thread_id();
-    if (entry >= (count_ + kUnionSpan - 1) / kUnionSpan * kUnionSpan) return;
+    if (entry >= pieces(count_, kUnionSpan) * kUnionSpan) return;
     places_[entry] = 0;
 #pragma unroll
     for (int band = 0; band < kBands; ++band) columns_[band * capacity_ + entry] = {};

@@ -39,4 +39,20 @@ inline Kernel rwkv7_kernel(const std::string& file, const std::string& name, DTy
           std::move(constants)};
 }
 
+/// c[rows, n] = a[rows, k] b, with scratch memory from the plan. `b` is [n, k] if it is transposed.
+inline Gemm product_of(Plan& plan, i64 rows, const Matrices& c, const Matrices& a,
+                       const Matrices& b, int algorithm) {
+  // Room for the fp32 sums of a depth that is split many ways.
+  const i64 scratch_bytes = std::min<i64>(8 << 20, 32 * rows * c.row_stride * size_of(DType::f32));
+  return {.m = rows,
+          .n = c.row_stride,
+          .k = a.row_stride,
+          .a = a,
+          .b = b,
+          .c = c,
+          .algorithm = algorithm,
+          .scratch = plan.reserve("cuBLAS", scratch_bytes),
+          .scratch_bytes = scratch_bytes};
+}
+
 }  // namespace hone::rwkv7_op

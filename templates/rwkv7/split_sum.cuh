@@ -73,9 +73,7 @@ class SplitSum {
  private:
   static constexpr int kOwnPairs = kRows * kColumns / 2 / CLUSTER;
 
-  __device__ __forceinline__ static int across(int channels) {
-    return (channels + kColumns - 1) / kColumns;
-  }
+  __device__ __forceinline__ static int across(int channels) { return pieces(channels, kColumns); }
 
   /// Negative for what lies outside the output.
   __device__ __forceinline__ i64 offset(Place place) const {

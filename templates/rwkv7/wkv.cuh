@@ -33,7 +33,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   const Sequence sequence =
       even_tokens > 0 ? Sequence{number * even_tokens, even_tokens, number} : sequences[number];
   const int tokens = sequence.length;
-  if (tokens == 0) return;
+
   const i64 start = i64{sequence.first_row} * channels + head % heads * kHead;
 
   const TYPE* const inputs[] = {r, d, k, v, neg_u, u_a};
@@ -46,10 +46,11 @@ extern "C" __global__ void __launch_bounds__(THREADS)
           Packed<TYPE, 8>::load(inputs[q] + start + i64{first + own_token} * channels + 8 * lane);
   };
 
-  StateRows<STATE, ROWS> rows(state + sequence.slot * slot_size + head % heads * kHead * kHead,
-                              first_row);
+  StateRows<STATE, ROWS> rows(
+      state + max(sequence.slot, 0) * slot_size + head % heads * kHead * kHead, first_row);
   let_next_kernel_start();
   wait_for_previous_kernel();
+  if (tokens == 0) return;
   fetch(0);
   rows.load();
   TYPE* output = out + start + first_row + lane;

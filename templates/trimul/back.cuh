@@ -7,6 +7,9 @@
 // Tiles are owned as in the front. A group reads its tile of t into registers, which transposes
 // it, and at once asks for the next. It then multiplies by the packed weights, CHUNK columns of y
 // at a time. With PREFETCH it also asks for what the next tile's gate needs in L2.
+//
+// Constants: as in projection.cuh; PIPELINE, GROUPS, STAGES and READING, as in the front; those
+// above.
 #include "trimul/output_gate.cuh"
 #include "trimul/planes.cuh"
 

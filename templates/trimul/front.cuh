@@ -9,6 +9,8 @@
 // warp 16 of those. It multiplies them by the packed weights, CHUNK rows at a time, which the
 // whole block takes from one ring of STAGES x STAGE_SLABS slabs. READING says when it reads x, and
 // PREFETCH chunks before the end of a tile it asks for the next x in L2.
+//
+// Constants: as in projection.cuh; PIPELINE; those above.
 #include "trimul/input_rows.cuh"
 #include "trimul/planes.cuh"
 #include "trimul/projection.cuh"
@@ -69,7 +71,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   wait_for_previous_kernel();
 
   InputReader<Input::READING, GROUPS> input(x, walk,
-                                          reinterpret_cast<const PackedHeader*>(packed)->epsilon);
+                                            reinterpret_cast<const PackedHeader*>(packed)->epsilon);
   constexpr int kBiasOffset = kPacking.bias_offset(0);
   constexpr int kWeightOffset = kPacking.weight_offset(0);
   const auto* all_biases = reinterpret_cast<const float*>(packed + kBiasOffset);

@@ -9,7 +9,6 @@ namespace hone::trimul_op {
 
 extern "C" __global__ void __launch_bounds__(kPackThreads)
     trimul_mask(float* parts, const MASK* mask, i64 pairs) {
-  __shared__ float largest_in_warp[kPackThreads / 32];
   constexpr float kSmallest = 1e-15F;  // All zeros must not make a division by zero.
   constexpr float kLargestFinite = 0x1.FFFFFEp127F;
   let_next_kernel_start();
@@ -22,14 +21,10 @@ extern "C" __global__ void __launch_bounds__(kPackThreads)
       largest = fmaxf(largest, size <= kLargestFinite ? size : 0);
     }
   }
-  largest = max_over_lanes(largest);
-  if (lane_id() == 0) largest_in_warp[thread_id() / 32] = largest;
-  __syncthreads();
+  largest = max_over_block(largest);
   // It runs beside the pack kernel. The front waits only for this one, so this one waits for that.
   wait_for_previous_kernel();
-  if (thread_id() != 0) return;
-  for (const float other : largest_in_warp) largest = fmaxf(largest, other);
-  parts[blockIdx.x] = largest;
+  if (thread_id() == 0) parts[blockIdx.x] = largest;
 }
 
 }  // namespace hone::trimul_op

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <span>
+#include <stdexcept>
 
 #include "core/config.hpp"
 #include "templates/trimul/cuts.hpp"
@@ -57,7 +58,7 @@ bool settle(Config& config, std::span<const Preference> preferences,
 }
 
 std::vector<Constraint> front_constraints(const Form& form, const DeviceInfo& device) {
-  // These rules do not depend on GATE, so that it can change on its own.
+  // The rules on stages do not depend on GATE, so that it can change on its own.
   const auto longest_stream = [=](const Config& config) {
     FrontLayout layout = front_layout(form, config);
     layout.stores_gate = form.parts == 1;
@@ -170,8 +171,9 @@ Config make_default_config(const Sizes& sizes, const DeviceInfo& device) {
   const std::vector<Preference> back = {{"BACK_GROUPS", {most_groups, 2, 1}},
                                         {"BACK_CHUNK", {back_chunk, 64}},
                                         {"BACK_STAGES", {6, 4, 3}}};
-  settle(config, front, front_constraints(form, device));
-  settle(config, back, back_constraints(form, device));
+  if (!settle(config, front, front_constraints(form, device)) ||
+      !settle(config, back, back_constraints(form, device)))
+    throw std::logic_error("no config of TriMul fits this device");
   return config;
 }
 

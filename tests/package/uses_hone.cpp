@@ -29,9 +29,46 @@ bool tunes_and_dispatches() {
   const hone::Prepared ran =
       hone::trimul(dispatcher, {.n = 4, .dim = 8, .hidden = 8}, y.data(), one, nullptr,
                    {one, one, one, one, one, one, one, one, one, one});
+  const hone::TrimulShape shape{.n = 4, .dim = 8, .hidden = 8};
+  const hone::Buffer packed(dispatcher, hone::packed_trimul_bytes(dispatcher, shape));
+  hone::pack_trimul(dispatcher, shape, {packed.data()},
+                    {one, one, one, one, one, one, one, one, one, one});
+  std::vector<float> again(y.size());
+  hone::trimul(dispatcher, shape, again.data(), one, nullptr,
+               hone::PackedTrimulWeights{packed.data()});
   std::printf("y = %g with a %s config\n", y.back(), to_string(ran.choice().origin).data());
-  return y.back() > 7.98F && y.back() < 8.01F && ran.choice().origin == hone::Origin::tuned &&
-         ran.choice().config == tuned.config && refuses_an_illegal_shape(dispatcher);
+  return again == y && y.back() > 7.98F && y.back() < 8.01F &&
+         ran.choice().origin == hone::Origin::tuned && ran.choice().config == tuned.config &&
+         refuses_an_illegal_shape(dispatcher);
+}
+
+/// Its one layer adds nothing and every norm gives ones, so every logit is C.
+bool runs_a_model() {
+  constexpr hone::i64 kWidth = 64;
+  const std::vector<float> ones(kWidth * kWidth, 1);
+  std::vector<hone::NamedTensor> tensors;
+  const auto add = [&](const std::string& prefix, std::initializer_list<const char*> names,
+                       const std::vector<hone::i64>& extents, const float* data) {
+    for (const char* name : names)
+      tensors.push_back({prefix + name, hone::DType::f32, extents, data});
+  };
+  const std::vector<float> zeros(ones.size());
+  for (const char* norm :
+       {"ln_out", "blocks.0.ln0", "blocks.0.ln1", "blocks.0.ln2", "blocks.0.att.ln_x"})
+    add(norm, {".weight", ".bias"}, {kWidth}, ones.data());
+  add("", {"emb.weight", "head.weight"}, {3, kWidth}, ones.data());
+  add("blocks.0.att.", {"x_r", "x_w", "x_k", "x_v", "x_a", "x_g", "w0", "a0", "k_k", "k_a", "r_k"},
+      {kWidth}, zeros.data());
+  add("blocks.0.att.",
+      {"w1", "w2", "a1", "a2", "g1", "g2", "receptance.weight", "key.weight", "value.weight",
+       "output.weight"},
+      {kWidth, kWidth}, zeros.data());
+  add("blocks.0.ffn.", {"key.weight", "value.weight"}, {kWidth, kWidth}, zeros.data());
+  add("blocks.0.ffn.", {"x_k"}, {kWidth}, zeros.data());
+  const hone::rwkv7::Model model(hone::Dispatcher({.device = hone::DeviceId::host()}), tensors);
+  hone::rwkv7::State state = model.state(3);
+  return model.forward({{0, 1}, {2}}, state, {2, 0}) == std::vector<float>(6, kWidth) &&
+         state.save(2)[0] == 1 && state.save(1)[0] == 0;
 }
 
 bool runs_the_other_workloads() {
@@ -51,7 +88,7 @@ bool runs_the_other_workloads() {
 
 int main() {
   try {
-    return tunes_and_dispatches() && runs_the_other_workloads() ? 0 : 1;
+    return tunes_and_dispatches() && runs_the_other_workloads() && runs_a_model() ? 0 : 1;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());
     return 1;

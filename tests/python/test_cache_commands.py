@@ -110,6 +110,14 @@ def test_import_is_atomic_repeatable_and_takes_code_only_when_told(warm, tmp_pat
     assert warm.json(f"cache import cache.db --binaries {into}")["binaries"] > 0
 
 
+def test_import_names_odd_times_and_shapes(warm, tmp_path):
+    exported = warm("cache export").stdout
+    (tmp_path / "time.json").write_text(exported.replace('"tuned_at": "', '"tuned_at": "on '))
+    assert "must be a time in UTC" in warm("cache import time.json", status=2).stderr
+    (tmp_path / "shape.json").write_text(exported.replace('"n":100}', '"n":"n/a"}'))
+    assert "no call will use that result" in warm("cache import shape.json").stderr
+
+
 def test_verify_and_prune(warm):
     warm("cache verify")
     run_sql(

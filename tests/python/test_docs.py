@@ -40,7 +40,9 @@ def free_names(page):
     names |= {name: np.eye(4, dtype=np.float32) for name in "abc"}
     names |= {name: np.ones((2, 3, 8), np.float32) for name in ("out", "q", "k", "v")}
     if page.name == "rwkv7-model.md" or page.name == "README.md":
-        Path("model.safetensors").write_bytes(rwkv7_model_reference.safetensors(rwkv7_model_reference.checkpoint()))
+        Path("model.safetensors").write_bytes(
+            rwkv7_model_reference.safetensors(rwkv7_model_reference.checkpoint())
+        )
     if page.name == "trimul.md":
         names["model"] = pytest.importorskip("test_trimul_models").Trunk()
     return names
@@ -67,7 +69,13 @@ def test_cpp_examples_compile(folder):
         "extern hone::Dispatcher dispatcher; hone::TrimulWeights weights; hone::Stream stream;\n"
         f"float *x, *y, *mask, *a, *b, *c; int m, n, k;\n{functions}"
     )
-    command = [os.environ.get("CXX", "g++"), "-std=c++20", "-fsyntax-only", f"-I{ROOT}/include", "examples.cpp"]
+    command = [
+        os.environ.get("CXX", "g++"),
+        "-std=c++20",
+        "-fsyntax-only",
+        f"-I{ROOT}/include",
+        "examples.cpp",
+    ]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
@@ -81,7 +89,9 @@ def test_commands_are_taken(page, folder):
         words = shlex.split(line, comments=True)
         if words[:1] != ["hone"] or "--device" in words or "import" in words:
             continue
-        done = subprocess.run([sys.executable, "-m", *words], env=environment, capture_output=True, text=True)
+        done = subprocess.run(
+            [sys.executable, "-m", *words], env=environment, capture_output=True, text=True
+        )
         assert done.returncode in (0, 1), f"{line}\n{done.stderr}"
 
 
@@ -92,4 +102,6 @@ def test_links_lead_somewhere():
             assert path.exists(), f"{page.name}: {target}"
             if anchor:
                 headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
-                assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], f"{page.name}: {anchor}"
+                assert anchor in [
+                    re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
+                ], f"{page.name}: {anchor}"

@@ -11,10 +11,15 @@ def test_tables_show_losses_and_where_a_peers_figure_is_from(monkeypatch):
         return {"op": op, "device": "NVIDIA H100", "shape": {"batch": batch}, "weight": 1, **times}
 
     results = {
-        "rwkv7.add_vec standard": [result("rwkv7.add_vec", 1, 3.82), result("rwkv7.add_vec", 2, 0.3)],
+        "rwkv7.add_vec standard": [
+            result("rwkv7.add_vec", 1, 3.82),
+            result("rwkv7.add_vec", 2, 0.3),
+        ],
         "orgqr standard": [result("orgqr", 1, 10, slow=99, quick=30)],
     }
-    before = "<!-- table: rwkv7.* -->\nold\n<!-- end -->\nkept\n<!-- table: orgqr.* -->\n<!-- end -->"
+    before = (
+        "<!-- table: rwkv7.* -->\nold\n<!-- end -->\nkept\n<!-- table: orgqr.* -->\n<!-- end -->"
+    )
     after = page.filled(before, results)
     assert "old" not in after
     assert "kept" in after

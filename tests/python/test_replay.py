@@ -17,7 +17,7 @@ def recording():
         time = 1 + math.log2(block * tile / 512) ** 2 + (method != "b") + tile / 100
         entry = {"block": block, "tile": tile, "method": method, "times": [time] * 3}
         cache[f"{block},{tile},{method}"] = entry | {
-            "time": "CompilationFailedConfig" if block * tile > 1024 else time
+            "time": time if block * tile <= 1024 else "CompilationFailedConfig"
         }
     return {"tune_params_keys": list(values), "tune_params": values, "cache": cache}
 
@@ -63,3 +63,12 @@ def test_recorded_spaces(command):
         needed = [command.json(line)["results"][0]["evaluations_to_5_percent"] for line in lines]
         medians.append(statistics.median(count or 400 for count in needed))
     assert statistics.geometric_mean(medians) <= 27
+
+
+def test_a_time_that_is_no_number_is_a_failure(command, tmp_path):
+    recorded = recording() | {"device_name": None}
+    recorded["cache"]["32,1,a"]["time"] = math.nan
+    recorded["cache"]["32,1,b"]["time"] = math.inf
+    (tmp_path / "odd.json").write_text(json.dumps(recorded))
+    (result,) = command.json("replay odd.json --strategy exhaustive")["results"]
+    assert [trial["status"] for trial in result["trials"][:3]] == ["launch_error"] * 2 + ["ok"]

@@ -101,7 +101,7 @@ def test_bad_calls_are_named_and_leave_the_state(model):
         ([[1], [VOCABULARY]], {}, ValueError, "token 50, at position 1, is out of range"),
         (np.array([[1], [-1]]), {}, ValueError, "token -1"),
         (np.array([[1.0], [2.0]]), {}, TypeError, "tokens must be int"),
-        ([1, 2], {}, TypeError, "each sequence of tokens must be a list of integers"),
+        ([1, 2], {}, TypeError, r"For just one, write \[tokens\]"),
         ([[1], []], {}, ValueError, "a token in each"),
         ([[1]], {}, ValueError, "1 sequences and 2 slots"),
         ([[1], [2]], {"slots": [1, 1]}, ValueError, "slot 1 is given to two"),
@@ -125,6 +125,9 @@ def test_bad_calls_are_named_and_leave_the_state(model):
             {"blocks.0.ffn.s_emb.weight": np.zeros(4)},
             "'blocks.0.ffn.s_emb.weight', which is no part",
         ),
+        ({"head.weight": np.full((50, 128), 1e6)}, "head.weight has a value .* range of f16"),
+        ({name: None for name in WEIGHTS if "blocks.1." in name}, "no tensor blocks.1."),
+        ({"emb.weight": None, "model.emb.weight": np.zeros(1)}, "remove the prefix"),
         ({"emb.weight": np.zeros((50, 100))}, "channels must be a multiple of 64"),
     ],
 )
@@ -179,7 +182,9 @@ def test_pytorch_tensors_and_a_graph(model):
     assert_close(own.forward(token, state)[0].cpu().numpy(), exact[0])
     if device != "cpu":
         with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-            logits = own.forward(token, state)
+            logits = own.forward(token, state, slots=torch.zeros(1, dtype=int, device=device))
+            with pytest.raises(ValueError, match="cannot capture slots"):
+                own.forward(token, state, slots=[0])
         for position in range(1, len(PROMPT)):
             token.fill_(PROMPT[position])
             graph.replay()
@@ -192,4 +197,13 @@ def test_tuning_searches_two_layers_and_confirms_on_all(own_cache):
     result = model.tune(model.state(1), evaluations=3, budget=300, progress=False)
     assert result.shape["layers"] == 3
     assert hone.choice("rwkv7.model", device="host", **result.shape).origin == "tuned"
-    assert hone.choice("rwkv7.model", device="host", **result.shape | {"layers": 2}).origin == "tuned"
+    assert (
+        hone.choice("rwkv7.model", device="host", **result.shape | {"layers": 2}).origin == "tuned"
+    )
+
+
+def test_jax_has_no_64_bit_tokens():
+    jax = pytest.importorskip("jax")
+    model = loaded("host")
+    tokens = jax.device_put(np.array([PROMPT], np.int32), jax.devices("cpu")[0])
+    assert_close(np.asarray(model(tokens, model.state(1)))[0], exact_logits(WEIGHTS, PROMPT)[-1])

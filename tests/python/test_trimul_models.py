@@ -100,6 +100,8 @@ def keywords(module):
 @on_each_device
 def test_a_swapped_model_gives_the_same_result_and_follows_its_parameters(device):
     model = randomised(Trunk(), device)
+    model.first.register_buffer("steps", torch.zeros(1))
+    model.first.register_forward_hook(lambda _module, _inputs, update: -update)
     swapped = copy.deepcopy(model)
     assert hone.swap_trimul(swapped, accuracy="full") == [
         "blocks.0",
@@ -113,6 +115,8 @@ def test_a_swapped_model_gives_the_same_result_and_follows_its_parameters(device
         swapped.load_state_dict(randomised(model, device).state_dict())
         exact = copy.deepcopy(model).double()(z.double(), mask).float()
         torch.testing.assert_close(swapped(z, mask), exact, atol=1e-4, rtol=1e-4)
+    with pytest.raises(TypeError, match="given a tensor pair_mask"):
+        swapped.first(z, pair_mask=mask)
     compiled = torch.compile(swapped, fullgraph=True, backend="aot_eager")
     assert torch.equal(compiled(z, mask), swapped(z, mask))
 
@@ -124,6 +128,16 @@ def test_what_cannot_be_swapped_is_named_and_nothing_changes():
     model["which"] = OpenFoldStyle(True)
     model["which"].scale = nn.Parameter(torch.ones(1))
     with pytest.raises(ValueError, match=r"which .* cannot use its \['scale'\]"):
+        hone.swap_trimul(model)
+    del model["which"].scale
+    model["which"].linear_z.forward = lambda t: 2 * nn.Linear.forward(model["which"].linear_z, t)
+    with pytest.raises(ValueError, match=r"which\.linear_z does not compute what a plain Linear"):
+        hone.swap_trimul(model)
+    model["which"].layer_norm_in = nn.RMSNorm(DIM)
+    with pytest.raises(ValueError, match="layer_norm_in must be a LayerNorm"):
+        hone.swap_trimul(model)
+    model["which"] = OpenFoldStyle(True, dim=12)
+    with pytest.raises(ValueError, match="dim must be a multiple of 8"):
         hone.swap_trimul(model)
     assert isinstance(model["fine"], OpenFoldStyle)
     with pytest.raises(ValueError, match="no module with the layers"):

@@ -9,6 +9,9 @@
 #pragma GCC visibility push(default)
 namespace hone {
 
+/// Any more blocks need an opt-in, and may not fit.
+constexpr int kLargestCluster = 8;
+
 /// What plans and the compiler need to know of a device.
 struct DeviceInfo {
   std::string name;

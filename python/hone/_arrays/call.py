@@ -26,7 +26,7 @@ def shape_of(name: str, array: Any) -> tuple[int, ...]:
 def check_strings(**values: object) -> None:
     for name, value in values.items():
         if not isinstance(value, str):
-            raise TypeError(f"{name} must be a string, but is {value!r}")
+            raise TypeError(f"{name} must be a string, but is {value!r:.80}")
 
 
 class Call(ABC):
@@ -64,6 +64,14 @@ class Call(ABC):
     @abstractmethod
     def to_numpy(self, array: Any) -> Any:
         """It waits for the array."""
+
+    def is_capturing(self) -> bool:
+        """Whether the call's stream is recording a graph."""
+        return False
+
+    def hold(self, array: Any) -> None:
+        """Keep an array until the work has been enqueued."""
+        self._held.append(array)
 
     def _note_written(self, array: Any) -> None:  # noqa: B027
         """For a library that keeps track."""

@@ -23,6 +23,10 @@ class CupyCall(Call):
         strides = [stride // array.itemsize for stride in array.strides]
         return Memory(array.data.ptr, array.dtype.name, array.shape, strides)
 
+    def is_capturing(self) -> bool:
+        stream = cupy.cuda.get_current_stream()
+        return bool(stream.ptr != 0 and stream.is_capturing())
+
     def from_numpy(self, array: Any) -> Any:
         with self._place:
             return cupy.asarray(array)

@@ -118,6 +118,9 @@ class DLPackCall(Call):
         if not hasattr(array, "__array_namespace__"):
             raise ValueError(f"{name} must be {dtype}, contiguous and aligned to 16 bytes")
         library = array.__array_namespace__()
+        # JAX, for one, may have no 64-bit types, and would make a narrower copy without an error.
+        if bytes_of(dtype) == 8 and str(array.dtype) != dtype:
+            return on_device(self.to_numpy(array).astype(dtype, order="C"), self.device)
         flat = library.asarray(
             library.reshape(array, (-1,)), dtype=getattr(library, dtype), copy=True
         )

@@ -61,6 +61,9 @@ class TorchCall(Call):
         dtype = str(array.dtype).removeprefix("torch.")
         return Memory(address, dtype, array.shape, None if array.is_neg() else array.stride())
 
+    def is_capturing(self) -> bool:
+        return self.device != "host" and bool(torch.cuda.is_current_stream_capturing())
+
     def from_numpy(self, array: Any) -> Any:
         return torch.tensor(array).to(self._place, non_blocking=True)
 

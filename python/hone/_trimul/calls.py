@@ -1,5 +1,6 @@
 """hone.trimul, and the snapshots of weights that it can take."""
 
+import math
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -27,6 +28,12 @@ class PackedTrimul:
     gate: str
     eps: float
 
+    def __copy__(self) -> "PackedTrimul":
+        return self
+
+    def __deepcopy__(self, _memo: object) -> "PackedTrimul":
+        return self
+
     def __reduce__(self) -> Any:
         raise TypeError("packed weights last only for this release of hone. Save the plain ones")
 
@@ -48,7 +55,7 @@ def trimul(
     Args:
         x: float32, bfloat16 or float16 [..., N, N, D], where D is a multiple of 8 up to 1024.
         mask: [..., N, N] of any real type, or None for all ones.
-        weights: What pack_trimul() made, or arrays of any of x's three types, which are read afresh.
+        weights: What pack_trimul() made, or arrays of any of those types, which are read afresh.
             `norm.weight` and `norm.bias` are [D]; `left_proj.weight`, `right_proj.weight`,
             `left_gate.weight` and `right_gate.weight` are [H, D]; `out_gate.weight` is [H, D], or
             [D, D] for a gate after; `to_out_norm.weight` and `to_out_norm.bias` are [H];
@@ -68,12 +75,14 @@ def trimul(
     if not isinstance(weights, PackedTrimul):
         return run(x, mask, _in_order(weights), form, LABELS)
 
+    if is_tensor(x) and not is_tensor(weights.data):
+        raise TypeError("x is a torch.Tensor, so the weights must be packed from tensors too")
     asked = {
         "dim": (0, *shape_of("x", x))[-1],
         "dtype": short_name("x", getattr(x, "dtype", weights.dtype)),
         "accuracy": weights.accuracy if accuracy == "fast" else accuracy,
         "gate": weights.gate if gate is None else gate,
-        "eps": weights.eps if eps is None else eps,
+        "eps": weights.eps if eps is None or math.isclose(eps, weights.eps, rel_tol=1e-6) else eps,
     }
     for name, value in asked.items():
         if value != getattr(weights, name):
@@ -111,7 +120,13 @@ def pack_trimul(
     dim = (0, *shape_of(LABELS[2], ordered[2]))[-1]
     hidden = operands.checked_hidden(ordered, dim, gate, LABELS)
     short = short_name("dtype", dtype)
-    fields = {"dim": dim, "hidden": hidden, "dtype": short, "accuracy": accuracy, "gate": gate}
+    fields: dict[str, _dispatch.Value] = {
+        "dim": dim,
+        "hidden": hidden,
+        "dtype": short,
+        "accuracy": accuracy,
+        "gate": gate,
+    }
     types = operands.add_weights(call, ordered, form, LABELS)
     prepared = _dispatch.prepare(_core.find_op("trimul_pack"), call.device, {**fields, **types})
     call.add_output(prepared.operands[0].extents, "uint8")
@@ -130,6 +145,8 @@ def checked_form(
 ) -> Form:
     gate = "before" if gate is None else gate
     check_strings(direction=direction, accuracy=accuracy, gate=gate)
+    if not isinstance(residual, bool):
+        raise TypeError(f"residual must be True or False, but is {residual!r:.80}")
     if eps is not None and not (isinstance(eps, numbers.Real) and 0 <= eps <= 1):
         raise ValueError(f"eps must be a number from 0 to 1, but is {eps!r}")
     if workspace_limit is not None and not (
@@ -140,7 +157,7 @@ def checked_form(
         direction,
         accuracy,
         gate,
-        bool(residual),
+        residual,
         USUAL_EPS if eps is None else float(eps),
         int(workspace_limit or 0),
     )

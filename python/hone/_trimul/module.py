@@ -5,10 +5,11 @@ from typing import Any
 
 import torch
 
-from hone._arrays.call import type_name
+from hone import _core
+from hone._arrays.call import shape_of, type_name
 from hone._trimul.calls import checked_form, run
 from hone._trimul.models import halves
-from hone._trimul.operands import EXTENTS, checked_hidden
+from hone._trimul.operands import USUAL_EPS, checked_hidden
 
 # The first norm, the projections of a and b, their gates, the second norm, the output, its gate.
 Layout = tuple[str, tuple[str, ...], tuple[str, ...], str, str, str]
@@ -30,39 +31,91 @@ def _layer_names(layout: Layout) -> list[str]:
     return [layout[0], *layout[1], *layout[2], *layout[3:]]
 
 
+def _weight_names(layout: Layout) -> list[tuple[str, str, int | None]]:
+    """For each of the op's weights: its layer, its name there, and which half of it if not all."""
+    norm, projections, gates, out_norm, out, out_gate = layout
+
+    def sides(part: str) -> list[tuple[str, str, int | None]]:
+        return [
+            (layers[0], part, side) if len(layers) == 1 else (layers[side], part, None)
+            for layers in (projections, gates)
+            for side in (0, 1)
+        ]
+
+    def whole(*names: str) -> list[tuple[str, str, int | None]]:
+        return [(name.split()[0], name.split()[1], None) for name in names]
+
+    return [
+        *whole(f"{norm} weight", f"{norm} bias"),
+        *sides("weight"),
+        *whole(f"{out_gate} weight", f"{out_norm} weight", f"{out_norm} bias", f"{out} weight"),
+        *sides("bias"),
+        *whole(f"{out_gate} bias", f"{out} bias"),
+    ]
+
+
+def _check_layer(name: str, layer: Any, kind: str) -> None:
+    """Models have classes of their own for these, so it also looks at what the layer does."""
+    if not any(kind in each.__name__ for each in type(layer).__mro__):
+        raise ValueError(f"{name} must be a {kind}, but is {type_name(layer)}")
+    weight, bias = getattr(layer, "weight", None), getattr(layer, "bias", None)
+    if weight is None or weight.is_meta:
+        return
+    width = weight.shape[-1]
+    x = torch.arange(2 * width, device=weight.device).view(2, width).cos().add(0.5).to(weight.dtype)
+    with torch.no_grad():
+        if kind == "Linear":
+            expected = torch.nn.functional.linear(x, weight, bias)
+        else:
+            expected = torch.nn.functional.layer_norm(x, (width,), weight, bias, _eps_of(layer))
+        try:
+            given = layer(x).to(expected.dtype)
+        except RuntimeError:
+            return  # Its kernel is for a device that the model has yet to be moved to.
+    if (given - expected).norm() > 0.03 * expected.norm():
+        raise ValueError(f"{name} does not compute what a plain {kind} does")
+
+
+def _eps_of(norm: Any) -> float:
+    return float(getattr(norm, "eps", USUAL_EPS))
+
+
 class TriangleMultiplication(torch.nn.Module):
-    """It holds the layers of the module that it replaced, and reads their weights on every call."""
+    """It holds all that the module which it replaced did, and reads the weights on every call."""
 
     def __init__(
         self, name: str, old: Any, layout: Layout, accuracy: str, workspace_limit: int | None
     ) -> None:
         super().__init__()
-        self.training = old.training
-        self.direction = _direction_of(name, old)
-        self.accuracy = accuracy
-        self.workspace_limit = workspace_limit
-        self._layout = layout
-        self._labels = tuple(f"{name}'s {each}" for each in EXTENTS)
-        for child, layer in old.named_children():
-            self.add_module(child, layer)
-
-        known = {f"{layer}.{part}" for layer in _layer_names(layout) for part in ("weight", "bias")}
-        unknown = [each for each, _ in old.named_parameters() if each not in known]
-        if unknown:
-            raise ValueError(f"{name} looks like a TriMul, but hone cannot use its {unknown}")
-        self.eps, other = (
-            getattr(getattr(old, norm), "eps", 1e-5) for norm in (layout[0], layout[3])
-        )
-        if self.eps != other:
-            raise ValueError(
-                f"{name}'s layer norms must share an eps, but have {self.eps} and {other}"
+        if "forward" in vars(old):
+            raise ValueError(f"{name} has had its forward replaced, so what it computes is unknown")
+        self.__dict__ |= vars(old)
+        layers = _layer_names(layout)
+        norms = (layout[0], layout[3])
+        for layer in layers:
+            _check_layer(
+                f"{name}.{layer}", getattr(old, layer), "LayerNorm" if layer in norms else "Linear"
             )
+        known = {f"{layer}.{part}" for layer in layers for part in ("weight", "bias")}
+        if unknown := [each for each, _ in old.named_parameters() if each not in known]:
+            raise ValueError(f"{name} looks like a TriMul, but hone cannot use its {unknown}")
+        eps, other = (_eps_of(getattr(old, norm)) for norm in norms)
+        if eps != other:
+            raise ValueError(f"{name}'s layer norms must share an eps, but have {eps} and {other}")
+
+        direction = _direction_of(name, old)
+        self._forms = [
+            checked_form(direction, accuracy, "after", residual, eps, workspace_limit)
+            for residual in (False, True)
+        ]
+        self._names = _weight_names(layout)
+        self._labels = tuple(
+            f"{'' if half is None else 'half of '}{name}.{layer}.{part}"
+            for layer, part, half in self._names
+        )
         dim = getattr(old, layout[4]).weight.shape[0]
         hidden = checked_hidden(self._weights(), dim, "after", self._labels)
-        if dim % 8 or hidden % 8 or dim > 1024 or hidden > 256:
-            raise ValueError(
-                f"{name} has D={dim} and H={hidden}, and hone needs multiples of 8 up to 1024 and 256"
-            )
+        _core.find_op("trimul_pack").check({"dim": dim, "hidden": hidden})
 
     def forward(
         self,
@@ -72,44 +125,29 @@ class TriangleMultiplication(torch.nn.Module):
         _add_with_inplace: bool = False,
         *_hints: object,
         z: Any = None,
-        **_named_hints: object,
+        **hints: object,
     ) -> Any:
         """The update, or as in OpenFold x plus the update if both flags are set.
 
         The result is always a new tensor. Hints on chunks and kernels are ignored.
         """
+        for name, hint in hints.items():
+            if isinstance(hint, torch.Tensor):
+                raise TypeError(f"a TriMul takes x or z, and mask, but was given a tensor {name}")
         x = z if x is None else x
-        if mask is not None:
-            mask = mask.expand(x.shape[:-1])
-        residual = inplace_safe and _add_with_inplace
-        form = checked_form(
-            self.direction, self.accuracy, "after", residual, self.eps, self.workspace_limit
-        )
+        if isinstance(mask, torch.Tensor):
+            mask = mask.expand(shape_of("x", x)[:-1])
+        form = self._forms[bool(inplace_safe and _add_with_inplace)]
         return run(x, mask, self._weights(), form, self._labels)
 
     def extra_repr(self) -> str:
-        return f"{self.direction}, accuracy={self.accuracy}"
+        return f"{self._forms[0].direction}, accuracy={self._forms[0].accuracy}"
 
     def _weights(self) -> list[Any]:
-        def one(layer: str, part: str) -> Any:
-            return getattr(getattr(self, layer), part, None)
-
-        def two(layers: tuple[str, ...], part: str) -> tuple[Any, ...]:
-            if len(layers) == 1:
-                return halves(f"{layers[0]}.{part}", one(layers[0], part))
-            return one(layers[0], part), one(layers[1], part)
-
-        norm, projections, gates, out_norm, out, out_gate = self._layout
+        arrays = [getattr(getattr(self, layer), part, None) for layer, part, _ in self._names]
         return [
-            *(one(norm, "weight"), one(norm, "bias")),
-            *(*two(projections, "weight"), *two(gates, "weight"), one(out_gate, "weight")),
-            *(one(out_norm, "weight"), one(out_norm, "bias"), one(out, "weight")),
-            *(
-                *two(projections, "bias"),
-                *two(gates, "bias"),
-                one(out_gate, "bias"),
-                one(out, "bias"),
-            ),
+            array if half is None else halves(layer, array)[half]
+            for array, (layer, _, half) in zip(arrays, self._names, strict=True)
         ]
 
 

@@ -66,9 +66,12 @@ def checked_hidden(weights: Sequence[Any], dim: int, gate: str, labels: Sequence
         wanted = tuple(sizes[extent] for extent in extents)
         if shape_of(label, weight) != wanted:
             letters = ", ".join(extents.replace("G", "D" if gate == "after" else "H"))
+            hint = (
+                " A [D, D] gate needs gate='after'." if "G" in extents and gate == "before" else ""
+            )
             raise ValueError(
                 f"{label} must have the shape [{letters}] = {wanted}, but has "
-                f"{tuple(weight.shape)}. D is from x, and H from {labels[2]}"
+                f"{tuple(weight.shape)}. D is from x, and H from {labels[2]}.{hint}"
             )
     return hidden
 

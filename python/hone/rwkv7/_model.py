@@ -2,7 +2,7 @@
 
 import itertools
 import math
-import operator
+import numbers
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,12 +13,11 @@ from hone._arrays.call import shape_of, type_name
 from hone._arrays.dlpack import on_device
 from hone._arrays.memory import SHORT_NAMES, short_name
 from hone.rwkv7._signatures import DENSITY
-from hone.rwkv7._state import State, core_of
+from hone.rwkv7._state import State, core_of, integer
 
 _OP = "rwkv7.model"
 _FLOATS = ("float16", "bfloat16", "float32", "float64")
 _INTEGERS = tuple(name for name in SHORT_NAMES if "int" in name)
-_STATE_ROWS = 66
 
 
 class Model:
@@ -28,8 +27,14 @@ class Model:
         source: The path of a safetensors checkpoint, or a dict of arrays with its names.
         device: "cuda", "cuda:N" or "host".
         dtype: "f16" or "bf16", for the weights and the activations.
-        density: The share of the channel mix's activations that are not zero. It affects only speed.
+        density: The share of the channel mix's activations that are not zero, for speed only.
     """
+
+    _model: _core.Rwkv7Model
+    layers: int
+    channels: int
+    ffn: int
+    vocabulary: int
 
     def __init__(
         self,
@@ -42,26 +47,27 @@ class Model:
         dispatcher = _dispatch.dispatcher(_dispatch.device_name(device))
         self.device = dispatcher.device
         self.dtype = short_name("dtype", dtype)
+        if not isinstance(density, numbers.Real):
+            raise TypeError(f"density must be a number, but is {density!r:.80}")
         if isinstance(source, Mapping):
             # Each holds any copy that it had to make.
             calls = {name: start_call(name, array) for name, array in source.items()}
             tensors = [self._describe(name, source[name], call) for name, call in calls.items()]
-            self._core = _core.Rwkv7Model(dispatcher, tensors, self.dtype, density)
+            self._model = _core.Rwkv7Model(dispatcher, tensors, self.dtype, density)
         elif isinstance(source, str | os.PathLike):
-            self._core = _core.Rwkv7Model(dispatcher, os.fspath(source), self.dtype, density)
+            self._model = _core.Rwkv7Model(dispatcher, os.fspath(source), self.dtype, density)
         else:
             raise TypeError(
                 f"source must be a path or a dict of arrays, but is {type_name(source)}"
             )
-        self.layers, self.channels, self.ffn, self.vocabulary = self._core.sizes
+        self.layers, self.channels, self.ffn, self.vocabulary = self._model.sizes
 
     def __repr__(self) -> str:
-        return f"<hone.rwkv7.Model of {self.layers} layers of {self.channels} in {self.dtype} on {self.device}>"
+        return f"<hone.rwkv7.Model {self.layers} x {self.channels}, {self.dtype}, {self.device}>"
 
     def state(self, batch: int, dtype: object = "f32") -> State:
         """`batch` slots that have seen nothing. `dtype` is "f32", "f16" or "bf16"."""
-        core = self._core.state(batch, short_name("dtype", dtype))
-        return State(core, (self.layers, _STATE_ROWS, self.channels))
+        return State(self._model.state(integer("batch", batch), short_name("dtype", dtype)))
 
     def forward(
         self,
@@ -76,32 +82,28 @@ class Model:
         """Feed tokens, which advances the state.
 
         Args:
-            tokens: [B, T] ids; or lists of any lengths; or, with `lengths`, all sequences' ids in a row.
-            slots: Each sequence's slot in the state. Without it, there must be B.
+            tokens: [B, T] ids; or lists of any lengths; or, with `lengths`, all the ids in a row.
+            slots: Each sequence's slot in the state. Without it, there must be B. Unless they are
+                checked, they may be an array on the GPU that is never waited for.
             all_logits: Give every position's logits, and not just each sequence's last.
             check: Refuse an id that is out of range, which for ids on a GPU waits for them. Without
                 it, and under a graph's capture, such an id makes its sequence's results NaN.
 
         Returns:
-            float32 [B, V]. With `all_logits`, [B, T, V], or [tokens, V] if the lengths were given or
-            differ. It is of the tokens' library, and for lists NumPy's.
+            float32 [B, V]. With `all_logits`, [B, T, V], or [tokens, V] if the lengths were given
+            or differ. It is of the tokens' library, and for lists NumPy's.
         """
-        import numpy
-
         core = core_of(state)
         if isinstance(tokens, list | tuple):
             tokens, lengths = _from_lists(tokens, lengths)
         shape = shape_of("tokens", tokens)
         starts = _starts_of(shape, lengths)
         batch = shape[0] if starts is None else len(starts)
-        if slots is not None:
-            slots = _integers("slots", slots)
-            core.check_slots(slots, batch)
-        elif batch != core.slots:
+        if slots is None and batch != core.slots:
             raise ValueError(
                 f"there are {batch} sequences and {core.slots} slots. Say which with slots="
             )
-        fields = self._core.shape(batch, math.prod(shape), core, bool(all_logits))
+        fields = self._model.shape(batch, math.prod(shape), core, bool(all_logits))
 
         call = start_call("tokens", tokens)
         call.dtype_of("tokens", tokens, _INTEGERS)
@@ -110,26 +112,25 @@ class Model:
             raise ValueError(
                 f"tokens must be on {self.device} or the CPU, but are on {call.device}"
             )
-        if call.device == "host" or (check and not _is_capturing(tokens)):
-            ids = numpy.ascontiguousarray(call.to_numpy(tokens), numpy.int64)
-            self._core.check_tokens(ids)
+        check = call.device == "host" or (check and not call.is_capturing())
+        if check:
+            ids = call.to_numpy(tokens).astype("int64", order="C")
+            self._model.check_tokens(ids)
         if is_elsewhere:
             tokens = tokens.to(self.device) if is_tensor(tokens) else on_device(ids, self.device)
             call = start_call("tokens", tokens)
+        if slots is not None and (
+            check or not hasattr(slots, "shape") or start_call("slots", slots).device == "host"
+        ):
+            slots = _integers("slots", slots)
+            core.check_slots(slots, batch)
 
         call.add_output((*(shape if all_logits else [batch]), self.vocabulary))
         call.add_input("tokens", tokens, "int64", cast=True)
-        tables = [
-            None if each is None else call.from_numpy(numpy.array(each, numpy.int32))
-            for each in (starts, slots)
-        ]
-        for table in tables:
-            if table is None:
-                call.add_word()
-            else:
-                call.add_input("table", table, "int32")
+        _add_table(call, "lengths", starts, batch)
+        _add_table(call, "slots", slots, batch)
         call.add_word(core.address)
-        call.add_word(self._core.weights.address)
+        call.add_word(self._model.weights.address)
         call.run(_OP, fields)
         logits = call.results()[0]
         return call.to_numpy(logits) if is_elsewhere and not is_tensor(logits) else logits
@@ -143,8 +144,9 @@ class Model:
 
         It runs on a random model of the same sizes, so it needs as much memory again.
         """
-        batch = len(state) if batch is None else batch
-        fields: dict[str, Any] = self._core.shape(batch, batch * tokens, core_of(state), False)
+        batch = core_of(state).slots if batch is None else integer("batch", batch)
+        tokens = integer("tokens", tokens)
+        fields: dict[str, Any] = self._model.shape(batch, batch * tokens, core_of(state), False)
         return _tuning.tune(_OP, device=self.device, **fields, **settings)
 
     def _describe(
@@ -158,26 +160,28 @@ class Model:
         return name, SHORT_NAMES[dtype], array.shape, address, call.device != "host"
 
 
-def _is_capturing(tokens: Any) -> bool:
-    if not is_tensor(tokens):
-        return False
-    import torch
+def _add_table(call: Call, name: str, table: Any, batch: int) -> None:
+    import numpy
 
-    return bool(torch.cuda.is_current_stream_capturing())
+    if table is None:
+        call.add_word()
+        return
+    if isinstance(table, list):
+        if call.is_capturing():
+            raise ValueError(f"a graph cannot capture {name} from the CPU's memory")
+        table = call.from_numpy(numpy.array(table, numpy.int32))
+    call.dtype_of(name, table, _INTEGERS)
+    if tuple(table.shape) != (batch,):
+        raise ValueError(f"{name} must have the shape {(batch,)}, but has {tuple(table.shape)}")
+    call.add_input(name, table, "int32", cast=True)
+    call.hold(table)
 
 
 def _integers(name: str, values: Any) -> list[int]:
-    try:
-        integers = [
-            operator.index(each)
-            for each in (values.tolist() if hasattr(values, "tolist") else values)
-        ]
-    except TypeError:
-        raise TypeError(f"{name} must be a list of integers, but is {values!r:.80}") from None
-    for each in integers:
-        if abs(each) >= 2**31:
-            raise ValueError(f"{each} is out of range for {name}")
-    return integers
+    values = values.tolist() if hasattr(values, "tolist") else values
+    if not isinstance(values, Sequence):
+        raise TypeError(f"{name} must be a list of integers, but is {values!r:.80}")
+    return [integer(name, each) for each in values]
 
 
 def _from_lists(
@@ -187,6 +191,8 @@ def _from_lists(
 
     if lengths is not None:
         return numpy.array(_integers("tokens", sequences), numpy.int64), lengths
+    if sequences and isinstance(sequences[0], numbers.Integral):
+        raise TypeError("tokens must be a list of sequences. For just one, write [tokens]")
     rows = [_integers("each sequence of tokens", each) for each in sequences]
     if len({len(row) for row in rows}) == 1:
         return numpy.array(rows, numpy.int64), None
@@ -203,6 +209,7 @@ def _starts_of(shape: tuple[int, ...], lengths: Sequence[int] | None) -> list[in
         raise ValueError("there must be at least one sequence, and a token in each")
     if shape != (sum(lengths),):
         raise ValueError(
-            f"the lengths add up to {sum(lengths)}, but the tokens have the shape {shape}"
+            f"the lengths add up to {sum(lengths)}, so tokens must be that many ids in a row, "
+            f"with no padding, but have the shape {shape}"
         )
     return [0, *itertools.accumulate(lengths[:-1])]

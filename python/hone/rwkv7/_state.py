@@ -1,5 +1,6 @@
 """What an RWKV-7 model remembers of its sequences."""
 
+import operator
 from typing import Any
 
 from hone import _core
@@ -10,9 +11,9 @@ from hone._arrays.call import type_name
 class State:
     """One slot for each sequence. Model.state() makes it. These calls wait for the device."""
 
-    def __init__(self, core: _core.Rwkv7State, slot_shape: tuple[int, ...]) -> None:
+    def __init__(self, core: _core.Rwkv7State) -> None:
         self.core = core
-        self.slot_shape = slot_shape
+        self.slot_shape = tuple(core.slot_shape)
         """[layers, 66, C]: the two token shifts, then 64 by 64 for each head."""
 
     def __len__(self) -> int:
@@ -27,43 +28,60 @@ class State:
     def __deepcopy__(self, _memo: object) -> "State":
         return self.copy()
 
+    def __reduce__(self) -> Any:
+        raise TypeError("a State is in the device's memory. Pickle what its save() gives instead")
+
     @property
     def dtype(self) -> str:
         return self.core.type
 
     def copy(self) -> "State":
-        return State(self.core.copy(), self.slot_shape)
+        return State(self.core.copy())
 
     def reset(self, slot: int | None = None) -> None:
         """Forget what one slot has seen, or all of them."""
         if slot is None:
             self.core.reset()
         else:
-            self.core.reset_slot(slot)
+            self.core.reset_slot(integer("slot", slot))
 
     def copy_slot(self, slot: int, source: "State", source_slot: int) -> None:
         """Fill `slot` from a slot of this or another state of the same model and type."""
-        self.core.copy_slot(slot, core_of(source), source_slot)
+        self.core.copy_slot(
+            integer("slot", slot), core_of(source), integer("source_slot", source_slot)
+        )
 
     def save(self, slot: int) -> Any:
         """A slot as a float32 NumPy array, which holds every type's values exactly."""
         import numpy
 
-        return numpy.frombuffer(self.core.save(slot), numpy.float32).reshape(self.slot_shape)
+        return numpy.frombuffer(self.core.save(integer("slot", slot)), numpy.float32).reshape(
+            self.slot_shape
+        )
 
     def load(self, slot: int, values: Any) -> None:
         """Fill a slot with what save() gave, from a state of any type."""
         import numpy
 
         array = numpy.ascontiguousarray(
-            values.float().cpu() if is_tensor(values) else values, numpy.float32
+            values.detach().float().cpu() if is_tensor(values) else values, numpy.float32
         )
         if array.shape != self.slot_shape:
             raise ValueError(f"a slot has the shape {self.slot_shape}, but this has {array.shape}")
-        self.core.load(slot, array)
+        self.core.load(integer("slot", slot), array)
 
 
 def core_of(state: State) -> _core.Rwkv7State:
     if not isinstance(state, State):
         raise TypeError(f"state must be what Model.state() made, but is {type_name(state)}")
     return state.core
+
+
+def integer(name: str, value: Any) -> int:
+    try:
+        whole = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, but is {value!r:.80}") from None
+    if abs(whole) >= 2**31:
+        raise ValueError(f"{whole} is out of range for {name}")
+    return whole

@@ -1,6 +1,7 @@
 // Where a layer's weights and activations lie. Plans, kernels and the loader include this file.
 #pragma once
 
+#include "common/pieces.hpp"
 #include "rwkv7/layout.hpp"
 
 namespace hone::rwkv7_op {
@@ -119,7 +120,7 @@ struct alignas(8) RowPlace {
 };
 
 /// The norms give each thread 8 channels.
-constexpr int norm_threads(int channels) { return (channels + 255) / 256 * 32; }
+constexpr int norm_threads(int channels) { return pieces(channels, 8 * 32) * 32; }
 
 /// With the fused kernel each token of a chunk also has its outputs there.
 constexpr int kFusedTokenBytes = kTokenBytes + 4 * kHead;

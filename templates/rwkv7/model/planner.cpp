@@ -155,7 +155,7 @@ Space model_space(const Pass& pass, const DeviceInfo& device) {
       space.parameters.end(),
       {{"START",
         "order",
-        "after the previous kernel, or as a dependent launch",
+        "the norms, skinny products and heads: after the previous kernel, or as dependent launches",
         {"after", "early"}},
        {"BRANCHES", "order", "cuBLAS runs the low-rank branches beside r, k and v", {0, 1}},
        {"HEADS",

@@ -13,8 +13,9 @@ class ModelProduct {
   void add_parameters(Space& space, const DeviceInfo& device) const;
   void add_defaults(Config& config, const DeviceInfo& device) const;
 
-  /// Adds the steps after `after`, and returns those that end each segment. With BRANCHES, a
-  /// low-rank segment follows only the one of `after` that makes its input.
+  /// Adds the steps, and returns the last of each segment. They follow all that came before, unless
+  /// they are cuBLAS's with BRANCHES. Those follow `after`, or for a low-rank segment just the one
+  /// of `after` that makes its input.
   std::vector<StepId> add_to(Plan& plan, const Config& config, Ref out, Ref in, Ref weights,
                              const std::vector<StepId>& after) const;
 

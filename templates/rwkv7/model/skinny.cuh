@@ -1,6 +1,5 @@
 // All segments of one of the model's products, for at most TOKENS rows. It is bound by reading the
-// weights, which go straight to registers, and the first of them while the previous kernel is still
-// running.
+// weights, which it starts to do while the previous kernel is still running.
 //
 // A block takes TILES tiles of 8 rows of the weights. Its WARPS warps share out the depth, LOADS
 // spans at a time. Lane 4g + q reads the 8 columns from 8q of a span, of row g of both operands:
@@ -17,7 +16,7 @@ constexpr Fetch kFetch = Fetch::FETCH;
 constexpr int kThreads = 32 * WARPS;
 constexpr int kColumns = 8 * TILES;
 constexpr int kEighths = TOKENS / 8;
-constexpr int kBands = (TOKENS + 15) / 16;
+constexpr int kBands = pieces(TOKENS, 16);
 
 using Eight = Packed<TYPE, 8>;
 

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <map>
 
 #include "core/fail.hpp"
@@ -36,8 +37,14 @@ class TensorIndex {
 
   const NamedTensor& at(const std::string& name) const {
     const auto found = by_name_.find(name);
-    if (found == by_name_.end())
-      reject("the checkpoint has no tensor {}, which an RWKV-7 model needs", name);
+    if (found == by_name_.end()) {
+      const auto like = std::find_if(by_name_.begin(), by_name_.end(), [&](const auto& entry) {
+        return entry.first.ends_with("." + name);
+      });
+      reject(
+          "the checkpoint has no tensor {}, which an RWKV-7 model needs{}", name,
+          like == by_name_.end() ? "" : ". It has " + quote(like->first) + ": remove the prefix");
+    }
     return *found->second;
   }
 
@@ -47,9 +54,14 @@ class TensorIndex {
     return extents[axis];
   }
 
-  bool has_any_from(const std::string& prefix) const {
-    const auto found = by_name_.lower_bound(prefix);
-    return found != by_name_.end() && found->first.starts_with(prefix);
+  /// One more than the highest number of a block.
+  i64 layers() const {
+    int highest = 0;
+    for (const auto& [name, tensor] : by_name_) {
+      if (int number = 0; std::sscanf(name.c_str(), "blocks.%6d.", &number) == 1)
+        highest = std::max(highest, number);
+    }
+    return highest + 1;
   }
 
  private:
@@ -117,10 +129,10 @@ std::vector<Placement> WeightLayout::placements() const {
 
 rwkv7::ModelSizes infer_sizes(std::span<const NamedTensor> tensors) {
   const TensorIndex index(tensors);
-  rwkv7::ModelSizes sizes{.layers = 1,
+  rwkv7::ModelSizes sizes{.layers = index.layers(),
                           .channels = index.extent("emb.weight", 1),
                           .vocabulary = index.extent("emb.weight", 0)};
-  while (index.has_any_from(fmt::format("blocks.{}.", sizes.layers))) ++sizes.layers;
+
   sizes.ffn = index.extent("blocks.0.ffn.key.weight", 0);
   sizes.rank_w = index.extent("blocks.0.att.w1", 1);
   sizes.rank_a = index.extent("blocks.0.att.a1", 1);

@@ -84,6 +84,7 @@ def test_cpp_examples_compile(folder):
 def test_commands_are_taken(page, folder):
     """With the GPUs hidden a command may fail for want of one, but not for its usage."""
     Path("shapes.csv").write_text("n\n8\n")
+    Path("served.csv").write_text("n,dim,hidden\n8,8,8\n")
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "HONE_CACHE": "cache.db"}
     for line in "".join(blocks(page, "sh")).replace("$SLURM_ARRAY_TASK_ID", "1").splitlines():
         words = shlex.split(line, comments=True)

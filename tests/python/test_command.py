@@ -140,10 +140,10 @@ def test_compile_needs_no_gpu(command, tmp_path):
     assert [kernel["registers"] > 0 for kernel in report["kernels"]] == [True] * 4
 
     steps = json.loads(command(f"{line} --emit plan").stdout)["steps"]
-    assert [step["after"] for step in steps] == [[], [0], [1], [2]]
+    assert [step["after"] for step in steps] == [[], [0], [1], [2], [3]]
     assert "wgmma.mma_async" in command(f"{line} --emit ptx --kernel trimul_back").stdout
     files = command(f"{line} --emit cubin -o out").stdout.split()
-    assert [(tmp_path / file).read_bytes()[:4] for file in files] == [b"\x7fELF"] * 3
+    assert [(tmp_path / file).read_bytes()[:4] for file in files] == [b"\x7fELF"] * 4
 
 
 def test_devices_says_what_is_missing(command, tmp_path):

@@ -44,7 +44,7 @@ TEST_P(Rwkv7, EachDownProjection) {
   EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down_relu", "batch=2,channels=192,ffn=4360",
                                      1, {{"ALGORITHM", "rows"}, {"SUM", sum}, {"SPLITS", 2}}));
   EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down", "channels=64,dtype=bf16", 2,
-                                     {{"ALGORITHM", "rows"}, {"SUM", "kernel"}}));
+                                     {{"ALGORITHM", "rows"}, {"SUM", "kernel"}, {"SPLITS", 1}}));
   EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down_relu", "batch=37,channels=192,ffn=776",
                                      3, {{"ALGORITHM", "union"}, {"SUM", sum}, {"SPLITS", 2}}));
   EXPECT_TRUE(a_random_config_passes(runtime(), "cmix",

@@ -186,7 +186,6 @@ def main() -> None:
     arguments = options.parse_args()
     record = Record(arguments.record)
     with tempfile.TemporaryDirectory() as folder:
-        os.environ.pop("HONE_SITE_CACHE", None)
         part = Part(arguments, Path(folder) / "empty.db")
         if all(each["id"] == "host" for each in part.json("devices")["devices"]):
             sys.exit("The acceptance needs a GPU, and `hone devices` finds none.")

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import time
@@ -26,7 +27,7 @@ def parser(description: str) -> argparse.ArgumentParser:
 class Part:
     def __init__(self, arguments: argparse.Namespace, cache: Path) -> None:
         self.bin: Path = arguments.bin
-        self._cache = cache
+        self._environment = os.environ | {"HONE_CACHE": str(cache), "HONE_SITE_CACHE": ""}
         self._end: float = time.monotonic() + 60 * arguments.minutes
 
     def is_over(self) -> bool:
@@ -34,9 +35,9 @@ class Part:
 
     def hone(self, *words: object, may_fail: bool = False) -> str:
         command = [str(self.bin / "hone"), *map(str, words)]
-        if words[0] != "ops":
-            command += ["--cache", str(self._cache)]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            command, env=self._environment, capture_output=True, text=True, check=False
+        )
         if done.returncode != 0 and not (may_fail and done.stdout):
             sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
         return done.stdout

@@ -1,6 +1,7 @@
 #include "templates/rwkv7/down.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "core/config.hpp"
@@ -117,7 +118,7 @@ class DownPlanner {
   }
 
   Ref reserve_partial() {
-    return cluster_ > 1 ? kOut : plan_.reserve("sums", splits_ * sizes_.elements() * 4);
+    return cluster_ == splits_ ? kOut : plan_.reserve("sums", splits_ * sizes_.elements() * 4);
   }
 
   /// The launch comes with a block for each group of rows.
@@ -126,7 +127,7 @@ class DownPlanner {
     launch.cluster = {cluster_};
     launch.dependent = true;
     plan_.add("down", std::move(launch));
-    if (cluster_ == 1) add_sum(partial, splits_, std::nullopt);
+    if (cluster_ < splits_) add_sum(partial, splits_, std::nullopt);
   }
 
   void add_sum(Ref partial, int splits, std::optional<Ref> factors) {
@@ -210,26 +211,30 @@ Space DownProjection::space(const DeviceInfo& device) const {
        {"a block can list its part of the depth", fits}}};
 }
 
-// Large clusters cannot use every SM, so the union kernel does without them.
 Config DownProjection::default_config(const DeviceInfo& device) const {
-  const double active_rows = static_cast<double>(sizes.rows()) * sizes.density;
-  const bool is_few = active_rows < 0.2 && sizes.rows() <= kMostSingleRows;
-  const Space all = space(device);
-  Config config = all.settled({{"ALGORITHM", is_few ? "rows" : "union"},
-                               {"GUESSED", active_rows > 0.4 ? 4 : 0},
-                               {"SPLITS", is_few              ? 4
-                                          : sizes.ffn > 32768 ? 32
-                                          : sizes.ffn > 16384 ? 16
-                                                              : 8},
-                               {"COLUMNS", is_few                                           ? 64
-                                           : sizes.channels < 4096 || sizes.rows() <= kBand ? 128
-                                                                                            : 256},
-                               {"SUM", is_few && device.has_clusters() ? "cluster" : "kernel"},
-                               {"IN_FLIGHT", 8},
-                               {"WARPS", 16},
-
-                               {"GEMM", 0}});
-  return sizes.rows() <= i64{kBand} * kMostBands && all.contains(config) ? config : dense_config();
+  const i64 rows = sizes.rows();
+  const double active_rows = static_cast<double>(rows) * sizes.density;
+  Config config = dense_config();
+  if (active_rows < 0.3 && rows <= kMostSingleRows) {
+    // About two blocks for each SM.
+    const i64 room = 2 * i64{device.sm_count} / (rows * sizes.channels / 64);
+    const i64 splits =
+        std::clamp<i64>(static_cast<i64>(std::bit_floor<std::uint64_t>(room)), 1, kLargestCluster);
+    config["ALGORITHM"] = "rows";
+    config["SPLITS"] = splits;
+    config["SUM"] = splits > 1 && device.has_clusters() ? "cluster" : "kernel";
+    config["IN_FLIGHT"] = splits > 2 ? 8 : 12;
+  } else if (rows <= 2 * i64{kBand}) {
+    // Large clusters cannot use every SM, so a kernel adds the splits.
+    config["ALGORITHM"] = "union";
+    config["GUESSED"] = active_rows > 0.4 ? 8 : 0;
+    config["SPLITS"] = sizes.ffn > 32768 ? 32 : sizes.ffn > 16384 ? 16 : 8;
+    config["COLUMNS"] = sizes.channels < 4096 || rows <= kBand ? 128 : 256;
+    config["WARPS"] = 16;
+  } else if (rectifies && rows <= kMostUnionRows) {
+    config["GUESSED"] = 8;
+  }
+  return space(device).contains(config) ? config : dense_config();
 }
 
 Config DownProjection::dense_config() {

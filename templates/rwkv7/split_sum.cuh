@@ -1,7 +1,7 @@
 // Several blocks each sum a part of the depth for one tile of the output. This adds their sums, in
 // a fixed order. Within a cluster each block gets a share of the tile from all the others and
-// writes the output. Otherwise the sums go to `partial`, [splits, rows, channels], for
-// rwkv7_sum_splits.
+// writes the output. A lone block writes it too. Otherwise the sums go to `partial`, [splits, rows,
+// channels], for rwkv7_sum_splits.
 //
 // Constants: as in activations.cuh, and CLUSTER, which is 1 or the number of splits.
 #pragma once
@@ -31,7 +31,7 @@ class SplitSum {
         first_column(static_cast<int>(blockIdx.x / splits % across(channels)) * kColumns),
         first_row(static_cast<int>(blockIdx.x / splits / across(channels)) * kRows),
         out_(out),
-        partial_(partial),
+        partial_(splits == 1 ? nullptr : partial),
         rows_(rows),
         channels_(channels) {
     if constexpr (CLUSTER > 1) {
@@ -47,7 +47,11 @@ class SplitSum {
       send_to_block(pair / kOwnPairs, inbox()[split * kOwnPairs + pair % kOwnPairs], sums,
                     inbox_is_full());
     } else if (const i64 at = offset(place_of(pair)); at >= 0) {
-      *reinterpret_cast<float2*>(partial_ + i64{split} * rows_ * channels_ + at) = sums;
+      if (partial_ == nullptr) {
+        *reinterpret_cast<u32*>(out_ + at) = pack<Half>(sums.x, sums.y);
+      } else {
+        *reinterpret_cast<float2*>(partial_ + i64{split} * rows_ * channels_ + at) = sums;
+      }
     }
   }
 

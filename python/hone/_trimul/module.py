@@ -137,7 +137,7 @@ class TriangleMultiplication(torch.nn.Module):
         x = z if x is None else x
         if isinstance(mask, torch.Tensor):
             mask = mask.expand(shape_of("x", x)[:-1])
-        form = self._forms[bool(inplace_safe and _add_with_inplace)]
+        form = self._forms[1 if inplace_safe and _add_with_inplace else 0]
         return run(x, mask, self._weights(), form, self._labels)
 
     def extra_repr(self) -> str:

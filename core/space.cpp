@@ -8,6 +8,17 @@
 
 namespace hone {
 
+Parameter Parameter::gemm_rank(std::string name, std::string stage, int count,
+                               std::function<bool(const Config&)> matters) {
+  Parameter rank{.name = std::move(name),
+                 .stage = std::move(stage),
+                 .description = "a rank among cuBLASLt's suggestions",
+                 .matters = std::move(matters),
+                 .is_local = true};
+  for (int value = 0; value < count; ++value) rank.values.emplace_back(value);
+  return rank;
+}
+
 std::optional<std::string> Space::violation(const Config& config) const {
   std::vector<std::string> names;
   for (const Parameter& parameter : parameters) names.push_back(parameter.name);

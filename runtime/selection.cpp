@@ -64,8 +64,8 @@ Freshness freshness_for(const DeviceInfo& device, std::optional<std::string> com
 Config borrow(const Space& space, Config base, const Config& lender, bool is_trusted) {
   for (const Parameter& parameter : space.parameters) {
     const auto lent = lender.find(parameter.name);
-    if ((is_trusted || !parameter.affects_accuracy) && lent != lender.end())
-      base[parameter.name] = lent->second;
+    const bool travels = !parameter.affects_accuracy && !parameter.is_local;
+    if ((is_trusted || travels) && lent != lender.end()) base[parameter.name] = lent->second;
   }
   return space.settled(std::move(base));
 }

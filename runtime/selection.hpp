@@ -23,7 +23,8 @@ struct Freshness {
 /// For a device that need not be open, or even present.
 Freshness freshness_for(const DeviceInfo& device, std::optional<std::string> compiler);
 
-/// `base` with the lender's values. Unless it is trusted, it lends none that affects accuracy.
+/// `base` with the lender's values. Unless it is trusted, it lends none that is local or
+/// affects accuracy.
 Config borrow(const Space& space, Config base, const Config& lender, bool is_trusted = false);
 
 struct Decision {

@@ -196,13 +196,7 @@ Space DownProjection::space(const DeviceInfo& device) const {
        {"SUM", "", "what adds the splits", sums, false, is_sparse},
        {"IN_FLIGHT", "", "loads of each thread", {4, 8, 12, 16}, false, with_algorithm({"rows"})},
        {"WARPS", "", "in a block", {4, 8, 16}, false, is_union},
-
-       {"GEMM",
-        "",
-        "the rank of cuBLAS's algorithm",
-        {0, 1, 2, 3, 4, 5, 6, 7},
-        false,
-        with_algorithm({"dense"})}},
+       Parameter::gemm_rank("GEMM", "", 8, with_algorithm({"dense"}))},
       {{"a cluster has 2 to 8 blocks",
         [](const Config& config) {
           const int splits = integer(config, "SPLITS");

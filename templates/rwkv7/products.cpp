@@ -28,10 +28,7 @@ DownProjection ProductOp::down(const Problem& problem) const {
 
 Space ProductOp::space(const Problem& problem, const DeviceInfo& device) const {
   Space space = down(problem).space(device);
-  if (has(Kind::key))
-    space.parameters.push_back(
-        {"UP_GEMM", "up", "the rank of cuBLAS's algorithm", {0, 1, 2, 3, 4, 5}});
-
+  if (has(Kind::key)) space.parameters.push_back(Parameter::gemm_rank("UP_GEMM", "up", 6));
   return space;
 }
 

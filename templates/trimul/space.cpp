@@ -124,7 +124,7 @@ Space make_space(const Sizes& sizes, const DeviceInfo& device) {
         {0, 1, 2, 4},
         false,
         [](const Config& config) { return text(config, "FRONT_READING") != "ahead"; }},
-       {"GEMM_ALGORITHM", "contraction", "a rank among cuBLASLt's suggestions", {0, 1, 2, 3, 4, 5}},
+       Parameter::gemm_rank("GEMM_ALGORITHM", "contraction", 6),
        {"BACK_PIPELINE", "back", pipeline, pipelines(device)},
        {"BACK_GROUPS", "back", groups, {1, 2, 3, 4}},
        {"BACK_CHUNK", "back", "columns of y computed at a time", chunks},

@@ -20,6 +20,12 @@ struct Parameter {
   bool affects_accuracy = false;
   /// For one that only some algorithms read. Where this is false it rests at its first value.
   std::function<bool(const Config&)> matters = {};
+  /// A value means something else for another problem or library version, so it is never lent.
+  bool is_local = false;
+
+  /// For Gemm::algorithm: one of the library's first `count` suggestions.
+  static Parameter gemm_rank(std::string name, std::string stage, int count,
+                             std::function<bool(const Config&)> matters = {});
 };
 
 struct Constraint {

@@ -45,12 +45,7 @@ void ModelProduct::add_parameters(Space& space, const DeviceInfo& device) const 
   space.parameters.insert(
       space.parameters.end(),
       {{name("METHOD"), stage, "a GEMM for each segment, or one kernel for all", methods},
-       {name("GEMM"),
-        stage,
-        "the rank of cuBLAS's algorithm",
-        {0, 1, 2, 3},
-        false,
-        std::not_fn(is_skinny)},
+       Parameter::gemm_rank(name("GEMM"), stage, 4, std::not_fn(is_skinny)),
        {name("TILES"),
         stage,
         "of 8 columns of the output, for each block",

@@ -15,6 +15,8 @@ namespace hone {
 class Cache {
  public:
   enum class Access { read_write, read_only };
+  /// To a stored shape; nothing if that is of no use.
+  using Distance = std::function<std::optional<double>(const std::string& shape)>;
 
   /// An empty path means $HONE_CACHE, or else hone/cache.db in the XDG cache folder.
   explicit Cache(const std::filesystem::path& path,
@@ -39,12 +41,10 @@ class Cache {
   std::vector<Result> results(const std::string& op = "", const std::string& device = "");
   /// For this op and shape, on any device.
   std::vector<Result> results_on_any_device(const ResultKey& key);
-  /// The `count` nearest on this device, nearest first. `distance` must be at least half the sum
-  /// over the shapes' numbers of |log2((a + 1) / (b + 1))|.
-  std::vector<Result> results_near(
-      const ResultKey& key,
-      const std::function<std::optional<double>(const std::string& shape)>& distance,
-      std::size_t count);
+  /// The `count` nearest on this device, nearest first. Among many results it takes `distance` to
+  /// be at least half the sum over the shapes' numbers of |log2((a + 1) / (b + 1))|.
+  std::vector<Result> results_near(const ResultKey& key, const Distance& distance,
+                                   std::size_t count);
   /// The keys that the op in a manifest had before it was edited.
   std::vector<std::string> earlier_keys(const std::string& op, const std::string& manifest);
   std::vector<std::string> devices_with_results(const std::string& op);

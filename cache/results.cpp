@@ -1,31 +1,14 @@
 #include <algorithm>
-#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "cache/cache.hpp"
+#include "cache/locality.hpp"
 #include "cache/rows.hpp"
-#include "core/config.hpp"
 #include "core/fail.hpp"
 #include "core/json.hpp"
-#include "core/text.hpp"
 
 namespace hone {
 namespace {
-
-/// Where a shape lies in the index by which neighbours are found.
-struct Locality {
-  std::string family;  ///< Its choices, which neighbours share.
-  double scale = 0;    ///< The sum of the logarithms of its integers.
-
-  explicit Locality(std::string_view shape) {
-    for (const std::string_view field : split(shape, ',')) {
-      const Value value = parse_value(field.substr(field.find('=') + 1));
-      if (const auto* size = std::get_if<i64>(&value))
-        scale += std::log2(std::abs(static_cast<double>(*size)) + 1);
-      if (const auto* choice = std::get_if<std::string>(&value)) family += *choice + ',';
-    }
-  }
-};
 
 std::vector<Config> configs_from_json(std::string_view text) {
   const Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
@@ -78,36 +61,6 @@ std::vector<Result> Cache::results_on_any_device(const ResultKey& key) {
     return select_results(database, "op = ? AND shape = ? ORDER BY tuned_at DESC", key.op,
                           key.shape);
   });
-}
-
-// It walks outward both ways in order of scale, until that alone rules out all the rest.
-std::vector<Result> Cache::results_near(
-    const ResultKey& key, const std::function<std::optional<double>(const std::string&)>& distance,
-    std::size_t count) {
-  constexpr int kMostRowsEachWay = 1500;
-  const Locality own(key.shape);
-  std::multimap<double, std::string> nearest;
-  read([&](const Database& database) {
-    for (const char* way : {"scale >= ? ORDER BY scale", "scale < ? ORDER BY scale DESC"}) {
-      Statement rows = database.query(fmt::format("SELECT shape, scale FROM results WHERE op = ? "
-                                                  "AND device = ? AND family = ? AND {} LIMIT ?",
-                                                  way),
-                                      key.op, key.device, own.family, std::optional(own.scale),
-                                      kMostRowsEachWay);
-      while (rows.next()) {
-        const double at_least = std::abs(rows.real(1).value_or(0) - own.scale) / 2;
-        if (nearest.size() == count && at_least >= nearest.rbegin()->first) break;
-        if (const std::optional<double> apart = distance(rows.text(0)))
-          nearest.emplace(*apart, rows.text(0));
-        if (nearest.size() > count) nearest.erase(std::prev(nearest.end()));
-      }
-    }
-  });
-  std::vector<Result> found;
-  for (const auto& [apart, shape] : nearest) {
-    if (auto stored = result({key.op, key.device, shape})) found.push_back(std::move(*stored));
-  }
-  return found;
 }
 
 std::vector<std::string> Cache::earlier_keys(const std::string& op, const std::string& manifest) {

@@ -69,6 +69,44 @@ TEST_F(Dispatch, LabelsAStaleResultAndDropsAnInvalidOne) {
   expect_choice("n=128", Origin::fallback, 1, "high");
 }
 
+class TrimulDispatch : public Dispatch {
+ protected:
+  static Problem trimul(const std::string& shape) {
+    return Problem::parse(find_op("trimul"), "dim=32,hidden=32," + shape);
+  }
+
+  void store_trimul(const std::vector<std::string>& shapes, const Config& changes) const {
+    const DeviceInfo host = DeviceInfo::typical("host");
+    Cache cache(path);
+    for (const std::string& shape : shapes) {
+      const Problem tuned = trimul(shape);
+      const Op& op = tuned.op();
+      const Config config = op.space(tuned, host).complete(changes, op.default_config(tuned, host));
+      cache.store_result({result_key(tuned, host), config, 1, 2,
+                          freshness_for(host, std::nullopt).provenance(tuned, config)});
+    }
+  }
+};
+
+TEST_F(TrimulDispatch, ANeighbourLendsNoRankOfAGemm) {
+  store_trimul({"n=64"}, {{"GEMM_ALGORITHM", 5}, {"FRONT_GROUPS", 1}});
+  const Config lent = open().choose(trimul("n=96")).config;
+  EXPECT_EQ(lent.at("FRONT_GROUPS"), Value(1));
+  EXPECT_EQ(lent.at("GEMM_ALGORITHM"), Value(0));
+}
+
+TEST_F(TrimulDispatch, MinorFieldsHideNoNeighbour) {
+  std::vector<std::string> shapes = {"n=64", "n=64,dtype=bf16,mask=u8"};
+  for (int n = 1000; n < 1040; ++n) shapes.push_back(fmt::format("n={}", n));
+  store_trimul(shapes, {});
+  for (const char* minor : {"direction=incoming", "mask=u8,packed=yes", "workspace=6000000000"}) {
+    EXPECT_EQ(open().choose(trimul(fmt::format("n=64,{}", minor))).tuned_shape,
+              trimul("n=64").to_string())
+        << minor;
+  }
+  EXPECT_EQ(open().choose(trimul("n=64,gate=after")).origin, Origin::fallback);
+}
+
 TEST_F(Dispatch, RemembersUntilRefreshed) {
   Runtime runtime = open();
   const auto first = runtime.prepare(problem("n=8"));

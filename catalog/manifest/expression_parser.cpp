@@ -110,6 +110,14 @@ class Expression::Parser {
     return static_cast<int>(expression_.nodes_.size()) - 1;
   }
 
+  // Operands are parsed before a Node is begun. If one threw half way through an aggregate's
+  // initialiser, GCC 12 would destroy its members after their lifetime.
+  int apply(std::string_view operation, std::initializer_list<int> operands) {
+    return add({std::string(operation), {}, operands});
+  }
+
+  int constant(Value value) { return add({"value", std::move(value)}); }
+
   template <class Parse>
   int nested(Parse parse) {
     if (++depth_ > kMostDepth) refuse(fmt::format("it is nested more than {} deep", kMostDepth));
@@ -124,21 +132,20 @@ class Expression::Parser {
       if (!accept("?")) return condition;
       const int chosen = conditional();
       expect(":");
-      return add({"?", {}, {condition, chosen, conditional()}});
+      return apply("?", {condition, chosen, conditional()});
     });
   }
 
   int binary(int level) {
     if (level == kUnary) return unary();
-    if (level == kNot && accept("not"))
-      return add({"!", {}, {nested([&] { return binary(kNot); })}});
+    if (level == kNot && accept("not")) return apply("!", {nested([&] { return binary(kNot); })});
     const int first = binary(level + 1);
     if (level == kCompare) return comparisons(first);
     int left = first;
     while (level_of(token_) == level) {
       const std::string operation(token_);
       advance();
-      left = add({operation, {}, {left, binary(level + 1)}});
+      left = apply(operation, {left, binary(level + 1)});
     }
     return left;
   }
@@ -156,12 +163,12 @@ class Expression::Parser {
 
   int unary() {
     const auto operand = [&] { return nested([&] { return unary(); }); };
-    if (accept("-")) return add({"-", {}, {add({"value", 0}), operand()}});
-    if (accept("~")) return add({"^", {}, {add({"value", -1}), operand()}});
-    if (accept("!")) return add({"!", {}, {operand()}});
+    if (accept("-")) return apply("-", {constant(0), operand()});
+    if (accept("~")) return apply("^", {constant(-1), operand()});
+    if (accept("!")) return apply("!", {operand()});
     if (accept("+")) return operand();
     const int base = primary();
-    return accept("**") ? add({"**", {}, {base, operand()}}) : base;
+    return accept("**") ? apply("**", {base, operand()}) : base;
   }
 
   int primary() {
@@ -174,8 +181,8 @@ class Expression::Parser {
       return inner;
     }
     if (token.front() == '\'' || token.front() == '"')
-      return add({"value", token.substr(1, token.size() - 2)});
-    if (!is_identifier(token)) return add({"value", number(token)});
+      return constant(token.substr(1, token.size() - 2));
+    if (!is_identifier(token)) return constant(number(token));
     if (accept("(")) return call(token);
     if (std::find(known_.begin(), known_.end(), token) == known_.end())
       refuse(fmt::format("unknown name {}. {}", quote(token), suggest(token, known_)));

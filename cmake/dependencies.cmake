@@ -1,6 +1,5 @@
 # Third-party libraries, as hone_NAME targets. All are header-only or static except SQLite and
-# zlib, so that
-# what is built runs on other machines. CUDA's libraries are loaded at run time.
+# zlib, so that what is built runs on other machines. CUDA's libraries are loaded at run time.
 
 option(HONE_FETCH_DEPENDENCIES
   "On Debian and Ubuntu, unpack missing libraries into the build folder (needs no root)" ON)

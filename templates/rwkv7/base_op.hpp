@@ -35,9 +35,6 @@ struct Signature {
   double allowed_error = 2;  ///< Times the RMS error of rounding the exact result.
 };
 
-/// What a standard normal exceeds with this chance.
-float threshold_for(double chance);
-
 /// What all the operators have in common: their fields, their operands and their checks.
 class BaseOp : public Op {
  public:

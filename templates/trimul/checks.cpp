@@ -88,11 +88,6 @@ class Filler {
   i64 seed_;
 };
 
-std::vector<Ref> joined(std::vector<Ref> first, const std::vector<Ref>& rest) {
-  first.insert(first.end(), rest.begin(), rest.end());
-  return first;
-}
-
 /// The pack plan with the usual epsilon in the place of that operand.
 Plan usual_pack_plan(const Layer& layer) {
   Launch launch = std::get<Launch>(layer.pack_plan().steps().front().work);

@@ -106,11 +106,9 @@ class FusedPlanner {
   }
 
   void prepare() {
-    if (!sizes_.is_packed) {
-      std::vector<Ref> operands = operands_from(kFirstWeight, kEpsilon + 1);
-      operands.insert(operands.begin(), packed_);
-      plan_.append(sizes_.pack_plan(), operands);
-    }
+    if (!sizes_.is_packed)
+      plan_.append(sizes_.pack_plan(),
+                   joined({packed_}, operands_from(kFirstWeight, kEpsilon + 1)));
     plan_.add("pack", Launch{.kernel = {template_sources(),
                                         "trimul/mask.cuh",
                                         "hone::trimul_op::trimul_mask",

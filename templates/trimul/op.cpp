@@ -16,31 +16,25 @@ constexpr i64 kMaxBatch = 1 << 22;
 constexpr i64 kMaxSide = 1 << 15;
 constexpr i64 kMaxPaddedPairs = i64{1} << 34;
 
-template <class T>
-std::vector<T> concatenated(std::initializer_list<std::vector<T>> parts) {
-  std::vector<T> all;
-  for (const std::vector<T>& part : parts) all.insert(all.end(), part.begin(), part.end());
-  return all;
-}
-
 std::vector<Field> trimul_fields() {
-  return concatenated<Field>(
-      {{{.name = "batch", .description = "samples", .max = kMaxBatch, .default_value = 1},
-        {.name = "n", .description = "the sequence length", .max = kMaxSide}},
-       Layer::fields(),
-       {Field::minor_choice("direction", "sum over a[i,k] b[j,k], or over a[k,i] b[k,j]",
-                            {"outgoing", "incoming"}),
-        Field::minor_choice(
-            "mask", "its type; u8 serves for bool",
-            {"f32", "bf16", "f16", "f64", "u8", "u16", "u32", "u64", "i8", "i16", "i32", "i64"}),
-        Field::minor_choice("residual", "whether x is added to the result", {"no", "yes"}),
-        Field::minor_choice("packed", "whether the weights come from trimul_pack", {"no", "yes"}),
-        {.name = "workspace",
-         .description = "the most bytes that it may use, or 0 for no limit",
-         .min = 0,
-         .max = i64{1} << 50,
-         .default_value = 0,
-         .is_minor = true}}});
+  const std::vector<Field> sizes = {
+      {.name = "batch", .description = "samples", .max = kMaxBatch, .default_value = 1},
+      {.name = "n", .description = "the sequence length", .max = kMaxSide}};
+  const std::vector<Field> of_a_call = {
+      Field::minor_choice("direction", "sum over a[i,k] b[j,k], or over a[k,i] b[k,j]",
+                          {"outgoing", "incoming"}),
+      Field::minor_choice(
+          "mask", "its type; u8 serves for bool",
+          {"f32", "bf16", "f16", "f64", "u8", "u16", "u32", "u64", "i8", "i16", "i32", "i64"}),
+      Field::minor_choice("residual", "whether x is added to the result", {"no", "yes"}),
+      Field::minor_choice("packed", "whether the weights come from trimul_pack", {"no", "yes"}),
+      {.name = "workspace",
+       .description = "the most bytes that it may use, or 0 for no limit",
+       .min = 0,
+       .max = i64{1} << 50,
+       .default_value = 0,
+       .is_minor = true}};
+  return joined(joined(sizes, Layer::fields()), of_a_call);
 }
 
 std::vector<Suite> trimul_suites() {
@@ -81,8 +75,8 @@ class Trimul final : public Op {
 
   std::vector<Operand> operands(const Problem& problem) const override {
     const Sizes sizes(problem);
-    return concatenated({sizes.activations(),
-                         sizes.is_packed ? std::vector{sizes.packed(Role::in)} : sizes.weights()});
+    return joined(sizes.activations(),
+                  sizes.is_packed ? std::vector{sizes.packed(Role::in)} : sizes.weights());
   }
 
   Space space(const Problem& problem, const DeviceInfo& device) const override {
@@ -133,7 +127,7 @@ class Pack final : public Op {
 
   std::vector<Operand> operands(const Problem& problem) const override {
     const Layer layer(problem);
-    return concatenated({std::vector{layer.packed(Role::out)}, layer.weights()});
+    return joined({layer.packed(Role::out)}, layer.weights());
   }
 
   Space space(const Problem& /*problem*/, const DeviceInfo& /*device*/) const override {

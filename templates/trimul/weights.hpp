@@ -50,6 +50,12 @@ struct Layer {
   Form form;
 };
 
+template <class T>
+std::vector<T> joined(std::vector<T> first, const std::vector<T>& rest) {
+  first.insert(first.end(), rest.begin(), rest.end());
+  return first;
+}
+
 /// `count` operands from `first` on.
 std::vector<Ref> operands_from(int first, int count);
 

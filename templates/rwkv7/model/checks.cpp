@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "templates/rwkv7/base_op.hpp"
+#include "templates/rwkv7/checks.hpp"
 
 namespace hone::rwkv7_op {
 namespace {

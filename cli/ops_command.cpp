@@ -50,6 +50,7 @@ Json op_json(const Op& op) {
   for (const Suite& suite : op.suites()) {
     for (const Problem& member : op.suite(suite.name))
       json["suites"][suite.name].push_back(to_json(member.values()));
+    if (!suite.weights.empty()) json["suite_weights"][suite.name] = suite.weights;
   }
   return json;
 }

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import performance_page
-from parts import RESULTS, ROOT, Part, leave_unfinished, parser
+from parts import RESULTS, ROOT, Part, leave_unfinished, parser, shipped
 
 SLACK = 1.03
 STEP_SECONDS = 240
@@ -134,15 +134,13 @@ def fault_of(op: str, results: list[dict[str, Any]], count: int) -> str:
     """With an empty cache, a suite must be right, and as fast as its shipped results say."""
     if len(results) != count or any(each["status"] != "ok" for each in results):
         return "a shape is wrong, or did not run"
-    file = RESULTS / f"{op}.json"
-    shipped = json.loads(file.read_text())["results"] if file.exists() else []
-    shipped = [each for each in shipped if each["device"].startswith(results[0]["device"] + " (")]
-    if not shipped:
+    tuned = [each for each in shipped(op) if each["device"] == results[0]["device"]]
+    if not tuned:
         return ""
     if any(each["origin"] != "tuned" for each in results):
         return "a shape has no fresh shipped result. Run ship_results.py, and build again"
     ratio = statistics.geometric_mean(
-        each["time_us"] / next(old["time_us"] for old in shipped if old["shape"] == each["shape"])
+        each["time_us"] / next(old["time_us"] for old in tuned if old["shape"] == each["shape"])
         for each in results
     )
     return f"it takes {ratio:.3f} times as long as when it was tuned" if ratio > SLACK else ""
@@ -165,17 +163,19 @@ def check(part: Part, record: Record) -> None:
 
 def measure(part: Part, record: Record) -> None:
     source = source_digest(with_results=True)
-    for op, suite, shapes in part.suites():
-        name = f"{op} {suite}"
+    for suite in part.suites():
+        name = suite.title()
         if record.has_passed(name, source):
             continue
         if part.is_over():
             leave_unfinished()
         baselines = ["--no-baselines"] if name in performance_page.QUOTED else []
-        results = part.json("bench", op, "--suite", suite, *baselines, may_fail=True)["results"]
-        record.note(name, source, fault_of(op, results, len(shapes)), results=results)
+        words = ["bench", suite.op, "--suite", suite.name, *baselines]
+        results = part.json(*words, may_fail=True)["results"]
+        record.note(name, source, fault_of(suite.op, results, len(suite.shapes)), results=results)
     performance_page.write(
-        {name: step["results"] for name, step in record.steps.items() if "results" in step}
+        {name: step["results"] for name, step in record.steps.items() if "results" in step},
+        performance_page.BENCHED,
     )
 
 

@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
 RESULTS = ROOT / "templates/results"
@@ -22,6 +22,16 @@ def parser(description: str) -> argparse.ArgumentParser:
     )
     made.add_argument("--minutes", type=float, default=6.5, help="start no step after this long")
     return made
+
+
+class Suite(NamedTuple):
+    op: str
+    name: str
+    shapes: list[dict[str, Any]]
+    weights: list[int]
+
+    def title(self) -> str:
+        return f"{self.op} {self.name}"
 
 
 class Part:
@@ -45,12 +55,20 @@ class Part:
     def json(self, *words: object, may_fail: bool = False) -> Any:
         return json.loads(self.hone(*words, "--json", may_fail=may_fail))
 
-    def suites(self) -> Iterator[tuple[str, str, list[dict[str, Any]]]]:
-        """Each op's name, with the name and the shapes of each of its suites for GPUs."""
+    def suites(self) -> Iterator[Suite]:
+        """Every op's suites for GPUs."""
         for op in self.json("ops")["ops"]:
             for name, shapes in op["suites"].items():
                 if name != "small":
-                    yield op["name"], name, shapes
+                    weights = op.get("suite_weights", {}).get(name, [1] * len(shapes))
+                    yield Suite(op["name"], name, shapes, weights)
+
+
+def shipped(op: str) -> list[dict[str, Any]]:
+    """An op's shipped results, with each device named as `hone bench` names it."""
+    file = RESULTS / f"{op}.json"
+    results = json.loads(file.read_text())["results"] if file.exists() else []
+    return [each | {"device": each["device"].rpartition(" (")[0]} for each in results]
 
 
 def shape_text(shape: Mapping[str, Any]) -> str:

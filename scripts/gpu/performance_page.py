@@ -1,14 +1,18 @@
-"""Writes the tables of docs/performance.md, and the README's chart, from `hone bench --json`."""
+"""Writes the tables of docs/performance.md, and the README's chart.
+
+Run by itself, it takes the times of the shipped results, and needs no GPU.
+"""
 
 import html
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from parts import ROOT
+from parts import ROOT, Part, Suite, parser, shipped
 
 QUOTED = json.loads(Path(__file__).with_name("quoted.json").read_text())
 # By a suite's label, the pattern of its steps' names.
@@ -21,6 +25,11 @@ CHART = {
     "RWKV-7 whole model": "rwkv7.model standard",
 }
 SHOWN_FIELDS = ("batch", "tokens", "m", "n", "dim", "layers", "direction")
+CARD = "NVIDIA H100 80GB HBM3"
+TUNED = (
+    "The tables hold the times that `hone tune OP --suite NAME` confirmed for the shipped results."
+)
+BENCHED = "The tables hold the times of `hone bench OP --suite NAME`, with an empty cache."
 
 Results = Mapping[str, Sequence[dict[str, Any]]]
 
@@ -65,18 +74,18 @@ def table(cases: Sequence[Case]) -> str:
     def varies(values: Sequence[object]) -> bool:
         return len(set(values)) > 1
 
-    def time(us: float | None) -> str:
-        return "" if us is None else f"{us:.{2 if us < 10 else 1 if us < 100 else 0}f}"
+    def figure(value: float | None) -> str:
+        return "" if value is None else f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f}"
 
     def ratio(value: float | None) -> str:
-        return "" if value is None else f"{value:.2f}" if value >= 1 else f"**{value:.2f}, a loss**"
+        return figure(value) if value is None or value >= 1 else f"**{figure(value)}, a loss**"
 
     fields = [
         name for name in SHOWN_FIELDS if varies([case.result["shape"].get(name) for case in cases])
     ]
     has_ops = varies([case.op for case in cases])
     peers = {case.peer for case in cases}
-    peer_head = f"Best peer: {min(peers)}" if len(peers) == 1 and any(peers) else "Best peer"
+    peer_head = f"Peer: {min(peers)}" if len(peers) == 1 and any(peers) else "Best peer"
     columns = [
         [case.result[key] for case in cases] for key in ("time_us", "default_time_us", "floor_us")
     ]
@@ -92,12 +101,14 @@ def table(cases: Sequence[Case]) -> str:
     rows = [head, ["---"] * len(head)]
     for case, *times in zip(cases, *columns, strict=True):
         name = [f"`{case.op}`"] * has_ops + [str(case.result["shape"][field]) for field in fields]
-        rows.append([", ".join(name), *map(time, times), ratio(case.speedup())])
+        rows.append([", ".join(name), *map(figure, times), ratio(case.speedup())])
         if len(peers) > 1 and case.peer:
             rows[-1][-2] += f" ({case.peer})"
     if not has_ops:
-        means = [time(geomean(cases, column)) for column in columns]
+        means = [figure(geomean(cases, column)) for column in columns]
         rows.append(["Geomean", *means, ratio(geomean(cases, [case.speedup() for case in cases]))])
+    if not any(peers):
+        rows = [row[:-2] for row in rows]
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
@@ -133,16 +144,42 @@ def chart(results: Results) -> str:
     return "\n".join([*parts, "</svg>\n"])
 
 
-def filled(page: str, results: Results) -> str:
+def filled(page: str, results: Results, source: str) -> str:
     """A table lies between a comment with the pattern of its steps' names and an end comment."""
 
     def fill(match: re.Match[str]) -> str:
         return f"{match[1]}{table(cases_of(match[2], results))}{match[3]}"
 
+    page = re.sub(r"(?<=<!-- source -->\n).*(?=\n<!-- end -->)", source, page)
     return re.sub(r"(<!-- table: (.*?) -->\n)(?:.*?\n)*?(<!-- end -->)", fill, page)
 
 
-def write(results: Results) -> None:
+def write(results: Results, source: str) -> None:
     page = ROOT / "docs/performance.md"
-    page.write_text(filled(page.read_text(), results))
+    page.write_text(filled(page.read_text(), results, source))
     (ROOT / "docs/speed.svg").write_text(chart(results))
+
+
+def shipped_results(suites: Iterable[Suite]) -> Results:
+    """As `hone bench` would give them. A suite with a shape that has no result is left out."""
+    results = {}
+    for suite in suites:
+        on_card = [each for each in shipped(suite.op) if each["device"] == CARD]
+        rows = [
+            each | {"weight": weight, "baselines_us": {}}
+            for shape, weight in zip(suite.shapes, suite.weights, strict=True)
+            for each in on_card
+            if each["shape"] == shape
+        ]
+        if len(rows) == len(suite.shapes):
+            results[suite.title()] = rows
+    return results
+
+
+def write_shipped(part: Part) -> None:
+    write(shipped_results(part.suites()), TUNED)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        write_shipped(Part(parser(__doc__).parse_args(), Path(folder) / "empty.db"))

@@ -1,12 +1,14 @@
 """Tunes every suite on this GPU, into templates/results, which the next build embeds.
 
 It resumes from those files: a fresh result is kept, a stale one is confirmed, and only a shape with
-neither is searched. The exit status is 3 if it must be run again.
+neither is searched. It then writes their times into docs/performance.md. The exit status is 3 if it
+must be run again.
 """
 
 import tempfile
 from pathlib import Path
 
+import performance_page
 from parts import RESULTS, Part, leave_unfinished, parser, shape_text
 
 
@@ -31,11 +33,12 @@ def main() -> None:
         RESULTS.mkdir(exist_ok=True)
         if earlier := sorted(RESULTS.glob("*.json")):
             part.hone("cache", "import", *earlier)
-        for op, _, shapes in part.suites():
-            for shape in shapes if op in (arguments.op or [op]) else []:
+        for suite in part.suites():
+            for shape in suite.shapes if suite.op in (arguments.op or [suite.op]) else []:
                 if part.is_over():
                     leave_unfinished()
-                ship(part, op, shape_text(shape), arguments.budget)
+                ship(part, suite.op, shape_text(shape), arguments.budget)
+        performance_page.write_shipped(part)
 
 
 if __name__ == "__main__":

@@ -38,6 +38,8 @@ def test_a_tuning_takes_effect_and_leaves_other_threads_running(own_cache, capsy
 
 @pytest.mark.usefixtures("own_cache")
 def test_ctrl_c():
+    # A shell's background job starts with it ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
     began = time.monotonic()
     with pytest.raises(KeyboardInterrupt):

@@ -36,6 +36,10 @@ hone_embed(hone_templates result_files FROM templates/results FILES *.json)
 target_compile_definitions(hone_compiler PRIVATE HONE_HOST_PROCESSOR="${CMAKE_SYSTEM_PROCESSOR}")
 # Headers that plans share with kernels include each other as kernels do.
 target_include_directories(hone_templates PUBLIC templates)
+# AddressSanitizer cannot follow the host device's fibers from one stack to another.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[a-z,]*address")
+  target_compile_options(hone_device PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=asan-stack=0>)
+endif()
 
 file(GLOB api_sources CONFIGURE_DEPENDS api/*.cpp)
 add_library(hone SHARED ${api_sources})

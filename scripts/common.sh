@@ -104,3 +104,6 @@ configure() {
 }
 
 build() { cmake --build build --parallel "$(nproc)" "$@" >&2; }
+
+# Where build/ found its third-party libraries, as NAME=PATH, for another build folder to use.
+found_libraries() { sed -nE 's/^(HONE_\w+_(INCLUDE_DIR|LIBRARY)):\w+=/\1=/p' build/CMakeCache.txt; }

@@ -26,7 +26,10 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True, scope="session")
 def session_cache(tmp_path_factory):
     """Keeps the tests away from the user's cache, and lets them share binaries."""
-    os.environ["HONE_CACHE"] = str(tmp_path_factory.mktemp("cache") / "cache.db")
+    folder = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        folder = folder.parent
+    os.environ["HONE_CACHE"] = str(folder / "session.db")
 
 
 @pytest.fixture

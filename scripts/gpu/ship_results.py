@@ -12,11 +12,12 @@ import performance_page
 from parts import RESULTS, Part, leave_unfinished, parser, shape_text
 
 
-def ship(part: Part, op: str, shape: str, budget: str) -> None:
+def ship(part: Part, op: str, shape: str, budget: str, *, again: bool) -> None:
     (choice,) = part.json("cache", "explain", op, "--shape", shape)["results"]
-    if choice["origin"] == "tuned":
+    origin = None if again else choice["origin"]
+    if origin == "tuned":
         return
-    how = ["--stale"] if choice["origin"] == "stale" else ["--budget", budget]
+    how = ["--stale"] if origin == "stale" else ["--budget", budget]
     for result in part.json("tune", op, "--shape", shape, *how)["results"]:
         print(f"{op} {shape}: {result['time_us']:.2f} us", flush=True)
     part.hone("cache", "export", op, "--output", RESULTS / f"{op}.json")
@@ -26,6 +27,11 @@ def main() -> None:
     options = parser(__doc__)
     options.add_argument("op", nargs="*", help="only these ops")
     options.add_argument("--budget", default="20s", help="for each shape")
+    options.add_argument(
+        "--again",
+        metavar="FIELD=VALUE",
+        help="search anew the shapes with this, such as batch=64, whatever results they have",
+    )
     options.add_argument("--cache", type=Path, help="keeps binaries from one part to the next")
     arguments = options.parse_args()
     with tempfile.TemporaryDirectory() as folder:
@@ -37,7 +43,9 @@ def main() -> None:
             for shape in suite.shapes if suite.op in (arguments.op or [suite.op]) else []:
                 if part.is_over():
                     leave_unfinished()
-                ship(part, suite.op, shape_text(shape), arguments.budget)
+                text = shape_text(shape)
+                again = arguments.again in text.split(",")
+                ship(part, suite.op, text, arguments.budget, again=again)
         performance_page.write_shipped(part)
 
 

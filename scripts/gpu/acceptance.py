@@ -173,10 +173,10 @@ def measure(part: Part, record: Record) -> None:
         words = ["bench", suite.op, "--suite", suite.name, *baselines]
         results = part.json(*words, may_fail=True)["results"]
         record.note(name, source, fault_of(suite.op, results, len(suite.shapes)), results=results)
-    performance_page.write(
-        {name: step["results"] for name, step in record.steps.items() if "results" in step},
-        performance_page.BENCHED,
-    )
+    measured = {name: step["results"] for name, step in record.steps.items() if "results" in step}
+    # A wrong result has no time. Slow ones are shown as they are.
+    if all(each["status"] == "ok" for results in measured.values() for each in results):
+        performance_page.write(measured, performance_page.BENCHED)
 
 
 def main() -> None:

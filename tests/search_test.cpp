@@ -126,6 +126,16 @@ std::vector<int> wins_on_a_bad_clock(const std::vector<double>& true_times) {
   return wins;
 }
 
+TEST(Race, OneDisturbedSampleCostsNoLargeGain) {
+  int samples = 0;
+  const auto sample = [&](int contender) {
+    return contender == 0 ? 100 : ++samples == 2 ? 500 : 10;
+  };
+  const RaceTimes times = race(2, sample, Seconds(0));
+  EXPECT_EQ(pick_winner(times), 1);
+  EXPECT_LT(times.front().size(), 10);
+}
+
 TEST(Race, FindsARealGainThroughNoiseAndDrift) {
   EXPECT_EQ(wins_on_a_bad_clock({100, 103, 96})[2], 100);
 }

@@ -12,6 +12,30 @@ namespace {
 constexpr int kFewestRounds = 5;
 constexpr int kMostRounds = 101;
 constexpr double kSmallestGain = 0.003;
+constexpr double kLargeGain = 0.2;
+
+/// Round for round, over the incumbent's time.
+std::vector<double> ratios_of(const RaceTimes& times, int contender) {
+  std::vector<double> ratios(times.front().size());
+  std::transform(times[contender].begin(), times[contender].end(), times.front().begin(),
+                 ratios.begin(), std::divides());
+  return ratios;
+}
+
+bool is_beyond_chance(const std::vector<double>& ratios) {
+  const auto rounds = static_cast<double>(ratios.size());
+  const auto wins = std::count_if(ratios.begin(), ratios.end(), [](double r) { return r < 1; });
+  return static_cast<double>(wins) >= rounds / 2 + std::sqrt(rounds);
+}
+
+/// In a short race, one disturbed sample would otherwise throw a large gain away.
+bool has_unproven_gain(const RaceTimes& times) {
+  for (int contender = 1; contender < std::ssize(times); ++contender) {
+    const std::vector<double> ratios = ratios_of(times, contender);
+    if (median(ratios) < 1 - kLargeGain && !is_beyond_chance(ratios)) return true;
+  }
+  return false;
+}
 
 }  // namespace
 
@@ -29,8 +53,8 @@ double spread(std::vector<double> values) {
 RaceTimes race(int contenders, const std::function<double(int)>& sample_us, Seconds duration) {
   const Deadline deadline(duration);
   RaceTimes times(contenders);
-  for (int round = 0; round < kMostRounds && (round < kFewestRounds || !deadline.passed());
-       ++round) {
+  for (int round = 0; round < kMostRounds; ++round) {
+    if (round >= kFewestRounds && deadline.passed() && !has_unproven_gain(times)) break;
     for (int turn = 0; turn < contenders; ++turn) {
       const int contender = (round + turn) % contenders;
       times[contender].push_back(sample_us(contender));
@@ -40,17 +64,11 @@ RaceTimes race(int contenders, const std::function<double(int)>& sample_us, Seco
 }
 
 int pick_winner(const RaceTimes& times) {
-  const std::vector<double>& incumbent = times.front();
-  const auto rounds = static_cast<double>(incumbent.size());
   int winner = 0;
   double best_ratio = 1 - kSmallestGain;
   for (int contender = 1; contender < std::ssize(times); ++contender) {
-    std::vector<double> ratios(incumbent.size());
-    std::transform(times[contender].begin(), times[contender].end(), incumbent.begin(),
-                   ratios.begin(), std::divides());
-    const auto wins = std::count_if(ratios.begin(), ratios.end(), [](double r) { return r < 1; });
-    const bool beyond_chance = static_cast<double>(wins) >= rounds / 2 + std::sqrt(rounds);
-    if (const double ratio = median(ratios); beyond_chance && ratio < best_ratio) {
+    const std::vector<double> ratios = ratios_of(times, contender);
+    if (const double ratio = median(ratios); is_beyond_chance(ratios) && ratio < best_ratio) {
       winner = contender;
       best_ratio = ratio;
     }

@@ -36,9 +36,10 @@ hone_embed(hone_templates result_files FROM templates/results FILES *.json)
 target_compile_definitions(hone_compiler PRIVATE HONE_HOST_PROCESSOR="${CMAKE_SYSTEM_PROCESSOR}")
 # Headers that plans share with kernels include each other as kernels do.
 target_include_directories(hone_templates PUBLIC templates)
-# AddressSanitizer cannot follow the host device's fibers from one stack to another.
-if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[a-z,]*address")
-  target_compile_options(hone_device PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=asan-stack=0>)
+# Sanitizers cannot follow the host device's fibers from one stack to another.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=" AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  target_compile_options(hone_device PRIVATE
+    --param=asan-stack=0 --param=tsan-instrument-func-entry-exit=0)
 endif()
 
 file(GLOB api_sources CONFIGURE_DEPENDS api/*.cpp)

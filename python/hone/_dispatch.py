@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from hone import _core
+from hone._dtypes import SHORT_NAMES
 
 Value: TypeAlias = int | float | str
 
@@ -110,6 +111,18 @@ def checked_fields(fields: Mapping[str, object]) -> dict[str, Value]:
     return checked
 
 
+def shape_fields(op: _core.Op, shape: Mapping[str, object]) -> dict[str, Value]:
+    """A built-in op's fields may be spelt as its calls take them: a library's type, or a bool."""
+
+    def respelt(value: object) -> object:
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        type_name = str(getattr(value, "__name__", value)).rpartition(".")[2]
+        return SHORT_NAMES.get(type_name, value)
+
+    return checked_fields(shape if op.manifest else {k: respelt(v) for k, v in shape.items()})
+
+
 @dataclass(frozen=True)
 class Choice:
     """The config that a call runs with, and why."""
@@ -125,10 +138,11 @@ class Choice:
 
 
 def choice(
-    op: str | os.PathLike[str] | _core.Op, /, *, device: object = "cuda", **shape: Value
+    op: str | os.PathLike[str] | _core.Op, /, *, device: object = "cuda", **shape: object
 ) -> Choice:
     """Say which config a call of this shape runs with, and compile it if need be."""
-    prepared = prepare(find_op(op), device_name(device), checked_fields(shape))
+    found = find_op(op)
+    prepared = prepare(found, device_name(device), shape_fields(found, shape))
     return Choice(
         prepared.config,
         prepared.origin,

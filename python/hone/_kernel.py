@@ -9,8 +9,8 @@ from typing import Any
 from hone import _core, _dispatch, _tuning
 from hone._arrays import is_tensor, start_call
 from hone._arrays.call import shape_of
-from hone._arrays.memory import LONG_NAMES
 from hone._dispatch import Value
+from hone._dtypes import LONG_NAMES
 
 _STRUCT_CODES = {"f32": "f", "f64": "d", "i8": "b", "i16": "h", "i32": "i", "i64": "q"}
 _STRUCT_CODES |= {"u8": "B", "u16": "H", "u32": "I", "u64": "Q"}
@@ -25,6 +25,16 @@ def _bits_of(operand: _core.Operand, value: object) -> int:
         return int.from_bytes(struct.pack("<" + _STRUCT_CODES[operand.type], value), "little")
     except (struct.error, OverflowError):
         raise ValueError(f"{operand.name} is {value}, which overflows {operand.type}") from None
+
+
+def _check_extents(name: str, has: tuple[int, ...], needs: tuple[int, ...]) -> None:
+    """A flat buffer may be longer than needed. Other arrays may only group their rows otherwise."""
+    count, needed = math.prod(has), math.prod(needs)
+    if len(has) < 2 or len(needs) < 2:
+        if count < needed:
+            raise ValueError(f"{name} must have at least {needed} elements, but has {count}")
+    elif has != needs and (len(has) == len(needs) or (count, has[-1]) != (needed, needs[-1])):
+        raise ValueError(f"{name} must have the shape {needs} to fit the others, but has {has}")
 
 
 class Kernel:
@@ -56,9 +66,7 @@ class Kernel:
             if operand.role == "scalar":
                 call.add_word(_bits_of(operand, given[name]) if name in given else operand.sample)
                 continue
-            has, needs = math.prod(shape_of(name, given[name])), math.prod(operand.extents)
-            if has < needs:
-                raise ValueError(f"{name} must have at least {needs} elements, but has {has}")
+            _check_extents(name, tuple(shape_of(name, given[name])), tuple(operand.extents))
             add = call.add_input if operand.role == "in" else call.add_state
             add(name, given[name], LONG_NAMES[operand.type], alignment=operand.alignment)
         call.run_prepared(prepared)

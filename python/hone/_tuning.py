@@ -100,7 +100,7 @@ def tune(
     evaluations: int | None = None,
     timeout: float = 10,
     progress: bool | Callable[[Progress], object] = True,
-    **shape: Value,
+    **shape: object,
 ) -> TuneResult:
     """Find the fastest correct config for a shape and store it; later calls then use it.
 
@@ -121,7 +121,7 @@ def tune(
     try:
         found = _core.tune(
             found_op,
-            _dispatch.checked_fields(shape),
+            _dispatch.shape_fields(found_op, shape),
             _dispatch.device_name(device),
             _dispatch.cache_setting(),
             float(budget),

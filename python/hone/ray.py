@@ -52,8 +52,8 @@ def tune(
     options += [] if evaluations is None else [f"--evaluations={evaluations}"]
     commands = []
     for op, shape in problems:
-        fields = ",".join(f"{k}={v}" for k, v in _dispatch.checked_fields(shape).items())
         found = _dispatch.find_op(op)
+        fields = ",".join(f"{k}={v}" for k, v in _dispatch.shape_fields(found, shape).items())
         commands.append([*options, f"--shape={fields}", "--", found.manifest or found.name])
 
     task = ray.remote(num_gpus=0 if device == "host" else 1)(_tune_on_node)

@@ -3,6 +3,7 @@ import signal
 import threading
 import time
 
+import numpy as np
 import pytest
 
 import hone
@@ -72,3 +73,13 @@ def test_an_exception_from_the_listener_ends_it():
 def test_bad_requests(op, change, kind, message):
     with pytest.raises(kind, match=message):
         hone.tune(op, **{"device": "host", **SHAPE, **change})
+
+
+def test_fields_take_the_spellings_of_the_calls(own_cache):
+    shape = {"batch": 1, "tokens": 1, "channels": 64, "device": "host"}
+    hone.tune("rwkv7.act_tanh", dtype="bfloat16", evaluations=1, progress=False, **shape)
+    assert hone.choice("rwkv7.act_tanh", dtype="bf16", **shape).origin == "tuned"
+    for dtype in (np.float16, np.dtype("float16")):
+        assert hone.choice("rwkv7.act_tanh", dtype=dtype, **shape).origin == "default"
+    trimul = hone._dispatch.find_op("trimul")
+    assert hone._dispatch.shape_fields(trimul, {"residual": True}) == {"residual": "yes"}

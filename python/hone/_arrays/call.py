@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hone import _core, _dispatch
-from hone._arrays.memory import MatrixLayout, Memory, bytes_of
+from hone._arrays.memory import MatrixLayout, Memory
 from hone._dispatch import Value
+from hone._dtypes import bytes_of
 
 _SLOW_ON_THE_HOST_BYTES = 64 << 20
 

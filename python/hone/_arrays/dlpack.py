@@ -10,7 +10,8 @@ from typing import Any
 
 from hone import _core, _dispatch
 from hone._arrays.call import Call, as_stored, type_name
-from hone._arrays.memory import Memory, bytes_of
+from hone._arrays.memory import Memory
+from hone._dtypes import bytes_of
 
 _CPU, _CUDA, _CUDA_PINNED, _CUDA_MANAGED = 1, 2, 3, 13
 _LEGACY_STREAM = 1

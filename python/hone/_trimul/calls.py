@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 from hone import _core, _dispatch
 from hone._arrays import is_tensor, start_call
 from hone._arrays.call import check_strings, shape_of, type_name
-from hone._arrays.memory import short_name
+from hone._dtypes import short_name
 from hone._trimul import operands
 from hone._trimul.operands import BIASES, EXTENTS, LABELS, USUAL_EPS, WEIGHTS, Form
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from hone import _core
 from hone._arrays import Call, start_call
 from hone._arrays.call import shape_of
-from hone._arrays.memory import SHORT_NAMES
 from hone._dispatch import Value
+from hone._dtypes import SHORT_NAMES
 
 # In the order of the op's operands, each with its extents. G is H, or D if the gate comes after.
 WEIGHTS = {

@@ -11,7 +11,7 @@ from hone import _core, _dispatch, _tuning
 from hone._arrays import Call, is_tensor, start_call
 from hone._arrays.call import shape_of, type_name
 from hone._arrays.dlpack import on_device
-from hone._arrays.memory import SHORT_NAMES, short_name
+from hone._dtypes import SHORT_NAMES, short_name
 from hone.rwkv7._signatures import DENSITY
 from hone.rwkv7._state import State, core_of, integer
 

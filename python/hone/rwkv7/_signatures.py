@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from hone import _core
 from hone._arrays import start_call
 from hone._arrays.call import shape_of
-from hone._arrays.memory import SHORT_NAMES
 from hone._dispatch import Value
+from hone._dtypes import SHORT_NAMES
 
 HEAD = 64
 DENSITY = 0.12

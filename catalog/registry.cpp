@@ -57,6 +57,8 @@ bool is_registered(const Op& op) {
 
 const Op& find_op(std::string_view name) {
   if (const Op* op = builtin_ops().find(name)) return *op;
+  if (name.ends_with(".cu"))
+    reject("{} is a source. Name a manifest, the JSON file that describes its kernel", quote(name));
   if (names_a_manifest(name)) return load_manifest(name);
   Additions& additions = Additions::get();
   const std::lock_guard lock(additions.mutex);

@@ -1,6 +1,7 @@
 #include "catalog/shapes_file.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -19,6 +20,11 @@ namespace {
 constexpr i64 kMostShapeFileBytes = 32 << 20;
 constexpr std::size_t kMostShapes = 100'000;
 constexpr std::size_t kMostRowsBeforeHeader = 100;
+
+// What `hone cache list --csv` writes beside the shapes.
+constexpr std::array<std::string_view, 9> kListingColumns = {
+    "device",   "time_us", "default_time_us", "floor_us", "status",
+    "tuned_at", "config",  "calls",           "last_seen"};
 
 using Cells = std::vector<std::pair<std::string, std::string>>;
 
@@ -114,6 +120,8 @@ class ShapeReader {
   /// Notes and timings are passed over, but not what looks like a misspelt field.
   bool uses_column(const std::string& cell) {
     if (is_column(cell)) return true;
+    if (std::find(kListingColumns.begin(), kListingColumns.end(), cell) != kListingColumns.end())
+      return false;
     if (cell.size() > 2 && likely_meant(cell, columns_).value_or("").size() > 2)
       reject("{} is not a field. {}", quote(cell), suggest(cell, columns_));
     const std::string warning =

@@ -11,6 +11,7 @@
 #include "core/config.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
+#include "device/launch_rules.hpp"
 #include "runtime/selection.hpp"
 #include "system/files.hpp"
 
@@ -80,9 +81,10 @@ void report_resources(const Options& options, const DeviceInfo& device,
     for (const Step& step : plan.steps()) {
       const auto* launch = std::get_if<Launch>(&step.work);
       if (launch == nullptr) continue;
-      if (!listed.insert(launch->kernel.entry + launch->kernel.stub()).second) continue;
       const std::shared_ptr<const Binary> binary = store.get(launch->kernel);
       const Resources& used = binary->resources;
+      check_launch_size(*launch, device, used.static_shared_bytes);
+      if (!listed.insert(launch->kernel.entry + launch->kernel.stub()).second) continue;
       const int shared = used.static_shared_bytes + launch->shared_bytes;
       kernels.push_back({{"name", launch->kernel.symbol()},
                          {"registers", used.registers},

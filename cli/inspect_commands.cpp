@@ -127,6 +127,15 @@ void add_distant_reasons(Decision& decision, const Problem& problem, const Devic
         fmt::format("No cache has a result for this op on the device {}", device.key()));
 }
 
+void print_remedy(const Problem& problem, Origin origin, const Options& options) {
+  const std::string device = options.device.empty() ? "" : " --device " + options.device;
+  if (origin == Origin::stale)
+    return fmt::print("  `hone tune --stale{}` would renew it.\n", device);
+  const Op& op = problem.op();
+  fmt::print("  `hone tune {} --shape {}{}` would tune it.\n",
+             op.manifest().empty() ? op.name() : op.manifest(), brief_shape(problem), device);
+}
+
 }  // namespace
 
 int list_cache(const Options& options) {
@@ -215,11 +224,7 @@ int explain_choice(const Options& options) {
                brief_shape(problem), device.name, to_string(config), to_string(origin),
                source.empty() ? "" : " (" + source + ")");
     for (const std::string& reason : decision.reasons) fmt::print("  {}.\n", reason);
-    if (origin != Origin::tuned)
-      fmt::print("  `hone tune {}` would {} it.\n",
-                 origin == Origin::stale ? "--stale"
-                                         : problem.op().name() + " --shape " + brief_shape(problem),
-                 origin == Origin::stale ? "renew" : "tune");
+    if (origin != Origin::tuned) print_remedy(problem, origin, options);
   }
   if (options.json) print_json({{"results", explained}});
   return kDone;

@@ -80,6 +80,8 @@ void add_cases_of(const Op& op, const Options& options, bool needs_suite,
 std::vector<const Op*> requested_ops(const Options& options) {
   std::vector<const Op*> ops;
   for (const std::string& name : options.ops) {
+    if (name.find('=') != std::string::npos && !names_a_manifest(name))
+      reject("{} is not an op. A shape follows --shape, with commas and no spaces", quote(name));
     // "family" stands for all that are named "family.something".
     const std::size_t before = ops.size();
     for (const auto& op : builtin_ops().all()) {

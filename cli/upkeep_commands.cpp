@@ -177,6 +177,9 @@ int verify(const Options& options) {
 
 int prune(const Options& options) {
   Pruning pruning{.is_dry_run = options.dry_run};
+  // Seconds, as in other options, would empty the cache of someone who meant days.
+  if (parse_quantity(options.older_than, {{"", 1}}).value_or(0) > 0)
+    reject("--older-than needs a unit, as in {}d", trim(options.older_than));
   if (!options.older_than.empty())
     pruning.older_than = parse_duration("--older-than", options.older_than, true);
   if (!options.max_size.empty()) pruning.most_bytes = parse_size(options.max_size);

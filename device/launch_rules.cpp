@@ -90,14 +90,21 @@ std::optional<std::string> argument_problem(const Launch& launch,
   return std::nullopt;
 }
 
+void refuse_if(const std::optional<std::string>& problem, const Launch& launch) {
+  if (problem) fail(ErrorKind::launch, "cannot launch {}: {}", launch.kernel.symbol(), *problem);
+}
+
 }  // namespace
+
+void check_launch_size(const Launch& launch, const DeviceInfo& device, int static_shared_bytes) {
+  refuse_if(size_problem(launch, device, static_shared_bytes), launch);
+}
 
 void check_launch(const Launch& launch, const std::vector<Operand>& operands,
                   const DeviceInfo& device, int static_shared_bytes,
                   std::span<const int> parameter_bytes) {
-  auto problem = size_problem(launch, device, static_shared_bytes);
-  if (!problem) problem = argument_problem(launch, operands, device, parameter_bytes);
-  if (problem) fail(ErrorKind::launch, "cannot launch {}: {}", launch.kernel.symbol(), *problem);
+  check_launch_size(launch, device, static_shared_bytes);
+  refuse_if(argument_problem(launch, operands, device, parameter_bytes), launch);
 }
 
 }  // namespace hone

@@ -1,5 +1,6 @@
 #include "runtime/runtime.hpp"
 
+#include "core/fail.hpp"
 #include "runtime/log.hpp"
 
 namespace hone {
@@ -47,6 +48,14 @@ std::shared_ptr<Routine> Runtime::make_routine(const Problem& problem, Choice ch
                  to_string(choice.config), choice.source.empty() ? "" : " (" + choice.source + ")");
   }
   const Plan plan = problem.op().plan(problem, choice.config, device_->info());
+  if (layers_.is_frozen() && !kernels_.has_all(plan.kernels())) {
+    const Op& op = problem.op();
+    fail(ErrorKind::unavailable,
+         "hone is frozen, and no cache has this call's kernels. Fill one with `hone compile {} "
+         "--shape {} --arch {}`",
+         op.manifest().empty() ? op.name() : op.manifest(), problem.to_string(),
+         device_->info().target());
+  }
   return std::make_shared<Routine>(device_, problem, std::move(choice), plan,
                                    kernels_.get_all(plan.kernels()));
 }

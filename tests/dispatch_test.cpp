@@ -206,7 +206,7 @@ TEST_F(Dispatch, LooksInItsOwnCacheThenASitesThenWhatIsShipped) {
 TEST_F(Dispatch, FrozenItNeitherCompilesNorWrites) {
   const LayerOptions frozen{.cache = path, .frozen = true, .records_misses = true};
   EXPECT_TRUE(fails_with([&] { Runtime(DeviceId::host(), frozen).prepare(problem("n=8")); },
-                         ErrorKind::unavailable, {"frozen", "hone compile"}));
+                         ErrorKind::unavailable, {"frozen", "hone compile", "n=8"}));
   EXPECT_FALSE(std::filesystem::exists(path));
   open().prepare(problem("n=8"));
   const std::string before = read_file(path);

@@ -118,6 +118,11 @@ class Reader {
 
   Variable read_argument(const Entry& entry) {
     entry.allow({"name", "role", "type", "size", "value", "data", "alignment", "description"});
+    // By spelling, the nearest to both is inout, which would turn checks off.
+    for (const std::string meant : {"in", "out"}) {
+      if (equal_ignoring_case(entry.at("role").text(), meant + "put"))
+        entry.at("role").refuse(fmt::format("that role is written '{}'", meant));
+    }
     const auto role =
         static_cast<Role>(entry.at("role").one_of({kRoleNames.begin(), kRoleNames.end()}));
     for (const char* key :

@@ -128,6 +128,7 @@ def test_verify_and_prune(warm):
     run_sql(warm.cache, "UPDATE results SET sources = 'old' WHERE shape = 'n=100'")
     before = warm.cache.read_bytes()
     assert warm.json("cache prune --stale --dry-run")["removed"]["trials"] == 3
+    assert "as in 30d" in warm("cache prune --older-than 30", status=2).stderr
     assert warm.cache.read_bytes() == before
     left = warm.json("cache prune --stale --older-than 30d --max-size 1KB")["left"]
     assert (left["results"], left["binaries"]) == (1, 0)

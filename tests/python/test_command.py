@@ -30,6 +30,12 @@ def test_tune_then_bench_then_look_into_the_cache(command):
     assert command.json("cache list --shape n=6")["results"] == []
     (shown,) = command.json("cache show trimul --shape N=5")["results"]
     assert [t["time_us"] for t in shown["trials"]] == sorted(t["time_us"] for t in tuned["trials"])
+    (command.cache.parent / "listed.csv").write_text(command("cache list --csv").stdout)
+    compiled = command("compile --shapes listed.csv --arch host")
+    assert "n=5,dim=16,hidden=8" in compiled.stdout
+    assert compiled.stderr == ""
+    untuned = command("cache explain trimul --shape n=9,dim=8,hidden=8 --device host").stdout
+    assert "--device host` would tune it" in untuned
     for view in ("cache list", "cache show", f"bench {ON_HOST}"):
         assert HOST_NOTE in command(view).stdout
 
@@ -40,6 +46,8 @@ def test_tune_then_bench_then_look_into_the_cache(command):
         ("tuen", "Did you mean 'tune'"),
         ("tune --bugdet 1s", "hone tune --help"),
         ("tune trimull", "Did you mean 'trimul'"),
+        ("tune trimul --shape n=8 dim=8", "with commas"),
+        ("tune kernels/norm.cu", "Name a manifest"),
         ("tune --shape n=1", "needs an op"),
         ("tune trimul --shape n=8,dim=8,hiden=8", "Did you mean 'hidden'"),
         ("tune trimul --shape n=8,dim=8", "needs hidden"),

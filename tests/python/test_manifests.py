@@ -19,6 +19,11 @@ def test_the_tutorials_kernel(own_cache):
     a, b = (np.random.default_rng(0).random(shape, np.float32) for shape in [(33, 7), (7, 65)])
     kernel(c := np.empty((33, 65), np.float32), a, b)
     np.testing.assert_allclose(c, a @ b, rtol=1e-5)
+    kernel(regrouped := np.empty((3, 11, 65), np.float32), a, b.ravel(), n=65)
+    np.testing.assert_array_equal(regrouped.reshape(c.shape), c)
+    for shape in [(65, 7), (8, 65), (7, 66), (2, 7, 65), (5, 13, 7)]:
+        with pytest.raises(ValueError, match=r"b must have the shape \(7, 65\)"):
+            kernel(c, a, np.ones(shape, np.float32))
 
 
 def test_the_tutorials_pipeline(command):
@@ -80,7 +85,8 @@ def with_argument(index, **changes):
         ({"kernel": "scael"}, ["kernel", "Did you mean 'scale'"]),
         ({"description": "x" * 2**20}, ["over the limit of 1.0 MiB"]),
         ({"suites": {"s": ["m=1"]}}, ["suites.s", "no field 'm'"]),
-        (with_argument(0, role="output"), ["arguments[0].role", "Choose from: in, out"]),
+        (with_argument(0, role="result"), ["arguments[0].role", "Choose from: in, out"]),
+        (with_argument(1, role="input"), ["arguments[1].role", "is written 'in'"]),
         (with_argument(0, role="in"), ["arguments", "none has the role out"]),
         (with_argument(1, type="f64"), ["arguments", "argument 2 (x) is an array of f64"]),
         (with_argument(3, type="f32"), ["arguments", "argument 4 (n) is a scalar of f32"]),
@@ -92,6 +98,15 @@ def test_a_mistake_names_the_file_and_the_key(command, project, changes, fragmen
     (message,) = command(f"compile {project} --arch sm_80", status=2).stderr.splitlines()
     for fragment in ["scale.json", *fragments]:
         assert fragment in message
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [({"block": [2048]}, "not 1 to 1024 threads"), ({"shared_bytes": 400000}, "400000 bytes")],
+)
+def test_compile_refuses_a_launch_that_no_gpu_could_run(command, project, changes, message):
+    project.save(**changes)
+    assert message in command(f"compile {project} --arch sm_90a", status=1).stderr
 
 
 def test_a_manifest_reads_alike_however_it_was_saved(command, project):

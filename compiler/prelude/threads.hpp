@@ -150,6 +150,15 @@ template <class T>
 T __reduce_max_sync(unsigned mask, T value) {
   return hone::host::fold_lanes(mask, value, value, [](T a, T b, int) { return b > a ? b : a; });
 }
+inline unsigned __reduce_and_sync(unsigned mask, unsigned value) {
+  return hone::host::fold_lanes(mask, value, ~0U, [](auto a, auto b, int) { return a & b; });
+}
+inline unsigned __reduce_or_sync(unsigned mask, unsigned value) {
+  return hone::host::fold_lanes(mask, value, 0U, [](auto a, auto b, int) { return a | b; });
+}
+inline unsigned __reduce_xor_sync(unsigned mask, unsigned value) {
+  return hone::host::fold_lanes(mask, value, 0U, [](auto a, auto b, int) { return a ^ b; });
+}
 
 // Memory is always coherent here.
 inline void __threadfence() {}

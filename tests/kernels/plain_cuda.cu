@@ -37,7 +37,7 @@ extern "C" __global__ void summarise(int* out, const int* __restrict__ in) {
 
 extern "C" __global__ void warp_operations(unsigned* out) {
   const unsigned lane = threadIdx.x;
-  out += 8 * lane;
+  out += 11 * lane;
   out[0] = __shfl_sync(~0U, lane, 3, 8);
   out[1] = __shfl_up_sync(~0U, lane, 2, 16);
   out[2] = __shfl_down_sync(~0U, lane, 3, 4);
@@ -46,6 +46,9 @@ extern "C" __global__ void warp_operations(unsigned* out) {
   out[5] = 2 * __any_sync(~0U, lane == 7 ? 1 : 0) + __all_sync(~0U, lane > 0 ? 1 : 0);
   out[6] = __match_any_sync(~0U, lane / 8);
   out[7] = lane < 16 ? __reduce_add_sync(0xFFFFU, lane) : __reduce_max_sync(0xFFFF0000U, lane);
+  out[8] = __reduce_and_sync(~0U, 64 + lane);
+  out[9] = __reduce_or_sync(~0U, 64 + lane);
+  out[10] = __reduce_xor_sync(~0U, 1 + lane);
 }
 
 extern "C" __global__ void halves(float* values) {

@@ -46,9 +46,10 @@ TEST_P(PlainCuda, ShufflesAndVotes) {
   run_work(runtime(), plain("warp_operations", {}, {32}, {Ref{0}}), {out});
   std::vector<unsigned> expected;
   for (unsigned lane = 0; lane < 32; ++lane) {
-    expected.insert(expected.end(), {lane / 8 * 8 + 3, lane % 16 < 2 ? lane : lane - 2,
-                                     lane % 4 == 0 ? lane + 3 : lane, lane ^ 5U, 0xAAAAAAAAU, 2U,
-                                     0xFFU << (lane / 8 * 8), lane < 16 ? 120U : 31U, 64U, 95U, 32U});
+    expected.insert(expected.end(),
+                    {lane / 8 * 8 + 3, lane % 16 < 2 ? lane : lane - 2,
+                     lane % 4 == 0 ? lane + 3 : lane, lane ^ 5U, 0xAAAAAAAAU, 2U,
+                     0xFFU << (lane / 8 * 8), lane < 16 ? 120U : 31U, 64U, 95U, 32U});
   }
   EXPECT_EQ(out.read<unsigned>(), expected);
 }

@@ -49,9 +49,9 @@ TEST_P(Rwkv7, EachDownProjection) {
                                      3, {{"ALGORITHM", "union"}, {"SUM", sum}, {"SPLITS", 2}}));
   EXPECT_TRUE(a_random_config_passes(runtime(), "cmix",
                                      "batch=3,tokens=2,channels=64,ffn=1032,dtype=bf16", 4,
-                                     {{"ALGORITHM", "union"}, {"SUM", "kernel"}}));
+                                     {{"ALGORITHM", "union"}, {"SUM", "kernel"}, {"GUESSED", 2}}));
   EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down_relu", "batch=5,channels=128", 5,
-                                     {{"ALGORITHM", "dense"}, {"GUESSED", 2}}));
+                                     {{"ALGORITHM", "dense"}}));
   EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down", "batch=5,channels=128,dtype=bf16", 6,
                                      {{"ALGORITHM", "dense"}}));
 }

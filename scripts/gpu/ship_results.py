@@ -12,6 +12,17 @@ import performance_page
 from parts import RESULTS, Part, leave_unfinished, parser, shape_text
 
 
+def export(part: Part, op: str) -> None:
+    """Just the suites' shapes, and not the stand-ins that were searched for them."""
+    shapes = [
+        f"--shape={shape_text(shape)}"
+        for suite in part.suites()
+        if suite.op == op
+        for shape in suite.shapes
+    ]
+    part.hone("cache", "export", op, *shapes, "--output", RESULTS / f"{op}.json")
+
+
 def ship(part: Part, op: str, shape: str, budget: str, *, again: bool) -> None:
     (choice,) = part.json("cache", "explain", op, "--shape", shape)["results"]
     origin = None if again else choice["origin"]
@@ -20,7 +31,7 @@ def ship(part: Part, op: str, shape: str, budget: str, *, again: bool) -> None:
     how = ["--stale"] if origin == "stale" else ["--budget", budget]
     for result in part.json("tune", op, "--shape", shape, *how)["results"]:
         print(f"{op} {shape}: {result['time_us']:.2f} us", flush=True)
-    part.hone("cache", "export", op, "--output", RESULTS / f"{op}.json")
+    export(part, op)
 
 
 def main() -> None:

@@ -16,17 +16,23 @@ __device__ __forceinline__ float activation(float input) {
   return RELU != 0 ? relu_square(input) : input;
 }
 
-/// The powers of two that bring some activations into Half's range, and their products back.
+/// A power of two that brings some activations into Half's range.
 struct Scale {
-  float down;
-  float up;
+  static constexpr int kTop = kSame<Half, f16> ? 14 : 0;
+  /// They are then below this.
+  static constexpr float kLimit = 2 << kTop;
 
-  __device__ __forceinline__ explicit Scale(float largest) {
-    constexpr int kTop = kSame<Half, f16> ? 14 : 0;
+  float down;
+
+  __device__ __forceinline__ static Scale for_largest(float largest) {
     const int shift =
         min(max(static_cast<int>(__float_as_uint(largest) >> 23) - 127, -100), 126) - kTop;
-    down = __int_as_float((127 - shift) << 23);
-    up = __int_as_float((127 + shift) << 23);
+    return {__int_as_float((127 - shift) << 23)};
+  }
+
+  /// What brings their products back.
+  __device__ __forceinline__ float up() const {
+    return __int_as_float((254 << 23) - __float_as_int(down));
   }
 };
 

@@ -12,14 +12,22 @@ namespace {
 
 constexpr Ref kOut{0}, kInput{1}, kValue{2};
 constexpr int kMostBands = 4;
+constexpr int kRegistersOfABlock = 64 << 10;
 
-constexpr int kGuessingBlocks = 64;
 constexpr int kMostRowsOfWideBlocks = 128;
 
 // Past these another algorithm is many times faster, so a neighbour must not lend them.
-constexpr double kMostRowsTimesDensity = 1;
+constexpr double kMostActiveRows = 1;
 constexpr i64 kMostSingleRows = 16;
 constexpr i64 kMostUnionRows = 64;
+
+/// Below this the rows share few of their non-zeros.
+constexpr double kFewActiveRows = 0.5;
+/// Larger clusters cannot use every SM, unless two blocks fit on one.
+constexpr i64 kPairOfBlocks = 2;
+
+/// The mean number of rows that are not zero at a place.
+double active_rows(const Sizes& sizes) { return static_cast<double>(sizes.rows()) * sizes.density; }
 
 /// Whether the algorithm is one of these.
 std::function<bool(const Config&)> with_algorithm(std::vector<Value> names) {
@@ -38,45 +46,45 @@ class DownPlanner {
         channels_(static_cast<int>(sizes_.channels)),
         depth_(static_cast<int>(sizes_.ffn)),
         columns_(integer(config, "COLUMNS")),
+        warps_(integer(config, "WARPS")),
         splits_(integer(config, "SPLITS")),
         cluster_(text(config, "SUM") == "cluster" ? splits_ : 1),
         bands_(static_cast<int>(std::min<i64>(ceil_div(rows_, kBand), kMostBands))) {}
 
-  /// The warps' sums take the place of the list.
-  int union_shared_bytes() const {
-    const int rows = kBand * bands_;
-    const int warps = integer(config_, "WARPS");
-    return inbox_bytes(rows, columns_, cluster_) +
-           std::max(union_places(depth_, splits_) * 2 * (rows + 1) + union_tally_bytes(warps),
-                    warps * rows * kWarpColumns * 4);
+  /// The sums, two spans of inputs, a span of both operands, and addresses.
+  bool union_fits(const DeviceInfo& device) const {
+    const int registers = bands_ * (20 + 4 * static_cast<int>(size_of(down_.input_type))) + 32 + 24;
+    return registers * 32 * warps_ <= kRegistersOfABlock &&
+           union_shared_bytes() <= device.shared_bytes_per_block;
   }
 
   Plan by_rows() && {
     const Ref partial = reserve_partial();
-    add_splits({.kernel = kernel("down_rows", {{"CLUSTER", cluster_},
-                                               {"COLUMNS", columns_},
-                                               {"IN_FLIGHT", config_.at("IN_FLIGHT")}}),
-                .grid = {rows_},
-                .block = {kRowThreads},
-                .shared_bytes = inbox_bytes(1, columns_, cluster_) + rows_shared_bytes(columns_),
-                .arguments = {kOut, partial, kInput, kValue, rows_, channels_, depth_, splits_}},
-               partial);
+    add_splits(
+        {.kernel = kernel("down_rows", {{"CLUSTER", cluster_},
+                                        {"COLUMNS", columns_},
+                                        {"WARPS", warps_},
+                                        {"IN_FLIGHT", config_.at("IN_FLIGHT")}}),
+         .grid = {rows_},
+         .block = {i64{32} * warps_},
+         .shared_bytes = inbox_bytes(1, columns_, cluster_) + warps_ * rows_warp_bytes(columns_),
+         .arguments = {kOut, partial, kInput, kValue, rows_, channels_, depth_, splits_}},
+        partial);
     return std::move(plan_);
   }
 
   Plan by_union() && {
     const Ref partial = reserve_partial();
-
-    add_splits({.kernel = kernel("down_union", {{"CLUSTER", cluster_},
-                                                {"COLUMNS", columns_},
-                                                {"BANDS", bands_},
-                                                {"WARPS", config_.at("WARPS")}}),
-                .grid = {ceil_div(rows_, i64{kBand} * bands_)},
-                .block = {i64{32} * integer(config_, "WARPS")},
-                .shared_bytes = union_shared_bytes(),
-                .arguments = {kOut, partial, kInput, kValue, rows_, channels_, depth_, splits_,
-                              guessed_rows()}},
-               partial);
+    add_splits(
+        {.kernel = kernel(
+             "down_union",
+             {{"CLUSTER", cluster_}, {"COLUMNS", columns_}, {"BANDS", bands_}, {"WARPS", warps_}}),
+         .grid = {ceil_div(rows_, i64{kBand} * bands_)},
+         .block = {i64{32} * warps_},
+         .shared_bytes = union_shared_bytes(),
+         .arguments = {kOut, partial, kInput, kValue, rows_, channels_, depth_, splits_,
+                       guessed_rows()}},
+        partial);
     return std::move(plan_);
   }
 
@@ -92,10 +100,9 @@ class DownPlanner {
     const Ref factors = plan_.reserve("factors", i64{rows_} * 4);
     const Ref sums = plan_.reserve("sums", sizes_.elements() * 4);
     plan_.add("down", Launch{.kernel = kernel("scale_rows", {}, "down_ends"),
-                             .grid = {rows_ + (guessed_rows() > 0 ? kGuessingBlocks : 0)},
+                             .grid = {rows_},
                              .block = {rows_ > kMostRowsOfWideBlocks ? 256 : 1024},
-                             .arguments = {scaled, factors, kInput, kValue, rows_, channels_,
-                                           depth_, splits_, guessed_rows()},
+                             .arguments = {scaled, factors, kInput, depth_},
                              .dependent = true});
     plan_.add("down", product_of(plan_, rows_, {sums, DType::f32, channels_},
                                  {scaled, sizes_.type, depth_}, value, algorithm));
@@ -111,10 +118,12 @@ class DownPlanner {
                         std::move(constants));
   }
 
-  /// In each split.
+  int union_shared_bytes() const {
+    return inbox_bytes(kBand * bands_, columns_, cluster_) + warps_ * union_warp_bytes(bands_);
+  }
+
   int guessed_rows() const {
-    return std::min((integer(config_, "GUESSED") << 20) / (2 * channels_ * splits_),
-                    depth_ / splits_);
+    return std::min((integer(config_, "GUESSED") << 20) / (2 * channels_), depth_);
   }
 
   Ref reserve_partial() {
@@ -147,32 +156,64 @@ class DownPlanner {
   int channels_;
   int depth_;
   int columns_;
+  int warps_;
   int splits_;
   int cluster_;
   int bands_;
   Plan plan_;
 };
 
+/// The most that leave each block an SM of its own.
+i64 splits_for(i64 blocks, const DeviceInfo& device) {
+  const auto room = static_cast<std::uint64_t>(device.sm_count / blocks);
+  return std::clamp<i64>(static_cast<i64>(std::bit_floor(room)), 1, kLargestCluster);
+}
+
+Config default_by_rows(const Sizes& sizes, const DeviceInfo& device) {
+  const i64 columns = sizes.elements() > i64{64} * device.sm_count ? 128 : 64;
+  const i64 splits = splits_for(sizes.rows() * ceil_div(sizes.channels, columns), device);
+  const bool has_small_blocks = splits > kPairOfBlocks;
+  Config config = DownProjection::dense_config();
+  config["ALGORITHM"] = "rows";
+  config["COLUMNS"] = columns;
+  config["SPLITS"] = has_small_blocks ? i64{kLargestCluster} : splits;
+  config["SUM"] = splits > 1 && device.has_clusters() ? "cluster" : "kernel";
+  config["WARPS"] = has_small_blocks ? 8 : 16;
+  config["IN_FLIGHT"] = has_small_blocks ? 8 : 12;
+  return config;
+}
+
+Config default_by_union(const DownProjection& down, const DeviceInfo& device) {
+  const i64 channels = down.sizes.channels;
+  const i64 columns = splits_for(channels / 64, device) > kPairOfBlocks && channels > 64 ? 128 : 64;
+  const i64 splits = splits_for(ceil_div(channels, columns), device);
+  Config config = DownProjection::dense_config();
+  config["ALGORITHM"] = "union";
+  config["COLUMNS"] = columns;
+  config["SPLITS"] = splits;
+  config["SUM"] = splits == kPairOfBlocks && device.has_clusters() ? "cluster" : "kernel";
+  config["GUESSED"] = active_rows(down.sizes) < kFewActiveRows ? 0 : 4;
+  for (const int warps : {16, 12, 8}) {
+    config["WARPS"] = warps;
+    if (DownPlanner(down, config).union_fits(device)) break;
+  }
+  return config;
+}
+
 }  // namespace
 
 Space DownProjection::space(const DeviceInfo& device) const {
   std::vector<Value> algorithms = {"dense"};
   if (sizes.rows() <= kMostUnionRows) algorithms.emplace_back("union");
-  if (sizes.rows() <= kMostSingleRows &&
-      static_cast<double>(sizes.rows()) * sizes.density <= kMostRowsTimesDensity)
+  if (sizes.rows() <= kMostSingleRows && active_rows(sizes) <= kMostActiveRows)
     algorithms.emplace_back("rows");
   std::vector<Value> sums = {"kernel"};
   if (device.has_clusters()) sums.emplace_back("cluster");
 
   const auto fits = [*this, device](const Config& config) {
-    return text(config, "ALGORITHM") != "union" ||
-           (DownPlanner(*this, config).union_shared_bytes() <= device.shared_bytes_per_block &&
-            union_places(static_cast<int>(sizes.ffn), integer(config, "SPLITS")) <=
-                32 * kPlacesForEachThread * integer(config, "WARPS"));
+    return text(config, "ALGORITHM") != "union" || DownPlanner(*this, config).union_fits(device);
   };
   const auto is_sparse = with_algorithm({"union", "rows"});
-  const auto is_union = with_algorithm({"union"});
-  const auto guesses = rectifies ? with_algorithm({"union", "dense"}) : is_union;
   // Dependent launches cannot be timed apart from what they follow, so these have no stage.
   return {
       {{"ALGORITHM", "",
@@ -183,57 +224,39 @@ Space DownProjection::space(const DeviceInfo& device) const {
         "MiB of value that are asked for before the input is there",
         {0, 2, 4, 8, 16},
         false,
-        guesses},
+        with_algorithm({"union"})},
        {"SPLITS",
         "",
         "parts of the depth that are read at once",
         {1, 2, 4, 8, 16, 32},
         false,
-        [=](const Config& config) {
-          return is_sparse(config) || (guesses(config) && integer(config, "GUESSED") > 0);
-        }},
+        is_sparse},
        {"COLUMNS", "", "for each block", {64, 128, 256}, false, is_sparse},
        {"SUM", "", "what adds the splits", sums, false, is_sparse},
        {"IN_FLIGHT", "", "loads of each thread", {4, 8, 12, 16}, false, with_algorithm({"rows"})},
-       {"WARPS", "", "in a block", {4, 8, 16}, false, is_union},
+       {"WARPS", "", "in a block", {8, 12, 16}, false, is_sparse},
        Parameter::gemm_rank("GEMM", "", 8, with_algorithm({"dense"}))},
       {{"a cluster has 2 to 8 blocks",
         [](const Config& config) {
           const int splits = integer(config, "SPLITS");
           return text(config, "SUM") != "cluster" || (splits > 1 && splits <= kLargestCluster);
         }},
-       {"a block can list its part of the depth", fits}}};
+       {"the union fits registers and shared memory", fits}}};
 }
 
 Config DownProjection::default_config(const DeviceInfo& device) const {
-  const i64 rows = sizes.rows();
-  const double active_rows = static_cast<double>(rows) * sizes.density;
   Config config = dense_config();
-  if (active_rows < 0.3 && rows <= kMostSingleRows) {
-    // About two blocks for each SM.
-    const i64 room = 2 * i64{device.sm_count} / (rows * sizes.channels / 64);
-    const i64 splits =
-        std::clamp<i64>(static_cast<i64>(std::bit_floor<std::uint64_t>(room)), 1, kLargestCluster);
-    config["ALGORITHM"] = "rows";
-    config["SPLITS"] = splits;
-    config["SUM"] = splits > 1 && device.has_clusters() ? "cluster" : "kernel";
-    config["IN_FLIGHT"] = splits > 2 ? 8 : 12;
-  } else if (rows <= 2 * i64{kBand}) {
-    // Large clusters cannot use every SM, so a kernel adds the splits.
-    config["ALGORITHM"] = "union";
-    config["GUESSED"] = active_rows > 0.4 ? 8 : 0;
-    config["SPLITS"] = sizes.ffn > 32768 ? 32 : sizes.ffn > 16384 ? 16 : 8;
-    config["COLUMNS"] = sizes.channels < 4096 || rows <= kBand ? 128 : 256;
-    config["WARPS"] = 16;
-  } else if (rectifies && rows <= kMostUnionRows) {
-    config["GUESSED"] = 8;
+  if (active_rows(sizes) < kFewActiveRows && sizes.rows() <= kMostSingleRows) {
+    config = default_by_rows(sizes, device);
+  } else if (sizes.rows() <= i64{kMostBands} * kBand) {
+    config = default_by_union(*this, device);
   }
   return space(device).contains(config) ? config : dense_config();
 }
 
 Config DownProjection::dense_config() {
   return {{"ALGORITHM", "dense"}, {"GUESSED", 0},   {"SPLITS", 1}, {"COLUMNS", 64},
-          {"SUM", "kernel"},      {"IN_FLIGHT", 4}, {"WARPS", 4},  {"GEMM", 0}};
+          {"SUM", "kernel"},      {"IN_FLIGHT", 4}, {"WARPS", 8},  {"GEMM", 0}};
 }
 
 Plan DownProjection::plan(const Config& config) const {

@@ -8,22 +8,11 @@
 namespace hone::rwkv7_op {
 
 /// A block brings one row's activations into Half's range, and notes the factor that undoes that.
-/// Blocks past the rows keep the memory busy meanwhile: they ask for the first `guessed` rows of
-/// each of `splits` parts of `value`, where the product will start.
 extern "C" __global__ void __launch_bounds__(1024)
-    rwkv7_scale_rows(Half* scaled, float* factors, const Input* input, const Half* value, int rows,
-                     int channels, int depth, int splits, int guessed) {
+    rwkv7_scale_rows(Half* scaled, float* factors, const Input* input, int depth) {
   const int threads = static_cast<int>(blockDim.x);
   const int row = static_cast<int>(blockIdx.x);
   let_next_kernel_start();
-  if (row >= rows) {
-    const int warps = static_cast<int>(gridDim.x - rows) * threads / 32;
-    for (int turn = ((row - rows) * threads + thread_id()) / 32; turn < splits * guessed;
-         turn += warps)
-      warp_prefetch(value + i64{turn % splits * (depth / splits) + turn / splits} * channels,
-                    2 * channels);
-    return;
-  }
   const i64 start = i64{row} * depth;
   for (int at = 32 * thread_id(); at < depth; at += 32 * threads) prefetch(input + start + at);
   wait_for_previous_kernel();
@@ -35,8 +24,8 @@ extern "C" __global__ void __launch_bounds__(1024)
 #pragma unroll
     for (int i = 0; i < 8; ++i) largest = fmaxf(largest, fabsf(activation(inputs(i))));
   }
-  const Scale scale(max_over_block(largest));
-  if (thread_id() == 0) factors[row] = scale.up;
+  const Scale scale = Scale::for_largest(max_over_block(largest));
+  if (thread_id() == 0) factors[row] = scale.up();
 #pragma unroll 4
   for (int at = 8 * thread_id(); at < depth; at += 8 * threads) {
     const auto inputs = Packed<Input, 8>::load(input + start + at);

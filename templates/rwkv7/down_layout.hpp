@@ -5,13 +5,10 @@
 
 namespace hone::rwkv7_op {
 
-/// Of the kernel that sums a row's own non-zeros.
-constexpr int kRowThreads = 256;
-
-/// The inputs that a warp of that kernel lists at a time.
+/// The inputs that a warp of the kernel for single rows lists at a time.
 constexpr int kChunk = 256;
 
-/// What a warp of the union kernel multiplies at a time: rows, entries of its list, and columns.
+/// What a warp of the union kernel multiplies at a time: rows, places of the depth, and columns.
 constexpr int kBand = 8;
 constexpr int kUnionSpan = 32;
 constexpr int kWarpColumns = 64;
@@ -21,18 +18,8 @@ constexpr int inbox_bytes(int rows, int columns, int cluster) {
   return cluster > 1 ? 16 + 4 * rows * columns : 0;
 }
 
-/// After that, the kernel for single rows has each warp's list and each warp's sums.
-constexpr int rows_shared_bytes(int columns) {
-  return kRowThreads / 32 * (8 * kChunk + 4 * columns);
-}
-
-/// Of the union kernel's list, which a block makes in one go.
-constexpr int kPlacesForEachThread = 4;
-constexpr int union_tally_bytes(int warps) { return 4 * warps * 33; }
-
-/// The places of the depth that each split of the union kernel takes.
-constexpr int union_places(int depth, int splits) {
-  return pieces(depth, splits * kUnionSpan) * kUnionSpan;
-}
+/// After that come each warp's sums, and in the kernel for single rows its list too.
+constexpr int union_warp_bytes(int bands) { return 4 * kBand * bands * kWarpColumns; }
+constexpr int rows_warp_bytes(int columns) { return 8 * kChunk + 4 * columns; }
 
 }  // namespace hone::rwkv7_op

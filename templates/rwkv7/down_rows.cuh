@@ -2,14 +2,13 @@
 // of the output and one split of the depth. Each warp lists the non-zeros in its part of that, and
 // reads just their rows of `value`, IN_FLIGHT loads at a time.
 //
-// Constants: as in split_sum.cuh, and COLUMNS and IN_FLIGHT.
+// Constants: as in split_sum.cuh, and COLUMNS, WARPS and IN_FLIGHT.
 #pragma once
 
 #include "rwkv7/split_sum.cuh"
 
 namespace hone::rwkv7_op {
 
-constexpr int kRowWarps = kRowThreads / 32;
 constexpr int kLanesAcross = COLUMNS / 8;
 constexpr int kRowsAtOnce = 32 / kLanesAcross;
 
@@ -19,10 +18,10 @@ struct alignas(8) Term {
 };
 
 struct RowsShared {
-  Term terms[kRowWarps][kChunk];
-  float sums[kRowWarps][COLUMNS];
+  Term terms[WARPS][kChunk];
+  float sums[WARPS][COLUMNS];
 };
-static_assert(sizeof(RowsShared) == rows_shared_bytes(COLUMNS));
+static_assert(sizeof(RowsShared) == WARPS * rows_warp_bytes(COLUMNS));
 
 /// Lists the non-zeros of up to kChunk inputs from `first`, and returns their number.
 __device__ __forceinline__ int list_terms(Term* terms, const Input* row, int first, int end) {
@@ -47,10 +46,6 @@ __device__ __forceinline__ int list_terms(Term* terms, const Input* row, int fir
 
 __device__ __forceinline__ void add_terms(float (&sums)[8], const Term* terms, int count,
                                           const Half* columns, int channels) {
-// The rows that must wait for registers can be on their way meanwhile.
-#pragma unroll 4
-  for (int at = lane_id() / kLanesAcross + IN_FLIGHT * kRowsAtOnce; at < count; at += kRowsAtOnce)
-    prefetch(columns + i64{terms[at].index} * channels);
   for (int first = lane_id() / kLanesAcross; first < count; first += IN_FLIGHT * kRowsAtOnce) {
     Packed<Half, 8> values[IN_FLIGHT] = {};
     float weights[IN_FLIGHT] = {};
@@ -67,7 +62,7 @@ __device__ __forceinline__ void add_terms(float (&sums)[8], const Term* terms, i
   }
 }
 
-extern "C" __global__ void __launch_bounds__(kRowThreads, IN_FLIGHT <= 8 ? 3 : 2)
+extern "C" __global__ void __launch_bounds__(32 * WARPS, (IN_FLIGHT <= 8 ? 24 : 16) / WARPS)
     rwkv7_down_rows(Half* out, float* partial, const Input* input, const Half* value, int rows,
                     int channels, int depth, int splits) {
   using Sum = SplitSum<1, COLUMNS>;
@@ -75,12 +70,12 @@ extern "C" __global__ void __launch_bounds__(kRowThreads, IN_FLIGHT <= 8 ? 3 : 2
   let_next_kernel_start();
   const Sum sum(out, partial, rows, channels, splits);
   const int warp = warp_id();
-  const int each = pieces(depth, splits * kRowWarps);
-  const int begin = (sum.split * kRowWarps + warp) * each;
+  const int each = pieces(depth, splits * WARPS);
+  const int begin = (sum.split * WARPS + warp) * each;
   const int end = min(begin + each, depth);
   const Input* row = input + i64{sum.first_row} * depth;
   const int own_column = 8 * (lane_id() % kLanesAcross);
-  if (const int ahead = begin + 8 * lane_id(); ahead < end) prefetch(row + ahead);
+  for (int ahead = begin + 16 * lane_id(); ahead < end; ahead += 16 * 32) prefetch(row + ahead);
   wait_for_previous_kernel();
 
   float sums[8] = {};

@@ -54,6 +54,8 @@ std::shared_ptr<void> CudaDevice::allocate(i64 bytes) {
   check_allocation(driver().memory_allocate(&memory, std::max<i64>(bytes, 1)), bytes);
   return {reinterpret_cast<void*>(memory), [context = context_](void* pointer) {
             const ContextScope freeing(context);
+            // A garbage collector may get here in the middle of someone's capture.
+            const RelaxedCapture relaxed;
             driver().memory_free(device_pointer(pointer));
           }};
 }

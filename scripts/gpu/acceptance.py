@@ -51,6 +51,9 @@ def checking_steps(tests: str) -> list[Commands]:
         "pytest",
         str(ROOT / "tests/python"),
         "-q",
+        # A spoilt context fails every later test, and the first failure must fit in the report.
+        "--exitfirst",
+        "--tb=short",
         "-pno:cacheprovider",
     ]
     shared = {

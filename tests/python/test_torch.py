@@ -7,6 +7,7 @@ import pytest
 
 import hone
 import rwkv7_reference
+from rwkv7_model_reference import checkpoint
 from trimul_reference import assert_right, converted, inputs
 
 torch = pytest.importorskip("torch")
@@ -230,6 +231,19 @@ def test_qr_replays_in_a_graph_and_follows_new_pointers(shape):
         kept += [a.clone()]
         kept += hone.qr(kept[-1])
         assert torch.equal(kept[-2], q)
+
+
+@needs_gpu
+def test_dropping_a_model_does_not_spoil_a_capture():
+    model = hone.rwkv7.Model(checkpoint(), device="cuda")
+    state, x = model.state(1), torch.zeros(8, device="cuda")
+    model.forward([[1, 2]], state)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        x += 1
+        del model, state
+        x += 1
+    graph.replay()
+    assert (x == 2).all()
 
 
 @needs_gpu

@@ -24,6 +24,14 @@ std::string differences(const Problem& problem, const std::string& other_shape) 
   return fmt::format("{}", fmt::join(parts, "; "));
 }
 
+/// An op's default follows the shape, so where it changes the best config does too, and a borrowed
+/// one can be several times slower. A manifest's default is only its first valid config.
+bool has_another_default(const Op& op, const std::string& shape, const Config& own_default,
+                         const DeviceInfo& device) {
+  return op.manifest().empty() &&
+         op.default_config(Problem::parse(op, shape), device) != own_default;
+}
+
 }  // namespace
 
 Provenance Freshness::provenance(const Problem& problem, const Config& config) const {
@@ -78,10 +86,12 @@ Decision choose_config(const Problem& problem, Layers& layers, const Freshness& 
     decision.reasons.push_back(
         fmt::format("The result for {} ({}) {}", found.result.key.shape, found.source, why));
   };
+  const auto has_binaries = [&](const Config& config) {
+    return kernels == nullptr || freshness.compiler ||
+           kernels->has_all(op.plan(problem, config, freshness.device).kernels());
+  };
   const auto is_runnable = [&](const Layers::Found& found, const Config& config) {
-    if (kernels == nullptr || freshness.compiler ||
-        kernels->has_all(op.plan(problem, config, freshness.device).kernels()))
-      return true;
+    if (has_binaries(config)) return true;
     passes_over(found, "needs a binary that no cache has");
     return false;
   };
@@ -96,13 +106,17 @@ Decision choose_config(const Problem& problem, Layers& layers, const Freshness& 
   }
 
   const Space space = op.space(problem, freshness.device);
-  decision.choice = {op.default_config(problem, freshness.device), Origin::fallback, ""};
+  const Config fallback = op.default_config(problem, freshness.device);
+  const bool may_fall_back = has_binaries(fallback);
+  decision.choice = {fallback, Origin::fallback, ""};
   for (const Layers::Found& found : layers.near(problem, freshness.device)) {
     const Result& result = found.result;
     if (found.distance == 0 && result.key.op != op.key())
       passes_over(found, "is stale by its " + *freshness.why_stale(problem, result));
-    Config config = borrow(space, decision.choice.config, result.config);
-    if (const auto reason = space.violation(config)) {
+    Config config = borrow(space, fallback, result.config);
+    if (may_fall_back && has_another_default(op, result.key.shape, fallback, freshness.device)) {
+      passes_over(found, "is too unlike this shape, since its default config is another");
+    } else if (const auto reason = space.violation(config)) {
       passes_over(found, "cannot lend its config, since " + *reason);
     } else if (is_runnable(found, config)) {
       if (found.distance > 0)

@@ -107,6 +107,22 @@ TEST_F(TrimulDispatch, MinorFieldsHideNoNeighbour) {
   EXPECT_EQ(open().choose(trimul("n=64,gate=after")).origin, Origin::fallback);
 }
 
+TEST_F(Dispatch, ANeighbourWithAnotherDefaultLendsOnlyIfThisOneHasNoBinary) {
+  const Op& op = find_op("rwkv7.wkv");
+  const auto heads = [&](int count) { return Problem(op, {{"batch", count}, {"channels", 64}}); };
+  const Freshness frozen = freshness_for(DeviceInfo::typical("sm_90a"), std::nullopt);
+  const Config config = {{"THREADS", 256}, {"ROWS", 1}, {"START", "early"}};
+  Cache(path).store_result(
+      {result_key(heads(2), frozen.device), config, 1, 2, frozen.provenance(heads(2), config)});
+  Layers layers({.cache = path});
+  EXPECT_EQ(choose_config(heads(3), layers, frozen).choice.config, config);
+  EXPECT_EQ(choose_config(heads(500), layers, frozen).choice.origin, Origin::fallback);
+
+  KernelStore kernels(frozen.device, &layers);
+  kernels.get_all(op.plan(heads(2), config, frozen.device).kernels());
+  EXPECT_EQ(choose_config(heads(500), layers, frozen, &kernels).choice.config, config);
+}
+
 TEST_F(Dispatch, RemembersUntilRefreshed) {
   Runtime runtime = open();
   const auto first = runtime.prepare(problem("n=8"));

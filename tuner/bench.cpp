@@ -47,14 +47,25 @@ std::vector<StageReport> time_stages(Workbench& workbench, const Contender& cont
   return stages;
 }
 
-/// Libraries can take seconds, so there may be just one run after the one that warms up.
+bool can_be_captured(const Plan& plan) {
+  return std::none_of(plan.steps().begin(), plan.steps().end(), [](const Step& step) {
+    return std::holds_alternative<LibraryCall>(step.work);
+  });
+}
+
+/// Libraries can take seconds, so there may be just one run after the one that warms up. Where it
+/// can, a baseline runs in a graph as hone does, so that it is not charged for its launches alone.
 double baseline_time_us(Workbench& workbench, Plan plan) {
   const Contender baseline = workbench.bind(std::move(plan));
-  workbench.single_call_us(baseline);
+  const auto sample_us = [&] {
+    return can_be_captured(baseline.plan) ? workbench.sample_us(baseline)
+                                          : workbench.single_call_us(baseline);
+  };
+  sample_us();
   std::vector<double> times;
   const Deadline deadline(kTiming);
   do {
-    times.push_back(workbench.single_call_us(baseline));
+    times.push_back(sample_us());
   } while (times.size() < kMostBaselineSamples && !deadline.passed());
   return median(times);
 }

@@ -1,5 +1,6 @@
 """These tests run against the installed package, and the `hone` command inside it."""
 
+import gc
 import json
 import os
 import re
@@ -30,6 +31,13 @@ def session_cache(tmp_path_factory):
     if "PYTEST_XDIST_WORKER" in os.environ:
         folder = folder.parent
     os.environ["HONE_CACHE"] = str(folder / "session.db")
+
+
+@pytest.fixture(autouse=True)
+def no_garbage_on_the_gpu(request):
+    """PyTorch's capture fails if an earlier test's graph is collected in the middle of it."""
+    if request.node.get_closest_marker("gpu"):
+        gc.collect()
 
 
 @pytest.fixture

@@ -113,10 +113,12 @@ Decision choose_config(const Problem& problem, Layers& layers, const Freshness& 
     const Result& result = found.result;
     if (found.distance == 0 && result.key.op != op.key())
       passes_over(found, "is stale by its " + *freshness.why_stale(problem, result));
-    Config config = borrow(space, fallback, result.config);
     if (may_fall_back && has_another_default(op, result.key.shape, fallback, freshness.device)) {
-      passes_over(found, "is too unlike this shape, since its default config is another");
-    } else if (const auto reason = space.violation(config)) {
+      passes_over(found, "is the nearest, but too unlike: its default config is another");
+      break;
+    }
+    Config config = borrow(space, fallback, result.config);
+    if (const auto reason = space.violation(config)) {
       passes_over(found, "cannot lend its config, since " + *reason);
     } else if (is_runnable(found, config)) {
       if (found.distance > 0)

@@ -34,8 +34,8 @@ struct Decision {
 };
 
 /// A fresh result for this very problem, else the nearest one that lends a valid config, else the
-/// default. Given `kernels` and no compiler, it passes over a config whose binaries are not at
-/// hand.
+/// default. A neighbour whose own default is another ends that search. Given `kernels` and no
+/// compiler, it passes over a config whose binaries are not at hand.
 Decision choose_config(const Problem& problem, Layers& layers, const Freshness& freshness,
                        KernelStore* kernels = nullptr);
 

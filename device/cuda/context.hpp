@@ -47,7 +47,7 @@ class ContextScope {
   bool pushed_;
 };
 
-/// Lets this thread load modules, make handles and free memory even while some stream is being captured.
+/// Lets this thread load modules, make handles and free memory while some stream is being captured.
 class RelaxedCapture {
  public:
   RelaxedCapture() { driver().capture_exchange_mode(&mode_); }

@@ -18,13 +18,10 @@ __device__ __forceinline__ float activation(float input) {
 
 /// A power of two that brings some activations into Half's range.
 struct Scale {
-  static constexpr int kTop = kSame<Half, f16> ? 14 : 0;
-  /// They are then below this.
-  static constexpr float kLimit = 2 << kTop;
-
   float down;
 
   __device__ __forceinline__ static Scale for_largest(float largest) {
+    constexpr int kTop = kSame<Half, f16> ? 14 : 0;
     const int shift =
         min(max(static_cast<int>(__float_as_uint(largest) >> 23) - 127, -100), 126) - kTop;
     return {__int_as_float((127 - shift) << 23)};

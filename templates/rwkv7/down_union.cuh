@@ -23,7 +23,7 @@ __device__ __forceinline__ void guess_rows(const Half* value, int channels, int 
                                            int warp) {
   for (int turn = static_cast<int>(blockIdx.x) * WARPS + warp; turn < guessed;
        turn += static_cast<int>(gridDim.x) * WARPS)
-    warp_prefetch(value + i64{depth / guessed} * turn * channels, 2 * channels);
+    warp_prefetch(value + i64{depth} * turn / guessed * channels, 2 * channels);
 }
 
 /// Adds the warps that share columns, and hands the totals on.

@@ -56,8 +56,9 @@ class UnionProduct {
  private:
   using Eight = Packed<Half, 8>;
 
-  /// Only squares can leave fp16's range, and bf16 has that of fp32.
+  /// Only squares can leave fp16's range, and bf16 has fp32's normal range.
   static constexpr bool kIsScaled = RELU != 0 && kSame<Half, f16>;
+  static constexpr float kLargestF16 = 65504;
   static constexpr u32 kSigns = 0x80008000;
 
   __device__ __forceinline__ static constexpr u32 bit_of(int place) {
@@ -99,15 +100,12 @@ class UnionProduct {
     } else if constexpr (!kIsScaled) {
       return Eight::of([&](int i) { return activation(inputs(i)); });
     } else {
-      // So that it seldom has to.
-      constexpr float kRoomToGrow = 16;
-      float bound = 0;
+      float largest = 0;
 #pragma unroll
-      for (int i = 0; i < 8; ++i) bound += activation(inputs(i));
-      if (__any_sync(kAllLanes, bound * downs_[band] >= Scale::kLimit ? 1 : 0) != 0) {
+      for (int i = 0; i < 8; ++i) largest = fmaxf(largest, activation(inputs(i)));
+      if (__any_sync(kAllLanes, largest * downs_[band] > kLargestF16 ? 1 : 0) != 0) {
         const Scale old{downs_[band]};
-        downs_[band] =
-            fminf(old.down, Scale::for_largest(kRoomToGrow * max_over_lanes<4>(bound)).down);
+        downs_[band] = fminf(old.down, Scale::for_largest(max_over_lanes<4>(largest)).down);
         scale_sums(band, downs_[band] * old.up());
       }
       return Eight::of([&](int i) { return activation(inputs(i)) * downs_[band]; });

@@ -91,6 +91,15 @@ def test_activations_may_rise_or_fall_by_many_orders_along_a_row(down_relu):
         assert_accurate(out[row], exact[row])
 
 
+def test_an_outlier_that_meets_zeros_leaves_the_rest_their_bits(down_relu):
+    random = np.random.default_rng(2)
+    pre = random.normal(size=(3, 32)).astype(np.float16)
+    value = random.normal(size=(32, 128)).astype(np.float16)
+    pre[:, 5], value[5] = 8000, 0
+    exact = reference.cmix_down_relu(pre.astype(float), value.astype(float))
+    assert_accurate(down_relu(pre, value), exact)
+
+
 def test_errors():
     x, state, x_k = inputs(["x", "shift_state", "x_k"])
 

@@ -2,6 +2,8 @@
 
 #include <sys/wait.h>
 
+#include <set>
+
 #include "core/config.hpp"
 #include "tests/support/scale_op.hpp"
 #include "tests/support/testbed.hpp"
@@ -96,8 +98,13 @@ TEST_P(Tuner, ResumesAfterAnInterruption) {
 
   options.progress = nullptr;
   const std::vector<Trial> trials = tune("scale").trials;
-  ASSERT_EQ(trials.size(), 4);
-  for (int i = 0; i < 4; ++i) EXPECT_EQ(trials[i].is_resumed, i < 3);
+  // The precisions are equally fast, so chance picks the one that the last stage builds on.
+  ASSERT_GE(trials.size(), 4);
+  std::set<Config> configs;
+  for (std::size_t i = 0; i < trials.size(); ++i) {
+    EXPECT_EQ(trials[i].is_resumed, i < 3);
+    EXPECT_TRUE(configs.insert(trials[i].config).second) << to_string(trials[i].config);
+  }
   EXPECT_EQ(trials[2].time_us, kept[2].time_us);
   EXPECT_FALSE(tune("scale").trials.front().is_resumed);
 }

@@ -35,6 +35,10 @@ TEST_P(Rwkv7, PointwiseOperatorsOnRaggedShapes) {
 
 TEST_P(Rwkv7, Wkv) {
   EXPECT_TRUE(a_random_config_passes(runtime(), "wkv", "batch=2,tokens=37,channels=128", 1));
+  // Each buffer is filled again, and the last chunk has a run of tokens and some left over.
+  for (const int loaders : {0, 128})
+    EXPECT_TRUE(
+        passes_checks(runtime(), "rwkv7.wkv", "tokens=59,channels=64", {{"LOADERS", loaders}}));
   EXPECT_TRUE(
       a_random_config_passes(runtime(), "wkv", "batch=3,channels=64,dtype=bf16,state=half", 2));
 }

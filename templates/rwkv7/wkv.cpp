@@ -5,6 +5,8 @@
 namespace hone::rwkv7_op {
 namespace {
 
+constexpr int kLoaders = 128;
+
 int block_rows(const Config& config) {
   return integer(config, "THREADS") / kStateLanes * integer(config, "ROWS");
 }
@@ -32,11 +34,9 @@ WkvOp::WkvOp()
 
 Space WkvOp::space(const Problem& /*problem*/, const DeviceInfo& /*device*/) const {
   return {
-      {{"THREADS",
-        "",
-        "in a block, which takes an eighth as many tokens at a time",
-        {32, 64, 128, 256}},
+      {{"THREADS", "", "that hold a block's rows of the state", {32, 64, 128, 256}},
        {"ROWS", "", "of the state for each thread", {1, 2, 4, 8}},
+       {"LOADERS", "", "further threads that bring the tokens meanwhile", {0, kLoaders}},
        {"START", "", "after the previous kernel, or as a dependent launch", {"after", "early"}}},
       {{"a block has at most a head",
         [](const Config& config) { return block_rows(config) <= kHead; }}}};
@@ -53,32 +53,40 @@ Plan WkvOp::plan(const Problem& problem, const Config& config, const DeviceInfo&
   return plan;
 }
 
-// Few heads are cut into more blocks.
+// Few heads are cut into as many blocks as have an SM each.
 Config default_wkv_config(const Sizes& sizes, const DeviceInfo& device) {
   const i64 heads = sizes.batch * sizes.channels / kHead;
-  const int rows = heads >= device.sm_count ? 4 : 4 * heads > device.sm_count ? 2 : 1;
-  // Blocks that start early crowd onto whichever SMs have room, which slows a long run.
-  return {{"THREADS", 128}, {"ROWS", rows}, {"START", sizes.tokens > 16 ? "after" : "early"}};
+  const bool is_long = sizes.tokens > 16;
+  return {{"THREADS", 128},
+          {"ROWS", 2 * heads > device.sm_count   ? 4
+                   : 4 * heads > device.sm_count ? 2
+                                                 : 1},
+          {"LOADERS", is_long ? kLoaders : 0},
+          // Blocks that start early crowd onto whichever SMs have room, which slows a long run.
+          {"START", is_long ? "after" : "early"}};
 }
 
 Launch wkv_launch(const Sizes& sizes, DType state, const Config& config,
                   std::vector<KernelArgument> arguments,
                   const std::optional<SequenceTable>& table) {
   const int threads = integer(config, "THREADS");
-  const i64 longest = table && sizes.tokens > 1 ? threads : sizes.tokens;
+  const int loaders = integer(config, "LOADERS");
+  const i64 buffered = (loaders > 0 ? 2 * loaders : threads) / kStateLanes;
+  const i64 longest = table && sizes.tokens > 1 ? buffered : sizes.tokens;
   arguments.insert(
       arguments.end(),
       {table ? table->sequences : Ref{0}, table ? table->slot_size : sizes.channels * kHead,
        static_cast<int>(sizes.channels), table ? 0 : static_cast<int>(sizes.tokens)});
-  return {
-      .kernel = rwkv7_kernel(
-          "wkv.cuh", "wkv", sizes.type,
-          {{"STATE", type_constant(state)}, {"THREADS", threads}, {"ROWS", config.at("ROWS")}}),
-      .grid = {sizes.batch * sizes.channels / block_rows(config)},
-      .block = {threads},
-      .shared_bytes = static_cast<int>(std::min<i64>(threads / kStateLanes, longest)) * kTokenBytes,
-      .arguments = std::move(arguments),
-      .dependent = text(config, "START") != "after"};
+  return {.kernel = rwkv7_kernel("wkv.cuh", "wkv", sizes.type,
+                                 {{"STATE", type_constant(state)},
+                                  {"THREADS", threads},
+                                  {"ROWS", config.at("ROWS")},
+                                  {"LOADERS", loaders}}),
+          .grid = {sizes.batch * sizes.channels / block_rows(config)},
+          .block = {threads + loaders},
+          .shared_bytes = static_cast<int>(std::min(buffered, longest)) * kTokenBytes,
+          .arguments = std::move(arguments),
+          .dependent = text(config, "START") != "after"};
 }
 
 }  // namespace hone::rwkv7_op

@@ -27,10 +27,12 @@ def test_against_the_formula(name):
         np.testing.assert_allclose(array, exact, rtol=0, atol=1e-5)
 
 
-def test_tokens_at_once_and_one_by_one_give_the_same_bits():
+@pytest.mark.parametrize("config", [{"ROWS": 1, "LOADERS": 128}, {"ROWS": 4, "LOADERS": 0}])
+def test_tokens_at_once_and_one_by_one_give_the_same_bits(config):
     *rows, state = inputs(["r", "d", "k", "v", "neg_u", "u_a", "state"], tokens=19)
     stepped = state.copy()
-    whole = hone.rwkv7.wkv(*rows, state)
+    with hone.pinned("rwkv7.wkv", **config):
+        whole = hone.rwkv7.wkv(*rows, state)
     steps = [hone.rwkv7.wkv(*(x[:, t : t + 1] for x in rows), stepped) for t in range(19)]
     np.testing.assert_array_equal(np.concatenate(steps, axis=1), whole)
     np.testing.assert_array_equal(stepped, state)

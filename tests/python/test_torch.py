@@ -218,6 +218,21 @@ def test_rwkv7_gives_the_same_bits_200_times_in_a_chain(batch):
 
 
 @needs_gpu
+@pytest.mark.parametrize("loaders", [0, 128])
+@pytest.mark.parametrize(("threads", "rows"), [(256, 1), (128, 2), (32, 4), (64, 8)])
+def test_each_wkv_config_gives_the_bits_of_one_token_at_a_time(threads, rows, loaders):
+    *inputs, state = rwkv7_tensors("wkv", "cuda", batch=3, tokens=91, channels=1024)
+    stepped = state.clone()
+    steps = [hone.rwkv7.wkv(*(x[:, t : t + 1] for x in inputs), stepped) for t in range(91)]
+    expected = torch.cat(steps, dim=1)
+    with hone.pinned("rwkv7.wkv", THREADS=threads, ROWS=rows, LOADERS=loaders):
+        for _ in range(200):
+            at_once = state.clone()
+            assert torch.equal(hone.rwkv7.wkv(*inputs, at_once), expected)
+            assert torch.equal(at_once, stepped)
+
+
+@needs_gpu
 @pytest.mark.parametrize("shape", [(7, 300, 300), (1, 9000, 40)])
 def test_qr_replays_in_a_graph_and_follows_new_pointers(shape):
     a = torch.randn(shape, device="cuda")

@@ -109,9 +109,7 @@ extern "C" __global__ void __launch_bounds__(kThreads,
   const u32 heads = channels / kHead;
   const int head_channel = static_cast<int>(blockIdx.x % heads) * kHead;
   const Sequence sequence = sequences[blockIdx.x / heads];
-  const int first_row = thread_id() / kStateLanes * ROWS;
-  StateRows<STATE, ROWS> rows(state + max(sequence.slot, 0) * slot_size + head_channel * kHead,
-                              first_row);
+  StateRows<STATE, ROWS> rows(state + max(sequence.slot, 0) * slot_size + head_channel * kHead, 0);
   if (sequence.length > 0) rows.load();
   const int own_token = thread_id() / kTokenLanes;
   const int warp_token = warp_id() * 32 / kTokenLanes;
@@ -138,12 +136,8 @@ extern "C" __global__ void __launch_bounds__(kThreads,
     if (warp_token < count) gates.start(coming, own_token < count ? chunk + own_token : nullptr);
     __syncthreads();
     if (ONE_TOKEN == 0) fetch(first + kChunkTokens);
-#pragma unroll 4
-    for (int token = 0; token < count; ++token) {
-      const float y = rows.step(chunk[token]);
-      const int lane = thread_id() % kStateLanes;
-      store_shared_if(lane < ROWS, chunk[token].y + first_row + lane % ROWS, y);
-    }
+    rows.advance(chunk, count,
+                 [&](int token, const auto& y) { y.store(chunk[token].y + rows.first_row()); });
     __syncthreads();
     if (warp_token < count) {
       const Channels result = gates.finish(chunk[min(own_token, count - 1)]);

@@ -129,11 +129,21 @@ std::vector<int> wins_on_a_bad_clock(const std::vector<double>& true_times) {
 TEST(Race, OneDisturbedSampleCostsNoLargeGain) {
   int samples = 0;
   const auto sample = [&](int contender) {
-    return contender == 0 ? 100 : ++samples == 2 ? 500 : 10;
+    return contender == 0 ? 100 : ++samples == 2 ? 500 : 95;
   };
   const RaceTimes times = race(2, sample, Seconds(0));
   EXPECT_EQ(pick_winner(times), 1);
   EXPECT_LT(times.front().size(), 10);
+}
+
+TEST(Race, ALeadThatIsNeverProvenEndsSoon) {
+  int samples = 0;
+  const auto sample = [&](int contender) {
+    return contender == 0 ? 100 : ++samples % 3 == 1 ? 110 : 90;
+  };
+  const RaceTimes times = race(2, sample, Seconds(0));
+  EXPECT_EQ(pick_winner(times), 0);
+  EXPECT_EQ(times.front().size(), kMostLateRounds);
 }
 
 TEST(Race, FindsARealGainThroughNoiseAndDrift) {

@@ -12,7 +12,7 @@ namespace {
 constexpr int kFewestRounds = 5;
 constexpr int kMostRounds = 101;
 constexpr double kSmallestGain = 0.003;
-constexpr double kLargeGain = 0.2;
+constexpr double kLargeGain = 0.03;
 
 /// Round for round, over the incumbent's time.
 std::vector<double> ratios_of(const RaceTimes& times, int contender) {
@@ -54,7 +54,8 @@ RaceTimes race(int contenders, const std::function<double(int)>& sample_us, Seco
   const Deadline deadline(duration);
   RaceTimes times(contenders);
   for (int round = 0; round < kMostRounds; ++round) {
-    if (round >= kFewestRounds && deadline.passed() && !has_unproven_gain(times)) break;
+    const bool is_late = round >= kFewestRounds && deadline.passed();
+    if (is_late && (round >= kMostLateRounds || !has_unproven_gain(times))) break;
     for (int turn = 0; turn < contenders; ++turn) {
       const int contender = (round + turn) % contenders;
       times[contender].push_back(sample_us(contender));

@@ -16,6 +16,9 @@ double spread(std::vector<double> values);
 /// times[contender][round].
 using RaceTimes = std::vector<std::vector<double>>;
 
+/// A race that is out of time ends by this round.
+constexpr int kMostLateRounds = 16;
+
 /// Times all contenders in turn, round after round, so that drift hits them alike. Each round
 /// starts with another. It stops at `duration`, but only after enough rounds to judge.
 RaceTimes race(int contenders, const std::function<double(int)>& sample_us, Seconds duration);

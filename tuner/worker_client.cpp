@@ -113,8 +113,9 @@ Evaluation WorkerClient::evaluate(const Config& config, double hopeless_us) {
 RaceTimes WorkerClient::race(const std::vector<Config>& configs) {
   Json listed = Json::array();
   for (const Config& config : configs) listed.push_back(to_json(config));
-  // Each has shown that it can run three times within the time-out, and a race is five rounds.
-  const Seconds limit = Seconds(1) + 2.0 * static_cast<double>(configs.size()) * setup_.timeout;
+  // Each has shown that it can run three times within the time-out.
+  const double runs = (kMostLateRounds + 1) * static_cast<double>(configs.size());
+  const Seconds limit = Seconds(1) + runs / 3 * setup_.timeout;
   return ask({{"do", "race"}, {"configs", listed}}, limit)["times"];
 }
 

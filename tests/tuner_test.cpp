@@ -99,7 +99,9 @@ TEST_P(Tuner, ResumesAfterAnInterruption) {
   options.progress = nullptr;
   const std::vector<Trial> trials = tune("scale").trials;
   // The precisions are equally fast, so chance picks the one that the last stage builds on.
-  ASSERT_GE(trials.size(), 4);
+  const bool kept_precision =
+      text(trials.back().config, "PRECISION") == text(kept[2].config, "PRECISION");
+  ASSERT_EQ(trials.size(), kept_precision ? 4 : 5);
   std::set<Config> configs;
   for (std::size_t i = 0; i < trials.size(); ++i) {
     EXPECT_EQ(trials[i].is_resumed, i < 3);

@@ -17,7 +17,9 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Marks the tests that need a GPU, for `-m gpu`."""
+    """Marks the tests that need a GPU, for `-m gpu`, and puts JAX's last."""
+    # Seconds after JAX's last call, its own thread queries a stream, which spoils any capture.
+    items.sort(key=lambda item: item.name.startswith("test_jax"))
     for item in items:
         reasons = [mark.kwargs.get("reason") for mark in item.iter_markers("skipif")]
         if "needs a GPU" in reasons or re.search(r"\[(cuda|gpu)\]|cupy", item.name):

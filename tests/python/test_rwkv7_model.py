@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import hone
-from graph_capture import capture
 from rwkv7_model_reference import VOCABULARY, checkpoint, exact_logits, safetensors
 
 ROOT = Path(__file__).parents[2]
@@ -182,7 +181,7 @@ def test_pytorch_tensors_and_a_graph(model):
     token = torch.tensor([PROMPT[:1]], dtype=torch.int32, device=device)
     assert_close(own.forward(token, state)[0].cpu().numpy(), exact[0])
     if device != "cpu":
-        with capture(graph := torch.cuda.CUDAGraph()):
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
             logits = own.forward(token, state, slots=torch.zeros(1, dtype=int, device=device))
             with pytest.raises(ValueError, match="cannot capture slots"):
                 own.forward(token, state, slots=[0])

@@ -7,7 +7,6 @@ import pytest
 
 import hone
 import rwkv7_reference
-from graph_capture import capture
 from rwkv7_model_reference import checkpoint
 from trimul_reference import assert_right, converted, inputs
 
@@ -139,7 +138,7 @@ def test_a_side_stream():
 @pytest.mark.usefixtures("own_cache")
 def test_a_first_call_under_capture_replays_after_larger_calls():
     x, mask, weights = tensors(inputs(n=101, dim=128, hidden=128), "cuda")
-    with capture(graph := torch.cuda.CUDAGraph()):
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         y = hone.trimul(x, mask, weights)
     for seed in (1, 2):
         hone.trimul(*tensors(inputs(n=200, dim=128, hidden=128), "cuda"))
@@ -237,7 +236,7 @@ def test_each_wkv_config_gives_the_bits_of_one_token_at_a_time(threads, rows, lo
 @pytest.mark.parametrize("shape", [(7, 300, 300), (1, 9000, 40)])
 def test_qr_replays_in_a_graph_and_follows_new_pointers(shape):
     a = torch.randn(shape, device="cuda")
-    with capture(graph := torch.cuda.CUDAGraph()):
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         q, r = hone.qr(a)
     kept = []
     for _ in range(3):
@@ -254,7 +253,7 @@ def test_dropping_a_model_does_not_spoil_a_capture():
     model = hone.rwkv7.Model(checkpoint(), device="cuda")
     state, x = model.state(1), torch.zeros(8, device="cuda")
     model.forward([[1, 2]], state)
-    with capture(graph := torch.cuda.CUDAGraph()):
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         x += 1
         del model, state
         x += 1
@@ -267,7 +266,7 @@ def test_two_graphs_replay_on_two_streams_at_once():
     runs = []
     for _ in range(2):
         a, graph = torch.randn(9, 400, 400, device="cuda"), torch.cuda.CUDAGraph()
-        with capture(graph):
+        with torch.cuda.graph(graph):
             h = hone.geqrf(a)[0]
         runs.append((graph, torch.cuda.Stream(), h, hone.geqrf(a)[0], a))
     torch.cuda.synchronize()

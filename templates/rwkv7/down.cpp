@@ -97,16 +97,20 @@ class DownPlanner {
       return std::move(plan_);
     }
     const Ref scaled = plan_.reserve("activations", i64{rows_} * depth_ * size_of(sizes_.type));
-    const Ref factors = plan_.reserve("factors", i64{rows_} * 4);
+    const Ref scales = plan_.reserve("scales", i64{rows_} * kScaledRowBytes);
     const Ref sums = plan_.reserve("sums", sizes_.elements() * 4);
-    plan_.add("down", Launch{.kernel = kernel("scale_rows", {}, "down_ends"),
+    plan_.add("down", Launch{.kernel = kernel("scale_rows", {}, "down_dense"),
                              .grid = {rows_},
                              .block = {rows_ > kMostRowsOfWideBlocks ? 256 : 1024},
-                             .arguments = {scaled, factors, kInput, depth_},
+                             .arguments = {scaled, scales, kInput, depth_},
                              .dependent = true});
     plan_.add("down", product_of(plan_, rows_, {sums, DType::f32, channels_},
                                  {scaled, sizes_.type, depth_}, value, algorithm));
-    add_sum(sums, 1, factors);
+    plan_.add("down", Launch{.kernel = kernel("restore_rows", {}, "down_dense"),
+                             .grid = {rows_ * ceil_div(sizes_.channels, kDenseBlockColumns)},
+                             .block = {kDenseBlockColumns / 4},
+                             .arguments = {kOut, sums, scales, kInput, kValue, channels_, depth_},
+                             .dependent = true});
     return std::move(plan_);
   }
 
@@ -136,16 +140,15 @@ class DownPlanner {
     launch.cluster = {cluster_};
     launch.dependent = true;
     plan_.add("down", std::move(launch));
-    if (cluster_ < splits_) add_sum(partial, splits_, std::nullopt);
+    if (cluster_ < splits_) add_sum(partial);
   }
 
-  void add_sum(Ref partial, int splits, std::optional<Ref> factors) {
+  void add_sum(Ref partial) {
     constexpr i64 kThreads = 128;
-    plan_.add("down", Launch{.kernel = kernel("sum_splits", {}, "down_ends"),
+    plan_.add("down", Launch{.kernel = kernel("sum_splits", {}),
                              .grid = {ceil_div(sizes_.elements() / 4, kThreads)},
                              .block = {kThreads},
-                             .arguments = {kOut, partial, factors.value_or(partial),
-                                           sizes_.elements(), channels_, splits, factors ? 1 : 0},
+                             .arguments = {kOut, partial, sizes_.elements(), splits_},
                              .dependent = true});
   }
 

@@ -13,6 +13,10 @@ constexpr int kBand = 8;
 constexpr int kUnionSpan = 32;
 constexpr int kWarpColumns = 64;
 
+/// What is noted of a row before cuBLAS, and how much of one a block finishes after it.
+constexpr int kScaledRowBytes = 8;
+constexpr int kDenseBlockColumns = 512;
+
 /// A block's shared memory starts with this, for the sums that the others of its cluster send.
 constexpr int inbox_bytes(int rows, int columns, int cluster) {
   return cluster > 1 ? 16 + 4 * rows * columns : 0;

@@ -6,6 +6,7 @@
 // straight to registers.
 #pragma once
 
+#include "common/tf32.cuh"
 #include "rwkv7/activations.cuh"
 
 namespace hone::rwkv7_op {
@@ -17,11 +18,6 @@ class UnionProduct {
     Packed<Input, 8> bands[kBands];
   };
 
-  __device__ __forceinline__ UnionProduct() {
-#pragma unroll
-    for (float& down : downs_) down = Scale::for_largest(0).down;
-  }
-
   /// The whole warp calls this. `corner` is the lane's first place and column of `value`.
   __device__ __forceinline__ void add(const Inputs& inputs, const Half* corner, u32 row_bytes) {
     const u32 live = live_places(inputs);
@@ -31,10 +27,14 @@ class UnionProduct {
       const u8* row = reinterpret_cast<const u8*>(corner) + u64{row_bytes * i};
       if ((live & bit_of(i)) != 0) values[i] = load_once(reinterpret_cast<const Eight*>(row));
     }
-    Eight activations[kBands];
+    if constexpr (kNeedsTf32) {
+      multiply_in_tf32(values, inputs);
+    } else {
+      Eight activations[kBands];
 #pragma unroll
-    for (int band = 0; band < kBands; ++band) activations[band] = rounded(band, inputs.bands[band]);
-    multiply(values, activations);
+      for (int band = 0; band < kBands; ++band) activations[band] = rounded(inputs.bands[band]);
+      multiply(values, activations);
+    }
   }
 
   /// The whole warp calls this, last. It calls put(row, pair, sums) for the lane's pairs of
@@ -43,7 +43,6 @@ class UnionProduct {
   __device__ __forceinline__ void finish(Put put) {
 #pragma unroll
     for (int band = 0; band < kBands; ++band) {
-      if constexpr (kIsScaled) scale_sums(band, Scale{downs_[band]}.up());
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
         const float* four = sums_[band][i % 4] + i / 4;
@@ -57,8 +56,7 @@ class UnionProduct {
   using Eight = Packed<Half, 8>;
 
   /// Only squares can leave fp16's range, and bf16 has fp32's normal range.
-  static constexpr bool kIsScaled = RELU != 0 && kSame<Half, f16>;
-  static constexpr float kLargestF16 = 65504;
+  static constexpr bool kNeedsTf32 = RELU != 0 && kSame<Half, f16>;
   static constexpr u32 kSigns = 0x80008000;
 
   __device__ __forceinline__ static constexpr u32 bit_of(int place) {
@@ -92,36 +90,28 @@ class UnionProduct {
     }
   }
 
-  /// A row's scale falls whenever its activations outgrow it, and takes its sums along.
   template <class T>
-  __device__ __forceinline__ Eight rounded(int band, const Packed<T, 8>& inputs) {
+  __device__ __forceinline__ static Eight rounded(const Packed<T, 8>& inputs) {
     if constexpr (RELU == 0) {
       return inputs;
-    } else if constexpr (!kIsScaled) {
-      return Eight::of([&](int i) { return activation(inputs(i)); });
     } else {
-      float largest = 0;
-#pragma unroll
-      for (int i = 0; i < 8; ++i) largest = fmaxf(largest, activation(inputs(i)));
-      if (__any_sync(kAllLanes, largest * downs_[band] > kLargestF16 ? 1 : 0) != 0) {
-        const Scale old{downs_[band]};
-        downs_[band] = fminf(old.down, Scale::for_largest(max_over_lanes<4>(largest)).down);
-        scale_sums(band, downs_[band] * old.up());
-      }
-      return Eight::of([&](int i) { return activation(inputs(i)) * downs_[band]; });
+      return Eight::of([&](int i) { return activation(inputs(i)); });
     }
   }
 
-  /// Lane 4g gives the factor for row g.
-  __device__ __forceinline__ void scale_sums(int band, float factor) {
+  __device__ __forceinline__ void multiply_in_tf32(const Eight (&values)[8], const Inputs& inputs) {
 #pragma unroll
-    for (int row = 0; row < 2; ++row) {
-      const float of_row = __shfl_sync(kAllLanes, factor, 4 * (lane_id() % 4 * 2 + row));
+    for (int i = 0; i < 16; ++i) {
+      const int place = i / 4 * 2;
+      const int pair = i % 4;
+      Fragment left;
 #pragma unroll
-      for (auto& four : sums_[band]) {
-        four[row] *= of_row;
-        four[2 + row] *= of_row;
-      }
+      for (int word = 0; word < 4; ++word)
+        left.words[word] = __float_as_uint(values[place + word / 2](2 * pair + word % 2));
+#pragma unroll
+      for (int band = 0; band < kBands; ++band)
+        mma_tf32(sums_[band][pair], left, to_tf32(activation(inputs.bands[band](place))),
+                 to_tf32(activation(inputs.bands[band](place + 1))));
     }
   }
 
@@ -148,7 +138,6 @@ class UnionProduct {
   /// The product is transposed: for each band and each pair of the lane's 8 columns, those two
   /// columns of rows 2q and 2q + 1.
   float sums_[kBands][4][4] = {};
-  float downs_[kBands];
 };
 
 }  // namespace hone::rwkv7_op

@@ -1,5 +1,6 @@
 // Each primitive of templates/common at work, with all that it produces written out.
 #include "common/swizzle.cuh"
+#include "common/tf32.cuh"
 #include "common/warp.cuh"
 
 namespace hone {
@@ -61,6 +62,26 @@ extern "C" __global__ void warp_products(float4* out, const Fragment* in) {
     Fragment other = in[i];
     for (u32& word : other.words) word = as_bf16(word);
     mma<bf16>(sums, other, as_bf16(in[1023 - i].words[2]), as_bf16(in[1023 - i].words[3]));
+    out[i] = {sums[0], sums[1], sums[2], sums[3]};
+  }
+}
+
+extern "C" __global__ void tf32_conversions(u32* out, const float* in) {
+  for (int i = thread_id(); i < 4096; i += 128) {
+    // Every other input is a tie. Of a NaN, only that it stays one is promised.
+    const u32 bits = __float_as_uint(in[i]);
+    const u32 word = to_tf32(__uint_as_float(i % 2 == 0 ? bits : bits >> 13 << 13 | 0x1000)) >> 13;
+    out[i] = isnan(__uint_as_float(word << 13)) ? 1 : word;
+  }
+}
+
+extern "C" __global__ void tf32_products(float4* out, const Fragment* in) {
+  const auto widened = [](u32 word) { return to_tf32(unpack<f16>(word).x); };
+  for (int i = thread_id(); i < 1024; i += 128) {
+    float sums[4] = {1, 2, 3, 4};
+    Fragment left = in[i];
+    for (u32& word : left.words) word = widened(word);
+    mma_tf32(sums, left, widened(in[1023 - i].words[0]), widened(in[1023 - i].words[1]));
     out[i] = {sums[0], sums[1], sums[2], sums[3]};
   }
 }

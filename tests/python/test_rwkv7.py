@@ -1,5 +1,4 @@
 import inspect
-import itertools
 
 import numpy as np
 import pytest
@@ -51,55 +50,6 @@ def test_nan_stays_nan_and_an_odd_length_keeps_its_tail():
     np.testing.assert_array_equal(
         hone.rwkv7.relu_square(x), [np.nan, 0, 0, 0, 4, np.inf, 25, 1, 49]
     )
-
-
-@pytest.fixture(
-    params=itertools.product(["rows", "union", "dense"], ["numpy", "cupy"]), ids="-".join
-)
-def down_relu(request):
-    """By each algorithm, on each device."""
-    algorithm, name = request.param
-    library = pytest.importorskip(name, reason="needs CuPy and a GPU")
-
-    def call(pre, value):
-        out = hone.rwkv7.cmix_down_relu(library.asarray(pre), library.asarray(value))
-        return out.get() if name == "cupy" else out
-
-    with hone.pinned("rwkv7.cmix_down_relu", ALGORITHM=algorithm):
-        assert hone.choice("rwkv7.cmix_down_relu", channels=128, device="host").origin == "pinned"
-        yield call
-
-
-def test_no_down_projection_overflows_inside_or_loses_a_nan(down_relu):
-    pre, value = inputs(["pre", "value"], batch=1)
-    pre[0, 0, 5], pre[0, 1, 7], pre[0, 2, 9] = 256, 60000, np.nan
-    value[7] *= 2**-16
-    out = down_relu(pre, value)
-    for row in (0, 1):
-        exact = reference.cmix_down_relu(pre[0, row].astype(float), value.astype(float))
-        assert_accurate(out[0, row], exact)
-    assert np.isnan(out[0, 2]).all()
-
-
-def test_activations_may_rise_or_fall_by_many_orders_along_a_row(down_relu):
-    random = np.random.default_rng(1)
-    sizes = 2.0 ** np.linspace(-6, 12, 8192)
-    pre = (random.normal(size=(3, 8192)) * [sizes, sizes[::-1], sizes]).astype(np.float16)
-    pre[2, ::3], pre[2, 1::3] = -np.inf, -0.0
-    value = (random.normal(size=(8192, 128)) * 2.0**-16).astype(np.float16)
-    out = down_relu(pre, value)
-    exact = reference.cmix_down_relu(pre.astype(float), value.astype(float))
-    for row in range(3):
-        assert_accurate(out[row], exact[row])
-
-
-def test_an_outlier_that_meets_zeros_leaves_the_rest_their_bits(down_relu):
-    random = np.random.default_rng(2)
-    pre = random.normal(size=(3, 32)).astype(np.float16)
-    value = random.normal(size=(32, 128)).astype(np.float16)
-    pre[:, 5], value[5] = 8000, 0
-    exact = reference.cmix_down_relu(pre.astype(float), value.astype(float))
-    assert_accurate(down_relu(pre, value), exact)
 
 
 def test_errors():

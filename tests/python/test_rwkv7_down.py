@@ -1,0 +1,105 @@
+"""The down projection on activations of very different sizes, by each of its algorithms."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import hone
+import rwkv7_reference as reference
+from rwkv7_reference import assert_accurate, inputs
+
+ALGORITHMS = ["rows", "union", "dense"]
+
+
+@pytest.fixture(params=itertools.product(ALGORITHMS, ["numpy", "cupy"]), ids="-".join)
+def down_relu(request):
+    """By each algorithm, on each device."""
+    algorithm, name = request.param
+    library = pytest.importorskip(name, reason="needs CuPy and a GPU")
+
+    def call(pre, value):
+        out = hone.rwkv7.cmix_down_relu(library.asarray(pre), library.asarray(value))
+        return out.get() if name == "cupy" else out
+
+    with hone.pinned("rwkv7.cmix_down_relu", ALGORITHM=algorithm):
+        assert hone.choice("rwkv7.cmix_down_relu", channels=128, device="host").origin == "pinned"
+        yield call
+
+
+def test_no_down_projection_overflows_inside_or_loses_a_nan(down_relu):
+    pre, value = inputs(["pre", "value"], batch=1)
+    pre[0, 0, 5], pre[0, 1, 7], pre[0, 2, 9] = 256, 60000, np.nan
+    value[7] *= 2**-16
+    out = down_relu(pre, value)
+    for row in (0, 1):
+        exact = reference.cmix_down_relu(pre[0, row].astype(float), value.astype(float))
+        assert_accurate(out[0, row], exact)
+    assert np.isnan(out[0, 2]).all()
+
+
+def test_activations_may_rise_or_fall_by_many_orders_along_a_row(down_relu):
+    random = np.random.default_rng(1)
+    sizes = 2.0 ** np.linspace(-6, 12, 8192)
+    pre = (random.normal(size=(3, 8192)) * [sizes, sizes[::-1], sizes]).astype(np.float16)
+    pre[2, ::3], pre[2, 1::3] = -np.inf, -0.0
+    value = (random.normal(size=(8192, 128)) * 2.0**-16).astype(np.float16)
+    out = down_relu(pre, value)
+    exact = reference.cmix_down_relu(pre.astype(float), value.astype(float))
+    for row in range(3):
+        assert_accurate(out[row], exact[row])
+
+
+@pytest.mark.parametrize(
+    ("outlier", "meets", "rest", "weights"),
+    [(8000, 0, 1, 1), (60000, 0, 1 / 16, 1), (60000, 2**-24, 1 / 8, 1000), (1, 0, 1e-5, 1e4)],
+)
+def test_an_outlier_that_adds_little_leaves_the_rest_their_bits(
+    down_relu, outlier, meets, rest, weights
+):
+    random = np.random.default_rng(2)
+    pre = (random.normal(size=(3, 32)) * rest).astype(np.float16)
+    value = (random.normal(size=(32, 128)) * weights).astype(np.float16)
+    pre[:, 5], value[5] = outlier, meets
+    exact = reference.cmix_down_relu(pre.astype(float), value.astype(float))
+    assert_accurate(down_relu(pre, value), exact)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_each_row_is_accurate_wherever_its_outlier_is(down_relu, seed):
+    random = np.random.default_rng(seed)
+    depth, channels = 8 * random.integers(32, 80), 64 * random.integers(1, 11)
+    pre = random.normal(size=(3, depth)) * 2.0 ** random.uniform(-9, -1, size=(3, 1))
+    value = random.normal(size=(depth, channels)) * 100
+    for row, place in enumerate(random.choice(depth, 3, replace=False)):
+        pre[:, place], value[place] = 0, 0
+        pre[row, place] = 2.0 ** random.uniform(0, 15.9)
+    pre, value = pre.astype(np.float16), value.astype(np.float16)
+    out = down_relu(pre, value)
+    exact = reference.cmix_down_relu(pre.astype(float), value.astype(float))
+    for row in range(3):
+        assert_accurate(out[row], exact[row])
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_cmix_survives_an_outlier_beyond_fp16(algorithm):
+    x, state, x_k, key, value = arrays = inputs(["x", "shift_state", "x_k", "key", "value"], 1)
+    x[..., 0], state[..., 0], x_k[0] = 60000, 60000, 0
+    key[:, 0] = 0
+    key[5, 0], value[5] = 60000, 0
+    exact = reference.cmix(*(array.astype(float) for array in arrays))
+    with hone.pinned("rwkv7.cmix", ALGORITHM=algorithm):
+        assert_accurate(hone.rwkv7.cmix(*arrays), exact, 4)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_bfloat16_survives_an_outlier_of_its_own_range(algorithm):
+    torch = pytest.importorskip("torch")
+    random = np.random.default_rng(3)
+    pre, value = random.normal(size=(3, 256)) * 1e-3, random.normal(size=(256, 128))
+    pre[:, 5], value[5] = 1e18, 0
+    pre, value = (torch.from_numpy(array).bfloat16() for array in (pre, value))
+    exact = pre.double().relu() ** 2 @ value.double()
+    with hone.pinned("rwkv7.cmix_down_relu", ALGORITHM=algorithm):
+        out = hone.rwkv7.cmix_down_relu(pre, value)
+    assert (out - exact).norm() <= 2 * (exact.bfloat16() - exact).norm()

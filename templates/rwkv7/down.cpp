@@ -145,11 +145,12 @@ class DownPlanner {
 
   void add_sum(Ref partial) {
     constexpr i64 kThreads = 128;
-    plan_.add("down", Launch{.kernel = kernel("sum_splits", {}),
-                             .grid = {ceil_div(sizes_.elements() / 4, kThreads)},
-                             .block = {kThreads},
-                             .arguments = {kOut, partial, sizes_.elements(), splits_},
-                             .dependent = true});
+    plan_.add("down",
+              Launch{.kernel = rwkv7_kernel("sum_splits.cuh", "sum_splits", sizes_.type, {}),
+                     .grid = {ceil_div(sizes_.elements() / 4, kThreads)},
+                     .block = {kThreads},
+                     .arguments = {kOut, partial, sizes_.elements(), splits_},
+                     .dependent = true});
   }
 
   const DownProjection& down_;

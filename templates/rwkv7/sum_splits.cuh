@@ -1,15 +1,14 @@
 // Adds the parts of a down projection whose depth is split.
 //
-// Constants: as in activations.cuh.
-#pragma once
-
-#include "rwkv7/activations.cuh"
+// Constants: TYPE.
+#include "common/packed.cuh"
+#include "common/warp.cuh"
 
 namespace hone::rwkv7_op {
 
 /// `partial` is [splits, rows, channels].
 extern "C" __global__ void __launch_bounds__(128, 12)
-    rwkv7_sum_splits(Half* out, const float* partial, i64 elements, int splits) {
+    rwkv7_sum_splits(TYPE* out, const float* partial, i64 elements, int splits) {
   let_next_kernel_start();
   wait_for_previous_kernel();
   for_each_index(elements / 4, [&](i64 index) {
@@ -20,7 +19,7 @@ extern "C" __global__ void __launch_bounds__(128, 12)
 #pragma unroll
       for (int i = 0; i < 4; ++i) sums[i] += four(i);
     }
-    Packed<Half, 4>::of([&](int i) { return sums[i]; }).store(out + 4 * index);
+    Packed<TYPE, 4>::of([&](int i) { return sums[i]; }).store(out + 4 * index);
   });
 }
 

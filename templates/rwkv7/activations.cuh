@@ -12,6 +12,8 @@ namespace hone::rwkv7_op {
 using Half = TYPE;
 using Input = INPUT;
 
+constexpr bool kIsF16 = kSame<Half, f16>;
+
 __device__ __forceinline__ float activation(float input) {
   return RELU != 0 ? relu_square(input) : input;
 }

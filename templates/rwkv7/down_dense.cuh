@@ -8,12 +8,19 @@
 
 namespace hone::rwkv7_op {
 
-constexpr bool kIsF16 = kSame<Half, f16>;
+/// Rounding costs a row's squares 0.43 of Half's roundoff in RMS, but up to all of it if they are
+/// few or alike. Such a row is scaled again, a little smaller. Averaged over these scales no square
+/// of a 16-bit input loses over 0.6, so one of them suits any row.
+constexpr float kRoundoff = kIsF16 ? 0x1p-11F : 0x1p-8F;
+constexpr float kMostLoss = 0.625F * kRoundoff;
+constexpr int kScales = 8;
+constexpr float kScaleStep = 0.917F;
 
-/// A power of two that brings a row's activations into Half's range. bf16 never needs them smaller.
+/// Brings a row's activations into Half's range.
 struct Scale {
   float down;
 
+  /// A power of two. bf16 never needs them smaller.
   __device__ __forceinline__ static Scale for_largest(float largest) {
     const int exponent = max(static_cast<int>(__float_as_uint(largest) >> 23) - 127, -100);
     const int shift = kIsF16 ? min(exponent, 127) - 14 : min(exponent, 0);
@@ -21,9 +28,7 @@ struct Scale {
   }
 
   /// What brings their products back.
-  __device__ __forceinline__ float up() const {
-    return __int_as_float((254 << 23) - __float_as_int(down));
-  }
+  __device__ __forceinline__ float up() const { return 1 / down; }
 
   __device__ __forceinline__ bool is_faint(float square) const {
     return kIsF16 && square > 0 && square < 0x1p-14F * up();
@@ -39,6 +44,42 @@ struct alignas(8) ScaledRow {
   u32 faint_squares;
 };
 static_assert(sizeof(ScaledRow) == kScaledRowBytes);
+
+/// What scaling has cost a thread's share of a row.
+struct Loss {
+  /// The squared errors, less what kMostLoss allows, in units of the largest square.
+  float excess = 0;
+  u32 faint_squares = 0;
+};
+
+__device__ __forceinline__ Loss scale_row(Half* scaled, const Input* input, int depth, Scale scale,
+                                          float largest) {
+  const float unit = fast_reciprocal(largest * scale.down);
+  Loss loss;
+#pragma unroll 2
+  for (int at = 8 * thread_id(); at < depth; at += 8 * static_cast<int>(blockDim.x)) {
+    const auto inputs = Packed<Input, 8>::load(input + at);
+    const auto exact = [&](int i) { return activation(inputs(i)) * scale.down; };
+    const auto rounded = Packed<Half, 8>::of(exact);
+    rounded.store(scaled + at);
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      const float error = (rounded(i) - exact(i)) * unit;
+      const float allowed = exact(i) * (kMostLoss * unit);
+      loss.excess += error * error - allowed * allowed;
+      loss.faint_squares += scale.is_faint(activation(inputs(i))) ? 1 : 0;
+    }
+  }
+  return loss;
+}
+
+/// The whole block calls this, with an `of_warps` that it has not used before.
+__device__ __forceinline__ float sum_over_block(float value, float (&of_warps)[32]) {
+  value = sum_over_lanes(value);
+  if (lane_id() == 0) of_warps[thread_id() / 32] = value;
+  __syncthreads();
+  return sum_over_lanes(lane_id() < static_cast<int>(blockDim.x / 32) ? of_warps[lane_id()] : 0);
+}
 
 /// A block scales one row.
 extern "C" __global__ void __launch_bounds__(1024)
@@ -58,18 +99,19 @@ extern "C" __global__ void __launch_bounds__(1024)
 #pragma unroll
     for (int i = 0; i < 8; ++i) largest = fmaxf(largest, activation(inputs(i)));
   }
-  const Scale scale = Scale::for_largest(max_over_block(largest));
-  if (thread_id() == 0) rows[row].scale = scale;
-  u32 faint = 0;
-#pragma unroll 4
-  for (int at = 8 * thread_id(); at < depth; at += 8 * threads) {
-    const auto inputs = Packed<Input, 8>::load(input + start + at);
-    Packed<Half, 8>::of([&](int i) {
-      faint += scale.is_faint(activation(inputs(i))) ? 1 : 0;
-      return activation(inputs(i)) * scale.down;
-    }).store(scaled + start + at);
+  largest = max_over_block(largest);
+
+  __shared__ float excesses[kScales][32];
+  Scale scale = Scale::for_largest(largest);
+  Loss loss;
+#pragma unroll 1
+  for (int tried = 1;; ++tried, scale.down *= kScaleStep) {
+    loss = scale_row(scaled + start, input + start, depth, scale, largest);
+    // A row of zeros, or one that is not finite, has a NaN for its excess.
+    if (tried == kScales || !(sum_over_block(loss.excess, excesses[tried]) > 0)) break;
   }
-  if (faint != 0) atomicAdd(&rows[row].faint_squares, faint);
+  if (thread_id() == 0) rows[row].scale = scale;
+  if (loss.faint_squares != 0) atomicAdd(&rows[row].faint_squares, loss.faint_squares);
 }
 
 /// Whether a warp's scaled sums could be off by 2^-13 of their RMS. A faint square loses at most

@@ -11,6 +11,20 @@
 
 namespace hone::rwkv7_op {
 
+/// A square has twice the bits that the tensor cores take, and can leave fp16's range. Its high
+/// part is exact in TF32, or in bf16 if `value` is. The rest is small, so bf16 will do for it.
+struct SplitSquare {
+  float high;
+  float low;
+
+  __device__ __forceinline__ static SplitSquare of(float input) {
+    const float square = relu_square(input);
+    const float high = __uint_as_float(__float_as_uint(square) & (kIsF16 ? kTf32Bits : 0xFFFF0000));
+    // An infinite square would leave a NaN.
+    return {high, fmaxf(square - high, 0)};
+  }
+};
+
 template <int kBands>
 class UnionProduct {
  public:
@@ -27,13 +41,16 @@ class UnionProduct {
       const u8* row = reinterpret_cast<const u8*>(corner) + u64{row_bytes * i};
       if ((live & bit_of(i)) != 0) values[i] = load_once(reinterpret_cast<const Eight*>(row));
     }
-    if constexpr (kNeedsTf32) {
-      multiply_in_tf32(values, inputs);
-    } else {
-      Eight activations[kBands];
 #pragma unroll
-      for (int band = 0; band < kBands; ++band) activations[band] = rounded(inputs.bands[band]);
-      multiply(values, activations);
+    for (int first = 0; first < 8; first += 4) {
+      if constexpr (RELU != 0) {
+        multiply_squares(values, first, inputs);
+      } else {
+        multiply<Half>(values, first, [&](int band) {
+          const u32* words = inputs.bands[band].words + first / 2;
+          return Packed<Half, 4>{{words[0], words[1]}};
+        });
+      }
     }
   }
 
@@ -55,8 +72,6 @@ class UnionProduct {
  private:
   using Eight = Packed<Half, 8>;
 
-  /// Only squares can leave fp16's range, and bf16 has fp32's normal range.
-  static constexpr bool kNeedsTf32 = RELU != 0 && kSame<Half, f16>;
   static constexpr u32 kSigns = 0x80008000;
 
   __device__ __forceinline__ static constexpr u32 bit_of(int place) {
@@ -90,19 +105,44 @@ class UnionProduct {
     }
   }
 
+  /// A pair of columns at the four places from `first`, as the left operand of a 16-bit product.
   template <class T>
-  __device__ __forceinline__ static Eight rounded(const Packed<T, 8>& inputs) {
-    if constexpr (RELU == 0) {
-      return inputs;
-    } else {
-      return Eight::of([&](int i) { return activation(inputs(i)); });
+  __device__ __forceinline__ static Fragment columns_as(const Eight (&values)[8], int first,
+                                                        int pair) {
+    Fragment left;
+#pragma unroll
+    for (int word = 0; word < 4; ++word) {
+      const Eight* places = values + first + word / 2 * 2;
+      const int column = 2 * pair + word % 2;
+      left.words[word] = kSame<T, Half> ? __byte_perm(places[0].words[pair], places[1].words[pair],
+                                                      word % 2 == 0 ? 0x5410 : 0x7632)
+                                        : pack<T>(places[0](column), places[1](column));
+    }
+    return left;
+  }
+
+  /// `activations(band)` are those at the four places from `first`.
+  template <class T, class Activations>
+  __device__ __forceinline__ void multiply(const Eight (&values)[8], int first,
+                                           Activations activations) {
+#pragma unroll
+    for (int pair = 0; pair < 4; ++pair) {
+      const Fragment left = columns_as<T>(values, first, pair);
+#pragma unroll
+      for (int band = 0; band < kBands; ++band) {
+        const Packed<T, 4> right = activations(band);
+        mma<T>(sums_[band][pair], left, right.words[0], right.words[1]);
+      }
     }
   }
 
-  __device__ __forceinline__ void multiply_in_tf32(const Eight (&values)[8], const Inputs& inputs) {
+  /// `activation(band, place)` must be exact in TF32.
+  template <class Activation>
+  __device__ __forceinline__ void multiply_in_tf32(const Eight (&values)[8], int first,
+                                                   Activation activation) {
 #pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      const int place = i / 4 * 2;
+    for (int i = 0; i < 8; ++i) {
+      const int place = first + i / 4 * 2;
       const int pair = i % 4;
       Fragment left;
 #pragma unroll
@@ -110,29 +150,28 @@ class UnionProduct {
         left.words[word] = __float_as_uint(values[place + word / 2](2 * pair + word % 2));
 #pragma unroll
       for (int band = 0; band < kBands; ++band)
-        mma_tf32(sums_[band][pair], left, to_tf32(activation(inputs.bands[band](place))),
-                 to_tf32(activation(inputs.bands[band](place + 1))));
+        mma_tf32(sums_[band][pair], left, activation(band, place), activation(band, place + 1));
     }
   }
 
-  __device__ __forceinline__ void multiply(const Eight (&values)[8],
-                                           const Eight (&activations)[kBands]) {
-#pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      const int step = i / 4;
-      const int pair = i % 4;
-      Fragment left;
-#pragma unroll
-      for (int word = 0; word < 4; ++word) {
-        const Eight* places = values + 4 * step + word / 2 * 2;
-        left.words[word] = __byte_perm(places[0].words[pair], places[1].words[pair],
-                                       word % 2 == 0 ? 0x5410 : 0x7632);
-      }
-#pragma unroll
-      for (int band = 0; band < kBands; ++band)
-        mma<Half>(sums_[band][pair], left, activations[band].words[2 * step],
-                  activations[band].words[2 * step + 1]);
+  /// One part after the other: side by side they would spill.
+  __device__ __forceinline__ void multiply_squares(const Eight (&values)[8], int first,
+                                                   const Inputs& inputs) {
+    const auto high = [&](int band, int at) {
+      return SplitSquare::of(inputs.bands[band](at)).high;
+    };
+    const auto low = [&](int band, int at) { return SplitSquare::of(inputs.bands[band](at)).low; };
+    const auto multiply_in_bf16 = [&](auto part) {
+      multiply<bf16>(values, first, [&](int band) {
+        return Packed<bf16, 4>::of([&](int i) { return part(band, first + i); });
+      });
+    };
+    if constexpr (kIsF16) {
+      multiply_in_tf32(values, first, high);
+    } else {
+      multiply_in_bf16(high);
     }
+    multiply_in_bf16(low);
   }
 
   /// The product is transposed: for each band and each pair of the lane's 8 columns, those two

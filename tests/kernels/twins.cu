@@ -66,21 +66,12 @@ extern "C" __global__ void warp_products(float4* out, const Fragment* in) {
   }
 }
 
-extern "C" __global__ void tf32_conversions(u32* out, const float* in) {
-  for (int i = thread_id(); i < 4096; i += 128) {
-    // Every other input is a tie. Of a NaN, only that it stays one is promised.
-    const u32 bits = __float_as_uint(in[i]);
-    const u32 word = to_tf32(__uint_as_float(i % 2 == 0 ? bits : bits >> 13 << 13 | 0x1000)) >> 13;
-    out[i] = isnan(__uint_as_float(word << 13)) ? 1 : word;
-  }
-}
-
 extern "C" __global__ void tf32_products(float4* out, const Fragment* in) {
-  const auto widened = [](u32 word) { return to_tf32(unpack<f16>(word).x); };
+  const auto widened = [](u32 word) { return unpack<f16>(word).x; };
   for (int i = thread_id(); i < 1024; i += 128) {
     float sums[4] = {1, 2, 3, 4};
     Fragment left = in[i];
-    for (u32& word : left.words) word = widened(word);
+    for (u32& word : left.words) word = __float_as_uint(widened(word));
     mma_tf32(sums, left, widened(in[1023 - i].words[0]), widened(in[1023 - i].words[1]));
     out[i] = {sums[0], sums[1], sums[2], sums[3]};
   }

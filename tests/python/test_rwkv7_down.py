@@ -81,6 +81,42 @@ def test_each_row_is_accurate_wherever_its_outlier_is(down_relu, seed):
         assert_accurate(out[row], exact[row])
 
 
+def rounding_worst(inputs, bits, count):
+    """Those inputs whose squares lose most when they are rounded to so many bits."""
+    fractions = np.frexp(inputs.astype(float) ** 2)[0] * 2**bits
+    return inputs[np.argsort(abs(1 - np.round(fractions) / fractions))[-count:]]
+
+
+@pytest.mark.parametrize("places", [1, 40], ids=["alone", "repeated"])
+def test_a_square_that_rounds_badly_may_decide_the_result(down_relu, places):
+    random = np.random.default_rng(4)
+    pre = (random.normal(size=(4, 40)) / 64).astype(np.float16)
+    pre[:, :places] = rounding_worst(np.arange(1, 2, 2**-10, np.float16), 11, 4)[:, None]
+    value = random.normal(size=(40, 1024)).astype(np.float16)
+    out = down_relu(pre, value)
+    exact = reference.cmix_down_relu(pre.astype(float), value.astype(float))
+    for row in range(4):
+        assert_accurate(out[row], exact[row])
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_a_square_that_rounds_badly_in_bfloat16(algorithm):
+    torch = pytest.importorskip("torch")
+    pre = rounding_worst(np.arange(1, 2, 2**-7), 8, 2)[:, None] * np.ones(40)
+    value = np.random.default_rng(5).normal(size=(40, 1024))
+    pre, value = (torch.from_numpy(array).bfloat16() for array in (pre, value))
+    exact = pre.double() ** 2 @ value.double()
+    with hone.pinned("rwkv7.cmix_down_relu", ALGORITHM=algorithm):
+        out = hone.rwkv7.cmix_down_relu(pre, value)
+    assert (out - exact).norm() <= 2 * (exact.bfloat16() - exact).norm()
+
+
+def test_an_infinite_square_stays_infinite(down_relu):
+    pre, value = np.ones((2, 40), np.float16), np.full((40, 64), -1, np.float16)
+    pre[0, 3] = np.inf
+    assert down_relu(pre, value).tolist() == [[-np.inf] * 64, [-40] * 64]
+
+
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_cmix_survives_an_outlier_beyond_fp16(algorithm):
     x, state, x_k, key, value = arrays = inputs(["x", "shift_state", "x_k", "key", "value"], 1)

@@ -49,9 +49,9 @@ std::vector<std::uint32_t> run_twin(DeviceId id, const std::string& kernel) {
 using Twins = testing::TestWithParam<const char*>;
 INSTANTIATE_TEST_SUITE_P(, Twins,
                          testing::Values("conversions", "special_functions", "matrix_moves",
-                                         "warp_products", "tf32_products", "group_products_64",
-                                         "group_products_128", "copies", "copy_groups",
-                                         "cluster_messages", "tensor_copies"),
+                                         "warp_products", "rectifying_conversions", "tf32_products",
+                                         "group_products_64", "group_products_128", "copies",
+                                         "copy_groups", "cluster_messages", "tensor_copies"),
                          [](const auto& test) { return test.param; });
 
 TEST_P(Twins, MatchTheGpu) {

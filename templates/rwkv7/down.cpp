@@ -51,9 +51,9 @@ class DownPlanner {
         cluster_(text(config, "SUM") == "cluster" ? splits_ : 1),
         bands_(static_cast<int>(std::min<i64>(ceil_div(rows_, kBand), kMostBands))) {}
 
-  /// The sums, two spans of inputs, a span of both operands, and addresses.
+  /// The sums, three spans of inputs, two of values, the operands of a product, and addresses.
   bool union_fits(const DeviceInfo& device) const {
-    const int registers = bands_ * (20 + 4 * static_cast<int>(size_of(down_.input_type))) + 32 + 24;
+    const int registers = bands_ * (16 + 6 * static_cast<int>(size_of(down_.input_type))) + 64 + 20;
     return registers * 32 * warps_ <= kRegistersOfABlock &&
            union_shared_bytes() <= device.shared_bytes_per_block;
   }

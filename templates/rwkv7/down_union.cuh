@@ -15,6 +15,7 @@ constexpr int kWarpsAcross = COLUMNS / kWarpColumns;
 constexpr int kWarpsDown = WARPS / kWarpsAcross;
 
 using Sum = SplitSum<kBand * BANDS, COLUMNS>;
+using Span = UnionSpan<BANDS>;
 using Product = UnionProduct<BANDS>;
 
 /// The grid asks for some rows of `value` in L2 before it knows whether they are needed. They are
@@ -69,7 +70,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
     return corner + (min(kBand * band + lane_id() / 4, rows - 1 - sum.first_row) * depth + first);
   };
   const auto fetch = [&](int first) {
-    Product::Inputs inputs = {};
+    Span::Inputs inputs = {};
 #pragma unroll
     for (int band = 0; band < BANDS && first + own_place < depth; ++band)
       inputs.bands[band] = Packed<Input, 8>::load(inputs_of(band, first));
@@ -82,14 +83,24 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   wait_for_previous_kernel();
 
   const Half* const columns = value + i64{own_place} * channels + column + lane_id() / 4 * 8;
+  const int start = column < channels ? begin : depth;
+  // While a span is multiplied, the next one's values and the inputs after those are on their way.
+  const Span::Inputs earliest = fetch(start);
+  Span::Inputs later = fetch(start + stride);
+  Span coming;
+  coming.load(earliest, columns + i64{start} * channels, 2 * channels);
   Product product;
-  Product::Inputs coming = fetch(begin);
 #pragma unroll 1
-  for (int first = column < channels ? begin : depth; first < depth; first += stride) {
-    // Asked for after the values, the next inputs would queue behind them.
-    const Product::Inputs inputs = coming;
-    coming = fetch(first + stride);
-    product.add(inputs, columns + i64{first} * channels, 2 * channels);
+  for (int next = start + stride; next - stride < depth; next += stride) {
+    const Span span = coming;
+    // The branch also keeps the compiler from sinking the loads among the products.
+    if (next < depth) {
+      // Asked for after the values, the later inputs would queue behind them.
+      const Span::Inputs inputs = later;
+      later = fetch(next + stride);
+      coming.load(inputs, columns + i64{next} * channels, 2 * channels);
+    }
+    product.add(span);
   }
   put_sums(sum, product, warp);
 }

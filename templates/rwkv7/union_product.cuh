@@ -1,53 +1,32 @@
-// One warp's product of some bands of 8 rows of activations by 64 columns of `value`, a span of 32
-// places at a time. It reads a row of `value` only if that meets a non-zero.
+// One warp's product of some bands of 8 rows of activations by 64 columns of `value`, a span at a
+// time.
 //
-// Lane 4g + q has the places from 8q of a span, in row g of each band and in the columns from 8g.
-// The order of a sum is free, so that is all the layout that mma needs, and both operands go
-// straight to registers.
+// A square has twice the bits that the tensor cores take, and can leave fp16's range. So it goes in
+// two parts. The high one is exact in TF32, or in bf16 if `value` is bf16. The low one is small
+// enough for bf16 to do.
 #pragma once
 
 #include "common/tf32.cuh"
-#include "rwkv7/activations.cuh"
+#include "rwkv7/union_span.cuh"
 
 namespace hone::rwkv7_op {
-
-/// A square has twice the bits that the tensor cores take, and can leave fp16's range. Its high
-/// part is exact in TF32, or in bf16 if `value` is. The rest is small, so bf16 will do for it.
-struct SplitSquare {
-  float high;
-  float low;
-
-  __device__ __forceinline__ static SplitSquare of(float input) {
-    const float square = relu_square(input);
-    const float high = __uint_as_float(__float_as_uint(square) & (kIsF16 ? kTf32Bits : 0xFFFF0000));
-    // An infinite square would leave a NaN.
-    return {high, fmaxf(square - high, 0)};
-  }
-};
 
 template <int kBands>
 class UnionProduct {
  public:
-  struct Inputs {
-    Packed<Input, 8> bands[kBands];
-  };
+  using Span = UnionSpan<kBands>;
 
-  /// The whole warp calls this. `corner` is the lane's first place and column of `value`.
-  __device__ __forceinline__ void add(const Inputs& inputs, const Half* corner, u32 row_bytes) {
-    const u32 live = live_places(inputs);
-    Eight values[8] = {};
-#pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      const u8* row = reinterpret_cast<const u8*>(corner) + u64{row_bytes * i};
-      if ((live & bit_of(i)) != 0) values[i] = load_once(reinterpret_cast<const Eight*>(row));
-    }
+  /// The whole warp calls this.
+  __device__ __forceinline__ void add(const Span& span) {
 #pragma unroll
     for (int first = 0; first < 8; first += 4) {
       if constexpr (RELU != 0) {
-        multiply_squares(values, first, inputs);
+        // One part after the other: side by side they would spill.
+        add_high_parts(span, first);
+        add_low_parts(span, first);
       } else {
-        multiply<Half>(values, first, [&](int band) {
-          const u32* words = inputs.bands[band].words + first / 2;
+        multiply<Half>(span, first, [&](int band) {
+          const u32* words = span.inputs(band).words + first / 2;
           return Packed<Half, 4>{{words[0], words[1]}};
         });
       }
@@ -70,64 +49,16 @@ class UnionProduct {
   }
 
  private:
-  using Eight = Packed<Half, 8>;
-
-  static constexpr u32 kSigns = 0x80008000;
-
-  __device__ __forceinline__ static constexpr u32 bit_of(int place) {
-    return (place % 2 == 0 ? 0x8000U : 0x80000000U) >> place / 2;
-  }
-
-  /// Of the lane's places, in any row. A NaN need not count, since it turns zeros into NaN too.
-  __device__ __forceinline__ static u32 live_places(const Inputs& inputs) {
-    u32 live = 0;
-#pragma unroll
-    for (int pair = 0; pair < 4; ++pair) {
-      u32 in_any_band = 0;
-#pragma unroll
-      for (const auto& band : inputs.bands) {
-        const u32 halves = upper_halves(band, pair);
-        // Any magnitude carries into its sign's bit.
-        const u32 not_zero = (halves & ~kSigns) + ~kSigns;
-        in_any_band |= RELU != 0 ? not_zero & ~halves : not_zero;
-      }
-      live |= (in_any_band & kSigns) >> pair;
-    }
-    const int shift = lane_id() % 4 * 4;
-    return __reduce_or_sync(kAllLanes, live >> shift) << shift;
-  }
-
-  __device__ __forceinline__ static u32 upper_halves(const Packed<Input, 8>& inputs, int pair) {
-    if constexpr (kIsHalf<Input>) {
-      return inputs.words[pair];
-    } else {
-      return __byte_perm(inputs.words[2 * pair], inputs.words[2 * pair + 1], 0x7632);
-    }
-  }
-
-  /// A pair of columns at the four places from `first`, as the left operand of a 16-bit product.
-  template <class T>
-  __device__ __forceinline__ static Fragment columns_as(const Eight (&values)[8], int first,
-                                                        int pair) {
-    Fragment left;
-#pragma unroll
-    for (int word = 0; word < 4; ++word) {
-      const Eight* places = values + first + word / 2 * 2;
-      const int column = 2 * pair + word % 2;
-      left.words[word] = kSame<T, Half> ? __byte_perm(places[0].words[pair], places[1].words[pair],
-                                                      word % 2 == 0 ? 0x5410 : 0x7632)
-                                        : pack<T>(places[0](column), places[1](column));
-    }
-    return left;
+  __device__ __forceinline__ static float high_part(float input) {
+    return __uint_as_float(__float_as_uint(input * input) & (kIsF16 ? kTf32Bits : 0xFFFF0000));
   }
 
   /// `activations(band)` are those at the four places from `first`.
   template <class T, class Activations>
-  __device__ __forceinline__ void multiply(const Eight (&values)[8], int first,
-                                           Activations activations) {
+  __device__ __forceinline__ void multiply(const Span& span, int first, Activations activations) {
 #pragma unroll
     for (int pair = 0; pair < 4; ++pair) {
-      const Fragment left = columns_as<T>(values, first, pair);
+      const Fragment left = span.template columns_as<T>(first, pair);
 #pragma unroll
       for (int band = 0; band < kBands; ++band) {
         const Packed<T, 4> right = activations(band);
@@ -136,42 +67,36 @@ class UnionProduct {
     }
   }
 
-  /// `activation(band, place)` must be exact in TF32.
-  template <class Activation>
-  __device__ __forceinline__ void multiply_in_tf32(const Eight (&values)[8], int first,
-                                                   Activation activation) {
+  __device__ __forceinline__ void add_high_parts(const Span& span, int first) {
+    if constexpr (kIsF16) {
 #pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      const int place = first + i / 4 * 2;
-      const int pair = i % 4;
-      Fragment left;
+      for (int i = 0; i < 8; ++i) {
+        const int place = first + i / 4 * 2;
+        const int pair = i % 4;
+        const Fragment left = span.columns_as_tf32(place, pair);
 #pragma unroll
-      for (int word = 0; word < 4; ++word)
-        left.words[word] = __float_as_uint(values[place + word / 2](2 * pair + word % 2));
-#pragma unroll
-      for (int band = 0; band < kBands; ++band)
-        mma_tf32(sums_[band][pair], left, activation(band, place), activation(band, place + 1));
+        for (int band = 0; band < kBands; ++band)
+          mma_tf32(sums_[band][pair], left, high_part(span.inputs(band)(place)),
+                   high_part(span.inputs(band)(place + 1)));
+      }
+    } else {
+      multiply<bf16>(span, first, [&](int band) {
+        return Packed<bf16, 4>::of([&](int i) { return high_part(span.inputs(band)(first + i)); });
+      });
     }
   }
 
-  /// One part after the other: side by side they would spill.
-  __device__ __forceinline__ void multiply_squares(const Eight (&values)[8], int first,
-                                                   const Inputs& inputs) {
-    const auto high = [&](int band, int at) {
-      return SplitSquare::of(inputs.bands[band](at)).high;
-    };
-    const auto low = [&](int band, int at) { return SplitSquare::of(inputs.bands[band](at)).low; };
-    const auto multiply_in_bf16 = [&](auto part) {
-      multiply<bf16>(values, first, [&](int band) {
-        return Packed<bf16, 4>::of([&](int i) { return part(band, first + i); });
+  __device__ __forceinline__ void add_low_parts(const Span& span, int first) {
+    multiply<bf16>(span, first, [&](int band) {
+      auto lows = Packed<bf16, 4>::of([&](int i) {
+        const float input = span.inputs(band)(first + i);
+        return input * input - high_part(input);
       });
-    };
-    if constexpr (kIsF16) {
-      multiply_in_tf32(values, first, high);
-    } else {
-      multiply_in_bf16(high);
-    }
-    multiply_in_bf16(low);
+      // An infinite square leaves a NaN.
+#pragma unroll
+      for (u32& word : lows.words) word = rectify_without_nan(word);
+      return lows;
+    });
   }
 
   /// The product is transposed: for each band and each pair of the lane's 8 columns, those two

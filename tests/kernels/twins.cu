@@ -1,4 +1,6 @@
 // Each primitive of templates/common at work, with all that it produces written out.
+#include "common/packed.cuh"
+#include "common/rectify.cuh"
 #include "common/swizzle.cuh"
 #include "common/tf32.cuh"
 #include "common/warp.cuh"
@@ -63,6 +65,20 @@ extern "C" __global__ void warp_products(float4* out, const Fragment* in) {
     for (u32& word : other.words) word = as_bf16(word);
     mma<bf16>(sums, other, as_bf16(in[1023 - i].words[2]), as_bf16(in[1023 - i].words[3]));
     out[i] = {sums[0], sums[1], sums[2], sums[3]};
+  }
+}
+
+template <class T>
+__device__ u32 with_one_nan(u32 word) {
+  const Packed<T, 4 / sizeof(T)> numbers{{word}};
+  return decltype(numbers)::of([&](int i) { return isnan(numbers(i)) ? -1 : numbers(i); }).words[0];
+}
+
+/// Of a NaN, only that it stays one is promised.
+extern "C" __global__ void rectifying_conversions(uint4* out, const uint4* in) {
+  for (int i = thread_id(); i < 1024; i += 128) {
+    out[i] = {with_one_nan<f16>(rectify<f16>(in[i].x)), with_one_nan<bf16>(rectify<bf16>(in[i].y)),
+              with_one_nan<float>(rectify<float>(in[i].z)), rectify_without_nan(in[i].w)};
   }
 }
 

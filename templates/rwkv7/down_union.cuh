@@ -88,17 +88,19 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   const Span::Inputs earliest = fetch(start);
   Span::Inputs later = fetch(start + stride);
   Span coming;
-  coming.load(earliest, columns + i64{start} * channels, 2 * channels);
+  coming.set_inputs(earliest);
+  coming.load_values(columns + i64{start} * channels, 2 * channels);
   Product product;
 #pragma unroll 1
   for (int next = start + stride; next - stride < depth; next += stride) {
     const Span span = coming;
     // The branch also keeps the compiler from sinking the loads among the products.
     if (next < depth) {
-      // Asked for after the values, the later inputs would queue behind them.
-      const Span::Inputs inputs = later;
+      // These inputs are used up before more are fetched. Otherwise those land in spare registers,
+      // and the products wait for the move from there.
+      coming.set_inputs(later);
       later = fetch(next + stride);
-      coming.load(inputs, columns + i64{next} * channels, 2 * channels);
+      coming.load_values(columns + i64{next} * channels, 2 * channels);
     }
     product.add(span);
   }

@@ -18,16 +18,20 @@ class UnionSpan {
     Packed<Input, 8> bands[kBands];
   };
 
-  /// The whole warp calls this. `corner` is the lane's first place and column of `value`. A place
-  /// that is not read keeps its earlier values, which are finite and meet only zeros.
-  __device__ __forceinline__ void load(const Inputs& inputs, const Half* corner, u32 row_bytes) {
+  /// The whole warp calls this.
+  __device__ __forceinline__ void set_inputs(const Inputs& inputs) {
     inputs_ = inputs;
     if constexpr (RELU != 0) rectify_inputs();
-    const u32 live = live_places();
+    live_ = live_places();
+  }
+
+  /// Those that the inputs need. `corner` is the lane's first place and column of `value`. A place
+  /// that is not read keeps its earlier values, which are finite and meet only zeros.
+  __device__ __forceinline__ void load_values(const Half* corner, u32 row_bytes) {
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
       const u8* row = reinterpret_cast<const u8*>(corner) + u64{row_bytes * i};
-      if ((live & bit_of(i)) != 0) values_[i] = load_once(reinterpret_cast<const Eight*>(row));
+      if ((live_ & bit_of(i)) != 0) values_[i] = load_once(reinterpret_cast<const Eight*>(row));
     }
   }
 
@@ -101,6 +105,7 @@ class UnionSpan {
   }
 
   Inputs inputs_;
+  u32 live_;
   Eight values_[8] = {};
 };
 

@@ -99,6 +99,25 @@ def test_a_square_that_rounds_badly_may_decide_the_result(down_relu, places):
         assert_accurate(out[row], exact[row])
 
 
+@pytest.mark.parametrize("cause", ["cancelling", "zeros"])
+def test_a_result_may_be_small_beside_its_squares(down_relu, cause, request):
+    if "dense" in request.node.name:
+        reason = "dense rounds each square to 16 bits"
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
+    random = np.random.default_rng(6)
+    value = random.normal(size=(64, 256)).astype(np.float16)
+    if cause == "cancelling":
+        pre = random.normal(1, 0.1, size=(4, 64)).astype(np.float16)
+        value[1::2] = -value[::2]
+    else:
+        pre = np.zeros((4, 64), np.float16)
+        pre[:, 0] = 8
+        pre[:, 1] = rounding_worst(np.arange(1, 2, 2**-10, np.float16), 11, 1)
+        value[0] = 0
+    exact = reference.cmix_down_relu(pre.astype(float), value.astype(float))
+    assert_accurate(down_relu(pre, value), exact)
+
+
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_a_square_that_rounds_badly_in_bfloat16(algorithm):
     torch = pytest.importorskip("torch")

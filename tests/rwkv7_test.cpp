@@ -60,6 +60,22 @@ TEST_P(Rwkv7, EachDownProjection) {
                                      {{"ALGORITHM", "dense"}}));
 }
 
+TEST_P(Rwkv7, StreamedAndUpProjections) {
+  if (!device().info().has_wgmma()) GTEST_SKIP() << "needs an sm_90 GPU";
+  EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down_relu", "batch=70,channels=192,ffn=456",
+                                     1,
+                                     {{"ALGORITHM", "stream"}, {"SUM", "kernel"}, {"SPLITS", 2}}));
+  EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down", "batch=20,channels=64,ffn=520", 2,
+                                     {{"ALGORITHM", "stream"}, {"SPLITS", 1}, {"STAGES", 2}}));
+  EXPECT_TRUE(a_random_config_passes(runtime(), "cmix", "batch=3,channels=320,ffn=72", 3,
+                                     {{"UP_ALGORITHM", "stream"},
+                                      {"UP_SUM", "cluster"},
+                                      {"UP_SPLITS", 2},
+                                      {"ALGORITHM", "dense"}}));
+  EXPECT_TRUE(a_random_config_passes(runtime(), "cmix", "batch=3,channels=64,ffn=200,dtype=bf16", 4,
+                                     {{"UP_ALGORITHM", "dense"}, {"ALGORITHM", "stream"}}));
+}
+
 TEST_F(Rwkv7OnGpu, ManyRowsAndLongSequences) {
   EXPECT_TRUE(passes_checks(runtime(), "rwkv7.tmix_mix6", "batch=256,tokens=2,channels=4096"));
   for (const char* name : {"rwkv7.cmix_mix", "rwkv7.tmix_lnx_rkvres_xg", "rwkv7.wkv", "rwkv7.cmix"})
@@ -86,7 +102,8 @@ TEST(Rwkv7Plan, TheDefaultIsValidAndFewKernelsServeAllRowCounts) {
       std::set<std::string> kernels;
       for (int rows = 1; rows < 70'000; rows += 1 + rows / 8)
         kernels.merge(kernels_for(*op, DeviceInfo::typical(target), rows, 4096));
-      EXPECT_LE(kernels.size(), 16) << op->name();
+      // cmix alone has two projections.
+      EXPECT_LE(kernels.size(), op->name() == "rwkv7.cmix" ? 18 : 16) << op->name();
       for (const int channels : {64, 384, 65536})
         kernels_for(*op, DeviceInfo::typical(target), 9, channels);
     }

@@ -50,8 +50,10 @@ using Twins = testing::TestWithParam<const char*>;
 INSTANTIATE_TEST_SUITE_P(, Twins,
                          testing::Values("conversions", "special_functions", "matrix_moves",
                                          "warp_products", "rectifying_conversions", "tf32_products",
-                                         "group_products_64", "group_products_128", "copies",
-                                         "copy_groups", "cluster_messages", "tensor_copies"),
+                                         "group_products_64", "group_products_128",
+                                         "group_products_f16", "group_products_bf16",
+                                         "group_products_tf32", "copies", "copy_groups",
+                                         "cluster_messages", "tensor_copies"),
                          [](const auto& test) { return test.param; });
 
 TEST_P(Twins, MatchTheGpu) {

@@ -36,6 +36,7 @@ SANITIZED = [
     "QrOnGpu.OneTallMatrix",
     "Rwkv7.Pointwise*/gpu:Rwkv7.Wkv/gpu",
     "Rwkv7.EachDown*/gpu",
+    "Rwkv7.Streamed*/gpu",
     "Rwkv7Model.*/gpu:Rwkv7ModelOnGpu.EachWayOfFetching",
 ]
 SHARDS = 5

@@ -1,16 +1,17 @@
-// The left operand of the down projection.
+// The left operand of a projection.
 //
-// Constants: TYPE; INPUT, the type that it comes in; RELU, if it is yet to be rectified and
-// squared.
+// Constants: TYPE, of the weights; INPUT, the type that the operand comes in; RELU, if it is yet to
+// be rectified and squared; OUTPUT, the type of the result.
 #pragma once
 
-#include "rwkv7/down_layout.hpp"
 #include "rwkv7/functions.cuh"
+#include "rwkv7/projection_layout.hpp"
 
 namespace hone::rwkv7_op {
 
 using Half = TYPE;
 using Input = INPUT;
+using Output = OUTPUT;
 
 constexpr bool kIsF16 = kSame<Half, f16>;
 

@@ -16,11 +16,16 @@ struct Twist {
   float gain = 1;
   float offset = 0;
   bool is_typical = false;
+  bool cancels = false;  ///< The weights of a product come in opposite pairs.
 };
 
-constexpr Twist kTwists[] = {{"typical input", 1, 0, true}, {"large values", 300},
-                             {"tiny values", 0x1p-10F},     {"negative values", 1, -8},
-                             {"positive values", 1, 8},     {"zeros", 0}};
+constexpr Twist kTwists[] = {{"typical input", 1, 0, true},
+                             {"large values", 300},
+                             {"tiny values", 0x1p-10F},
+                             {"negative values", 1, -8},
+                             {"positive values", 1, 8},
+                             {"zeros", 0},
+                             {"sums that cancel", 1.0F / 32, 1, false, true}};
 
 RandomValues test_values(Kind kind, const Sizes& sizes, const Twist& twist, bool meets_key) {
   const double density = twist.is_typical ? sizes.density : 0.5;
@@ -46,6 +51,13 @@ RandomValues test_values(Kind kind, const Sizes& sizes, const Twist& twist, bool
                   1 / std::sqrt(static_cast<float>(sizes.ffn)) / (twist.gain > 0 ? twist.gain : 1)};
     default: return {};
   }
+}
+
+/// Neighbours in a sum are `stride` apart.
+Launch pair_step(Ref weights, const Sizes& sizes, i64 stride) {
+  const i64 count = sizes.ffn * sizes.channels;
+  return launch_over(count, "rwkv7/opposite_pairs.cuh", "hone::rwkv7_op::make_opposite_pairs",
+                     {{"TYPE", type_constant(sizes.type)}}, {weights, count, stride});
 }
 
 }  // namespace
@@ -95,6 +107,7 @@ std::vector<Check> BaseOp::checks(const Problem& problem) const {
   const auto count = static_cast<int>(all.size());
   std::vector<Check> checks;
   for (const Twist& twist : kTwists) {
+    if (twist.cancels && !has(Kind::value)) continue;
     Check& check = checks.emplace_back(Check{.name = twist.name, .reference = reference(problem)});
     for (int index = 0; index < count; ++index) {
       const Operand& operand = all[index];
@@ -104,6 +117,8 @@ std::vector<Check> BaseOp::checks(const Problem& problem) const {
             i64{count} * std::ssize(checks) + (kind == Kind::half_unit ? index - 1 : index);
         check.fill.add("fill", fill_step({index}, operand.type, operand.elements(),
                                          test_values(kind, sizes, twist, has(Kind::key)), seed));
+        if (twist.cancels && (kind == Kind::key || kind == Kind::value))
+          check.fill.add("fill", pair_step({index}, sizes, kind == Kind::key ? 1 : sizes.channels));
       }
       if (!operand.is_written()) continue;
       add_rms_score(check.measure, {index}, operand.type, Ref{count} + check.expected_bytes,

@@ -63,12 +63,13 @@ __device__ __forceinline__ void add_terms(float (&sums)[8], const Term* terms, i
 }
 
 extern "C" __global__ void __launch_bounds__(32 * WARPS, (IN_FLIGHT <= 8 ? 24 : 16) / WARPS)
-    rwkv7_down_rows(Half* out, float* partial, const Input* input, const Half* value, int rows,
+    rwkv7_down_rows(Output* out, float* partial, const Input* input, const Half* value, int rows,
                     int channels, int depth, int splits) {
   using Sum = SplitSum<1, COLUMNS>;
   auto& shared = *reinterpret_cast<RowsShared*>(dynamic_shared() + Sum::kSharedBytes);
   let_next_kernel_start();
   const Sum sum(out, partial, rows, channels, splits);
+  Sum::open();
   const int warp = warp_id();
   const int each = pieces(depth, splits * WARPS);
   const int begin = (sum.split * WARPS + warp) * each;

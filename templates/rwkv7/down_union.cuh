@@ -54,10 +54,11 @@ __device__ __forceinline__ void put_sums(const Sum& sum, Product& product, int w
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads, 1)
-    rwkv7_down_union(Half* out, float* partial, const Input* input, const Half* value, int rows,
+    rwkv7_down_union(Output* out, float* partial, const Input* input, const Half* value, int rows,
                      int channels, int depth, int splits, int guessed) {
   let_next_kernel_start();
   const Sum sum(out, partial, rows, channels, splits);
+  Sum::open();
   const int warp = warp_id();
   const int column = sum.first_column + warp % kWarpsAcross * kWarpColumns;
   const int begin = (sum.split * kWarpsDown + warp / kWarpsAcross) * kUnionSpan;

@@ -7,8 +7,8 @@
 
 namespace hone::rwkv7_op {
 
-template <int kCount>
-__device__ __forceinline__ void mix(Half* const (&outputs)[kCount], const Half* x_in, Half* state,
+template <class Output, int kCount>
+__device__ __forceinline__ void mix(Output* const (&outputs)[kCount], const Half* x_in, Half* state,
                                     const Half* const (&weights_in)[kCount], i64 elements,
                                     int channels, int tokens) {
   const Share share(elements, channels);
@@ -33,6 +33,12 @@ __device__ __forceinline__ void mix(Half* const (&outputs)[kCount], const Half* 
 
 extern "C" __global__ void __launch_bounds__(kMostShareThreads)
     rwkv7_cmix_mix(Half* out, const Half* x, Half* state, const Half* x_k, i64 elements,
+                   int channels, int tokens) {
+  mix({out}, x, state, {x_k}, elements, channels, tokens);
+}
+
+extern "C" __global__ void __launch_bounds__(kMostShareThreads)
+    rwkv7_wide_mix(float* out, const Half* x, Half* state, const Half* x_k, i64 elements,
                    int channels, int tokens) {
   mix({out}, x, state, {x_k}, elements, channels, tokens);
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "templates/rwkv7/base_op.hpp"
-#include "templates/rwkv7/down.hpp"
+#include "templates/rwkv7/projection.hpp"
 
 namespace hone::rwkv7_op {
 
@@ -17,7 +17,7 @@ class ProductOp final : public BaseOp {
   std::vector<Baseline> baselines(const Problem& problem) const override;
 
  private:
-  DownProjection down(const Problem& problem) const;
+  Projection down(const Problem& problem) const;
 };
 
 }  // namespace hone::rwkv7_op

@@ -98,6 +98,12 @@ class Share {
     store(array, row(item), item, Vector::of(value));
   }
 
+  /// The same unrounded, for WHOLE vectors.
+  template <class Value>
+  __device__ __forceinline__ void write(float* array, int item, Value value) const {
+    if (count(item) == VECTOR) Packed<float, VECTOR>::of(value).store(array + offset(item));
+  }
+
   /// Stores value(item, i) in every item's place.
   template <class Value>
   __device__ __forceinline__ void write(Half* array, Value value) const {

@@ -25,15 +25,19 @@ class SplitSum {
   const int first_column;
   const int first_row;
 
-  /// The whole block calls this. Blocks go split by split, then across, then down.
-  __device__ __forceinline__ SplitSum(Half* out, float* partial, int rows, int channels, int splits)
+  /// Blocks go split by split, then across, then down.
+  __device__ __forceinline__ SplitSum(Output* out, float* partial, int rows, int channels,
+                                      int splits)
       : split(static_cast<int>(blockIdx.x % splits)),
         first_column(static_cast<int>(blockIdx.x / splits % across(channels)) * kColumns),
         first_row(static_cast<int>(blockIdx.x / splits / across(channels)) * kRows),
         out_(out),
         partial_(splits == 1 ? nullptr : partial),
         rows_(rows),
-        channels_(channels) {
+        channels_(channels) {}
+
+  /// The whole block calls this before put(), when it no longer uses its first kSharedBytes.
+  __device__ __forceinline__ static void open() {
     if constexpr (CLUSTER > 1) {
       if (thread_id() == 0) inbox_is_full().init(1);
       sync_cluster();
@@ -48,7 +52,7 @@ class SplitSum {
                     inbox_is_full());
     } else if (const i64 at = offset(place_of(pair)); at >= 0) {
       if (partial_ == nullptr) {
-        *reinterpret_cast<u32*>(out_ + at) = pack<Half>(sums.x, sums.y);
+        write(at, sums);
       } else {
         *reinterpret_cast<float2*>(partial_ + i64{split} * rows_ * channels_ + at) = sums;
       }
@@ -68,7 +72,7 @@ class SplitSum {
                    total.y + inbox()[from * kOwnPairs + own].y};
         }
         if (const i64 at = offset(place_of(split * kOwnPairs + own)); at >= 0) {
-          *reinterpret_cast<u32*>(out_ + at) = pack<Half>(total.x, total.y);
+          write(at, total);
         }
       }
     }
@@ -86,6 +90,10 @@ class SplitSum {
     return row < rows_ && column < channels_ ? i64{row} * channels_ + column : -1;
   }
 
+  __device__ __forceinline__ void write(i64 at, float2 sums) const {
+    Packed<Output, 2>::of([&](int i) { return i == 0 ? sums.x : sums.y; }).store(out_ + at);
+  }
+
   __device__ __forceinline__ static Mbarrier& inbox_is_full() {
     return *reinterpret_cast<Mbarrier*>(dynamic_shared());
   }
@@ -93,7 +101,7 @@ class SplitSum {
     return reinterpret_cast<float2*>(dynamic_shared() + 16);
   }
 
-  Half* out_;
+  Output* out_;
   float* partial_;
   int rows_;
   int channels_;

@@ -1,4 +1,4 @@
-// Adds the parts of a down projection whose depth is split.
+// Adds the parts of a projection whose depth is split.
 //
 // Constants: TYPE.
 #include "common/packed.cuh"

@@ -1,12 +1,8 @@
 // One warp's product of some bands of 8 rows of activations by 64 columns of `value`, a span at a
 // time.
-//
-// A square has twice the bits that the tensor cores take, and can leave fp16's range. So it goes in
-// two parts. The high one is exact in TF32, or in bf16 if `value` is bf16. The low one is small
-// enough for bf16 to do.
 #pragma once
 
-#include "common/tf32.cuh"
+#include "rwkv7/parts.cuh"
 #include "rwkv7/union_span.cuh"
 
 namespace hone::rwkv7_op {
@@ -49,8 +45,10 @@ class UnionProduct {
   }
 
  private:
-  __device__ __forceinline__ static float high_part(float input) {
-    return __uint_as_float(__float_as_uint(input * input) & (kIsF16 ? kTf32Bits : 0xFFFF0000));
+  /// The span's inputs are already rectified.
+  __device__ __forceinline__ static float square(const Span& span, int band, int place) {
+    const float input = span.inputs(band)(place);
+    return input * input;
   }
 
   /// `activations(band)` are those at the four places from `first`.
@@ -76,26 +74,19 @@ class UnionProduct {
         const Fragment left = span.columns_as_tf32(place, pair);
 #pragma unroll
         for (int band = 0; band < kBands; ++band)
-          mma_tf32(sums_[band][pair], left, high_part(span.inputs(band)(place)),
-                   high_part(span.inputs(band)(place + 1)));
+          mma_tf32(sums_[band][pair], left, high_part(square(span, band, place)),
+                   high_part(square(span, band, place + 1)));
       }
     } else {
       multiply<bf16>(span, first, [&](int band) {
-        return Packed<bf16, 4>::of([&](int i) { return high_part(span.inputs(band)(first + i)); });
+        return Packed<bf16, 4>::of([&](int i) { return high_part(square(span, band, first + i)); });
       });
     }
   }
 
   __device__ __forceinline__ void add_low_parts(const Span& span, int first) {
     multiply<bf16>(span, first, [&](int band) {
-      auto lows = Packed<bf16, 4>::of([&](int i) {
-        const float input = span.inputs(band)(first + i);
-        return input * input - high_part(input);
-      });
-      // An infinite square leaves a NaN.
-#pragma unroll
-      for (u32& word : lows.words) word = rectify_without_nan(word);
-      return lows;
+      return low_parts<4>([&](int i) { return square(span, band, first + i); });
     });
   }
 

@@ -1,8 +1,10 @@
 // Each primitive of templates/common at work, with all that it produces written out.
+#include "common/load_once.cuh"
 #include "common/packed.cuh"
 #include "common/rectify.cuh"
 #include "common/swizzle.cuh"
 #include "common/tf32.cuh"
+#include "common/typed_wgmma.cuh"
 #include "common/warp.cuh"
 
 namespace hone {
@@ -123,6 +125,46 @@ extern "C" __global__ void group_products_128(float4* out, const uint4* in) {
   multiply_as_group<128>(out, in);
 }
 
+template <class T, int kColumns>
+__device__ void multiply_in_type(float4* out, const Fragment* in) {
+  const auto converted = [](Fragment fragment) {
+    for (u32& word : fragment.words) {
+      const float2 pair = unpack<f16>(word);
+      word = Packed<T, 4 / sizeof(T)>::of([&](int i) { return i == 0 ? pair.x : pair.y; }).words[0];
+    }
+    return fragment;
+  };
+  auto* slab = reinterpret_cast<Fragment*>(dynamic_shared());
+  Fragment a[4];
+  for (int step = 0; step < 4; ++step) {
+    a[step] = converted(in[4 * thread_id() + step]);
+    slab[4 * thread_id() + step] = converted(in[512 + 4 * thread_id() + step]);
+  }
+  fence_shared_for_async();
+  __syncthreads();
+  Accumulator<kColumns> sums = {};
+  pin_registers(sums);
+  wgmma_begin();
+  for (int step = 0; step < 4; ++step) typed_wgmma<T>(sums, a[step], slab, step);
+  wgmma_commit();
+  wgmma_wait<0>();
+  pin_registers(sums);
+  for (int tile = 0; tile < 8; ++tile) {
+    const float* four = sums[tile % (kColumns / 8)];
+    out[tile * 128 + thread_id()] = {four[0], four[1], four[2], four[3]};
+  }
+}
+
+extern "C" __global__ void group_products_f16(float4* out, const Fragment* in) {
+  multiply_in_type<f16, 16>(out, in);
+}
+extern "C" __global__ void group_products_bf16(float4* out, const Fragment* in) {
+  multiply_in_type<bf16, 32>(out, in);
+}
+extern "C" __global__ void group_products_tf32(float4* out, const Fragment* in) {
+  multiply_in_type<float, 64>(out, in);
+}
+
 /// One half of the input by each thread's copies, then the other in bulk, in a barrier's next
 /// phase.
 extern "C" __global__ void copies(uint4* out, const uint4* in) {
@@ -188,7 +230,7 @@ extern "C" __global__ void cluster_messages(float4* out, const float4* in) {
   out[256 * rank + 128 + at] = {narrow[at].x, narrow[at].y, 0, 0};
 }
 
-/// Loads a box that hangs over the tensor's edge and shows it as it lies; then stores it elsewhere.
+/// Loads a box that hangs over the tensor's edge twice: to show it as it lies, and to store it.
 extern "C" __global__ void tensor_copies(uint4* out, const __grid_constant__ TensorMap from,
                                          const __grid_constant__ TensorMap to) {
   u8* shared = dynamic_shared();
@@ -196,14 +238,15 @@ extern "C" __global__ void tensor_copies(uint4* out, const __grid_constant__ Ten
   if (thread_id() == 0) {
     barrier.init(1);
     fence_shared_for_async();
-    barrier.arrive_expecting(4096);
+    barrier.arrive_expecting(2 * 4096);
     tensor_load(shared, from, 64, 8, 1, barrier);
+    tensor_load_once(shared + 4096, from, 64, 8, 1, barrier);
   }
   __syncthreads();
   barrier.wait(0);
   for (int i = thread_id(); i < 256; i += 128) out[i] = reinterpret_cast<const uint4*>(shared)[i];
   if (thread_id() != 0) return;
-  tensor_store(to, 0, 0, 1, shared);
+  tensor_store(to, 0, 0, 1, shared + 4096);
   wait_for_store_reads<0>();
 }
 

@@ -1,4 +1,4 @@
-"""The down projection on activations of very different sizes, by each of its algorithms."""
+"""The channel mix's projections on inputs that are hard to round, by each of their algorithms."""
 
 import itertools
 
@@ -9,7 +9,7 @@ import hone
 import rwkv7_reference as reference
 from rwkv7_reference import assert_accurate, inputs
 
-ALGORITHMS = ["rows", "union", "dense"]
+ALGORITHMS = ["rows", "union", "stream", "dense"]
 
 
 @pytest.fixture(params=itertools.product(ALGORITHMS, ["numpy", "cupy"]), ids="-".join)
@@ -100,10 +100,7 @@ def test_a_square_that_rounds_badly_may_decide_the_result(down_relu, places):
 
 
 @pytest.mark.parametrize("cause", ["cancelling", "zeros"])
-def test_a_result_may_be_small_beside_its_squares(down_relu, cause, request):
-    if "dense" in request.node.name:
-        reason = "dense rounds each square to 16 bits"
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
+def test_a_result_may_be_small_beside_its_squares(down_relu, cause):
     random = np.random.default_rng(6)
     value = random.normal(size=(64, 256)).astype(np.float16)
     if cause == "cancelling":
@@ -158,3 +155,19 @@ def test_bfloat16_survives_an_outlier_of_its_own_range(algorithm):
     with hone.pinned("rwkv7.cmix_down_relu", ALGORITHM=algorithm):
         out = hone.rwkv7.cmix_down_relu(pre, value)
     assert (out - exact).norm() <= 2 * (exact.bfloat16() - exact).norm()
+
+
+@pytest.mark.parametrize("algorithm", ["stream", "dense"])
+@pytest.mark.parametrize("cause", ["cancelling", "beyond-fp16"])
+def test_the_mix_reaches_the_keys_unrounded(algorithm, cause):
+    x, state, x_k, key, _ = arrays = inputs(["x", "shift_state", "x_k", "key", "value"], 1)
+    if cause == "cancelling":
+        x[...], state[...] = 1 + x / 64, 1 + state / 64
+        key[:, 1::2] = -key[:, ::2]
+        key *= 64
+    else:
+        x[..., 0], state[..., 0], x_k[0] = -60000, 60000, 2
+        key[:, 0] = 2**-16
+    exact = reference.cmix(*(array.astype(float) for array in arrays))
+    with hone.pinned("rwkv7.cmix", UP_ALGORITHM=algorithm):
+        assert_accurate(hone.rwkv7.cmix(*arrays), exact, 4)

@@ -198,7 +198,7 @@ def test_a_repeated_call_is_checked_like_the_first(device):
 
 
 @needs_gpu
-@pytest.mark.parametrize("batch", [1, 8, 80])
+@pytest.mark.parametrize("batch", [1, 8, 15, 30, 80])
 def test_rwkv7_gives_the_same_bits_200_times_in_a_chain(batch):
     for name in filter(str.islower, hone.rwkv7.__all__):
         arrays = rwkv7_tensors(name, "cuda", batch=batch, tokens=2, channels=1024)

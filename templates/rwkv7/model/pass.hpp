@@ -1,7 +1,7 @@
 #pragma once
 
-#include "templates/rwkv7/down.hpp"
 #include "templates/rwkv7/model/weights.hpp"
+#include "templates/rwkv7/projection.hpp"
 
 namespace hone::rwkv7_op {
 
@@ -31,7 +31,13 @@ struct Pass {
 
   /// For the steps that take each row on its own.
   Sizes flat(i64 width) const { return {rows, 1, width, sequences.ffn, sequences.density, type()}; }
-  DownProjection down() const { return {flat(channels()), type(), true}; }
+
+  /// The pre-activations are rounded, so two parts for their squares would gain nothing.
+  Projection down() const {
+    Projection down = Projection::down(flat(channels()), type(), true);
+    down.may_round = true;
+    return down;
+  }
 
   Sizes sequences;
   WeightLayout weights;

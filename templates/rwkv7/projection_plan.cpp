@@ -77,7 +77,7 @@ class Planner {
                of_.is_transposed ? depth_ : width_, kGroupRows, kSlabRowBytes);
     add_splits(
         {.kernel = kernel("stream", {{"CLUSTER", cluster_},
-                                     {"ROWS", layout.rows},
+                                     {"BLOCK_ROWS", layout.rows},
                                      {"COLUMNS", columns_},
                                      {"STAGES", layout.stages},
                                      {"CONVERTERS", config_.at("CONVERTERS")},

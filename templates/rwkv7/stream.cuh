@@ -1,6 +1,6 @@
 // A projection of a few dozen rows that streams all the weights through wgmma.
 //
-// A block takes ROWS rows and COLUMNS columns, and slabs of the depth in turn with the other
+// A block takes BLOCK_ROWS rows and COLUMNS columns, and slabs of the depth in turn with the other
 // splits. The copy engine brings each slab's weights and inputs to a ring of STAGES stages. A group
 // of warps multiplies each 64 columns, while CONVERTERS further threads make the next slab's parts.
 //
@@ -14,10 +14,10 @@ namespace hone::rwkv7_op {
 constexpr int kGroups = COLUMNS / kGroupRows;
 constexpr int kMultipliers = kGroups * kGroupThreads;
 constexpr int kThreads = kMultipliers + CONVERTERS;
-constexpr StreamLayout kLayout{ROWS,    COLUMNS,       STAGES,
-                               CLUSTER, sizeof(Input), part_slabs(kHasTwoParts, kIsF16)};
+constexpr StreamLayout kLayout{BLOCK_ROWS, COLUMNS,       STAGES,
+                               CLUSTER,    sizeof(Input), part_slabs(kHasTwoParts, kIsF16)};
 
-using Sum = SplitSum<ROWS, COLUMNS>;
+using Sum = SplitSum<BLOCK_ROWS, COLUMNS>;
 
 /// A block's slabs, numbered by its own turns.
 class Ring {
@@ -107,7 +107,7 @@ __device__ __forceinline__ void hand_over(Mbarrier& barrier) {
 }
 
 __device__ __forceinline__ void convert(const Ring& ring, bool is_loader) {
-  constexpr int kRuns = ROWS * kSlabDepth / kRun;
+  constexpr int kRuns = BLOCK_ROWS * kSlabDepth / kRun;
   constexpr int kOwnRuns = pieces(kRuns, CONVERTERS);
   const u32 first = thread_id() - kMultipliers;
   for (int turn = 0; turn < STAGES && is_loader; ++turn) ring.load(turn);
@@ -122,7 +122,8 @@ __device__ __forceinline__ void convert(const Ring& ring, bool is_loader) {
 #pragma unroll
       for (int i = 0; i < kOwnRuns; ++i) {
         const u32 at = (first + i * CONVERTERS) * kRun;
-        Ring::parts(turn).put(at / kSlabDepth, at % kSlabDepth, runs[i]);
+        Ring::parts(turn).put(static_cast<int>(at / kSlabDepth), static_cast<int>(at % kSlabDepth),
+                              runs[i]);
       }
     }
     fence_shared_for_async();

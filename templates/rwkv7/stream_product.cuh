@@ -1,10 +1,10 @@
-// One group's product of 64 columns of weights by ROWS rows of activations, 64 places at a time.
+// One group's product of 64 columns of weights by a block's activations, 64 places at a time.
 //
 // The product is transposed. The weights are then the operand that wgmma takes from registers,
 // where they can be converted to the type of each part. The parts lie in shared memory, so a block
 // makes them once for all its groups.
 //
-// Constants: as in activations.cuh; ROWS; TRANSPOSED, if the weights are [width, depth].
+// Constants: as in activations.cuh; BLOCK_ROWS; TRANSPOSED, if the weights are [width, depth].
 #pragma once
 
 #include "common/swizzle.cuh"
@@ -18,7 +18,7 @@ using Run = Packed<Input, kRun>;
 
 /// The activations at 64 places: a slab of low parts, and one or two of high parts.
 struct PartSlabs {
-  static constexpr int kSlabBytes = ROWS * kSlabRowBytes;
+  static constexpr int kSlabBytes = BLOCK_ROWS * kSlabRowBytes;
 
   u8* memory;
 
@@ -107,7 +107,7 @@ class StreamProduct {
     const int column = lane_id() / 4;
     const bool is_odd = column % 2 != 0;
 #pragma unroll
-    for (int i = 0; i < ROWS / 4; ++i) {
+    for (int i = 0; i < BLOCK_ROWS / 4; ++i) {
       const float* rows = sums_[i / 2] + i % 2 * 2;
       const float other = __shfl_xor_sync(kAllLanes, is_odd ? rows[0] : rows[1], 4);
       put(i / 2 * 8 + lane_id() % 4 * 2 + column % 2, i % 2 * 8 + column / 2 * 2,
@@ -141,7 +141,7 @@ class StreamProduct {
   }
 
   Fragment weights_[kSteps];
-  Accumulator<ROWS> sums_ = {};
+  Accumulator<BLOCK_ROWS> sums_ = {};
 };
 
 }  // namespace hone::rwkv7_op

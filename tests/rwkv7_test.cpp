@@ -62,7 +62,7 @@ TEST_P(Rwkv7, EachDownProjection) {
 
 TEST_P(Rwkv7, StreamedAndUpProjections) {
   if (!device().info().has_wgmma()) GTEST_SKIP() << "needs an sm_90 GPU";
-  EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down_relu", "batch=70,channels=192,ffn=456",
+  EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down_relu", "batch=50,channels=192,ffn=456",
                                      1,
                                      {{"ALGORITHM", "stream"}, {"SUM", "kernel"}, {"SPLITS", 2}}));
   EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down", "batch=20,channels=64,ffn=520", 2,

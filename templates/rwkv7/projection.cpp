@@ -15,12 +15,11 @@ namespace {
 constexpr double kMostActiveRows = 1;
 constexpr i64 kMostSingleRows = 16;
 constexpr i64 kMostUnionRows = 64;
-constexpr i64 kMostStreamedRows = 256;
 
 /// Below this the rows share few of their non-zeros.
 constexpr double kFewActiveRows = 0.5;
-/// Above this, skipping the rest of the weights saves less than it costs.
-constexpr double kNearlyAll = 0.95;
+/// Above this, skipping weights saves less than it costs, even though real rows share non-zeros.
+constexpr double kNearlyAll = 0.99;
 /// Larger clusters cannot use every SM, unless two blocks fit on one.
 constexpr i64 kPairOfBlocks = 2;
 
@@ -39,7 +38,7 @@ std::function<bool(const Config&)> with_algorithm(std::vector<Value> names) {
 
 std::vector<Value> algorithms_for(const Projection& of, const DeviceInfo& device) {
   std::vector<Value> algorithms = {"dense"};
-  if (device.has_wgmma() && of.rows <= kMostStreamedRows) algorithms.emplace_back("stream");
+  if (device.has_wgmma() && of.rows <= kMostStreamRows) algorithms.emplace_back("stream");
   if (of.is_transposed) return algorithms;
   if (of.rows <= kMostUnionRows) algorithms.emplace_back("union");
   if (of.rows <= kMostSingleRows && active_rows(of) <= kMostActiveRows)

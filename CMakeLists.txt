@@ -28,7 +28,7 @@ hone_room(templates LINKS hone_core)
 hone_room(catalog LINKS hone_templates hone_system)
 
 hone_embed(hone_compiler prelude_files FROM . FILES compiler/prelude/* core/host_abi.hpp core/half_floats.hpp)
-hone_embed(hone_compiler shim_files FROM compiler/shims FILES *.h)
+hone_embed(hone_compiler shim_files FROM compiler/shims FILES *.h *.cuh)
 hone_embed(hone_catalog manifest_files FROM catalog/manifest FILES *.h)
 hone_embed(hone_tuner tuner_files FROM tuner FILES *.cuh)
 hone_embed(hone_templates template_files FROM templates FILES *.cuh *layout.hpp *stream.hpp *pieces.hpp)

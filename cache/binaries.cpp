@@ -1,18 +1,30 @@
+#include <fmt/format.h>
+
 #include "cache/cache.hpp"
+#include "cache/schema.hpp"
 #include "core/hash.hpp"
+#include "core/text.hpp"
 
 namespace hone {
 namespace {
 
-constexpr std::string_view kSelectBinaries =
-    "SELECT key, compiler, image, checksum, symbol, registers, spill_bytes, stack_bytes, "
-    "static_shared_bytes FROM binaries ";
+std::string select_binaries(const Database& database) {
+  return fmt::format(
+      "SELECT key, compiler, image, checksum, symbol, registers, spill_bytes, stack_bytes, "
+      "static_shared_bytes, {}, {} FROM binaries ",
+      added_column(database, "launch_bound"), added_column(database, "variables"));
+}
 
 std::optional<StoredBinary> sound_binary(const Statement& row) {
   const auto count = [&](int column) { return static_cast<int>(row.integer(column)); };
-  StoredBinary stored{row.text(0),
-                      row.text(1),
-                      {row.text(2), {count(5), count(6), count(7), count(8)}, row.text(4)}};
+  StoredBinary stored{
+      row.text(0),
+      row.text(1),
+      {row.text(2), {count(5), count(6), count(7), count(8), count(9)}, row.text(4)}};
+  const std::string variables = row.text(10);
+  for (const std::string_view name : split(variables, ' ')) {
+    if (!name.empty()) stored.binary.variables.emplace_back(name);
+  }
   if (digest(stored.binary.image) != row.text(3)) return std::nullopt;
   return stored;
 }
@@ -24,8 +36,8 @@ std::optional<Binary> Cache::binary(const std::string& key,
   return read([&](const Database& database) -> std::optional<Binary> {
     // An older compiler's cubin suits more drivers.
     Statement rows = database.query(
-        std::string(kSelectBinaries) + "WHERE key = ? AND ? IN ('', compiler) ORDER BY compiler",
-        key, compiler.value_or(""));
+        select_binaries(database) + "WHERE key = ? AND ? IN ('', compiler) ORDER BY compiler", key,
+        compiler.value_or(""));
     while (rows.next()) {
       if (auto stored = sound_binary(rows)) return std::move(stored->binary);
     }
@@ -34,18 +46,24 @@ std::optional<Binary> Cache::binary(const std::string& key,
 }
 
 void Cache::store_binary(const StoredBinary& stored) {
-  const auto& [image, used, symbol] = stored.binary;
-  const std::lock_guard lock(mutex_);
-  for_writing().execute(
-      "INSERT OR REPLACE INTO binaries (key, compiler, symbol, registers, spill_bytes, "
-      "stack_bytes, static_shared_bytes, checksum, image) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-      stored.key, stored.compiler, symbol, used.registers, used.spill_bytes, used.stack_bytes,
-      used.static_shared_bytes, digest(image), Blob{image});
+  const Binary& binary = stored.binary;
+  const Resources& used = binary.resources;
+  transaction([&] {
+    upgrade_schema(*database_);
+    database_->execute(
+        "INSERT OR REPLACE INTO binaries (key, compiler, symbol, registers, spill_bytes, "
+        "stack_bytes, static_shared_bytes, launch_bound, variables, checksum, image) VALUES (?, ?, "
+        "?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        stored.key, stored.compiler, binary.symbol, used.registers, used.spill_bytes,
+        used.stack_bytes, used.static_shared_bytes, used.launch_bound,
+        fmt::format("{}", fmt::join(binary.variables, " ")), digest(binary.image),
+        Blob{binary.image});
+  });
 }
 
 void Cache::for_each_binary(const std::function<void(const StoredBinary&)>& visit) {
   read([&](const Database& database) {
-    for (Statement rows = database.query(std::string(kSelectBinaries) + "ORDER BY key, compiler");
+    for (Statement rows = database.query(select_binaries(database) + "ORDER BY key, compiler");
          rows.next();) {
       if (const auto stored = sound_binary(rows)) visit(*stored);
     }

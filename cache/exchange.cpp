@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "cache/coverage_json.hpp"
 #include "core/config.hpp"
 #include "core/fail.hpp"
 #include "core/hash.hpp"
@@ -35,6 +36,7 @@ Json exported(const Result& result) {
                {"libraries", result.provenance.libraries},
                {"tuned_at", result.tuned_at}};
   if (!result.manifest.empty()) json["manifest"] = result.manifest;
+  if (result.coverage) json["coverage"] = to_json(*result.coverage);
   return json;
 }
 
@@ -70,6 +72,7 @@ Result imported(const Json& json) {
   for (const Json& config : json.value("runners_up", Json::array()))
     result.runners_up.push_back(to_config(config));
   if (json.contains("manifest")) result.manifest = words("manifest");
+  if (json.contains("coverage")) result.coverage = to_coverage(json["coverage"]);
   result.tuned_at = words("tuned_at");
   // Pruning compares these as text.
   constexpr std::string_view kForm = "0000-00-00T00:00:00Z";

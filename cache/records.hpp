@@ -1,6 +1,7 @@
 // What a cache holds.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <tuple>
@@ -33,6 +34,22 @@ struct Provenance {
   bool operator==(const Provenance&) const = default;
 };
 
+/// How far from its own problem a winner has been seen to pass. What is not named here is covered
+/// only at the value that it was tuned with.
+struct Coverage {
+  struct Interval {
+    double low;
+    double high;
+
+    bool contains(long double value) const { return low <= value && value <= high; }
+  };
+  using Intervals = std::map<std::string, Interval>;
+
+  Intervals fields;
+  Intervals scalars;
+  i64 most_bytes = 0;  ///< Of all operands together, in the largest problem that passed.
+};
+
 /// One tuning of one problem.
 using RunId = i64;
 
@@ -47,6 +64,7 @@ struct Result {
   std::vector<Config> runners_up = {};  ///< Best first. With the winner, they renew a stale result.
   std::string manifest = {};            ///< Op::manifest().
   std::string tuned_at = {};            ///< UTC, in ISO 8601. The cache fills it in if it is empty.
+  std::optional<Coverage> coverage = {};  ///< Nothing for an op that is proven.
 };
 
 /// A problem that was called without a fresh result of its own.

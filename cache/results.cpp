@@ -2,8 +2,10 @@
 #include <nlohmann/json.hpp>
 
 #include "cache/cache.hpp"
+#include "cache/coverage_json.hpp"
 #include "cache/locality.hpp"
 #include "cache/rows.hpp"
+#include "cache/schema.hpp"
 #include "core/fail.hpp"
 #include "core/json.hpp"
 
@@ -18,13 +20,18 @@ std::vector<Config> configs_from_json(std::string_view text) {
   return configs;
 }
 
+std::optional<Coverage> coverage_from_json(std::string_view text) {
+  if (text.empty()) return std::nullopt;
+  return to_coverage(Json::parse(text, nullptr, /*allow_exceptions=*/false));
+}
+
 template <class... Values>
 std::vector<Result> select_results(const Database& database, std::string_view condition,
                                    const Values&... values) {
   const std::string sql = fmt::format(
       "SELECT op, device, shape, config, time_us, default_time_us, sources, libraries, run, "
-      "floor_us, runners_up, manifest, tuned_at FROM results WHERE {}",
-      condition);
+      "floor_us, runners_up, manifest, tuned_at, {} FROM results WHERE {}",
+      added_column(database, "coverage"), condition);
   return read_rows(database.query(sql, values...), database.path(), [](const Statement& row) {
     return Result{{row.text(0), row.text(1), row.text(2)},
                   config_from_json(row.text(3)),
@@ -35,7 +42,8 @@ std::vector<Result> select_results(const Database& database, std::string_view co
                   row.real(9),
                   configs_from_json(row.text(10)),
                   row.text(11),
-                  row.text(12)};
+                  row.text(12),
+                  coverage_from_json(row.text(13))};
   });
 }
 
@@ -100,15 +108,18 @@ void Cache::store_result(const Result& result) {
   Json runners_up = Json::array();
   for (const Config& config : result.runners_up) runners_up.push_back(to_json(config));
   transaction([&] {
+    upgrade_schema(*database_);
     database_->execute(
         "INSERT OR REPLACE INTO results (op, device, shape, config, time_us, default_time_us, "
-        "sources, libraries, run, floor_us, runners_up, manifest, family, scale, tuned_at) VALUES "
-        "(?, ?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?, ?, ?, ?, ?, coalesce(nullif(?, ''), "
-        "strftime('%Y-%m-%dT%H:%M:%SZ', 'now')))",
+        "sources, libraries, run, floor_us, runners_up, manifest, family, scale, tuned_at, "
+        "coverage) VALUES (?, ?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?, ?, ?, ?, ?, coalesce(nullif(?, "
+        "''), "
+        "strftime('%Y-%m-%dT%H:%M:%SZ', 'now')), nullif(?, ''))",
         key.op, key.device, key.shape, config_to_json(result.config), std::optional(result.time_us),
         result.default_time_us, result.provenance.sources, result.provenance.libraries, result.run,
         result.floor_us, dump(runners_up), result.manifest, locality.family,
-        std::optional(locality.scale), result.tuned_at);
+        std::optional(locality.scale), result.tuned_at,
+        result.coverage ? dump(to_json(*result.coverage)) : "");
     database_->execute(
         "DELETE FROM misses WHERE (op = ? OR manifest = nullif(?, '')) AND device = ? AND shape = "
         "?",

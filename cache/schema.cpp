@@ -9,7 +9,7 @@ constexpr int kApplicationId = 0x686F6E65;  // "hone"
 
 // docs/cache.md explains each column. The journal stays SQLite's default, since WAL works neither
 // on network file systems nor in a read-only folder.
-constexpr const char* kTables = R"sql(
+constexpr const char* kVersion1 = R"sql(
 CREATE TABLE runs (
   id INTEGER PRIMARY KEY,
   op TEXT NOT NULL,
@@ -80,6 +80,18 @@ CREATE TABLE binaries (
 );
 )sql";
 
+constexpr const char* kVersion2 = R"sql(
+ALTER TABLE results ADD COLUMN coverage TEXT;
+ALTER TABLE binaries ADD COLUMN launch_bound INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE binaries ADD COLUMN variables TEXT NOT NULL DEFAULT '';
+PRAGMA user_version = 2;
+)sql";
+
+i64 schema_version(const Database& database) {
+  Statement row = database.query("PRAGMA user_version");
+  return row.next() ? row.integer(0) : 0;
+}
+
 }  // namespace
 
 bool has_schema(const Database& database) {
@@ -111,10 +123,18 @@ bool has_schema(const Database& database) {
 void create_schema(Database& database) {
   database.transaction([&] {
     if (has_schema(database)) return;
-    database.execute_script(kTables);
+    database.execute_script(kVersion1);
     database.execute(fmt::format("PRAGMA application_id = {}", kApplicationId));
-    database.execute(fmt::format("PRAGMA user_version = {}", kSchemaVersion));
+    upgrade_schema(database);
   });
+}
+
+void upgrade_schema(Database& database) {
+  if (schema_version(database) < 2) database.execute_script(kVersion2);
+}
+
+std::string_view added_column(const Database& database, std::string_view name) {
+  return schema_version(database) < 2 ? "NULL" : name;
 }
 
 }  // namespace hone

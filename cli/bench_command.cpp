@@ -165,7 +165,7 @@ int bench(const Options& options) {
         continue;
       }
     } catch (const Error& error) {
-      if (error.kind() != ErrorKind::out_of_memory) throw;
+      if (error.kind() != ErrorKind::out_of_memory && error.kind() != ErrorKind::tuning) throw;
       fmt::print(stderr, "hone: {}\n", error.what());
     }
     status = kWorkFailed;

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "cli/op_warnings.hpp"
 #include "cli/output.hpp"
 #include "cli/plan_json.hpp"
 #include "cli/request.hpp"
@@ -83,7 +84,7 @@ void report_resources(const Options& options, const DeviceInfo& device,
       if (launch == nullptr) continue;
       const std::shared_ptr<const Binary> binary = store.get(launch->kernel);
       const Resources& used = binary->resources;
-      check_launch_size(*launch, device, used.static_shared_bytes);
+      check_launch_size(*launch, device, used);
       if (!listed.insert(launch->kernel.entry + launch->kernel.stub()).second) continue;
       const int shared = used.static_shared_bytes + launch->shared_bytes;
       kernels.push_back({{"name", launch->kernel.symbol()},
@@ -104,6 +105,18 @@ void report_resources(const Options& options, const DeviceInfo& device,
                        {"kernels", kernels}});
   }
   options.json ? print_json({{"results", results}}) : table.print();
+}
+
+/// Cards of one architecture differ in their number of SMs, and a default config may follow that.
+void add_for_any_sm_count(std::vector<Kernel>& kernels, const Problem& problem, DeviceInfo device) {
+  constexpr int kMostSms = 256;
+  std::set<Config> seen;
+  for (device.sm_count = 1; device.sm_count <= kMostSms && !device.is_host; ++device.sm_count) {
+    const auto [config, is_new] = seen.insert(problem.op().default_config(problem, device));
+    if (!is_new) continue;
+    for (Kernel& kernel : problem.op().plan(problem, *config, device).kernels())
+      kernels.push_back(std::move(kernel));
+  }
 }
 
 /// What dispatch would run on this device, and on each other of its architecture that has results.
@@ -133,6 +146,8 @@ std::vector<Kernel> dispatched_kernels(const Options& options, const DeviceInfo&
       }
     }
   }
+  for (const Planned& planned : options.config.empty() ? all : std::vector<Planned>())
+    add_for_any_sm_count(kernels, planned.problem, device);
   return kernels;
 }
 
@@ -149,6 +164,7 @@ int compile(const Options& options) {
   request.takes_example = true;
   if (options.arch == "host") request.device = "host";
   std::vector<Problem> problems = requested_problems(request);
+  warn_of_mistakes(problems);
   if (!options.emit.empty()) problems.erase(problems.begin() + 1, problems.end());
   const DeviceInfo device = target_device(options);
   const Config overrides = parse_assignments(options.config);

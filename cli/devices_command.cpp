@@ -29,6 +29,13 @@ Component probe(std::string name, const std::function<std::string()>& describe) 
   }
 }
 
+/// The first GPU's, or the oldest that hone supports if there is none.
+int compiled_capability() try {
+  return describe_device(DeviceId::cuda()).capability;
+} catch (const Error&) {
+  return 80;
+}
+
 std::vector<Component> probe_components() {
   return {
       probe("driver",
@@ -39,7 +46,7 @@ std::vector<Component> probe_components() {
             }),
       probe("NVRTC",
             [] {
-              const NvrtcApi& nvrtc = NvrtcApi::get();
+              const NvrtcApi& nvrtc = NvrtcApi::get(compiled_capability());
               return fmt::format("NVRTC {}.{} at {}", nvrtc.major, nvrtc.minor,
                                  nvrtc.path.string());
             }),
@@ -50,7 +57,8 @@ std::vector<Component> probe_components() {
             }),
       probe("CUDA headers",
             [] {
-              if (const auto folder = cuda_include_folder()) return folder->string();
+              if (const auto folders = cuda_include_folders(); !folders.empty())
+                return folders.front().string();
               fail(ErrorKind::unavailable, "only kernels that include cuda_fp16.h need them. {}",
                    cuda_library_remedy("cuda-runtime"));
             }),

@@ -2,8 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <bit>
 #include <nlohmann/json.hpp>
+
+#include "core/scalars.hpp"
 
 namespace hone::cli {
 namespace {
@@ -25,10 +26,7 @@ class PlanPrinter {
   }
 
   Json operator()(const Literal& literal) const {
-    const std::uint64_t bits = literal.value.bits();
-    if (literal.type == DType::f32) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
-    if (literal.type == DType::f64) return std::bit_cast<double>(bits);
-    return literal.type == DType::i32 ? static_cast<std::int32_t>(bits) : static_cast<i64>(bits);
+    return to_json(value_of(literal.type, literal.value));
   }
 
   Json operator()(const ScalarOperand& scalar) const { return operands_.at(scalar.operand).name; }
@@ -49,6 +47,9 @@ class PlanPrinter {
     Json arguments = Json::array();
     for (const KernelArgument& argument : launch.arguments)
       arguments.push_back(std::visit(*this, argument));
+    Json variables = Json::object();
+    for (std::size_t i = 0; i < launch.fills.size(); ++i)
+      variables[launch.kernel.variables[i]] = (*this)(launch.fills[i].source);
     return {{"kernel", launch.kernel.symbol()},
             {"file", launch.kernel.file},
             {"constants", to_json(launch.kernel.constants)},
@@ -58,7 +59,8 @@ class PlanPrinter {
             {"shared_bytes", launch.shared_bytes},
             {"persistent", launch.persistent},
             {"dependent", launch.dependent},
-            {"arguments", arguments}};
+            {"arguments", arguments},
+            {"variables", variables}};
   }
 
   Json operator()(const Gemm& gemm) const {

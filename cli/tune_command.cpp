@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cache/cache.hpp"
+#include "cli/op_warnings.hpp"
 #include "cli/output.hpp"
 #include "cli/progress_bar.hpp"
 #include "cli/request.hpp"
@@ -129,6 +130,9 @@ int tune(const Options& options) {
   check_tune_options(settings);
   Crew crew(jobs_to_tune(options), settings);
   if (crew.jobs().empty()) fmt::print(stderr, "There is nothing to tune.\n");
+  std::vector<Problem> problems;
+  std::ranges::transform(crew.jobs(), std::back_inserter(problems), &Job::problem);
+  warn_of_mistakes(problems);
   catch_interrupts();
   crew.work_on(devices_to_tune(options));
 

@@ -19,6 +19,20 @@ void reject_failed_demand(std::string_view log) {
   }
 }
 
+void reject_unfilled(const Kernel& kernel, const std::vector<std::string>& symbols) {
+  for (const std::string& name : kernel.unfilled) {
+    const std::string mangled = fmt::format("{}{}", name.size(), name);
+    for (const std::string& symbol : symbols) {
+      if (symbol != name && !symbol.ends_with(mangled) && !symbol.ends_with(mangled + 'E'))
+        continue;
+      reject(
+          R"({0} reads the __constant__ variable {1}, which nothing fills. Add {{"name": "{1}", )"
+          R"("role": "constant", "type": ..., "size": ...}} to the manifest's "arguments")",
+          kernel.symbol(), name);
+    }
+  }
+}
+
 std::unique_ptr<Compiler> make_compiler(const DeviceInfo& device) {
   if (device.is_host) return std::make_unique<HostCompiler>();
   return std::make_unique<NvrtcCompiler>(device.target());

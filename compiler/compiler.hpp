@@ -25,9 +25,13 @@ class Compiler {
   virtual Binary compile(const Kernel& kernel, const Deadline& deadline) const = 0;
 };
 
-/// A static_assert whose text starts with "hone: " and ends with " (end)" is a mistake in the op's
-/// description, and not a bad config. This throws it as the caller's, if the log has one.
+/// A failed static_assert, or an #error that says "failed", whose text runs from "hone: " to
+/// " (end)" is a mistake in the op's description, and not a bad config. This throws it as the
+/// caller's, if the log has one.
 void reject_failed_demand(std::string_view log);
+
+/// Likewise, if one of the symbols that the kernel reads is among its `unfilled` variables.
+void reject_unfilled(const Kernel& kernel, const std::vector<std::string>& symbols);
 
 std::unique_ptr<Compiler> make_compiler(const DeviceInfo& device);
 

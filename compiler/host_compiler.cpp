@@ -1,7 +1,11 @@
 #include "compiler/host_compiler.hpp"
 
-#include <regex>
+#include <link.h>
 
+#include <regex>
+#include <span>
+
+#include "compiler/source_folder.hpp"
 #include "core/fail.hpp"
 #include "core/hash.hpp"
 #include "core/text.hpp"
@@ -17,7 +21,7 @@ constexpr std::string_view kInlinePtxMarker = "inline PTX needs a GPU";
 
 const std::vector<std::string>& common_flags() {
   static const std::vector<std::string> kFlags = {
-      "-std=c++20", "-O2", "-fno-unroll-loops", "-shared", "-fPIC", "-s", "-w", "-DHONE_HOST",
+      "-std=c++20", "-O2", "-fno-unroll-loops", "-shared", "-fPIC", "-w", "-DHONE_HOST",
       "-fvisibility=hidden", "-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics",
       "-fno-strict-aliasing", "-fno-math-errno", "-fwrapv", "-U_FORTIFY_SOURCE",
       // Half the time of a small compile would go on C++17's special functions, which CUDA lacks.
@@ -76,22 +80,34 @@ std::string adapt_line(std::string line) {
   return line;
 }
 
-void write_sources(const std::filesystem::path& folder, const Kernel& kernel) {
+void write_stub(const std::filesystem::path& folder, const Kernel& kernel) {
   for (const SourceTree::File& file : embedded::prelude_files()) {
     write_file(folder / "hone" / file.name, file.text);
   }
-  for (const SourceTree::File* file : kernel.sources->closure(kernel.file, true)) {
-    const std::filesystem::path name = std::filesystem::path(file->name).lexically_normal();
-    if (name.is_absolute() || *name.begin() == "..") {
-      reject("the source name {} leads out of its tree", quote(file->name));
-    }
-    // Messages name the file as its author does, and two files never look alike to #pragma once.
-    write_file(folder / "source" / name,
-               fmt::format("#line 1 \"{}\"\n{}", name.string(), adapt_for_host(file->text)));
-  }
+  std::string variables;
+  for (const std::string& name : kernel.variables)
+    variables += fmt::format("HONE_VARIABLE({})", name);
   write_file(folder / "stub.cpp",
-             fmt::format("#include \"compiler/prelude/prelude.hpp\"\n{}HONE_EXPORT_KERNEL({})\n",
-                         kernel.stub(), kernel.entry));
+             fmt::format("#include \"compiler/prelude/prelude.hpp\"\n{}HONE_EXPORT_KERNEL({})\n"
+                         "HONE_EXPORT_VARIABLES({})\n",
+                         kernel.stub(), kernel.entry, variables));
+}
+
+/// The names of the variables in a shared object that has not been stripped.
+std::vector<std::string> variables_in(const std::string& image) {
+  const auto& header = *reinterpret_cast<const ElfW(Ehdr)*>(image.data());
+  const std::span sections(reinterpret_cast<const ElfW(Shdr)*>(&image[header.e_shoff]),
+                           header.e_shnum);
+  std::vector<std::string> names;
+  for (const auto& table : sections) {
+    if (table.sh_type != SHT_SYMTAB) continue;
+    for (const auto& symbol : std::span(reinterpret_cast<const ElfW(Sym)*>(&image[table.sh_offset]),
+                                        table.sh_size / table.sh_entsize)) {
+      if (ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT)
+        names.emplace_back(&image[sections[table.sh_link].sh_offset + symbol.st_name]);
+    }
+  }
+  return names;
 }
 
 [[noreturn]] void report_failure(const Kernel& kernel, const std::string& log) {
@@ -146,8 +162,7 @@ bool HostCompiler::adopt(const std::string& program) {
 }
 
 std::string HostCompiler::key(const Kernel& kernel) const {
-  return digest({kernel.source_digest(true), kernel.stub(), kernel.entry, recipe_digest(),
-                 HONE_HOST_PROCESSOR});
+  return digest({kernel.digest(true), recipe_digest(), HONE_HOST_PROCESSOR});
 }
 
 Binary HostCompiler::compile(const Kernel& kernel, const Deadline& deadline) const {
@@ -160,23 +175,34 @@ Binary HostCompiler::compile(const Kernel& kernel, const Deadline& deadline) con
          "the host device needs a C++20 compiler and found none. Install clang or g++, or set "
          "HONE_HOST_CXX to one");
   }
-  const TemporaryFolder temporary;
-  const std::filesystem::path& folder = temporary.path();
-  write_sources(folder, kernel);
+  const SourceFolder sources(kernel, true, adapt_for_host);
+  const std::filesystem::path& folder = sources.path();
+  write_stub(folder, kernel);
 
   std::vector<std::string> command = sanitizer_flags(version_->find("clang") != std::string::npos);
   command.insert(command.begin(), program_);
   command.insert(command.end(), common_flags().begin(), common_flags().end());
-  command.insert(command.end(), {"-I", folder / "source", "-I", folder / "hone", "-I",
-                                 folder / "hone/compiler/prelude/include"});
-  if (const auto headers = cuda_include_folder()) {
-    command.insert(command.end(), {"-idirafter", *headers});
+  if (kernel.unfilled.empty()) {
+    command.emplace_back("-s");
+  } else {
+    // The linker then keeps just the variables that this kernel refers to.
+    command.insert(command.end(), {"-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"});
   }
+  for (const std::filesystem::path& each : sources.include_folders())
+    command.insert(command.end(), {"-I", each});
+  command.insert(command.end(),
+                 {"-I", folder / "hone", "-I", folder / "hone/compiler/prelude/include"});
+  for (const std::filesystem::path& each : cuda_include_folders())
+    command.insert(command.end(), {"-idirafter", each});
   command.insert(command.end(), {folder / "stub.cpp", "-o", folder / "kernel.so"});
 
   // With TMPDIR there, a compiler that is killed leaves nothing behind.
   const ProgramOutput output = run_program(command, deadline, {"TMPDIR=" + folder.string()});
-  if (output.status == 0) return {read_file(folder / "kernel.so")};
+  if (output.status == 0) {
+    Binary binary{read_file(folder / "kernel.so")};
+    reject_unfilled(kernel, variables_in(binary.image));
+    return binary;
+  }
   if (deadline.passed()) fail(ErrorKind::timeout, "compiling {} took too long", kernel.symbol());
   report_failure(kernel, output.text);
 }

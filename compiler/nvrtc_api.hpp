@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <utility>
 
 namespace hone {
 
@@ -29,10 +30,14 @@ struct NvrtcApi {
   int minor;
   std::filesystem::path path;
 
-  /// Null if it is not installed.
-  static const NvrtcApi* find();
-  /// Throws, with the remedy, if it is not installed.
-  static const NvrtcApi& get();
+  using Release = std::pair<int, int>;
+
+  /// The oldest release that builds for a compute capability, such as 90, and that hone can use.
+  static Release oldest_for(int capability);
+  /// The first that can build for it. Null if none that is installed can.
+  static const NvrtcApi* find(int capability);
+  /// The same, but it throws, with the remedy.
+  static const NvrtcApi& get(int capability);
 };
 
 }  // namespace hone

@@ -1,8 +1,12 @@
 #include "compiler/nvrtc_compiler.hpp"
 
+#include <algorithm>
+#include <array>
 #include <charconv>
 
 #include "compiler/nvrtc_api.hpp"
+#include "compiler/ptx.hpp"
+#include "compiler/source_folder.hpp"
 #include "core/fail.hpp"
 #include "core/hash.hpp"
 #include "core/text.hpp"
@@ -26,14 +30,57 @@ const std::vector<SourceTree::File>& standard_headers() {
   return kFiles;
 }
 
+const std::string& standard_headers_digest() {
+  static const std::string kDigest = [] {
+    std::vector<std::string_view> parts;
+    for (const SourceTree::File& file : standard_headers())
+      parts.insert(parts.end(), {file.name, file.text});
+    return digest(parts);
+  }();
+  return kDigest;
+}
+
+bool builds_on_libcudacxx(const std::string& header) {
+  constexpr std::array kPrefixes = {
+      "cub/",   "cuda/",          "thrust/",      "cooperative_groups",
+      "curand", "cuda_awbarrier", "cuda_pipeline"};
+  return std::any_of(kPrefixes.begin(), kPrefixes.end(),
+                     [&](const char* prefix) { return header.starts_with(prefix); });
+}
+
+/// How to get a toolkit's header that a log says is missing.
+std::string missing_header_remedy(std::string_view log) {
+  constexpr std::array<std::pair<const char*, const char*>, 8> kWheels = {
+      {{"cub/", "cuda-cccl"},
+       {"cuda/", "cuda-cccl"},
+       {"thrust/", "cuda-cccl"},
+       {"nv/", "cuda-cccl"},
+       {"curand", "curand"},
+       {"cuda_", "cuda-runtime"},
+       {"cooperative_groups", "cuda-runtime"},
+       {"mma.h", "cuda-runtime"}}};
+  for (const auto& [prefix, wheel] : kWheels) {
+    if (log.find(fmt::format("open source file \"{}", prefix)) != std::string_view::npos)
+      return "\n" + cuda_library_remedy(wheel);
+  }
+  return {};
+}
+
 /// A finished compile.
 class Program {
  public:
-  Program(const Kernel& kernel, std::vector<std::string> options, const Deadline& deadline) {
-    create(kernel);
+  Program(const NvrtcApi& api, const Kernel& kernel, std::vector<std::string> options,
+          const Deadline& deadline)
+      : api_(api), program_(nullptr, {&api}) {
+    // NVRTC finds a header in memory only by its exact name, which does for a tree that needs
+    // nothing else.
+    const bool is_closed = !kernel.sources->layout() && kernel.outside_headers(false).empty();
+    is_closed ? create_in_memory(kernel, options) : create_on_disk(kernel, options);
+    check(api_.add_name(program_.get(), kernel.entry.c_str()));
+    for (const std::string& name : kernel.variables)
+      check(api_.add_name(program_.get(), ("&" + name).c_str()));
     // Since 12.9 NVRTC has a cache of its own, which starts the driver and loses ptxas's log.
     if (std::pair(api_.major, api_.minor) >= std::pair(12, 9)) options.emplace_back("--no-cache");
-    if (const auto headers = cuda_include_folder()) options.push_back("-I" + headers->string());
     std::vector<const char*> words;
     words.reserve(options.size());
     for (const std::string& option : options) words.push_back(option.c_str());
@@ -49,14 +96,15 @@ class Program {
     if (result == NvrtcApi::kSuccess) return;
     if (deadline.passed()) fail(ErrorKind::timeout, "compiling {} took too long", kernel.symbol());
     reject_failed_demand(log());
-    fail(ErrorKind::compile, "{} does not compile with {} ({}):\n{}", kernel.symbol(),
-         to_string(kernel.constants), api_.get_error_string(result), trim(log()));
+    fail(ErrorKind::compile, "{} does not compile with {} ({}):\n{}{}", kernel.symbol(),
+         to_string(kernel.constants), api_.get_error_string(result), trim(log()),
+         missing_header_remedy(log()));
   }
 
   std::string log() const { return without_terminator(read(api_.get_log_size, api_.get_log)); }
-  std::string lowered_name(const Kernel& kernel) const {
+  std::string lowered_name(const std::string& expression) const {
     const char* lowered = nullptr;
-    check(api_.get_lowered_name(program_.get(), kernel.entry.c_str(), &lowered));
+    check(api_.get_lowered_name(program_.get(), expression.c_str(), &lowered));
     return lowered;
   }
 
@@ -65,31 +113,45 @@ class Program {
 
  private:
   struct Destroy {
-    void operator()(NvrtcApi::Program program) const { NvrtcApi::get().destroy_program(&program); }
+    const NvrtcApi* api;
+    void operator()(NvrtcApi::Program program) const { api->destroy_program(&program); }
   };
 
   static std::string without_terminator(const std::string& text) {
     return text.substr(0, text.find('\0'));
   }
 
-  void create(const Kernel& kernel) {
+  void create(const Kernel& kernel, const std::string& name,
+              const std::vector<const SourceTree::File*>& headers) {
     std::vector<const char*> names;
     std::vector<const char*> texts;
-    for (const SourceTree::File* file : kernel.sources->closure(kernel.file, false)) {
+    for (const SourceTree::File* file : headers) {
       names.push_back(file->name.c_str());
       texts.push_back(file->text.c_str());
     }
-    for (const SourceTree::File& shim : standard_headers()) {
-      const auto is_it = [&](const char* name) { return shim.name == name; };
-      if (std::any_of(names.begin(), names.end(), is_it)) continue;
-      names.push_back(shim.name.c_str());
-      texts.push_back(shim.text.c_str());
-    }
     NvrtcApi::Program created = nullptr;
-    check(api_.create_program(&created, kernel.stub().c_str(), "hone_stub.cu",
+    check(api_.create_program(&created, kernel.stub().c_str(), name.c_str(),
                               static_cast<int>(names.size()), texts.data(), names.data()));
     program_.reset(created);
-    check(api_.add_name(created, kernel.entry.c_str()));
+  }
+
+  void create_in_memory(const Kernel& kernel, std::vector<std::string>& options) {
+    create(kernel, "hone_stub.cu", kernel.sources->closure(kernel.file, false));
+    options.emplace_back("--no-source-include");  // Or it would look in the working directory.
+  }
+
+  void create_on_disk(const Kernel& kernel, std::vector<std::string>& options) {
+    const SourceFolder& sources = sources_.emplace(kernel, false);
+    create(kernel, sources.path() / "hone_stub.cu", {});
+    std::vector<std::filesystem::path> folders = sources.include_folders();
+    folders.push_back(sources.path() / "standard");
+    for (const SourceTree::File& file : standard_headers())
+      write_file(folders.back() / file.name, file.text);
+    for (std::filesystem::path& folder : cuda_include_folders(api_.path))
+      folders.push_back(std::move(folder));
+    for (const std::filesystem::path& folder : folders) options.push_back("-I" + folder.string());
+    if (std::ranges::any_of(kernel.outside_headers(false), builds_on_libcudacxx))
+      options.emplace_back("-DHONE_WITH_LIBCUDACXX");
   }
 
   std::string read(NvrtcApi::GetSize get_size, NvrtcApi::GetBytes get) const {
@@ -104,7 +166,8 @@ class Program {
     if (result != NvrtcApi::kSuccess) fail(ErrorKind::compile, "{}", api_.get_error_string(result));
   }
 
-  const NvrtcApi& api_ = NvrtcApi::get();
+  const NvrtcApi& api_;
+  std::optional<SourceFolder> sources_;
   std::unique_ptr<void, Destroy> program_;
 };
 
@@ -133,6 +196,8 @@ std::optional<Resources> parse_ptxas_log(std::string_view log, std::string_view 
                    .static_shared_bytes = number_before(log, " bytes smem")};
 }
 
+int NvrtcCompiler::capability() const { return std::stoi(target_.substr(target_.find('_') + 1)); }
+
 std::vector<std::string> NvrtcCompiler::options() const {
   return {"-arch=" + target_, "-std=c++20", "-default-device", "-Xptxas=-v"};
 }
@@ -140,28 +205,37 @@ std::vector<std::string> NvrtcCompiler::options() const {
 std::optional<std::string> NvrtcCompiler::version() const {
   // Loading it takes longer than all the rest of a first call that needs no compile.
   static const std::optional<std::string> kOnDisk = nvrtc_release_on_disk();
-  if (kOnDisk) return "NVRTC " + *kOnDisk;
-  const NvrtcApi* api = NvrtcApi::find();
+  NvrtcApi::Release release;
+  if (kOnDisk && std::sscanf(kOnDisk->c_str(), "%3d.%3d", &release.first, &release.second) == 2 &&
+      release >= NvrtcApi::oldest_for(capability()))
+    return "NVRTC " + *kOnDisk;
+  const NvrtcApi* api = NvrtcApi::find(capability());
   if (api == nullptr) return std::nullopt;
   return fmt::format("NVRTC {}.{}", api->major, api->minor);
 }
 
 std::string NvrtcCompiler::key(const Kernel& kernel) const {
-  return digest({kernel.source_digest(false), kernel.stub(), kernel.entry,
+  return digest({kernel.digest(false), standard_headers_digest(),
                  fmt::format("{}", fmt::join(options(), " "))});
 }
 
 Binary NvrtcCompiler::compile(const Kernel& kernel, const Deadline& deadline) const {
-  const Program program(kernel, options(), deadline);
-  const std::string symbol = program.lowered_name(kernel);
+  const Program program(NvrtcApi::get(capability()), kernel, options(), deadline);
+  const std::string symbol = program.lowered_name(kernel.entry);
   const std::optional<Resources> resources = parse_ptxas_log(program.log(), symbol);
   if (!resources)
     fail(ErrorKind::compile, "{} has no __global__ function named {}", kernel.file, kernel.entry);
-  return {program.cubin(), *resources, symbol};
+  const std::string ptx = program.ptx();
+  if (!kernel.unfilled.empty()) reject_unfilled(kernel, constants_read_in(ptx, symbol));
+  Binary binary{program.cubin(), *resources, symbol};
+  binary.resources.launch_bound = launch_bound_in(ptx, symbol);
+  for (const std::string& name : kernel.variables)
+    binary.variables.push_back(program.lowered_name("&" + name));
+  return binary;
 }
 
 std::string NvrtcCompiler::ptx(const Kernel& kernel) const {
-  return Program(kernel, options(), {}).ptx();
+  return Program(NvrtcApi::get(capability()), kernel, options(), {}).ptx();
 }
 
 }  // namespace hone

@@ -21,6 +21,7 @@ class NvrtcCompiler final : public Compiler {
   std::string ptx(const Kernel& kernel) const;
 
  private:
+  int capability() const;
   std::vector<std::string> options() const;
 
   std::string target_;

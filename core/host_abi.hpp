@@ -116,4 +116,12 @@ struct Module {
 
 constexpr const char* kModuleSymbol = "hone_host_module";
 
+/// A __constant__ or __device__ variable that launches fill. A kernel exports an array of them.
+struct Variable {
+  void* address;
+  std::size_t bytes;
+};
+
+constexpr const char* kVariablesSymbol = "hone_host_variables";
+
 }  // namespace hone::host

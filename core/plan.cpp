@@ -17,6 +17,7 @@ void for_each_ref(MaybeConstWork& work, Visit visit) {
     for (auto& buffer : call->buffers) visit(buffer);
     return;
   }
+  for (auto& fill : std::get<Launch>(work).fills) visit(fill.source);
   for (auto& argument : std::get<Launch>(work).arguments) {
     if (auto* ref = std::get_if<Ref>(&argument)) visit(*ref);
     if (auto* map = std::get_if<TensorMap>(&argument)) visit(map->base);

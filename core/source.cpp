@@ -26,10 +26,13 @@ bool is_host_only(std::string_view name) {
 
 }  // namespace
 
-SourceTree::SourceTree(std::vector<File> files) {
+SourceTree::SourceTree(std::vector<File> files, std::optional<Layout> layout)
+    : layout_(std::move(layout)) {
   for (File& file : files) {
-    file.digest = digest(file.text);
-    file.includes = scan_includes(file.text);
+    if (file.path.empty()) {
+      file.digest = digest(file.text);
+      file.includes = scan_includes(file.text);
+    }
     std::string name = file.name;
     files_.insert_or_assign(std::move(name), std::move(file));
   }
@@ -77,7 +80,11 @@ std::string Kernel::stub() const {
     const std::string token = to_string(value);
     if (!is_identifier(name)) reject("{} is not a name for a constant", quote(name));
     if (!is_plain_token(token)) reject("{} must be a number or a name, not {}", name, quote(token));
-    source += fmt::format("#define {} {}\n", name, token);
+    // A user's files undefine a constant where it would clash, and restore it from its second name.
+    source +=
+        sources && sources->layout()
+            ? fmt::format("#define hone_value_{0} {1}\n#define {0} hone_value_{0}\n", name, token)
+            : fmt::format("#define {} {}\n", name, token);
   }
   return source + fmt::format("#include \"{}\"\n", file);
 }
@@ -87,7 +94,21 @@ std::string Kernel::source_digest(bool for_host) const {
   for (const SourceTree::File* included : sources->closure(file, for_host)) {
     parts.insert(parts.end(), {included->name, included->digest});
   }
-  return digest(parts);
+  return hone::digest(parts);
+}
+
+std::string Kernel::digest(bool for_host) const {
+  return hone::digest({source_digest(for_host), stub(), entry,
+                       fmt::format("{};{}", fmt::join(variables, ","), fmt::join(unfilled, ","))});
+}
+
+std::vector<std::string> Kernel::outside_headers(bool for_host) const {
+  std::vector<std::string> names;
+  for (const SourceTree::File* included : sources->closure(file, for_host)) {
+    std::copy_if(included->includes.begin(), included->includes.end(), std::back_inserter(names),
+                 [&](const std::string& name) { return !sources->contains(name); });
+  }
+  return names;
 }
 
 }  // namespace hone

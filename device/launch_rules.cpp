@@ -42,10 +42,24 @@ int bytes_of(const KernelArgument& argument, const std::vector<Operand>& operand
                     argument);
 }
 
+/// Each quarter of an SM has 16384 registers, and gives them to whole warps in steps of 256.
+i64 most_threads_with(int registers) { return 16384 / round_up(32 * registers, 256) * 4 * 32; }
+
 std::optional<std::string> size_problem(const Launch& launch, const DeviceInfo& device,
-                                        int static_shared_bytes) {
+                                        const Resources& used) {
+  const int static_shared_bytes = used.static_shared_bytes;
   if (!within(launch.block, {1024, 1024, 64}) || launch.block.volume() > 1024) {
     return fmt::format("a block of {} is not 1 to 1024 threads", show(launch.block));
+  }
+  if (used.launch_bound > 0 && launch.block.volume() > used.launch_bound) {
+    return fmt::format("a block has {} threads, and its __launch_bounds__ allow {}",
+                       launch.block.volume(), used.launch_bound);
+  }
+  if (used.registers > 0 && launch.block.volume() > most_threads_with(used.registers)) {
+    return fmt::format(
+        "a block has {0} threads, and at {1} registers each an SM has room for {2}. "
+        "Use a smaller block, or __launch_bounds__({0})",
+        launch.block.volume(), used.registers, most_threads_with(used.registers));
   }
   if (!within(launch.grid, {(i64{1} << 31) - 1, 65535, 65535})) {
     return fmt::format("a grid of {} is empty, or over 2^31 - 1 by 65535 by 65535",
@@ -96,15 +110,22 @@ void refuse_if(const std::optional<std::string>& problem, const Launch& launch) 
 
 }  // namespace
 
-void check_launch_size(const Launch& launch, const DeviceInfo& device, int static_shared_bytes) {
-  refuse_if(size_problem(launch, device, static_shared_bytes), launch);
+void check_launch_size(const Launch& launch, const DeviceInfo& device, const Resources& used) {
+  refuse_if(size_problem(launch, device, used), launch);
 }
 
 void check_launch(const Launch& launch, const std::vector<Operand>& operands,
-                  const DeviceInfo& device, int static_shared_bytes,
+                  const DeviceInfo& device, const Resources& used,
                   std::span<const int> parameter_bytes) {
-  check_launch_size(launch, device, static_shared_bytes);
+  check_launch_size(launch, device, used);
   refuse_if(argument_problem(launch, operands, device, parameter_bytes), launch);
+}
+
+void check_fill(const Launch& launch, std::size_t index, std::size_t variable_bytes) {
+  if (launch.fills[index].bytes <= static_cast<i64>(variable_bytes)) return;
+  refuse_if(fmt::format("{} is given {} bytes, and the source declares it with {}",
+                        launch.kernel.variables[index], launch.fills[index].bytes, variable_bytes),
+            launch);
 }
 
 }  // namespace hone

@@ -4,6 +4,7 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
@@ -95,11 +96,18 @@ void bind_ops(nb::module_& module) {
       .def_ro("extents", &Operand::extents)
       .def_prop_ro("alignment", &Operand::required_alignment)
       .def_prop_ro("sample", [](const Operand& self) { return self.sample.bits(); })
-      .def_ro("fields", &Operand::fields);
+      .def_ro("fields", &Operand::fields)
+      .def_ro("depends_on", &Operand::depends_on);
 
   nb::class_<Op>(module, "Op")
       .def_prop_ro("name", &Op::name)
       .def_prop_ro("manifest", &Op::manifest)
+      .def_prop_ro("warnings", &Op::warnings)
+      .def("describe",
+           [](const Op& self, const Fields& fields) {
+             const Problem problem(self, to_shape(fields));
+             return std::pair(problem.values(), self.operands(problem));
+           })
       .def("check", [](const Op& self,
                        const Fields& fields) { const Problem is_legal(self, to_shape(fields)); })
       .def_prop_ro("fields",

@@ -37,6 +37,11 @@ void Routine::run(std::span<const Argument> arguments, const RunOptions& options
   check_operands(arguments);
   if (options.workspace != nullptr) check_workspace(options);
   if (calls_) calls_->add();
+  if (const auto other = scalars_ ? scalars_->substitute(arguments) : nullptr) {
+    // The caller's workspace was sized for this config, and the other can borrow its own.
+    const bool fits = options.workspace_bytes >= static_cast<std::size_t>(other->workspace_bytes());
+    return other->run(arguments, fits ? options : RunOptions{options.stream});
+  }
   const ProfilerRange range(label_);
   executable_->run({arguments, options.workspace}, options.stream);
 }

@@ -7,6 +7,7 @@
 #include "device/device.hpp"
 #include "hone/dispatcher.hpp"
 #include "runtime/miss_log.hpp"
+#include "runtime/scalar_switch.hpp"
 
 namespace hone {
 
@@ -17,6 +18,7 @@ class Routine {
           const Binaries& binaries);
 
   void count_calls_in(std::shared_ptr<CallCounter> counter) { calls_ = std::move(counter); }
+  void switch_on_scalars(std::unique_ptr<const ScalarSwitch> by) { scalars_ = std::move(by); }
 
   const Choice& choice() const { return choice_; }
   i64 workspace_bytes() const { return workspace_bytes_; }
@@ -39,6 +41,7 @@ class Routine {
   std::unique_ptr<Executable> executable_;
   std::string label_;  ///< For profilers.
   std::shared_ptr<CallCounter> calls_;
+  std::unique_ptr<const ScalarSwitch> scalars_;
 };
 
 }  // namespace hone

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "runtime/routine_maker.hpp"
 #include "runtime/routine_table.hpp"
-#include "runtime/selection.hpp"
 
 namespace hone {
 
@@ -18,24 +18,22 @@ class Runtime {
 
   void refresh() { routines_.clear(); }
 
-  Choice choose(const Problem& problem);
+  Choice choose(const Problem& problem) { return decide(problem).choice; }
 
   /// Compiles whatever the plan needs and binds it.
   std::unique_ptr<Executable> bind(const Plan& plan, const std::vector<Operand>& operands);
 
-  DeviceId device_id() const { return device_id_; }
-  Device& device() { return *device_; }
-  KernelStore& kernels() { return kernels_; }
+  DeviceId device_id() const { return maker_->id(); }
+  Device& device() { return maker_->device(); }
+  KernelStore& kernels() { return maker_->kernels(); }
   const Freshness& freshness() const { return freshness_; }
 
  private:
-  std::shared_ptr<Routine> make_routine(const Problem& problem, Choice choice);
+  Decision decide(const Problem& problem);
+  std::shared_ptr<Routine> make_routine(const Problem& problem);
 
-  DeviceId device_id_;
-  std::shared_ptr<Device> device_;
-  Layers layers_;
+  std::shared_ptr<RoutineMaker> maker_;
   bool records_misses_;
-  KernelStore kernels_;
   Freshness freshness_;
   RoutineTable routines_;
 };

@@ -5,6 +5,7 @@
 #include "core/config.hpp"
 #include "core/fail.hpp"
 #include "core/hash.hpp"
+#include "device/launch_rules.hpp"
 
 namespace hone {
 namespace {
@@ -32,6 +33,49 @@ bool has_another_default(const Op& op, const std::string& shape, const Config& o
          op.default_config(Problem::parse(op, shape), device) != own_default;
 }
 
+/// Why a result of an op that is not proven says nothing of this problem; nothing if it does.
+std::optional<std::string> why_unchecked(const Problem& problem, const Result& result,
+                                         const Freshness& freshness) {
+  const Problem tuned = Problem::parse(problem.op(), result.key.shape);
+  const std::optional<std::string> stale = freshness.why_stale(tuned, result);
+  if (stale && !stale->starts_with("libraries"))
+    return fmt::format(
+        "is stale by its {}. It is not used until `hone tune --stale` has checked it", *stale);
+  const Config checked = tuned.values();
+  for (const auto& [name, value] : problem.values()) {
+    if (value == checked.at(name)) continue;
+    const auto interval = result.coverage->fields.find(name);
+    if (interval == result.coverage->fields.end())
+      return fmt::format("has passed only where {} is {}", name, to_string(checked.at(name)));
+    if (!interval->second.contains(static_cast<long double>(problem[name])))
+      return fmt::format("has passed only where {} is from {:.0f} to {:.0f}", name,
+                         interval->second.low, interval->second.high);
+  }
+  if (operand_bytes(problem) <= std::max(result.coverage->most_bytes, operand_bytes(tuned)))
+    return std::nullopt;
+  return "has passed only on smaller problems";
+}
+
+/// Why a config cannot run here, as far as that shows without a compile.
+std::optional<std::string> why_unfit(const Problem& problem, const Space& space,
+                                     const Config& config, const DeviceInfo& device) {
+  try {
+    if (auto violation = space.violation(config)) return violation;
+    const Plan plan = problem.op().plan(problem, config, device);
+    for (const Step& step : plan.steps()) {
+      if (const auto* launch = std::get_if<Launch>(&step.work))
+        check_launch_size(*launch, device, {});
+    }
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+std::optional<Coverage::Intervals> covered_scalars(const Op& op, const Result& result) {
+  return op.is_proven() ? std::nullopt : std::optional(result.coverage->scalars);
+}
+
 }  // namespace
 
 Provenance Freshness::provenance(const Problem& problem, const Config& config) const {
@@ -53,6 +97,8 @@ std::optional<std::string> Freshness::why_stale(const Problem& problem,
                                                 const Result& result) const {
   if (result.key.op != problem.op().key())
     return "sources: its manifest or its source files have changed";
+  if (!problem.op().is_proven() && !result.coverage)
+    return "checks: it was tuned by a release that did not try harder data or other shapes";
   if (const auto reason = problem.op().space(problem, device).violation(result.config))
     return "config: it is no longer valid, since " + *reason;
   const Provenance today = provenance(problem, result.config);
@@ -76,6 +122,12 @@ Config borrow(const Space& space, Config base, const Config& lender, bool is_tru
     if ((is_trusted || travels) && lent != lender.end()) base[parameter.name] = lent->second;
   }
   return space.settled(std::move(base));
+}
+
+i64 operand_bytes(const Problem& problem) {
+  i64 bytes = 0;
+  for (const Operand& operand : problem.op().operands(problem)) bytes += operand.bytes();
+  return bytes;
 }
 
 Decision choose_config(const Problem& problem, Layers& layers, const Freshness& freshness,
@@ -102,6 +154,7 @@ Decision choose_config(const Problem& problem, Layers& layers, const Freshness& 
   });
   if (exact) {
     decision.choice = {exact->result.config, Origin::tuned, exact->result.key.shape, exact->source};
+    decision.covered_scalars = covered_scalars(op, exact->result);
     return decision;
   }
 
@@ -111,20 +164,24 @@ Decision choose_config(const Problem& problem, Layers& layers, const Freshness& 
   decision.choice = {fallback, Origin::fallback, ""};
   for (const Layers::Found& found : layers.near(problem, freshness.device)) {
     const Result& result = found.result;
-    if (found.distance == 0 && result.key.op != op.key())
-      passes_over(found, "is stale by its " + *freshness.why_stale(problem, result));
+    if (const auto why =
+            op.is_proven() ? std::nullopt : why_unchecked(problem, result, freshness)) {
+      passes_over(found, *why);
+      continue;
+    }
     if (may_fall_back && has_another_default(op, result.key.shape, fallback, freshness.device)) {
       passes_over(found, "is the nearest, but too unlike: its default config is another");
       break;
     }
     Config config = borrow(space, fallback, result.config);
-    if (const auto reason = space.violation(config)) {
+    if (const auto reason = why_unfit(problem, space, config, freshness.device)) {
       passes_over(found, "cannot lend its config, since " + *reason);
     } else if (is_runnable(found, config)) {
       if (found.distance > 0)
         passes_over(found, "is the nearest. Here " + differences(problem, result.key.shape));
       decision.choice = {std::move(config), found.distance == 0 ? Origin::stale : Origin::nearest,
                          result.key.shape, found.source};
+      decision.covered_scalars = covered_scalars(op, result);
       break;
     }
   }

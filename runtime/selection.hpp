@@ -31,11 +31,17 @@ struct Decision {
   Choice choice;
   /// What was looked at and passed over, and why.
   std::vector<std::string> reasons;
+  /// The values of scalars, besides their samples, that the config may run with. Nothing if any.
+  std::optional<Coverage::Intervals> covered_scalars;
 };
 
+/// Of all the op's arrays together.
+i64 operand_bytes(const Problem& problem);
+
 /// A fresh result for this very problem, else the nearest one that lends a valid config, else the
-/// default. A neighbour whose own default is another ends that search. Given `kernels` and no
-/// compiler, it passes over a config whose binaries are not at hand.
+/// default. Unless the op is proven, a result lends only within its coverage. A neighbour whose own
+/// default is another ends that search. Given `kernels` and no compiler, it passes over a config
+/// whose binaries are not at hand.
 Decision choose_config(const Problem& problem, Layers& layers, const Freshness& freshness,
                        KernelStore* kernels = nullptr);
 

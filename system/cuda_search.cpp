@@ -87,6 +87,19 @@ std::optional<SharedLibrary> open_in(const fs::path& folder, std::string_view na
   return library;
 }
 
+// CUDA 13 keeps CCCL in a folder of its own, and each of CUDA 12's wheels has its own headers.
+std::vector<fs::path> with_companions(const fs::path& headers) {
+  std::vector<fs::path> folders = {headers, headers / "cccl"};
+  if (const fs::path wheel = headers.parent_path(); wheel.filename() == "cuda_runtime") {
+    for (const char* package : {"cuda_cccl", "curand", "cuda_nvcc"})
+      folders.push_back(wheel.parent_path() / package / "include");
+  }
+  std::error_code ignored;
+  std::erase_if(folders,
+                [&](const fs::path& folder) { return !fs::is_directory(folder, ignored); });
+  return folders;
+}
+
 }  // namespace
 
 std::optional<int> driver_version() {
@@ -97,19 +110,22 @@ std::optional<int> driver_version() {
   return version;
 }
 
-std::optional<SharedLibrary> open_cuda_library(std::string_view name) {
-  if (auto library = loaded_library(name)) return library;
+std::optional<SharedLibrary> open_cuda_library(
+    std::string_view name, const std::function<bool(const SharedLibrary&)>& serves) {
+  if (auto library = loaded_library(name); library && serves(*library)) return library;
   const std::vector<int> majors = usable_majors();
   for (const fs::path& root : search_roots()) {
     for (const fs::path& folder : folders_of(root, "lib")) {
       for (const int major : majors) {
-        if (auto library = open_in(folder, name, major)) return library;
+        if (auto library = open_in(folder, name, major); library && serves(*library))
+          return library;
       }
     }
   }
   if (environment(kPathVariable)) return std::nullopt;
   for (const int major : majors) {
-    if (auto library = SharedLibrary::open(library_file(name, major))) return library;
+    if (auto library = SharedLibrary::open(library_file(name, major)); library && serves(*library))
+      return library;
   }
   return std::nullopt;
 }
@@ -135,21 +151,22 @@ std::optional<std::string> nvrtc_release_on_disk() {
   return std::nullopt;
 }
 
-std::optional<fs::path> cuda_include_folder() {
+std::vector<fs::path> cuda_include_folders(fs::path nvrtc) {
   std::vector<fs::path> roots = search_roots();
-  if (const auto nvrtc = loaded_library("nvrtc")) {
-    // The headers that came with the compiler suit it best.
-    const fs::path root = nvrtc->path().parent_path().parent_path();
+  if (const auto loaded = nvrtc.empty() ? loaded_library("nvrtc") : std::nullopt)
+    nvrtc = loaded->path();
+  if (!nvrtc.empty()) {
+    const fs::path root = nvrtc.parent_path().parent_path();
     roots.insert(roots.begin(), {root, root.parent_path() / "cuda_runtime"});
   }
   if (!environment(kPathVariable)) roots.emplace_back("/usr");
   for (const fs::path& root : roots) {
     for (const fs::path& folder : folders_of(root, "include")) {
       std::error_code ignored;
-      if (fs::exists(folder / "cuda_fp16.h", ignored)) return folder;
+      if (fs::exists(folder / "cuda_fp16.h", ignored)) return with_companions(folder);
     }
   }
-  return std::nullopt;
+  return {};
 }
 
 std::string cuda_search_setting() {

@@ -14,6 +14,7 @@ const OpRegistry& builtin_ops() {
     trimul_op::add_ops(*registry);
     qr_op::add_ops(*registry);
     rwkv7_op::add_ops(*registry);
+    for (const auto& op : registry->all()) op->declare_proven();
     for (SourceTree::File& file : embedded::result_files()) {
       for (const auto& op : registry->all()) {
         if (file.name == op->name() + ".json") op->ship_results(std::move(file.text));

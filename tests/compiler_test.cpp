@@ -54,7 +54,7 @@ TEST(Compilers, ErrorsCarryTheLog) {
 TEST(Compilers, GiveUpAtTheDeadline) {
   for (const char* target : {"sm_90a", "host"}) {
     const auto compiler = make_compiler(DeviceInfo::typical(target));
-    if (target != std::string_view("host") && NvrtcApi::get().set_flow_callback == nullptr)
+    if (target != std::string_view("host") && NvrtcApi::get(90).set_flow_callback == nullptr)
       continue;
     EXPECT_TRUE(fails_with(
         [&] {

@@ -16,6 +16,8 @@ Verdict verify_all(Workbench& workbench, const Contender& contender) {
   Verdict worst;
   // The first goes last, so that its data is in place for the timing.
   for (int check = workbench.check_count() - 1; check >= 0 && worst.passed(); --check) {
+    // A fault would end this process, so those checks are left to the tuner's worker.
+    if (workbench.is_tentative(check)) continue;
     const Verdict verdict = workbench.verify(contender, check);
     worst = {std::max(worst.error, verdict.error), verdict.problem};
   }

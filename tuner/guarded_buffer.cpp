@@ -22,6 +22,14 @@ void GuardedBuffer::poison() const {
   device_->fill(memory_.get(), kPoisonByte, bytes_ + 2 * kGuardBytes);
 }
 
+void GuardedBuffer::zero_guards() const {
+  for (const int side : {0, 1}) device_->fill(guard(side), 0, kGuardBytes);
+}
+
+void GuardedBuffer::renew_guards() const {
+  for (const int side : {0, 1}) device_->fill(guard(side), kPoisonByte, kGuardBytes);
+}
+
 bool GuardedBuffer::guards_are_intact() const {
   std::vector<unsigned char> seen(2 * kGuardBytes);
   for (const int side : {0, 1})

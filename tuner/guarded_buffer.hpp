@@ -16,6 +16,9 @@ class GuardedBuffer {
 
   /// Fills it with bytes that every float type reads as NaN, and renews the guards.
   void poison() const;
+  /// Until renew_guards(), a read just outside it gives zeros.
+  void zero_guards() const;
+  void renew_guards() const;
   bool guards_are_intact() const;
 
  private:

@@ -6,6 +6,25 @@
 
 namespace hone {
 
+Referee::Referee(TrialBook& book, WorkerClient& worker, const std::vector<Check>& checks,
+                 int fallback, std::function<bool()> is_busy)
+    : book_(book), worker_(worker), fallback_(fallback), is_busy_(std::move(is_busy)) {
+  for (const Check& check : checks)
+    checks_.push_back({check.control.has_value(), check.follows_previous, check.reference_config});
+}
+
+/// False if the check does not apply to this kernel.
+bool Referee::load(int check) {
+  HardCheck& hard = checks_[check];
+  if (!hard.is_tentative) {
+    worker_.load(check);
+    return *(hard.applies = true);
+  }
+  if (hard.applies == false || (hard.follows_previous && checks_[check - 1].applies != true))
+    return false;
+  return *(hard.applies = worker_.try_load(check));
+}
+
 bool Referee::confirm(const std::vector<int>& ranked) {
   const std::size_t at_once = incumbent_ ? 3 : 5;
   for (std::size_t next = 0; next < ranked.size(); next += at_once) {
@@ -18,11 +37,12 @@ bool Referee::confirm(const std::vector<int>& ranked) {
 
 std::vector<int> Referee::pass_hard_checks(std::vector<int> positions) {
   const auto has_failed = [&](int position) { return book_[position].status != TrialStatus::ok; };
-  for (int check = 0; check < check_count_; ++check) {
+  for (int check = 0; check < std::ssize(checks_); ++check) {
     for (const int position : positions) {
       // It passed the first when it was timed, unless that was in another process.
       if (has_failed(position) || (check == 0 && !book_[position].is_resumed)) continue;
-      worker_.load(check);
+      if (check > 0 && checks_[check].reference_config == book_[position].config) continue;
+      if (!load(check)) break;
       try {
         book_.amend(position, worker_.verify(book_[position].config, check));
       } catch (const Error& failure) {

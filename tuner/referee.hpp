@@ -15,13 +15,8 @@ class Referee {
   };
 
   /// `fallback` is the position of the default config. `is_busy` asks about other processes' load.
-  Referee(TrialBook& book, WorkerClient& worker, int check_count, int fallback,
-          std::function<bool()> is_busy)
-      : book_(book),
-        worker_(worker),
-        check_count_(check_count),
-        fallback_(fallback),
-        is_busy_(std::move(is_busy)) {}
+  Referee(TrialBook& book, WorkerClient& worker, const std::vector<Check>& checks, int fallback,
+          std::function<bool()> is_busy);
 
   /// Goes down the ranking a few at a time until some pass the hard checks, and races those against
   /// the incumbent. Without an incumbent, the first of them starts as that. False if none raced.
@@ -34,13 +29,21 @@ class Referee {
   bool was_disturbed() const { return was_disturbed_; }
 
  private:
+  struct HardCheck {
+    bool is_tentative;
+    bool follows_previous;
+    std::optional<Config> reference_config;
+    std::optional<bool> applies = {};  ///< Nothing until it has been tried.
+  };
+
+  bool load(int check);
   std::vector<int> pass_hard_checks(std::vector<int> positions);
   bool race(std::vector<int> field);
   std::optional<RaceTimes> try_race(const std::vector<int>& field);
 
   TrialBook& book_;
   WorkerClient& worker_;
-  int check_count_;
+  std::vector<HardCheck> checks_;
   int fallback_;
   std::function<bool()> is_busy_;
   std::optional<Standing> incumbent_;

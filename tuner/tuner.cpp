@@ -9,6 +9,7 @@
 #include "tuner/search/search.hpp"
 #include "tuner/search/variations.hpp"
 #include "tuner/stopping_rule.hpp"
+#include "tuner/survey.hpp"
 
 namespace hone {
 namespace {
@@ -20,6 +21,9 @@ constexpr std::size_t kRunnersUp = 3;
 constexpr std::size_t kHintsOfEachKind = 2;
 constexpr int kManyPending = 2;
 constexpr double kStandInShare = 0.75;
+constexpr double kSurveyShare = 0.15;
+// However short the budget. Without a survey a winner serves no other shape.
+constexpr Seconds kLeastSurvey{3};
 
 // However short the time-out for candidates, the tuning cannot start without these compiles.
 constexpr Seconds kFirstCompileLimit{120};
@@ -46,16 +50,18 @@ class Tuning {
 
   TuneResult run() && {
     begin();
+    const Seconds budget = options_.budget * (problem_.op().is_proven() ? 1 : 1 - kSurveyShare);
     const std::vector<std::string> stages =
         setup_.only_confirms ? std::vector<std::string>() : space_.stages();
     for (std::size_t done = 0; done < stages.size() && !referee_->was_disturbed(); ++done) {
       stage_ = stages[done];
       // What a small stage does not use of its share goes to the larger ones after it.
       const auto left = static_cast<int>(stages.size() - done);
-      const Seconds time = (options_.budget - elapsed_since(started_)) / left - confirm_time_;
+      const Seconds time = (budget - elapsed_since(started_)) / left - confirm_time_;
       confirm(search(time, static_cast<int>(ceil_div(
                                options_.evaluations.value_or(1 << 30) - book_->size(), left))));
     }
+    if (!problem_.op().is_proven() && may_store()) survey_winner();
     book_->close();
     return outcome();
   }
@@ -111,7 +117,7 @@ class Tuning {
     }
     start_ = positions.front();
     referee_.emplace(
-        *book_, worker_, static_cast<int>(problem_.op().checks(problem_).size()), start_,
+        *book_, worker_, problem_.op().checks(problem_), start_,
         setup_.is_busy ? setup_.is_busy : [this] { return worker_.is_device_busy(); });
     // The first stays unless it is clearly beaten.
     std::iter_swap(positions.begin(),
@@ -226,8 +232,24 @@ class Tuning {
     const Clock::time_point began = Clock::now();
     const bool raced = referee_->confirm(ranked);
     if (raced) confirm_time_ = elapsed_since(began);
-    if (referee_->incumbent() && !referee_->was_disturbed() && !must_keep_stored())
-      cache_.store_result(best_result());
+    if (may_store()) cache_.store_result(best_result());
+  }
+
+  bool may_store() const {
+    return referee_->incumbent() && !referee_->was_disturbed() && !must_keep_stored();
+  }
+
+  void survey_winner() {
+    stage_ = "other shapes";
+    Result result = best_result();
+    result.coverage = survey(
+        problem_, result.config, device_,
+        [this](const Problem& problem, const Config& scalars, const Config& config) {
+          report_progress();
+          return worker_.verify_at(problem, scalars, config);
+        },
+        std::max(options_.budget * kSurveyShare, kLeastSurvey));
+    cache_.store_result(result);
   }
 
   Result best_result() const {
@@ -249,6 +271,11 @@ class Tuning {
     for (auto other = others.begin();
          other != others.end() && result.runners_up.size() < kRunnersUp; ++other)
       result.runners_up.push_back(other->second);
+    if (problem_.op().is_proven()) return result;
+    // Until the survey, it covers what it did before, or else just this problem.
+    const bool is_unchanged =
+        stored_ && stored_->config == config && !freshness_.why_stale(problem_, *stored_);
+    result.coverage = is_unchanged ? stored_->coverage : Coverage();
     return result;
   }
 
@@ -281,6 +308,12 @@ class Tuning {
     TuneResult result{
         problem_.op().name(), device_.name,   problem_.values(), (*book_)[position].config, time_us,
         default_time_us,      book_->trials()};
+    if (const Trial& first = (*book_)[*book_->find(fallback_)];
+        !problem_.op().is_proven() && first.status != TrialStatus::ok)
+      result.warning = fmt::format(
+          "the default config's status is {}: {}. It runs wherever no winner has been "
+          "checked, so make one that is right the default",
+          to_string(first.status), first.message);
     if (referee_->was_disturbed())
       result.warning =
           "the GPU is busy with another process, so the times are unsound and the config stays as "

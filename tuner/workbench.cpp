@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "core/fail.hpp"
+#include "core/scalars.hpp"
 #include "tuner/own_kernels.hpp"
 
 namespace hone {
@@ -36,8 +37,26 @@ Workbench::Workbench(Runtime& runtime, const Problem& problem)
       device_(runtime.device()),
       problem_(problem),
       checks_(problem.op().checks(problem)),
-      op_operands_(problem.op().operands(problem)),
-      all_operands_(op_operands_) {
+      op_operands_(problem.op().operands(problem)) {
+  prepare(true);
+}
+
+Workbench::Workbench(Runtime& runtime, const Problem& problem, Check check, const Config& scalars)
+    : runtime_(runtime),
+      device_(runtime.device()),
+      problem_(problem),
+      checks_{std::move(check)},
+      op_operands_(problem.op().operands(problem)) {
+  for (Operand& operand : op_operands_) {
+    if (operand.role == Role::scalar && scalars.contains(operand.name))
+      operand.sample =
+          Argument::scalar(bits_as(operand.type, number_of(scalars.at(operand.name))).value());
+  }
+  prepare(false);
+}
+
+void Workbench::prepare(bool is_for_timing) {
+  all_operands_ = op_operands_;
   i64 expected_bytes = 0;
   std::vector<Kernel> kernels = {own_launch("checksum", 1, {}).kernel};
   for (const Check& check : checks_) {
@@ -55,7 +74,7 @@ Workbench::Workbench(Runtime& runtime, const Problem& problem)
 
   i64 set_bytes = 0;
   for (const Operand& operand : all_operands_) set_bytes += operand.bytes();
-  const int sets = operand_sets(problem, device_.info(), set_bytes);
+  const int sets = is_for_timing ? operand_sets(problem_, device_.info(), set_bytes) : 1;
   for (int i = 0; i < sets; ++i) sets_.push_back(allocate_operands());
   runtime_.kernels().get_all(kernels);
 }
@@ -107,9 +126,43 @@ void Workbench::load(int check) {
     for (const GuardedBuffer& buffer : set.buffers) buffer.poison();
     fill(checks_.at(check), set);
   }
+  // If the reference reads outside its arrays, the control then gives another result.
+  const std::optional<Plan>& control = checks_[check].control;
+  const std::span<const GuardedBuffer> buffers =
+      std::span(sets_.front().buffers).first(control ? op_operands_.size() : 0);
+  for (const GuardedBuffer& buffer : buffers) buffer.zero_guards();
   run_own(checks_[check].reference, sets_.front());
+  for (const GuardedBuffer& buffer : buffers) buffer.renew_guards();
   loaded_checksums_ = input_checksums();
   loaded_ = check;
+  if (vetted_.contains(check)) return;
+
+  std::optional<std::string> complaint = complaint_of(checks_[check].audits);
+  if (const Verdict verdict = control && !complaint ? verify(bind(*control), check) : Verdict();
+      !verdict.passed())
+    complaint = verdict.problem;
+  if (complaint) {
+    loaded_.reset();
+    fail(ErrorKind::tuning, "{}", *complaint);
+  }
+  vetted_.insert(check);
+}
+
+std::optional<std::string> Workbench::complaint_of(const std::vector<Audit>& audits) {
+  for (const Audit& audit : audits) {
+    if ((score(audit.plan) <= 1) != (audit.wants == Audit::Wants::pass))
+      return complaint_of(audit.causes).value_or(audit.complaint);
+  }
+  return std::nullopt;
+}
+
+float Workbench::score(const Plan& measure) {
+  void* const memory = sets_.front().buffers.back().data();
+  float worst = 0;
+  device_.fill(memory, 0, sizeof worst);
+  run_own(measure, sets_.front());
+  device_.download(&worst, memory, sizeof worst);
+  return worst;
 }
 
 /// One for each of the op's operands; zero for those that it may write.
@@ -166,12 +219,7 @@ Verdict Workbench::verify(const Contender& contender, int check) {
   const std::string damage = find_damage();
   if (damage.empty()) loaded_ = check;
 
-  void* const score = set.buffers.back().data();
-  float error = 0;
-  device_.fill(score, 0, sizeof error);
-  run_own(checks_[check].measure, set);
-  device_.download(&error, score, sizeof error);
-
+  const float error = score(checks_[check].measure);
   if (!damage.empty() || error <= 1) return {error, damage};
   const std::string fault = std::isfinite(error)
                                 ? fmt::format("the error is {:.3g} times the tolerance", error)

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -30,12 +31,17 @@ using StageTimes = std::map<std::string, double>;
 class Workbench {
  public:
   Workbench(Runtime& runtime, const Problem& problem);
+  /// Just for verifying on one check, with `scalars` in place of those operands' samples.
+  Workbench(Runtime& runtime, const Problem& problem, Check check, const Config& scalars);
 
   Contender bind(Plan plan);
   Contender bind(const Config& config);
 
   int check_count() const { return static_cast<int>(checks_.size()); }
-  /// Makes a check's input and reference, unless they are there already.
+  /// Whether its input may be one that the kernel is not meant for, and so may make it fault.
+  bool is_tentative(int check) const { return checks_.at(check).control.has_value(); }
+  /// Makes a check's input and reference, unless they are there already. Throws ErrorKind::tuning
+  /// if one of its audits fails, or its control.
   void load(int check);
   /// Runs a contender on poisoned outputs and workspace, then looks at the outputs, the guard zones
   /// and the inputs.
@@ -57,7 +63,10 @@ class Workbench {
     std::vector<Argument> arguments;
   };
 
+  void prepare(bool is_for_timing);
   OperandSet allocate_operands();
+  float score(const Plan& measure);
+  std::optional<std::string> complaint_of(const std::vector<Audit>& audits);
   void run_own(const Plan& plan, const OperandSet& set);
   void fill(const Check& check, const OperandSet& set);
   void reserve_workspace(const Contender& contender);
@@ -74,6 +83,7 @@ class Workbench {
   std::vector<OperandSet> sets_;
   std::optional<GuardedBuffer> workspace_;
   std::optional<int> loaded_;
+  std::set<int> vetted_;  ///< The checks whose audits and control have held.
   std::vector<std::uint64_t> loaded_checksums_;
 };
 

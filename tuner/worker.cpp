@@ -9,6 +9,7 @@
 
 #include "core/fail.hpp"
 #include "core/json.hpp"
+#include "core/problem_with_scalars.hpp"
 #include "system/process.hpp"
 #include "tuner/ceilings.hpp"
 #include "tuner/timing.hpp"
@@ -35,12 +36,17 @@ class Worker {
       : runtime_(
             DeviceId::parse(start["device"].get<std::string>()),
             {.cache = start["cache"].get<std::string>(), .patience = std::chrono::seconds(30)}),
-        workbench_(runtime_, requested_problem(find, start)) {}
+        problem_(requested_problem(find, start)),
+        workbench_(std::in_place, runtime_, problem_) {}
 
   Json answer(const Json& request) {
     const std::string verb = request["do"];
+    if (verb == "visit") return visit(request);
+    if (verb == "verify there")
+      return reply_with(elsewhere_->verify(elsewhere_->bind(to_config(request["config"])), 0));
+    if (!workbench_) workbench_.emplace(runtime_, problem_);
     if (verb == "load") {
-      workbench_.load(request["check"]);
+      workbench_->load(request["check"]);
       return Json::object();
     }
     if (verb == "race") return {{"times", race_configs(request["configs"])}};
@@ -49,14 +55,37 @@ class Worker {
       const Ceilings ceilings = measure_ceilings(runtime_).value_or(Ceilings());
       return {{"bytes", ceilings.bytes_per_us}, {"flops", ceilings.flops_per_us}};
     }
-    const Contender contender = workbench_.bind(to_config(request["config"]));
-    const Verdict verdict = workbench_.verify(contender, request["check"]);
-    Json reply = {{"error", verdict.error}, {"problem", verdict.problem}};
+    const Contender contender = workbench_->bind(to_config(request["config"]));
+    const Verdict verdict = workbench_->verify(contender, request["check"]);
+    Json reply = reply_with(verdict);
     if (verb == "evaluate" && verdict.passed()) time(contender, request["hopeless_us"], reply);
     return reply;
   }
 
  private:
+  static Json reply_with(const Verdict& verdict) {
+    return {{"error", verdict.error}, {"problem", verdict.problem}};
+  }
+
+  /// Makes the typical input and its reference for another shape or other scalars.
+  Json visit(const Json& request) {
+    workbench_.reset();
+    elsewhere_.reset();
+    const Config scalars = to_config(request["scalars"]);
+    const Problem& problem =
+        visited_
+            .emplace(Problem::parse(problem_.op(), request["shape"].get<std::string>()), scalars)
+            .problem();
+    Check check = std::move(problem.op().checks(problem).front());
+    if (check.reference_config == to_config(request["config"])) return {{"is_reference", true}};
+    // At some values of a scalar, such as a factor of 0, the right result is a trivial one.
+    if (!scalars.empty())
+      std::erase_if(check.audits,
+                    [](const Audit& audit) { return audit.wants == Audit::Wants::fail; });
+    elsewhere_.emplace(runtime_, problem, std::move(check), scalars).load(0);
+    return {{"is_reference", false}};
+  }
+
   void time(const Contender& contender, double hopeless_us, Json& reply) {
     const std::vector<Step>& steps = contender.plan.steps();
     const bool has_stages = std::any_of(steps.begin(), steps.end(), [&](const Step& step) {
@@ -66,9 +95,9 @@ class Worker {
     std::map<std::string, std::vector<double>> stages;
     const Deadline deadline(kCandidateTiming);
     do {
-      totals.push_back(workbench_.sample_us(contender));
+      totals.push_back(workbench_->sample_us(contender));
       for (const auto& [stage, us] :
-           has_stages ? workbench_.sample_stages_us(contender) : StageTimes())
+           has_stages ? workbench_->sample_stages_us(contender) : StageTimes())
         stages[stage].push_back(us);
     } while (totals.size() < kMostSamples && !deadline.passed() &&
              (totals.size() < 2 || std::min(totals[0], totals[1]) < hopeless_us));
@@ -80,14 +109,17 @@ class Worker {
 
   RaceTimes race_configs(const Json& configs) {
     std::vector<Contender> contenders;
-    for (const Json& config : configs) contenders.push_back(workbench_.bind(to_config(config)));
+    for (const Json& config : configs) contenders.push_back(workbench_->bind(to_config(config)));
     return race(
         static_cast<int>(contenders.size()),
-        [&](int index) { return workbench_.sample_us(contenders[index]); }, kRaceTiming);
+        [&](int index) { return workbench_->sample_us(contenders[index]); }, kRaceTiming);
   }
 
   Runtime runtime_;
-  Workbench workbench_;
+  Problem problem_;
+  std::optional<Workbench> workbench_;
+  std::optional<ProblemWithScalars> visited_;
+  std::optional<Workbench> elsewhere_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/fail.hpp"
+#include "runtime/log.hpp"
 #include "system/cuda_search.hpp"
 
 namespace hone {
@@ -18,6 +19,12 @@ Verdict to_verdict(const Json& reply) {
   const Json& error = reply["error"];
   return {error.is_null() ? std::numeric_limits<double>::infinity() : error.get<double>(),
           reply["problem"]};
+}
+
+/// And not about the machine, the cache or the caller.
+bool is_about_the_input(const Error& error) {
+  return error.kind() != ErrorKind::unavailable && error.kind() != ErrorKind::cache &&
+         error.kind() != ErrorKind::interrupted;
 }
 
 }  // namespace
@@ -74,12 +81,49 @@ Json WorkerClient::ask(const Json& request, Seconds limit) {
   throw Error(kind, reply["message"]);
 }
 
+// A manifest's reference is the user's own kernel, which may hang or crash like any candidate.
+Seconds WorkerClient::reference_limit() const {
+  return setup_.problem.op().manifest().empty() ? kSetupLimit : 2 * setup_.timeout + Seconds(2);
+}
+
+bool WorkerClient::try_load(int check) {
+  ensure_started();
+  try {
+    ask({{"do", "load"}, {"check", check}}, reference_limit());
+    return true;
+  } catch (const Error& error) {
+    if (!is_about_the_input(error) || error.kind() == ErrorKind::out_of_memory) throw;
+    log_decision("check {} does not apply to this kernel: {}", check, error.what());
+    return false;
+  }
+}
+
+std::optional<Verdict> WorkerClient::verify_at(const Problem& problem, const Config& scalars,
+                                               const Config& config) {
+  ensure_started();
+  bool has_reference = false;
+  try {
+    const Json reply = ask({{"do", "visit"},
+                            {"shape", problem.to_string()},
+                            {"scalars", to_json(scalars)},
+                            {"config", to_json(config)}},
+                           reference_limit());
+    if (reply["is_reference"]) return Verdict();
+    has_reference = true;
+    return to_verdict(ask({{"do", "verify there"}, {"config", to_json(config)}}, setup_.timeout));
+  } catch (const Error& error) {
+    if (!is_about_the_input(error)) throw;
+    if (has_reference && error.kind() == ErrorKind::fault) return Verdict{0, error.what()};
+    log_decision("nothing can be checked at {} {}: {}", problem.to_string(), to_string(scalars),
+                 error.what());
+    return std::nullopt;
+  }
+}
+
 void WorkerClient::load(int check) {
-  // A manifest's reference is the user's own kernel, which may hang or crash like any candidate.
   const bool is_users = !setup_.problem.op().manifest().empty();
   try {
-    ask({{"do", "load"}, {"check", check}},
-        is_users ? 2 * setup_.timeout + Seconds(2) : kSetupLimit);
+    ask({{"do", "load"}, {"check", check}}, reference_limit());
   } catch (const Error& error) {
     const ErrorKind kind = error.kind();
     if (is_users &&

@@ -41,10 +41,17 @@ class WorkerClient {
 
   /// Readies a check's data. No candidate runs, so a failure here is nobody's but the op's.
   void load(int check);
+  /// The same for an input that the kernel may not be meant for. False if it is not.
+  bool try_load(int check);
   /// These two expect their check to be loaded; for evaluate() that is the first.
   Verdict verify(const Config& config, int check);
   /// A candidate that is slower than `hopeless_us` is timed only roughly.
   Evaluation evaluate(const Config& config, double hopeless_us);
+
+  /// Checks a config on the typical input of another shape, or with other scalars. Nothing if the
+  /// reference gives nothing to check against there.
+  std::optional<Verdict> verify_at(const Problem& problem, const Config& scalars,
+                                   const Config& config);
 
   RaceTimes race(const std::vector<Config>& configs);
   bool is_device_busy();
@@ -52,6 +59,7 @@ class WorkerClient {
   std::optional<Ceilings> ceilings();
 
  private:
+  Seconds reference_limit() const;
   void ensure_started();
   Json ask(const Json& request, Seconds limit);
 

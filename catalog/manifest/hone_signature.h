@@ -2,26 +2,41 @@
 // compiled after the user's source and macros, which is why every name has a prefix.
 #pragma once
 
+// The source need not have included their headers.
+struct __half;
+struct __half2;
+struct __nv_bfloat16;
+struct __nv_bfloat162;
+
 namespace hone_signature {
-enum hone_Kind { hone_other, hone_integer, hone_floating, hone_pointer };
+enum hone_Kind { hone_other, hone_integer, hone_floating, hone_bfloat, hone_bool, hone_pointer };
+
+struct hone_Type {
+  hone_Kind hone_kind;
+  int hone_bytes;
+
+  constexpr bool operator==(const hone_Type&) const = default;
+};
 
 template <class hone_T>
-constexpr hone_Kind hone_kind_of() {
+constexpr hone_Type hone_type_of() {
   if constexpr (__is_class(hone_T) || __is_union(hone_T) ||
                 !requires { static_cast<hone_T>(0.5); }) {
-    return hone_other;
+    return {hone_other, 0};
   } else {
-    return static_cast<double>(static_cast<hone_T>(0.5)) == 0.5 ? hone_floating : hone_integer;
+    return {static_cast<double>(static_cast<hone_T>(0.5)) == 0.5 ? hone_floating : hone_integer,
+            sizeof(hone_T)};
   }
 }
 
+/// For a vector or an array, that of an element.
 template <class hone_T>
 struct hone_Of {
-  static constexpr int hone_kind = hone_kind_of<hone_T>(), hone_bytes = sizeof(hone_T);
+  static constexpr hone_Type hone_type = hone_type_of<hone_T>();
 };
-template <>
-struct hone_Of<void> {
-  static constexpr int hone_kind = hone_other, hone_bytes = 0;
+template <hone_Kind hone_kind, int hone_bytes>
+struct hone_Is {
+  static constexpr hone_Type hone_type = {hone_kind, hone_bytes};
 };
 template <class hone_T>
 struct hone_Of<const hone_T> : hone_Of<hone_T> {};
@@ -29,42 +44,80 @@ template <class hone_T>
 struct hone_Of<volatile hone_T> : hone_Of<hone_T> {};
 template <class hone_T>
 struct hone_Of<const volatile hone_T> : hone_Of<hone_T> {};
+template <class hone_T, auto hone_count>
+struct hone_Of<hone_T[hone_count]> : hone_Of<hone_T> {};
+template <class hone_T, auto hone_count>
+struct hone_Of<const hone_T[hone_count]> : hone_Of<hone_T> {};
+template <class hone_T, auto hone_count>
+struct hone_Of<volatile hone_T[hone_count]> : hone_Of<hone_T> {};
 template <class hone_T>
-struct hone_Of<hone_T*> {
-  static constexpr int hone_kind = hone_pointer, hone_bytes = 0;
-};
+struct hone_Of<hone_T*> : hone_Is<hone_pointer, 0> {};
+template <class hone_T>
+struct hone_Of<hone_T* __restrict__> : hone_Is<hone_pointer, 0> {};
+
+#define hone_IS(hone_T, hone_kind, hone_bytes) \
+  template <>                                  \
+  struct hone_Of<hone_T> : hone_Is<hone_kind, hone_bytes> {};
+#define hone_VECTORS(hone_name, hone_kind, hone_bytes)                                      \
+  hone_IS(hone_name##1, hone_kind, hone_bytes) hone_IS(hone_name##2, hone_kind, hone_bytes) \
+      hone_IS(hone_name##3, hone_kind, hone_bytes)
+
+// clang-format off
+hone_IS(void, hone_other, 0)
+hone_IS(bool, hone_bool, 1)
+hone_IS(__half, hone_floating, 2) hone_IS(__half2, hone_floating, 2)
+hone_IS(__nv_bfloat16, hone_bfloat, 2) hone_IS(__nv_bfloat162, hone_bfloat, 2)
+hone_VECTORS(float, hone_floating, 4) hone_IS(float4, hone_floating, 4)
+hone_VECTORS(double, hone_floating, 8) hone_IS(double4, hone_floating, 8)
+hone_VECTORS(short, hone_integer, 2) hone_IS(short4, hone_integer, 2)
+hone_VECTORS(ushort, hone_integer, 2) hone_IS(ushort4, hone_integer, 2)
+hone_VECTORS(int, hone_integer, 4) hone_IS(int4, hone_integer, 4)
+hone_VECTORS(uint, hone_integer, 4)  // A uint4 is the usual way to move 16 bytes of anything.
+hone_VECTORS(long, hone_integer, 8) hone_IS(long4, hone_integer, 8)
+hone_VECTORS(ulong, hone_integer, 8) hone_IS(ulong4, hone_integer, 8)
+hone_VECTORS(longlong, hone_integer, 8) hone_IS(longlong4, hone_integer, 8)
+hone_VECTORS(ulonglong, hone_integer, 8) hone_IS(ulonglong4, hone_integer, 8)
 
 /// What a pointer points to.
 template <class hone_T>
 struct hone_To : hone_Of<void> {};
+// clang-format on
 template <class hone_T>
 struct hone_To<hone_T*> : hone_Of<hone_T> {};
 template <class hone_T>
 struct hone_To<hone_T* __restrict__> : hone_Of<hone_T> {};
+
 template <class hone_T>
-struct hone_Of<hone_T* __restrict__> : hone_Of<hone_T*> {};
+constexpr hone_Type hone_by_value() {
+  if (__is_class(hone_T)) return {hone_other, 0};
+  return hone_Of<hone_T>::hone_type.hone_kind == hone_bool ? hone_Type{hone_integer, 1}
+                                                           : hone_Of<hone_T>::hone_type;
+}
+
+/// Structs and bytes may stand for any array, and integers for one of 8 or 16 bits that they pack.
+constexpr bool hone_may_hold(hone_Type hone_declared, hone_Type hone_given) {
+  if (hone_declared.hone_kind == hone_bool) return hone_given == hone_Type{hone_integer, 1};
+  return hone_declared == hone_given || hone_declared.hone_kind == hone_other ||
+         (hone_declared.hone_kind == hone_integer &&
+          (hone_declared.hone_bytes == 1 || hone_given.hone_bytes < 4)) ||
+         (hone_declared.hone_kind == hone_pointer && hone_given == hone_Type{hone_integer, 8});
+}
 
 template <class hone_F>
 struct hone_Kernel;
 template <class... hone_P>
 struct hone_Kernel<void (*)(hone_P...)> {
   static constexpr int hone_count = sizeof...(hone_P);
-  static constexpr bool hone_takes(int hone_at, int hone_kind, int hone_bytes) {
-    constexpr int hone_kinds[] = {hone_Of<hone_P>::hone_kind..., 0},
-                  hone_sizes[] = {hone_Of<hone_P>::hone_bytes..., 0};
-    return hone_at >= hone_count ||
-           (hone_kinds[hone_at] == hone_kind && hone_sizes[hone_at] == hone_bytes);
+
+  static constexpr bool hone_takes(int hone_at, hone_Type hone_given) {
+    constexpr hone_Type hone_types[] = {hone_by_value<hone_P>()..., {}};
+    return hone_at >= hone_count || hone_types[hone_at] == hone_given;
   }
 
-  /// Vectors, 16-bit floats and bytes may stand for any array.
-  static constexpr bool hone_points_to(int hone_at, int hone_kind, int hone_bytes) {
-    constexpr int hone_kinds[] = {hone_To<hone_P>::hone_kind..., 0},
-                  hone_sizes[] = {hone_To<hone_P>::hone_bytes..., 0};
-    if (hone_at >= hone_count || !hone_takes(hone_at, hone_pointer, 0))
-      return hone_at >= hone_count;
-    return hone_kinds[hone_at] == hone_other || hone_sizes[hone_at] == 1 ||
-           (hone_bytes < 4 && hone_kinds[hone_at] == hone_integer) ||
-           (hone_kinds[hone_at] == hone_kind && hone_sizes[hone_at] == hone_bytes);
+  static constexpr bool hone_points_to(int hone_at, hone_Type hone_given) {
+    constexpr hone_Type hone_types[] = {hone_To<hone_P>::hone_type..., {}};
+    return hone_at >= hone_count || (hone_takes(hone_at, {hone_pointer, 0}) &&
+                                     hone_may_hold(hone_types[hone_at], hone_given));
   }
 };
 }  // namespace hone_signature

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "catalog/manifest/read_space.hpp"
+#include "catalog/manifest/unused.hpp"
 #include "catalog/manifest/user_sources.hpp"
 #include "core/fail.hpp"
 #include "core/hash.hpp"
@@ -37,11 +38,24 @@ void refuse_repeated_keys(const std::string& text, const std::string& name) {
 }
 
 DType read_type(const Entry& entry) {
-  return static_cast<DType>(entry.one_of({kDTypeNames.begin(), kDTypeNames.end()}));
+  std::vector<std::string> names(kDTypeNames.begin(), kDTypeNames.end());
+  names.emplace_back("bool");
+  const std::size_t index = entry.one_of(names);
+  return index < kDTypeNames.size() ? static_cast<DType>(index) : DType::u8;
+}
+
+std::string read_symbol(const Entry& entry) {
+  std::string symbol = entry.text();
+  for (const std::string_view part : split(symbol, ':')) {
+    if (symbol.empty() || (!part.empty() && !is_identifier(part)))
+      entry.refuse(fmt::format("{} is not the name of a variable", quote(symbol)));
+  }
+  return symbol;
 }
 
 Number read_number(const Entry& entry, const std::vector<std::string>& names) {
   if (entry.json().is_number_float()) return entry.number();
+  if (entry.json().is_boolean()) return entry.json().get<bool>() ? 1.0 : 0.0;
   return entry.expression(names);
 }
 
@@ -51,12 +65,14 @@ class Reader {
       : root_(root),
         manifest_(manifest),
         names_(read_space(root, manifest)),
-        sources_(manifest.path.parent_path(), include_folders()) {}
+        sources_(manifest, include_folders()) {}
 
   void read() {
     for (const Entry& entry : root_.at("arguments").items(kMostVariables))
       add_variable(read_argument(entry), entry);
-    own_arguments_ = manifest_.variables;
+    std::ranges::copy_if(manifest_.variables, std::back_inserter(own_arguments_),
+                         [](const Variable& each) { return each.symbol.empty(); });
+    read_constraints(root_, names_.all, manifest_);
     if (std::none_of(own_arguments_.begin(), own_arguments_.end(), [](const Variable& each) {
           return each.role == Role::out || each.role == Role::inout;
         })) {
@@ -70,12 +86,15 @@ class Reader {
     }
     manifest_.steps =
         root_.find("steps") ? read_steps(root_.at("steps")) : Steps{read_kernel_call(root_)};
-    manifest_.reference =
-        root_.find("reference") ? read_steps(root_.at("reference")) : manifest_.steps;
-    manifest_.sources = std::make_shared<const SourceTree>(sources_.files());
-    for (const SourceTree::File& file : sources_.files()) {
-      if (!file.name.starts_with("hone_")) manifest_.digest = digest({manifest_.digest, file.text});
-    }
+    is_reference_ = true;
+    if (const auto reference = root_.find("reference"))
+      manifest_.reference = read_steps(*reference);
+    for (Variable& variable : manifest_.variables)
+      variable.is_bool |= sources_.bools().contains(variable.name);
+    manifest_.sources = sources_.tree();
+    manifest_.digest = digest({manifest_.digest, sources_.digest()});
+    refuse_unused_constants(manifest_);
+    manifest_.warnings = unused_macro_warnings(manifest_);
   }
 
  private:
@@ -117,14 +136,20 @@ class Reader {
   }
 
   Variable read_argument(const Entry& entry) {
-    entry.allow({"name", "role", "type", "size", "value", "data", "alignment", "description"});
+    entry.allow({"name", "role", "type", "size", "value", "data", "alignment", "symbol",
+                 "may_be_trivial", "description"});
     // By spelling, the nearest to both is inout, which would turn checks off.
     for (const std::string meant : {"in", "out"}) {
       if (equal_ignoring_case(entry.at("role").text(), meant + "put"))
         entry.at("role").refuse(fmt::format("that role is written '{}'", meant));
     }
-    const auto role =
-        static_cast<Role>(entry.at("role").one_of({kRoleNames.begin(), kRoleNames.end()}));
+    std::vector<std::string> roles(kRoleNames.begin(), kRoleNames.end());
+    roles.emplace_back("constant");
+    const std::size_t chosen = entry.at("role").one_of(roles);
+    const bool is_constant = chosen == kRoleNames.size();
+    const Role role = is_constant ? Role::in : static_cast<Role>(chosen);
+    if (const auto symbol = entry.find("symbol"); symbol && !is_constant)
+      symbol->refuse("it goes with the role constant");
     for (const char* key :
          role == Role::scalar ? std::vector{"size", "data", "alignment"} : std::vector{"value"}) {
       if (const auto misplaced = entry.find(key))
@@ -146,7 +171,9 @@ class Reader {
     Variable array{entry.at("name").identifier(), entry.where(), role, read_type(entry.at("type")),
                    expressions(entry.at("size"), 8, names_.fields)};
     array.operand = operands_++;
-    array.data = is_floating(array.type) ? Data() : Data{Data::Kind::uniform, 0.0, 4.0};
+    array.is_bool = equal_ignoring_case(trim(entry.at("type").text()), "bool");
+    array.may_be_trivial = entry.flag("may_be_trivial");
+    if (is_constant) array.symbol = read_symbol(entry.find("symbol").value_or(entry.at("name")));
     if (const auto data = entry.find("data")) array.data = read_data(*data);
     if (const auto alignment = entry.find("alignment")) {
       const i64 bytes = alignment->integer();
@@ -206,7 +233,9 @@ class Reader {
     return {entry.json().is_string() ? entry.text() : "a value",
             entry.where(),
             Role::scalar,
-            std::holds_alternative<double>(value) ? DType::f32 : DType::i32,
+            entry.json().is_boolean()               ? DType::u8
+            : std::holds_alternative<double>(value) ? DType::f32
+                                                    : DType::i32,
             {},
             value};
   }
@@ -238,19 +267,7 @@ class Reader {
     }
     const std::string label = fmt::format("{}: {}", manifest_.path.filename().string(),
                                           entry.key().empty() ? "arguments" : entry.key());
-    call.file = sources_.add_call(require("source"), call, label);
-    if (sources_.mentioned(require("source"), {call.stage}).empty())
-      kernel.refuse(fmt::format("the source has no kernel {}. {}", quote(call.stage),
-                                suggest(call.stage, sources_.kernel_names())));
-
-    std::vector<std::string> macros;
-    for (const Parameter& parameter : manifest_.parameters) macros.push_back(parameter.name);
-    for (const auto& constant : manifest_.constants) macros.push_back(constant.first);
-    call.macros = sources_.mentioned(require("source"), macros);
-    std::copy_if(macros.begin(), macros.end(), std::back_inserter(call.macros),
-                 [&](const std::string& name) {
-                   return substitute(call.entry, {{name, ""}}) != call.entry;
-                 });
+    sources_.complete(call, require("source"), kernel, label, is_reference_);
     return call;
   }
 
@@ -288,6 +305,7 @@ class Reader {
   UserSources sources_;
   std::vector<Variable> own_arguments_;
   int operands_ = 0;
+  bool is_reference_ = false;
 };
 
 Tolerance read_tolerance(const Entry& entry) {

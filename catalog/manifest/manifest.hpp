@@ -26,11 +26,14 @@ struct Variable {
   Role role;
   DType type;
   std::vector<Expression> extents = {};
-  Number value = 0.0;  ///< Of a scalar.
-  Data data = {};
+  Number value = 0.0;             ///< Of a scalar.
+  std::optional<Data> data = {};  ///< Nothing if hone chooses.
   int alignment = 16;
   /// Its place among the op's operands. Scratch has none, nor has a scalar that the config decides.
   std::optional<int> operand = {};
+  std::string symbol = {};  ///< For the role `constant`, which is otherwise `in`: what it fills.
+  bool is_bool = false;
+  bool may_be_trivial = false;
 };
 
 struct KernelCall {
@@ -43,6 +46,8 @@ struct KernelCall {
   std::vector<Expression> cluster;
   std::optional<Expression> shared_bytes;
   std::vector<Variable> arguments;
+  std::vector<Variable> filled = {};       ///< The constants whose variables its source has.
+  std::vector<std::string> unfilled = {};  ///< Its other __constant__ variables that have no value.
 };
 
 struct GemmCall {
@@ -69,10 +74,11 @@ struct Manifest {
   std::map<std::string, Expression> constants;
   std::vector<Variable> variables;  ///< The arguments, then the scratch arrays.
   Steps steps;
-  Steps reference;
+  std::optional<Steps> reference;
   std::optional<Tolerance> tolerance;
   std::vector<Suite> suites;
   std::shared_ptr<const SourceTree> sources;
+  std::vector<std::string> warnings;
 };
 
 Manifest read_manifest(const std::filesystem::path& path);

@@ -10,10 +10,14 @@ using manifest::read_manifest;
 class ManifestOp final : public Op {
  public:
   explicit ManifestOp(manifest::Manifest manifest);
+  /// For with_scalars().
+  ManifestOp(const ManifestOp& op, Config scalars);
 
   const std::string& key() const override { return key_; }
-  std::string manifest() const override { return manifest_.path; }
-  const std::string& edition() const { return manifest_.edition; }
+  std::string manifest() const override { return manifest_->path; }
+  const std::string& edition() const { return manifest_->edition; }
+  std::vector<std::string> warnings() const override { return manifest_->warnings; }
+  std::shared_ptr<const Op> with_scalars(const Config& values) const override;
 
   Problem example() const override;
   void validate(const Problem& problem) const override;
@@ -27,8 +31,13 @@ class ManifestOp final : public Op {
   std::vector<StageCost> cost(const Problem& problem) const override;
 
  private:
-  manifest::Manifest manifest_;
+  bool is_constrained(const manifest::Variable& variable) const;
+  /// Of the fields, and of the scalars that constraints name.
+  Config constraint_values(const Problem& problem) const;
+
+  std::shared_ptr<const manifest::Manifest> manifest_;
   std::string key_;
+  Config scalars_;
 };
 
 }  // namespace hone

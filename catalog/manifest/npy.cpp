@@ -8,6 +8,7 @@
 #include "core/config.hpp"
 #include "core/fail.hpp"
 #include "core/half_floats.hpp"
+#include "core/scalars.hpp"
 #include "core/text.hpp"
 #include "system/user_files.hpp"
 
@@ -80,18 +81,6 @@ i64 fortran_index(const std::vector<i64>& extents, i64 c_index) {
 }
 
 }  // namespace
-
-std::optional<std::uint64_t> bits_as(DType type, long double value) {
-  const auto single = static_cast<float>(value);
-  if (type == DType::f16) return narrow_f16(single);
-  if (type == DType::bf16) return narrow_bf16(single);
-  if (type == DType::f32) return std::bit_cast<std::uint32_t>(single);
-  if (type == DType::f64) return std::bit_cast<std::uint64_t>(static_cast<double>(value));
-  const long double range = std::ldexp(1.0L, 8 * size_of(type));
-  const long double least = to_string(type).starts_with('i') ? -range / 2 : 0;
-  if (value != std::floor(value) || value < least || value >= least + range) return std::nullopt;
-  return static_cast<std::uint64_t>(value < 0 ? value + range : value);
-}
 
 std::string read_npy(const std::filesystem::path& path, DType type, i64 count) {
   const std::string file = read_bytes(path, 16 * count + (i64{64} << 20));

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "catalog/manifest/npy.hpp"
 #include "catalog/manifest/user_sources.hpp"
 #include "core/fail.hpp"
+#include "core/scalars.hpp"
 #include "core/text.hpp"
 
 namespace hone::manifest {
@@ -76,6 +76,11 @@ void Planner::add(const KernelCall& call, Plan& plan, Scratch& scratch) const {
     return std::find(call.macros.begin(), call.macros.end(), macro.first) == call.macros.end();
   });
   launch.kernel.constants = std::move(macros);
+  launch.kernel.unfilled = call.unfilled;
+  for (const Variable& constant : call.filled) {
+    launch.kernel.variables.push_back(constant.symbol);
+    launch.fills.push_back({{*constant.operand}, elements(constant) * size_of(constant.type)});
+  }
   if (call.shared_bytes)
     launch.shared_bytes = static_cast<int>(std::min<i64>(count(*call.shared_bytes), 1 << 30));
   for (const Variable& argument : call.arguments) {

@@ -120,8 +120,6 @@ Names read_space(const Entry& root, Manifest& manifest) {
     manifest.parameters.push_back(read_parameter(name, entry));
   }
   names.all = taken;
-  for (const Entry& entry : root.items_of("constraints", kMostConstraints))
-    manifest.constraints.push_back(entry.expression(names.all));
   for (const auto& [name, entry] : members_of("constants")) {
     if (std::find(names.fields.begin(), names.fields.end(), name) == names.fields.end())
       claim(name, entry, false);
@@ -133,6 +131,16 @@ Names read_space(const Entry& root, Manifest& manifest) {
   }
   if (const auto suites = root.find("suites")) manifest.suites = read_suites(*suites);
   return names;
+}
+
+void read_constraints(const Entry& root, std::vector<std::string> names, Manifest& manifest) {
+  for (const Variable& variable : manifest.variables) {
+    if (variable.role == Role::scalar && variable.operand &&
+        std::ranges::count(names, variable.name) == 0)
+      names.push_back(variable.name);
+  }
+  for (const Entry& entry : root.items_of("constraints", kMostConstraints))
+    manifest.constraints.push_back(entry.expression(names));
 }
 
 }  // namespace hone::manifest

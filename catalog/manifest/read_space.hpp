@@ -12,7 +12,10 @@ struct Names {
   std::vector<std::string> all;  ///< The fields, then the parameters.
 };
 
-/// Fills in the fields, the parameters, the constraints, the constants and the suites.
+/// Fills in the fields, the parameters, the constants and the suites.
 Names read_space(const Entry& root, Manifest& manifest);
+
+/// Besides `names`, a constraint may use the scalars that the caller passes, so those come first.
+void read_constraints(const Entry& root, std::vector<std::string> names, Manifest& manifest);
 
 }  // namespace hone::manifest

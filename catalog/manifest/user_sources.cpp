@@ -1,90 +1,87 @@
 #include "catalog/manifest/user_sources.hpp"
 
 #include <algorithm>
-#include <cctype>
+#include <unordered_set>
 
+#include "catalog/manifest/signature.hpp"
+#include "catalog/manifest/source/declarations.hpp"
+#include "catalog/manifest/source/macro_guards.hpp"
+#include "catalog/manifest/source/spelling.hpp"
 #include "core/fail.hpp"
+#include "core/hash.hpp"
 #include "core/text.hpp"
 #include "embedded/manifest_files.hpp"
-#include "system/user_files.hpp"
 
 namespace hone::manifest {
 namespace {
 
-namespace fs = std::filesystem;
-
-constexpr std::size_t kMostFiles = 2000;
-constexpr i64 kMostSourceBytes = 16 << 20;
-
-bool is_word_character(char c) {
-  return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_';
-}
-
-/// Only what is safe inside a string literal, a file name and an #include.
-std::string plain(std::string text, std::string_view also) {
-  std::replace_if(
-      text.begin(), text.end(),
-      [&](char c) { return !is_word_character(c) && also.find(c) == std::string_view::npos; }, '_');
-  return text;
-}
-
-std::string demands_on(const KernelCall& call, const std::string& label) {
-  const std::string name = Kernel{.entry = call.entry}.symbol();
-  std::string text =
-      fmt::format("using hone_kernel = hone_signature::hone_Kernel<decltype(&{})>;\n", call.entry);
-  const auto demand = [&](const std::string& condition, const std::string& complaint) {
-    text += fmt::format("static_assert(hone_kernel::{}, \"hone: {}: {} (end)\");\n", condition,
-                        plain(label, " .:[]-"), complaint);
-  };
-  const std::size_t count = call.arguments.size();
-  demand(fmt::format("hone_count >= {}", count),
-         fmt::format("{} arguments are listed, but {} has fewer parameters. List just the "
-                     "kernel's, in its order",
-                     count, name));
-  demand(fmt::format("hone_count <= {}", count),
-         fmt::format("{} arguments are listed, but {} has more parameters. List all the kernel's, "
-                     "in its order",
-                     count, name));
-  for (std::size_t at = 0; at < count; ++at) {
-    const Variable& argument = call.arguments[at];
-    const bool is_scalar = argument.role == Role::scalar;
-    demand(fmt::format("{}({}, hone_signature::hone_{}, {})",
-                       is_scalar ? "hone_takes" : "hone_points_to", at,
-                       is_floating(argument.type) ? "floating" : "integer", size_of(argument.type)),
-           fmt::format("argument {} ({}) is {} of {}, but parameter {} of {} is not. Change its "
-                       "type or its role, or the order",
-                       at + 1, plain(argument.name, " *+-/%"), is_scalar ? "a scalar" : "an array",
-                       to_string(argument.type), at + 1, name));
+MacroValues macro_values(const Manifest& manifest) {
+  MacroValues macros;
+  for (const Parameter& parameter : manifest.parameters) {
+    for (const Value& value : parameter.values) macros[parameter.name].push_back(to_string(value));
   }
-  return text;
+  for (const auto& [name, constant] : manifest.constants) {
+    macros[name] = {};
+    if (constant.names().empty()) macros[name] = {std::to_string(constant({}))};
+  }
+  return macros;
 }
+
+/// The names that some files use, or could make by pasting tokens.
+class Mentions {
+ public:
+  Mentions(Files files, std::string_view entry) {
+    add(tokenize(entry).code);
+    for (const SourceFile* file : files) {
+      add(file->tokens.code);
+      for (const Directive& directive : file->tokens.directives) add(directive.arguments);
+    }
+    if (!words_.contains("##")) return;
+    pasting_.emplace().add_digits();
+    for (const std::string_view word : words_) pasting_->add(word);
+  }
+
+  void add_pieces(const std::vector<std::string>& pieces) {
+    for (const std::string& piece : pasting_ ? pieces : std::vector<std::string>())
+      pasting_->add(piece);
+  }
+
+  bool may_use(std::string_view name) const {
+    return words_.contains(name) || (pasting_ && pasting_->can_spell(name));
+  }
+
+ private:
+  void add(const std::vector<Token>& tokens) {
+    for (const Token& token : tokens) words_.insert(token.text);
+  }
+
+  std::unordered_set<std::string_view> words_;
+  std::optional<Spelling> pasting_;
+};
 
 }  // namespace
 
 std::string substitute(std::string_view text, const Config& values) {
   std::string result;
-  while (!text.empty()) {
-    const auto word = static_cast<std::size_t>(
-        std::find_if_not(text.begin(), text.end(), is_word_character) - text.begin());
-    const std::string_view piece = text.substr(0, std::max<std::size_t>(word, 1));
-    const auto value = values.find(piece);
-    result += value == values.end() ? std::string(piece) : to_string(value->second);
-    text.remove_prefix(piece.size());
+  const char* copied = text.data();
+  for (const Token& token : tokenize(text).code) {
+    const auto value = values.find(token.text);
+    if (value == values.end()) continue;
+    result.append(copied, token.text.data()) += to_string(value->second);
+    copied = token.text.data() + token.text.size();
   }
-  return result;
+  return result.append(copied, text.data() + text.size());
 }
 
-UserSources::UserSources(fs::path folder, std::vector<fs::path> include_folders)
-    : folder_(std::move(folder)),
-      include_folders_(std::move(include_folders)),
-      files_(embedded::manifest_files()) {}
+UserSources::UserSources(const Manifest& manifest,
+                         const std::vector<std::filesystem::path>& include_folders)
+    : manifest_(manifest), macros_(macro_values(manifest)), files_(include_folders, macros_) {}
 
-std::string UserSources::add_call(const Entry& source, const KernelCall& call,
-                                  const std::string& label) {
-  const fs::path path = folder_ / source.text();
-  if (std::error_code ignored; !fs::is_regular_file(path, ignored)) {
+std::size_t UserSources::add(const Entry& source) {
+  const std::filesystem::path path = manifest_.path.parent_path() / source.text();
+  if (std::error_code ignored; !is_regular_file(path, ignored)) {
     std::vector<std::string> sources;
-    for (const fs::directory_entry& file : fs::directory_iterator(path.parent_path(), ignored)) {
+    for (const auto& file : std::filesystem::directory_iterator(path.parent_path(), ignored)) {
       if (file.path().extension() == ".cu" && sources.size() < 20)
         sources.push_back(file.path().filename());
     }
@@ -92,75 +89,78 @@ std::string UserSources::add_call(const Entry& source, const KernelCall& call,
                               sources.empty() ? "Paths are relative to the manifest"
                                               : suggest(path.filename().string(), sources)));
   }
-  const std::string text = fmt::format("#include \"{}\"\n#include \"hone_signature.h\"\n{}",
-                                       add(path), demands_on(call, label));
-  files_.push_back({fmt::format("hone_call_{}.cu", files_.size()), text});
-  return files_.back().name;
+  const std::size_t index = files_.add(path);
+  if (files_.all()[index].path.filename().string().find_first_of("\"\\\r\n") != std::string::npos)
+    source.refuse(
+        "a compiler cannot include a file whose name has a quote, a backslash or a line break");
+  return index;
 }
 
-std::string UserSources::add(const fs::path& path) {
-  const auto [entry, is_new] = names_.try_emplace(fs::canonical(path));
-  if (!is_new) return entry->second;
-  if (names_.size() > kMostFiles)
-    reject("{} makes over {} source files", path.string(), kMostFiles);
-  // All lie in one folder, so that no name can lead out of the tree.
-  std::string name = plain(path.filename(), ".-");
-  const auto is_taken = [&](const auto& other) { return other.second == name; };
-  while (std::any_of(names_.begin(), names_.end(), is_taken)) name.insert(0, "_");
-  entry->second = name;
-
-  const std::string original = read_text(path, kMostSourceBytes);
-  std::string text;
-  for (const std::string_view line : split(original, '\n'))
-    text += with_includes_added(line, path) + '\n';
-  files_.push_back({name, std::move(text)});
-  return name;
-}
-
-/// What it cannot find is left for the compiler, which has the toolkit's headers.
-std::string UserSources::with_includes_added(std::string_view line, const fs::path& includer) {
-  const std::optional<std::string_view> wanted = included_name(line);
-  if (!wanted) return std::string(line);
-  const auto start = static_cast<std::size_t>(wanted->data() - line.data());
-  std::vector<fs::path> folders = include_folders_;
-  if (line[start - 1] == '"') folders.insert(folders.begin(), includer.parent_path());
-  for (const fs::path& folder : folders) {
-    if (std::error_code ignored; !fs::is_regular_file(folder / *wanted, ignored)) continue;
-    return fmt::format("#include \"{}\"{}", add(folder / *wanted),
-                       line.substr(std::min(start + wanted->size() + 1, line.size())));
+void UserSources::complete(KernelCall& call, const Entry& source, const Entry& kernel,
+                           const std::string& label, bool is_reference) {
+  const std::vector<const SourceFile*> files = files_.closure(add(source));
+  if (!Mentions(files, "").may_use(call.stage))
+    kernel.refuse(fmt::format("the source has no kernel {}. {}", quote(call.stage),
+                              suggest(call.stage, kernel_names_in(files))));
+  Mentions mentions(files, call.entry);
+  for (const auto& macro : macros_) mentions.add_pieces(macro.second);
+  for (const auto& macro : macros_) {
+    if (mentions.may_use(macro.first)) call.macros.push_back(macro.first);
   }
-  return std::string(line);
+
+  GlobalVariables variables = global_variables_in(files);
+  for (const Variable& variable : manifest_.variables) {
+    if (variable.symbol.empty()) continue;
+    const std::string name = Kernel{.entry = variable.symbol}.symbol();
+    if (variables.all.contains(name)) call.filled.push_back(variable);
+    variables.valueless.erase(name);
+  }
+  call.unfilled.assign(variables.valueless.begin(), variables.valueless.end());
+  for (const std::size_t place : bool_parameters_of(call.stage, files)) {
+    if (place < call.arguments.size()) bools_.insert(call.arguments[place].name);
+  }
+
+  const SourceFile& main = *files.front();
+  const std::string start = is_reference ? "#define hone_is_reference\n" : "";
+  call.file = fmt::format("hone_call_{}.cu", calls_.size());
+  calls_.push_back({call.file,
+                    fmt::format("{}#include \"{}\"\n#include <hone_signature.h>\n{}", start,
+                                main.path.filename().string(), signature_demands(call, label)),
+                    hone::digest({start, signature_demands(call, "")}),
+                    {main.name, "hone_signature.h"},
+                    main.path.parent_path() / call.file});
 }
 
-std::vector<std::string> UserSources::mentioned(const Entry& source,
-                                                const std::vector<std::string>& names) const {
-  const SourceTree tree(files_);
-  const std::vector<const SourceTree::File*> included =
-      tree.closure(names_.at(fs::canonical(folder_ / source.text())), true);
-  std::vector<std::string> found;
-  for (const std::string& name : names) {
-    // Pasting can make any name.
-    const auto may_use = [&](const SourceTree::File* each) {
-      return each->text.find("##") != std::string::npos ||
-             substitute(each->text, {{name, ""}}) != each->text;
-    };
-    if (std::any_of(included.begin(), included.end(), may_use)) found.push_back(name);
+SourceTree::File UserSources::as_tree_file(const SourceFile& file) const {
+  SourceTree::File made{file.name,
+                        with_macros_guarded(file, macros_),
+                        "",
+                        {file.outside_headers.begin(), file.outside_headers.end()},
+                        file.path};
+  std::vector<std::string_view> parts = {made.text};
+  for (const auto& [spelt, index] : file.includes) {
+    made.includes.push_back(files_.all()[index].name);
+    parts.insert(parts.end(), {spelt, files_.all()[index].name});
   }
-  return found;
+  made.digest = hone::digest(parts);
+  return made;
 }
 
-std::vector<std::string> UserSources::kernel_names() const {
-  std::vector<std::string> names;
-  for (const SourceTree::File& file : files_) {
-    const std::string& text = file.text;
-    for (std::size_t at = 0; (at = text.find("__global__", at)) != std::string::npos &&
-                             (at = text.find('(', at)) != std::string::npos;) {
-      const std::string_view before = trim(std::string_view(text).substr(0, at));
-      names.emplace_back(std::find_if_not(before.rbegin(), before.rend(), is_word_character).base(),
-                         before.end());
-    }
+std::shared_ptr<const SourceTree> UserSources::tree() const {
+  std::vector<SourceTree::File> all = embedded::manifest_files();
+  all.insert(all.end(), calls_.begin(), calls_.end());
+  for (const SourceFile& file : files_.all()) all.push_back(as_tree_file(file));
+  return std::make_shared<const SourceTree>(std::move(all), files_.layout());
+}
+
+std::string UserSources::digest() const {
+  std::vector<std::string_view> parts;
+  for (const SourceFile& file : files_.all()) {
+    parts.emplace_back(file.text);
+    for (const auto& [spelt, index] : file.includes)
+      parts.insert(parts.end(), {spelt, files_.all()[index].name});
   }
-  return names;
+  return hone::digest(parts);
 }
 
 }  // namespace hone::manifest

@@ -1,41 +1,42 @@
 #pragma once
 
-#include <set>
-
 #include "catalog/manifest/entry.hpp"
 #include "catalog/manifest/manifest.hpp"
+#include "catalog/manifest/source/source_files.hpp"
 
 namespace hone::manifest {
 
-/// Gathers a manifest's source files with all that they include. The tree that it makes holds no
-/// absolute path, so a folder can be moved without a compile.
+/// Turns a manifest's source files into a tree. No path is in its digests, so a folder can be moved
+/// without a compile.
 class UserSources {
  public:
-  UserSources(std::filesystem::path folder, std::vector<std::filesystem::path> include_folders);
+  /// The manifest has its parameters and its constants by now.
+  UserSources(const Manifest& manifest, const std::vector<std::filesystem::path>& include_folders);
 
-  /// Adds a file that includes `source` and holds the kernel to the arguments. Returns its name.
-  std::string add_call(const Entry& source, const KernelCall& call, const std::string& label);
+  /// Fills in what the source says of a call: its file, which also holds the kernel to the
+  /// arguments, its macros and its variables. `label` starts the messages about a mismatch.
+  void complete(KernelCall& call, const Entry& source, const Entry& kernel,
+                const std::string& label, bool is_reference);
 
-  /// Those of `names` that a source that has been added, or a file that it includes, may use.
-  std::vector<std::string> mentioned(const Entry& source,
-                                     const std::vector<std::string>& names) const;
+  /// The arguments that a kernel takes as bool, by name.
+  const std::set<std::string>& bools() const { return bools_; }
 
-  /// Of what look like kernels, for a suggestion.
-  std::vector<std::string> kernel_names() const;
-
-  const std::vector<SourceTree::File>& files() const { return files_; }
+  std::shared_ptr<const SourceTree> tree() const;
+  /// Of the user's files.
+  std::string digest() const;
 
  private:
-  std::string add(const std::filesystem::path& path);
-  std::string with_includes_added(std::string_view line, const std::filesystem::path& includer);
+  std::size_t add(const Entry& source);
+  SourceTree::File as_tree_file(const SourceFile& file) const;
 
-  std::filesystem::path folder_;
-  std::vector<std::filesystem::path> include_folders_;
-  std::map<std::filesystem::path, std::string> names_;
-  std::vector<SourceTree::File> files_;
+  const Manifest& manifest_;
+  MacroValues macros_;
+  SourceFiles files_;
+  std::vector<SourceTree::File> calls_;
+  std::set<std::string> bools_;
 };
 
-/// Replaces each whole word that is a key of `values`.
+/// Replaces each name that is a key of `values`.
 std::string substitute(std::string_view text, const Config& values);
 
 }  // namespace hone::manifest

@@ -38,3 +38,8 @@ struct Entry<kKernel> {
 #define HONE_EXPORT_KERNEL(...)                                                                 \
   extern "C" __attribute__((visibility("default"))) const hone::host::Module hone_host_module = \
       hone::host::Entry<&__VA_ARGS__>::kModule;
+
+#define HONE_VARIABLE(name) {&name, sizeof name},
+#define HONE_EXPORT_VARIABLES(...)                  \
+  extern "C" __attribute__((visibility("default"))) \
+  const hone::host::Variable hone_host_variables[] = {__VA_ARGS__{}};

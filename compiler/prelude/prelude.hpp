@@ -16,7 +16,8 @@
 #define __global__
 #define __device__
 #define __host__
-#define __constant__
+// The host writes it, so its first value must not be folded in.
+#define __constant__ __attribute__((used))
 #define __grid_constant__
 #define __forceinline__ inline
 #define __launch_bounds__(...)

@@ -59,22 +59,23 @@ std::vector<int> parameter_sizes(CUfunction function, std::size_t count) {
 
 }  // namespace
 
-BoundLaunch::BoundLaunch(CUmodule module, const std::string& symbol, const Launch& launch,
+BoundLaunch::BoundLaunch(KernelCopies& copies, const Launch& launch,
                          const std::vector<Operand>& operands, const DeviceInfo& device)
-    : launch_(launch), action_("launch " + launch.kernel.symbol()) {
-  check(driver().module_function(&function_, module, symbol.c_str()), action_);
-  int static_shared = 0;
-  check(driver().function_attribute(&static_shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function_),
-        action_);
-  check_launch(launch, operands, device, static_shared,
-               parameter_sizes(function_, launch.arguments.size()));
+    : copies_(&copies), launch_(launch), action_("launch " + launch.kernel.symbol()) {
+  const LoadedKernel& kernel = copies.first();
+  Resources used = copies.binary().resources;
+  used.static_shared_bytes = kernel.static_shared_bytes();
+  check_launch(launch, operands, device, used,
+               parameter_sizes(kernel.function(), launch.arguments.size()));
+  for (std::size_t i = 0; i < launch.fills.size(); ++i)
+    check_fill(launch, i, kernel.variable(copies.binary().variables.at(i)).second);
 
-  // Other plans share the function, so it gets the most that any of them could need.
-  check(driver().function_set_attribute(function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                        device.shared_bytes_per_block - static_shared),
-        action_);
   add_attributes(device);
-  if (launch.persistent) launch_.grid.x = std::min(launch.grid.x, resident_blocks(device));
+  // Asking also refuses a cluster that does not fit, now and not at its launch.
+  if (launch.persistent || launch.cluster.volume() > kLargestCluster) {
+    const i64 resident = resident_blocks(device);
+    if (launch.persistent) launch_.grid.x = std::min(launch.grid.x, resident);
+  }
 }
 
 void BoundLaunch::add_attributes(const DeviceInfo& device) {
@@ -84,11 +85,6 @@ void BoundLaunch::add_attributes(const DeviceInfo& device) {
     attribute.value.clusterDim = {static_cast<unsigned>(cluster.x),
                                   static_cast<unsigned>(cluster.y),
                                   static_cast<unsigned>(cluster.z)};
-    if (cluster.volume() > kLargestCluster) {
-      check(driver().function_set_attribute(function_,
-                                            CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
-            action_);
-    }
   }
   if (launch_.dependent && device.has_tma()) {
     CUlaunchAttribute& attribute = attributes_.emplace_back();
@@ -98,12 +94,13 @@ void BoundLaunch::add_attributes(const DeviceInfo& device) {
 }
 
 i64 BoundLaunch::resident_blocks(const DeviceInfo& device) const {
+  CUfunction function = copies_->first().function();
   int count = 0;
   if (launch_.cluster.volume() > 1) {
     const CUlaunchConfig settings = config(nullptr);
-    check(driver().max_active_clusters(&count, function_, &settings), action_);
+    check(driver().max_active_clusters(&count, function, &settings), action_);
   } else {
-    check(driver().max_active_blocks(&count, function_, static_cast<int>(launch_.block.volume()),
+    check(driver().max_active_blocks(&count, function, static_cast<int>(launch_.block.volume()),
                                      launch_.shared_bytes),
           action_);
     count *= device.sm_count;
@@ -131,12 +128,34 @@ CUlaunchConfig BoundLaunch::config(CUstream stream) const {
 void BoundLaunch::enqueue(const Invocation& invocation, CUstream stream) const {
   KernelArguments arguments(launch_, invocation, encode_tensor_map);
   const CUlaunchConfig settings = config(stream);
-  check(driver().launch(&settings, function_, arguments.data(), nullptr), action_);
+  const auto launch = [&](const LoadedKernel& kernel) {
+    check(driver().launch(&settings, kernel.handle(), arguments.data(), nullptr), action_);
+  };
+  if (launch_.fills.empty()) return launch(copies_->first());
+  copies_->with_own_copy(stream, [&](const LoadedKernel& kernel) {
+    fill_variables(kernel, invocation, stream);
+    launch(kernel);
+  });
+}
+
+void BoundLaunch::fill_variables(const LoadedKernel& kernel, const Invocation& invocation,
+                                 CUstream stream) const {
+  for (std::size_t i = 0; i < launch_.fills.size(); ++i) {
+    const auto [address, bytes] = kernel.variable(copies_->binary().variables[i]);
+    const auto given = static_cast<std::size_t>(launch_.fills[i].bytes);
+    if (given > 0)
+      check(driver().copy_in_stream(address, invocation.address(launch_.fills[i].source), given,
+                                    stream),
+            action_);
+    if (given < bytes)
+      check(driver().memory_set(address + given, 0, bytes - given, stream), action_);
+  }
 }
 
 std::function<void()> BoundLaunch::bare(const Invocation& invocation) const {
-  if (launch_.cluster.volume() > 1) return nullptr;
-  return [function = function_, launch = driver().launch_plainly, c = config(nullptr),
+  if (launch_.cluster.volume() > 1 || !launch_.fills.empty()) return nullptr;
+  return [function = copies_->first().function(), launch = driver().launch_plainly,
+          c = config(nullptr),
           arguments = std::make_shared<KernelArguments>(launch_, invocation, encode_tensor_map)] {
     check(launch(function, c.gridDimX, c.gridDimY, c.gridDimZ, c.blockDimX, c.blockDimY,
                  c.blockDimZ, c.sharedMemBytes, nullptr, arguments->data(), nullptr),

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "device/cuda/driver.hpp"
+#include "device/cuda/kernel_copies.hpp"
 #include "device/device.hpp"
 
 namespace hone::cuda {
@@ -11,8 +11,8 @@ namespace hone::cuda {
 /// A launch step with its function loaded, checked and its grid resolved.
 class BoundLaunch {
  public:
-  BoundLaunch(CUmodule module, const std::string& symbol, const Launch& launch,
-              const std::vector<Operand>& operands, const DeviceInfo& device);
+  BoundLaunch(KernelCopies& copies, const Launch& launch, const std::vector<Operand>& operands,
+              const DeviceInfo& device);
 
   void enqueue(const Invocation& invocation, CUstream stream) const;
 
@@ -22,11 +22,13 @@ class BoundLaunch {
  private:
   CUlaunchConfig config(CUstream stream) const;
   void add_attributes(const DeviceInfo& device);
+  void fill_variables(const LoadedKernel& kernel, const Invocation& invocation,
+                      CUstream stream) const;
   i64 resident_blocks(const DeviceInfo& device) const;
 
+  KernelCopies* copies_;
   Launch launch_;
   std::string action_;
-  CUfunction function_ = nullptr;
   std::vector<CUlaunchAttribute> attributes_;
 };
 

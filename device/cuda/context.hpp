@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 
 #include "device/cuda/driver.hpp"
@@ -16,25 +17,43 @@ inline std::optional<int> current_gpu() {
   return gpu;
 }
 
-/// The calling thread's context if it is on this GPU, or else the GPU's primary context. That one
-/// is shared with the rest of the process, and is never released or reset.
-inline CUcontext adopt_context(int gpu) {
-  CUcontext context = nullptr;
-  if (current_gpu() == gpu) {
-    check(driver().context_current(&context), "find the current context");
-  } else {
-    check(driver().primary_context_retain(&context, gpu), "create a context");
-  }
-  return context;
+/// Unlike a context's handle, this is never used again for another.
+inline std::uint64_t current_context_id() {
+  unsigned long long id = 0;
+  check(driver().context_id(nullptr, &id), "find the current context");
+  return id;
 }
 
-/// Makes a context current for a while, and leaves the thread as it was found.
+/// A GPU, with the context for threads that have none of their own on it.
+struct Home {
+  int gpu;
+  CUcontext context = nullptr;
+
+  /// That is the calling thread's context if it is on this GPU, or else the GPU's primary context,
+  /// which is never released or reset. A green context may end at any time, so it is not adopted.
+  explicit Home(int index) : gpu(index) {
+    CUgreenCtx green = nullptr;
+    if (current_gpu() == gpu && driver().stream_green_context(nullptr, &green) == CUDA_SUCCESS &&
+        green == nullptr) {
+      check(driver().context_current(&context), "find the current context");
+    } else {
+      check(driver().primary_context_retain(&context, gpu), "create a context");
+    }
+  }
+};
+
+/// Stays in the caller's context if that is on the GPU, since the null stream is the context's own.
+/// Otherwise it makes the home context current for a while.
 class ContextScope {
  public:
-  explicit ContextScope(CUcontext context) noexcept {
+  explicit ContextScope(const Home& home) noexcept {
     CUcontext current = nullptr;
+    CUdevice gpu = 0;
     driver().context_current(&current);
-    pushed_ = current != context && driver().context_push(context) == CUDA_SUCCESS;
+    const bool serves =
+        current == home.context ||
+        (current != nullptr && driver().context_device(&gpu) == CUDA_SUCCESS && gpu == home.gpu);
+    pushed_ = !serves && driver().context_push(home.context) == CUDA_SUCCESS;
   }
   ~ContextScope() {
     CUcontext popped = nullptr;

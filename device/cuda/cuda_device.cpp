@@ -4,7 +4,6 @@
 
 #include "core/fail.hpp"
 #include "core/text.hpp"
-#include "device/cuda/context.hpp"
 #include "device/cuda/cuda_executable.hpp"
 #include "device/cuda/gpus.hpp"
 
@@ -24,16 +23,14 @@ DeviceInfo describe_supported_gpu(int gpu) {
 
 }  // namespace
 
-CudaDevice::CudaDevice(int gpu)
-    : gpu_(gpu), info_(describe_supported_gpu(gpu)), context_(adopt_context(gpu)) {}
+CudaDevice::CudaDevice(int gpu) : info_(describe_supported_gpu(gpu)), home_(gpu) {}
 
 CudaDevice::~CudaDevice() {
-  const ContextScope scope(context_);
   const RelaxedCapture relaxed;
   flush_buffer_.reset();
   pool_.reset();
   cublas_.reset();
-  modules_.clear();
+  kernels_.clear();
 }
 
 void CudaDevice::check_allocation(CUresult result, i64 bytes) const {
@@ -49,11 +46,11 @@ void CudaDevice::check_allocation(CUresult result, i64 bytes) const {
 }
 
 std::shared_ptr<void> CudaDevice::allocate(i64 bytes) {
-  const ContextScope scope(context_);
+  const ContextScope scope(home_);
   CUdeviceptr memory = 0;
   check_allocation(driver().memory_allocate(&memory, std::max<i64>(bytes, 1)), bytes);
-  return {reinterpret_cast<void*>(memory), [context = context_](void* pointer) {
-            const ContextScope freeing(context);
+  return {reinterpret_cast<void*>(memory), [home = home_](void* pointer) {
+            const ContextScope freeing(home);
             // A garbage collector may get here in the middle of someone's capture.
             const RelaxedCapture relaxed;
             driver().memory_free(device_pointer(pointer));
@@ -61,17 +58,17 @@ std::shared_ptr<void> CudaDevice::allocate(i64 bytes) {
 }
 
 void CudaDevice::fill(void* memory, unsigned char value, i64 bytes) {
-  const ContextScope scope(context_);
+  const ContextScope scope(home_);
   check(driver().memory_set(device_pointer(memory), value, bytes, nullptr), "fill memory");
 }
 
 void CudaDevice::synchronize() {
-  const ContextScope scope(context_);
+  const ContextScope scope(home_);
   check(driver().context_synchronize(), "wait for the GPU");
 }
 
 void CudaDevice::upload(void* destination, const void* source, i64 bytes) {
-  const ContextScope scope(context_);
+  const ContextScope scope(home_);
   synchronize();
   check(driver().copy_to_device(device_pointer(destination), source, bytes), "copy to the GPU");
   // The copy may return while its last bytes are still on their way.
@@ -79,7 +76,7 @@ void CudaDevice::upload(void* destination, const void* source, i64 bytes) {
 }
 
 void CudaDevice::copy(void* destination, const void* source, i64 bytes) {
-  const ContextScope scope(context_);
+  const ContextScope scope(home_);
   synchronize();
   check(driver().copy_on_device(device_pointer(destination), device_pointer(source), bytes),
         "copy on the GPU");
@@ -87,27 +84,21 @@ void CudaDevice::copy(void* destination, const void* source, i64 bytes) {
 }
 
 void CudaDevice::download(void* destination, const void* source, i64 bytes) {
-  const ContextScope scope(context_);
+  const ContextScope scope(home_);
   synchronize();
   check(driver().copy_to_host(destination, device_pointer(source), bytes), "copy from the GPU");
 }
 
 std::unique_ptr<Executable> CudaDevice::bind(const Plan& plan, const std::vector<Operand>& operands,
                                              const Binaries& binaries) {
-  const ContextScope scope(context_);
+  const ContextScope scope(home_);
   const RelaxedCapture relaxed;
   return std::make_unique<CudaExecutable>(*this, plan, operands, binaries);
 }
 
-CUmodule CudaDevice::load(const std::shared_ptr<const Binary>& binary) {
+KernelCopies& CudaDevice::load(const std::shared_ptr<const Binary>& binary) {
   const std::lock_guard lock(mutex_);
-  OwnedModule& module = modules_[binary];
-  if (!module) {
-    CUmodule loaded = nullptr;
-    check(driver().module_load(&loaded, binary->image.data()), "load a kernel");
-    module.reset(loaded);
-  }
-  return module.get();
+  return kernels_.try_emplace(binary, binary, home_.gpu, info_).first->second;
 }
 
 lt::Handle CudaDevice::cublas() {
@@ -125,7 +116,7 @@ void* CudaDevice::borrow(i64 bytes, CUstream stream) {
     const RelaxedCapture relaxed;
     CUmemPoolProps properties{};
     properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
-    properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, gpu_};
+    properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, home_.gpu};
     CUmemoryPool pool = nullptr;
     check(driver().pool_create(&pool, &properties), "create a memory pool");
     pool_.reset(pool);

@@ -4,12 +4,13 @@
 #include <mutex>
 
 #include "device/cuda/bound_gemm.hpp"
-#include "device/cuda/driver.hpp"
+#include "device/cuda/context.hpp"
+#include "device/cuda/kernel_copies.hpp"
 #include "device/device.hpp"
 
 namespace hone::cuda {
 
-/// One GPU in one context.
+/// One GPU, in whichever context the calling thread has on it.
 class CudaDevice final : public Device {
  public:
   explicit CudaDevice(int gpu);
@@ -28,11 +29,11 @@ class CudaDevice final : public Device {
   std::unique_ptr<Executable> bind(const Plan& plan, const std::vector<Operand>& operands,
                                    const Binaries& binaries) override;
 
-  // The rest is for its executables, and expects the context to be current.
+  // The rest is for its executables, and expects a ContextScope.
 
-  CUcontext context() const { return context_; }
-  /// A module stays loaded for the device's life, since a caller's graph may still launch it.
-  CUmodule load(const std::shared_ptr<const Binary>& binary);
+  const Home& home() const { return home_; }
+  /// A kernel stays loaded for the device's life, since a caller's graph may still launch it.
+  KernelCopies& load(const std::shared_ptr<const Binary>& binary);
   lt::Handle cublas();
   /// Stream-ordered memory; give it back with cuMemFreeAsync.
   void* borrow(i64 bytes, CUstream stream);
@@ -42,12 +43,11 @@ class CudaDevice final : public Device {
  private:
   void check_allocation(CUresult result, i64 bytes) const;
 
-  int gpu_;
   DeviceInfo info_;
-  CUcontext context_;
+  Home home_;
 
   std::mutex mutex_;
-  std::map<std::shared_ptr<const Binary>, OwnedModule> modules_;
+  std::map<std::shared_ptr<const Binary>, KernelCopies> kernels_;
   OwnedLt cublas_{nullptr, nullptr};
   std::once_flag pool_created_;
   OwnedPool pool_;

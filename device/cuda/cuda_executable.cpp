@@ -78,10 +78,8 @@ CudaExecutable::CudaExecutable(CudaDevice& device, const Plan& plan,
   auto binary = binaries.begin();
   for (const Step& step : plan.steps()) {
     if (const auto* launch = std::get_if<Launch>(&step.work)) {
-      const std::shared_ptr<const Binary>& code = *binary++;
       steps_.push_back(
-          {BoundLaunch(device.load(code), code->symbol, *launch, operands, device.info()),
-           step.after});
+          {BoundLaunch(device.load(*binary++), *launch, operands, device.info()), step.after});
     } else if (const auto* gemm = std::get_if<Gemm>(&step.work)) {
       steps_.push_back({BoundGemm(device.cublas(), *gemm, operands), step.after});
     } else {
@@ -109,7 +107,7 @@ void CudaExecutable::choose_graph_steps(const Plan& plan, const std::vector<Oper
 }
 
 void CudaExecutable::run(const Invocation& invocation, Stream stream) const {
-  const ContextScope scope(device_.context());
+  const ContextScope scope(device_.home());
   auto* const queue = static_cast<CUstream>(stream);
   if (invocation.workspace != nullptr || workspace_bytes_ == 0) return enqueue(invocation, queue);
   const BorrowedWorkspace workspace(device_, workspace_bytes_, queue);
@@ -120,7 +118,9 @@ void CudaExecutable::enqueue(const Invocation& invocation, CUstream stream) cons
   if (graph_steps_.end == 0) return enqueue_in_order(all_steps(), invocation, stream);
   if (is_capturing(stream)) return capture(all_steps(), invocation, stream);
 
-  GraphSet::Key key = {reinterpret_cast<std::uintptr_t>(invocation.workspace)};
+  // A graph runs in the context that it was recorded in.
+  GraphSet::Key key = {current_context_id(),
+                       reinterpret_cast<std::uintptr_t>(invocation.workspace)};
   for (const std::size_t index : graph_operands_) key.push_back(invocation.operands[index].bits());
   enqueue_in_order({0, graph_steps_.first}, invocation, stream);
   graphs_.launch(key, stream, [&](CUstream own) { capture(graph_steps_, invocation, own); });
@@ -160,7 +160,7 @@ void CudaExecutable::capture(StepRange range, const Invocation& invocation, CUst
 }
 
 double CudaExecutable::time_us(std::span<const Invocation> invocations) const {
-  const ContextScope scope(device_.context());
+  const ContextScope scope(device_.home());
   OwnedGraph graph;
   if (invocations.size() > 1) {
     graph = record_graph([&](CUstream own) {
@@ -181,7 +181,7 @@ double CudaExecutable::time_us(std::span<const Invocation> invocations) const {
 }
 
 std::vector<double> CudaExecutable::step_times_us(const Invocation& invocation) const {
-  const ContextScope scope(device_.context());
+  const ContextScope scope(device_.home());
   EventTimer timer(steps_.size());
   device_.flush_l2();
   timer.mark();
@@ -198,7 +198,7 @@ void CudaExecutable::with_bare_launch(
     const Invocation& invocation,
     const std::function<void(const std::function<void()>&)>& use) const {
   const auto* only = steps_.size() == 1 ? std::get_if<BoundLaunch>(&steps_.front().work) : nullptr;
-  const ContextScope scope(device_.context());
+  const ContextScope scope(device_.home());
   if (const auto launch = only != nullptr ? only->bare(invocation) : nullptr) use(launch);
 }
 

@@ -18,6 +18,7 @@
   X(primary_context_retain, cuDevicePrimaryCtxRetain, 7000)               \
   X(context_current, cuCtxGetCurrent, 4000)                               \
   X(context_device, cuCtxGetDevice, 2000)                                 \
+  X(context_id, cuCtxGetId, 12000)                                        \
   X(context_push, cuCtxPushCurrent, 4000)                                 \
   X(context_pop, cuCtxPopCurrent, 4000)                                   \
   X(context_synchronize, cuCtxSynchronize, 2000)                          \
@@ -28,16 +29,19 @@
   X(copy_to_device, cuMemcpyHtoD, 3020)                                   \
   X(copy_to_host, cuMemcpyDtoH, 3020)                                     \
   X(copy_on_device, cuMemcpyDtoD, 3020)                                   \
+  X(copy_in_stream, cuMemcpyDtoDAsync, 3020)                              \
   X(pool_create, cuMemPoolCreate, 11020)                                  \
   X(pool_destroy, cuMemPoolDestroy, 11020)                                \
   X(pool_set_attribute, cuMemPoolSetAttribute, 11020)                     \
   X(pool_allocate, cuMemAllocFromPoolAsync, 11020)                        \
   X(pool_free, cuMemFreeAsync, 11020)                                     \
-  X(module_load, cuModuleLoadData, 2000)                                  \
-  X(module_unload, cuModuleUnload, 2000)                                  \
-  X(module_function, cuModuleGetFunction, 2000)                           \
-  X(function_set_attribute, cuFuncSetAttribute, 9000)                     \
-  X(function_attribute, cuFuncGetAttribute, 2020)                         \
+  X(library_load, cuLibraryLoadData, 12000)                               \
+  X(library_unload, cuLibraryUnload, 12000)                               \
+  X(library_kernel, cuLibraryGetKernel, 12000)                            \
+  X(library_variable, cuLibraryGetGlobal, 12000)                          \
+  X(kernel_function, cuKernelGetFunction, 12000)                          \
+  X(kernel_attribute, cuKernelGetAttribute, 12000)                        \
+  X(kernel_set_attribute, cuKernelSetAttribute, 12000)                    \
   X(function_parameter, cuFuncGetParamInfo, 12040)                        \
   X(max_active_blocks, cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050) \
   X(max_active_clusters, cuOccupancyMaxActiveClusters, 11070)             \
@@ -46,6 +50,8 @@
   X(encode_tensor_map, cuTensorMapEncodeTiled, 12000)                     \
   X(stream_create, cuStreamCreate, 2000)                                  \
   X(stream_destroy, cuStreamDestroy, 4000)                                \
+  X(stream_id, cuStreamGetId, 12000)                                      \
+  X(stream_green_context, cuStreamGetGreenCtx, 12040)                     \
   X(capture_begin, cuStreamBeginCapture, 10010)                           \
   X(capture_end, cuStreamEndCapture, 10000)                               \
   X(capture_info, cuStreamGetCaptureInfo, 11030)                          \
@@ -56,9 +62,12 @@
   X(graph_launch, cuGraphLaunch, 10000)                                   \
   X(graph_destroy, cuGraphDestroy, 10000)                                 \
   X(graph_exec_destroy, cuGraphExecDestroy, 10000)                        \
+  X(graph_retain_object, cuGraphRetainUserObject, 11030)                  \
+  X(object_create, cuUserObjectCreate, 11030)                             \
   X(event_create, cuEventCreate, 2000)                                    \
   X(event_destroy, cuEventDestroy, 4000)                                  \
   X(event_record, cuEventRecord, 2000)                                    \
+  X(event_query, cuEventQuery, 2000)                                      \
   X(event_synchronize, cuEventSynchronize, 2000)                          \
   X(event_elapsed, cuEventElapsedTime, 2000)
 
@@ -92,7 +101,7 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<kDestroy>
 
 using OwnedEvent = Owned<CUevent, &Driver::event_destroy>;
 using OwnedGraph = Owned<CUgraphExec, &Driver::graph_exec_destroy>;
-using OwnedModule = Owned<CUmodule, &Driver::module_unload>;
+using OwnedLibrary = Owned<CUlibrary, &Driver::library_unload>;
 using OwnedPool = Owned<CUmemoryPool, &Driver::pool_destroy>;
 using OwnedStream = Owned<CUstream, &Driver::stream_destroy>;
 

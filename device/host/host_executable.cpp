@@ -58,8 +58,10 @@ HostExecutable::HostExecutable(HostDevice& device, const Plan& plan, std::vector
     }
     kernels_.push_back(launch == nullptr ? nullptr : &device.load(*binary++));
     if (launch == nullptr) continue;
-    check_launch(*launch, operands_, device.info(), kernels_.back()->static_shared_bytes(),
+    check_launch(*launch, operands_, device.info(),
+                 {.static_shared_bytes = kernels_.back()->static_shared_bytes()},
                  kernels_.back()->parameter_bytes());
+    kernels_.back()->check(*launch);
   }
 }
 
@@ -145,7 +147,9 @@ void HostExecutable::run_step(StepId id, const Invocation& invocation) const {
   AddressSpace memory;
   for (const Ref ref : step.refs()) grant(memory, ref, invocation);
   memory.add("", {reinterpret_cast<std::uintptr_t>(&arguments), sizeof arguments, false});
-  kernels_[id]->run(launch, arguments.data(), std::move(memory), device_.next_seed());
+  std::vector<const void*> fills;
+  for (const VariableFill& fill : launch.fills) fills.push_back(invocation.pointer(fill.source));
+  kernels_[id]->run(launch, arguments.data(), fills, std::move(memory), device_.next_seed());
 }
 
 double HostExecutable::time_us(std::span<const Invocation> invocations) const {

@@ -10,6 +10,7 @@
 
 #include "core/fail.hpp"
 #include "device/host/fiber_block.hpp"
+#include "device/launch_rules.hpp"
 #include "system/files.hpp"
 
 namespace hone::host {
@@ -58,7 +59,8 @@ void LoadedKernel::Close::operator()(void* library) const { dlclose(library); }
 
 LoadedKernel::LoadedKernel(const Binary& binary)
     : library_(open_from_memory(binary.image)),
-      module_(static_cast<const Module*>(dlsym(library_.get(), kModuleSymbol))) {
+      module_(static_cast<const Module*>(dlsym(library_.get(), kModuleSymbol))),
+      variables_(static_cast<const Variable*>(dlsym(library_.get(), kVariablesSymbol))) {
   Dl_info info{};
   if (module_ == nullptr || dladdr(module_, &info) == 0) {
     fail(ErrorKind::launch, "cannot load a kernel: it was not built for the host device");
@@ -99,8 +101,9 @@ Range LoadedKernel::static_shared() const {
   return {reinterpret_cast<std::uintptr_t>(start), thread_local_bytes_, true};
 }
 
-// The blocks of a cluster run together, so they cannot take turns with one copy of a variable.
-void LoadedKernel::check_cluster(const Launch& launch) const {
+void LoadedKernel::check(const Launch& launch) const {
+  for (std::size_t i = 0; i < launch.fills.size(); ++i) check_fill(launch, i, variables_[i].bytes);
+  // The blocks of a cluster run together, so they cannot take turns with one copy of a variable.
   if (launch.cluster.volume() == 1) return;
   if (launch.cluster.volume() > kMaxClusterBlocks || static_shared_bytes() > 0 ||
       *module_->shared_is_fixed) {
@@ -111,10 +114,14 @@ void LoadedKernel::check_cluster(const Launch& launch) const {
   }
 }
 
-void LoadedKernel::run(const Launch& launch, void* const* arguments, AddressSpace memory,
+void LoadedKernel::run(const Launch& launch, void* const* arguments,
+                       std::span<const void* const> fills, AddressSpace memory,
                        std::uint64_t seed) const {
   const std::lock_guard lock(mutex_);
-  check_cluster(launch);
+  for (std::size_t i = 0; i < fills.size(); ++i) {
+    std::memset(variables_[i].address, 0, variables_[i].bytes);
+    std::memcpy(variables_[i].address, fills[i], launch.fills[i].bytes);
+  }
   const Dim3& cluster = launch.cluster;
   std::vector<Range> shared;
   for (i64 rank = 0; rank < cluster.volume(); ++rank) {

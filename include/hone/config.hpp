@@ -20,7 +20,7 @@ using Config = std::map<std::string, Value, std::less<>>;
 enum class Origin {
   pinned,    ///< The caller named it.
   tuned,     ///< Tuned for this problem on this kind of device.
-  stale,     ///< Tuned for this problem, but with other sources or libraries.
+  stale,     ///< Tuned for this problem, but with other kernels or libraries.
   nearest,   ///< Tuned for the most similar problem.
   fallback,  ///< The op's default.
 };

@@ -58,8 +58,9 @@ struct DispatcherOptions {
 };
 
 /// Picks the best known config for each problem and runs it. A call never tunes and never waits
-/// for the device. It works in the CUDA context that is current when it is made, or else in the
-/// GPU's primary context. Keep it while graphs that captured its calls are in use. Thread-safe.
+/// for the device. A call runs in the calling thread's CUDA context if that is on the dispatcher's
+/// GPU, and otherwise in the one that was current when it was made, or the primary context. Keep it
+/// while graphs that captured its calls are in use. Thread-safe.
 class HONE_API Dispatcher {
  public:
   explicit Dispatcher(const DispatcherOptions& options = {});

@@ -68,7 +68,7 @@ struct TuneResult {
   double time_us = 0;
   std::optional<double> default_time_us;  ///< Absent if the default config failed.
   std::vector<Trial> trials;              ///< In the order tried.
-  std::string warning = {};               ///< Why the result was not stored, if it was not.
+  std::string warning = {};               ///< Such as why the result was not stored.
 };
 
 /// Searches for the fastest correct config and stores it in the cache. Candidates run in a worker

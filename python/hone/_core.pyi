@@ -13,12 +13,17 @@ class Operand:
     alignment: int
     sample: int
     fields: list[str]
+    depends_on: list[str]
 
 class Op:
     name: str
     manifest: str
+    warnings: list[str]
     fields: list[str]
     operands: list[Operand]
+    def describe(
+        self, shape: Mapping[str, _Value], /
+    ) -> tuple[dict[str, _Value], list[Operand]]: ...
     def check(self, shape: Mapping[str, _Value], /) -> None: ...
 
 def find_op(name: str, /) -> Op: ...

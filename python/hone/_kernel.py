@@ -4,16 +4,24 @@ import math
 import numbers
 import os
 import struct
+import warnings
+from collections.abc import Sequence
 from typing import Any
 
 from hone import _core, _dispatch, _tuning
 from hone._arrays import is_tensor, start_call
-from hone._arrays.call import shape_of
+from hone._arrays.call import shape_of, type_name
 from hone._dispatch import Value
 from hone._dtypes import LONG_NAMES
 
 _STRUCT_CODES = {"f32": "f", "f64": "d", "i8": "b", "i16": "h", "i32": "i", "i64": "q"}
 _STRUCT_CODES |= {"u8": "B", "u16": "H", "u32": "I", "u64": "Q"}
+
+
+def _plain(value: Any) -> Any:
+    """A bool of Python's or NumPy's as 0 or 1."""
+    is_bool = isinstance(value, bool) or type_name(value) in ("numpy.bool", "numpy.bool_")
+    return int(value) if is_bool else value
 
 
 def _bits_of(operand: _core.Operand, value: object) -> int:
@@ -37,6 +45,14 @@ def _check_extents(name: str, has: tuple[int, ...], needs: tuple[int, ...]) -> N
         raise ValueError(f"{name} must have the shape {needs} to fit the others, but has {has}")
 
 
+def _fits_exactly(has: tuple[int, ...], needs: tuple[int, ...], defaults: Sequence[int]) -> bool:
+    """Whether an array bears out extents that were worked out from a field's default."""
+    if len(has) < 2 or len(needs) > 1:
+        return math.prod(has) == math.prod(needs)
+    # For a flat size such as rows * cols, its extents are all that can tell 8 by 8 from 4 by 16.
+    return math.prod(has) == needs[0] and all(value in has for value in defaults)
+
+
 class Kernel:
     """Reads a manifest and its sources as they are now. Calling it runs the best known config."""
 
@@ -45,6 +61,8 @@ class Kernel:
         self._operands = self._op.operands
         self._fields = self._op.fields
         self.name = self._op.name
+        for warning in self._op.warnings:
+            warnings.warn(warning, stacklevel=2)
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> None:
         """Run it on arrays that the caller has made, which it writes in place.
@@ -60,15 +78,21 @@ class Kernel:
 
             refuse_gradients(f"Kernel({self.name!r})", arrays.items())
         call = start_call(first_name, first)
-        prepared = _dispatch.prepare(self._op, call.device, self._shape(given))
+        shape = self._shape(given)
+        if len(shape) < len(self._fields):
+            self._check_defaults(shape, given)
+        prepared = _dispatch.prepare(self._op, call.device, shape)
         for operand in prepared.operands:
             name = operand.name
             if operand.role == "scalar":
                 call.add_word(_bits_of(operand, given[name]) if name in given else operand.sample)
                 continue
             _check_extents(name, tuple(shape_of(name, given[name])), tuple(operand.extents))
+            dtype = LONG_NAMES[operand.type]
+            if operand.type in ("u8", "i8"):
+                dtype = call.dtype_of(name, given[name], [dtype, "bool"])
             add = call.add_input if operand.role == "in" else call.add_state
-            add(name, given[name], LONG_NAMES[operand.type], alignment=operand.alignment)
+            add(name, given[name], dtype, alignment=operand.alignment)
         call.run_prepared(prepared)
 
     def tune(self, **options: Any) -> _tuning.TuneResult:
@@ -94,7 +118,31 @@ class Kernel:
         missing = [o.name for o in self._operands if o.role != "scalar" and o.name not in given]
         if missing:
             raise TypeError(f"{self.name} needs the arrays {missing}")
-        return given
+        return {name: _plain(value) for name, value in given.items()}
+
+    def _check_defaults(self, shape: dict[str, Value], given: dict[str, Any]) -> None:
+        """A field takes its default only if the arguments that depend on it agree with that."""
+        values, operands = self._op.describe(shape)
+        for operand in operands:
+            name = operand.name
+            defaults = {f: int(values[f]) for f in operand.depends_on if f not in shape}
+            if not defaults or name not in given:
+                continue
+            if operand.role == "scalar":
+                found, agrees = (
+                    f"is {given[name]}",
+                    _bits_of(operand, given[name]) == operand.sample,
+                )
+            else:
+                has = shape_of(name, given[name])
+                found = f"has the shape {has}"
+                agrees = _fits_exactly(has, tuple(operand.extents), list(defaults.values()))
+            if not agrees:
+                taken = ", ".join(f"{field}={value}" for field, value in defaults.items())
+                raise ValueError(
+                    f"{name} {found}, which does not fit the default {taken}. "
+                    f"Pass {' and '.join(defaults)} by name"
+                )
 
     def _shape(self, given: dict[str, Any]) -> dict[str, Value]:
         scalars = [o for o in self._operands if o.role == "scalar" and o.name in given]

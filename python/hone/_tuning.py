@@ -111,6 +111,9 @@ def tune(
     """
     _check_limits(budget, timeout, evaluations)
     found_op = _dispatch.find_op(op)
+    # A Kernel has given them already.
+    for warning in found_op.warnings if found_op is not op else []:
+        warnings.warn(warning, stacklevel=2)
     line = _ProgressLine(found_op.name) if progress is True else None
     listener = progress if callable(progress) else line
 

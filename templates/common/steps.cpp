@@ -28,6 +28,11 @@ Launch fill_step(Ref out, DType type, i64 count, const RandomValues& values, i64
                       values.offset, values.chance});
 }
 
+Launch fill_integers_step(Ref out, DType type, i64 count, i64 least, i64 most, i64 seed) {
+  return launch_over(count, "common/fill.cuh", "hone::fill_integers",
+                     {{"TYPE", type_constant(type)}}, {out, count, seed, least, most});
+}
+
 Launch clear_step(Ref counters, i64 count) {
   return launch_over(count, "common/clear.cuh", "hone::clear_counters", {}, {counters, count});
 }
@@ -42,6 +47,20 @@ Launch compare_step(Ref actual, DType type, Ref expected, i64 count, Tolerance t
   return launch_over(count, "common/compare.cuh", "hone::compare_elements",
                      {{"TYPE", type_constant(type)}, {"EXPECTED", type_constant(expected_type)}},
                      {actual, expected, count, tolerance.absolute, tolerance.relative, score});
+}
+
+void add_size_counts(Plan& plan, Ref counts, Ref values, DType type, i64 count) {
+  plan.add("reference", clear_step(counts, kSizeCountsBytes / 4));
+  plan.add("reference", launch_over(count, "common/sized_compare.cuh", "hone::count_sizes",
+                                    {{"TYPE", type_constant(type)}}, {counts, values, count}));
+}
+
+Launch sized_compare_step(std::optional<Ref> actual, DType type, Ref expected, i64 count,
+                          Ref counts, SizedTolerance tolerance, Ref score) {
+  return launch_over(
+      count, "common/sized_compare.cuh", "hone::compare_by_size", {{"TYPE", type_constant(type)}},
+      {actual.value_or(expected), actual ? 1 : 0, expected, count, counts, tolerance.absolute,
+       tolerance.of_typical_size, tolerance.relative, tolerance.saturates ? 1 : 0, score});
 }
 
 void add_rms_score(Plan& plan, Ref actual, DType type, Ref exact, i64 count, double allowed,

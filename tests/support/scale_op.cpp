@@ -16,7 +16,9 @@ class ScaleOp final : public Op {
             {.name = "density", .kind = Field::Kind::fraction, .default_value = 0.12},
             {.name = "layout", .kind = Field::Kind::choice, .choices = {"rows", "columns"}}},
            {{"standard", {"n=1000"}}}),
-        parameters_(std::move(parameters)) {}
+        parameters_(std::move(parameters)) {
+    declare_proven();
+  }
 
   std::vector<Operand> operands(const Problem& problem) const override {
     const std::vector<i64> n = {problem["n"]};

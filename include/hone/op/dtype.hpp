@@ -29,5 +29,6 @@ constexpr int size_of(DType type) {
 }
 
 constexpr bool is_floating(DType type) { return type <= DType::f64; }
+constexpr bool is_signed_integer(DType type) { return type >= DType::i8; }
 
 }  // namespace hone

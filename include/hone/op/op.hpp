@@ -36,11 +36,28 @@ struct HONE_API Operand {
   std::vector<std::string> fields = {};
   /// Its address seldom changes from call to call, so a graph may hold it.
   bool stays = false;
+  /// All the fields that its extents, or a scalar's `sample`, are worked out from.
+  std::vector<std::string> depends_on = {};
+  /// For a scalar: which configs are valid depends on its value. See Op::with_scalars().
+  bool is_constrained = false;
 
   i64 bytes() const;
   i64 elements() const { return bytes() / size_of(type); }
   int required_alignment() const { return std::max(alignment, size_of(type)); }
   bool is_written() const { return role == Role::out || role == Role::inout; }
+};
+
+/// A test of a check itself, which runs once the check's reference has. Its plan is like `measure`.
+struct Audit {
+  enum class Wants {
+    pass,  ///< A score of at most 1: the reference is sound.
+    fail,  ///< A score above 1: the plan measures a wrong result, which the check must notice.
+  };
+
+  Plan plan;
+  Wants wants;
+  std::string complaint;           ///< What it means if the score is not as wanted, and the remedy.
+  std::vector<Audit> causes = {};  ///< They run only then, and the first complaint is the better.
 };
 
 /// One test input with the means to judge a result on it. Its plans run on the device under test
@@ -57,6 +74,14 @@ struct Check {
   Plan measure;
   /// Operands whose bytes come from the host, after `fill` has run.
   std::map<int, std::function<std::string()>> uploads = {};
+  std::vector<Audit> audits = {};
+  /// For an input that the kernel may not be meant for: a plan that is right wherever the kernel is
+  /// meant to be. The check counts only if the audits hold and this plan passes.
+  std::optional<Plan> control = {};
+  /// The check counts only if the one before it does.
+  bool follows_previous = false;
+  /// The config that `reference` runs, if it is one. That config passes without a run.
+  std::optional<Config> reference_config = {};
 };
 
 /// The least work that a stage must do.
@@ -108,6 +133,16 @@ class HONE_API Op {
   const std::string& shipped_results() const { return shipped_results_; }
   void ship_results(std::string json) { shipped_results_ = std::move(json); }
 
+  /// Whether its configs are known to be right at every size and value of a scalar, as those of
+  /// hone's own ops are. Otherwise a winner is used only where the tuner has seen it pass.
+  bool is_proven() const { return is_proven_; }
+  void declare_proven() { is_proven_ = true; }
+
+  /// What looks like a mistake in its description, but does no harm.
+  virtual std::vector<std::string> warnings() const { return {}; }
+  /// For an op with constrained scalars: the op as it is when those have these values.
+  virtual std::shared_ptr<const Op> with_scalars(const Config& /*values*/) const { return nullptr; }
+
   /// Throws if fields that are each legal are not so together.
   virtual void validate(const Problem& /*problem*/) const {}
   /// For a problem that repeats the same work: a shorter one with the same space, to search on.
@@ -130,6 +165,7 @@ class HONE_API Op {
   std::vector<Field> fields_;
   std::vector<Suite> suites_;
   std::string shipped_results_;
+  bool is_proven_ = false;
 };
 
 class OpRegistry {

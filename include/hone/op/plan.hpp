@@ -64,6 +64,12 @@ struct Dim3 {
   i64 volume() const { return x * y * z; }
 };
 
+/// Bytes to copy into one of a kernel's variables. The rest of the variable is zeroed.
+struct VariableFill {
+  Ref source;
+  i64 bytes;
+};
+
 struct Launch {
   Kernel kernel;
   Dim3 grid;
@@ -75,6 +81,7 @@ struct Launch {
   bool persistent = false;
   /// It may start early, and calls wait_for_previous_kernel() before it reads that one's results.
   bool dependent = false;
+  std::vector<VariableFill> fills = {};  ///< One for each of the kernel's `variables`.
 };
 
 /// A batch of row-major matrices. Strides count elements.

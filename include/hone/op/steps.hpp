@@ -33,6 +33,9 @@ struct RandomValues {
 
 Launch fill_step(Ref out, DType type, i64 count, const RandomValues& values, i64 seed);
 
+/// Integers from `least` to `most`, each as likely as any other.
+Launch fill_integers_step(Ref out, DType type, i64 count, i64 least, i64 most, i64 seed);
+
 /// Zeroes `count` words.
 Launch clear_step(Ref counters, i64 count);
 
@@ -46,6 +49,24 @@ struct Tolerance {
 /// Scores each element against an array of `expected_type`. NaN scores infinity.
 Launch compare_step(Ref actual, DType type, Ref expected, i64 count, Tolerance tolerance, Ref score,
                     DType expected_type = DType::f32);
+
+/// An element may be off by absolute + of_typical_size * typical + relative * |expected|, where
+/// `typical` is the typical size of all that is expected.
+struct SizedTolerance {
+  float absolute = 0;
+  float of_typical_size = 0;
+  float relative = 0;
+  bool saturates = false;  ///< An infinity of f16 counts as its largest value.
+};
+
+constexpr i64 kSizeCountsBytes = 2048 * 8;
+
+/// Counts an array's values by their binary exponents, into kSizeCountsBytes at `counts`.
+void add_size_counts(Plan& plan, Ref counts, Ref values, DType type, i64 count);
+
+/// As compare_step(), given the counts of what is expected. Without `actual` it scores zeros.
+Launch sized_compare_step(std::optional<Ref> actual, DType type, Ref expected, i64 count,
+                          Ref counts, SizedTolerance tolerance, Ref score);
 
 /// Scores the RMS error against an fp64 array, where `allowed` times that of rounding it scores 1.
 void add_rms_score(Plan& plan, Ref actual, DType type, Ref exact, i64 count, double allowed,

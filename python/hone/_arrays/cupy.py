@@ -1,6 +1,7 @@
 """CuPy arrays: the current stream, and CuPy's own memory pool."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import cupy
@@ -28,14 +29,14 @@ class CupyCall(Call):
         return bool(stream.ptr != 0 and stream.is_capturing())
 
     def from_numpy(self, array: Any) -> Any:
-        with self._place:
+        with self._temporaries():
             return cupy.asarray(array)
 
     def to_numpy(self, array: Any) -> Any:
         return array.get()
 
     def _copy(self, name: str, array: Any, dtype: str) -> Any:
-        with self._place:
+        with self._temporaries():
             return array.astype(dtype, order="C", copy=True)
 
     def _empty(self, shape: Sequence[int], dtype: str, column_major: bool) -> tuple[Any, int]:
@@ -45,5 +46,17 @@ class CupyCall(Call):
 
     def _enqueue(self, prepared: _core.Prepared) -> None:
         with self._place:
+            stream = cupy.cuda.get_current_stream().ptr
+            if self.is_capturing():
+                prepared.run(self._words, stream, 0)  # hone then allocates within the graph.
+                return
             workspace = cupy.cuda.alloc(prepared.workspace_bytes)
-            prepared.run(self._words, cupy.cuda.get_current_stream().ptr, workspace.ptr)
+            prepared.run(self._words, stream, workspace.ptr)
+
+    @contextlib.contextmanager
+    def _temporaries(self) -> Iterator[None]:
+        """CuPy's pool would hand out again what a graph still uses, so a graph gets its own."""
+        with self._place:
+            allocator = cupy.cuda.malloc_async if self.is_capturing() else cupy.cuda.get_allocator()
+            with cupy.cuda.using_allocator(allocator):
+                yield

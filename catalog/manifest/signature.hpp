@@ -1,0 +1,11 @@
+#pragma once
+
+#include "catalog/manifest/manifest.hpp"
+
+namespace hone::manifest {
+
+/// Source that compiles, after the kernel's own and hone_signature.h, only if the kernel takes the
+/// call's arguments and its variables are of their types. Its messages start with `label`.
+std::string signature_demands(const KernelCall& call, const std::string& label);
+
+}  // namespace hone::manifest

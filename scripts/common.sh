@@ -73,9 +73,9 @@ has_toolkit() {
 
 fetch_cuda() {
   say "Fetching NVRTC and the CUDA headers into build/cuda"
-  local wheels=(nvidia-{cuda-nvrtc,cuda-runtime,cuda-cccl,nvtx}'==13.0.*')
+  local wheels=(nvidia-{cuda-nvrtc,cuda-runtime,cuda-cccl,nvtx}'==13.0.*' 'nvidia-curand==10.4.0.*')
   if [[ $(cuda_major) == 12 ]]; then
-    wheels=(nvidia-{cuda-nvrtc,cuda-runtime,cuda-cccl,nvtx,cublas}-cu12)
+    wheels=(nvidia-{cuda-nvrtc,cuda-runtime,cuda-cccl,curand,nvtx,cublas}-cu12)
   elif has_gpu; then
     wheels+=('nvidia-cublas==13.1.*')
   fi

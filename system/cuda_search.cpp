@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <set>
 #include <vector>
 
@@ -87,6 +88,19 @@ std::optional<SharedLibrary> open_in(const fs::path& folder, std::string_view na
   return library;
 }
 
+bool is_there(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+/// Of the CUDA whose headers these are, or 0.
+int major_of(const fs::path& headers) {
+  constexpr std::string_view kDefinition = "#define CUDA_VERSION ";
+  const std::string text = is_there(headers / "cuda.h") ? read_file(headers / "cuda.h") : "";
+  const std::size_t at = text.find(kDefinition);
+  return at == std::string::npos ? 0 : std::atoi(&text[at + kDefinition.size()]) / 1000;
+}
+
 // CUDA 13 keeps CCCL in a folder of its own, and each of CUDA 12's wheels has its own headers.
 std::vector<fs::path> with_companions(const fs::path& headers) {
   std::vector<fs::path> folders = {headers, headers / "cccl"};
@@ -94,9 +108,7 @@ std::vector<fs::path> with_companions(const fs::path& headers) {
     for (const char* package : {"cuda_cccl", "curand", "cuda_nvcc"})
       folders.push_back(wheel.parent_path() / package / "include");
   }
-  std::error_code ignored;
-  std::erase_if(folders,
-                [&](const fs::path& folder) { return !fs::is_directory(folder, ignored); });
+  std::erase_if(folders, std::not_fn(is_there));
   return folders;
 }
 
@@ -160,13 +172,23 @@ std::vector<fs::path> cuda_include_folders(fs::path nvrtc) {
     roots.insert(roots.begin(), {root, root.parent_path() / "cuda_runtime"});
   }
   if (!environment(kPathVariable)) roots.emplace_back("/usr");
+  std::vector<fs::path> found;
+  const auto has = [&](const char* header) {
+    return std::ranges::any_of(found,
+                               [&](const fs::path& folder) { return is_there(folder / header); });
+  };
+  // The wheels that PyTorch brings lack CCCL, which a toolkit of the same major version then
+  // supplies.
   for (const fs::path& root : roots) {
     for (const fs::path& folder : folders_of(root, "include")) {
-      std::error_code ignored;
-      if (fs::exists(folder / "cuda_fp16.h", ignored)) return with_companions(folder);
+      if (has("cub") && has("curand_kernel.h")) return found;
+      if (!is_there(folder / "cuda_fp16.h") ||
+          (!found.empty() && major_of(folder) != major_of(found.front())))
+        continue;
+      std::ranges::copy(with_companions(folder), std::back_inserter(found));
     }
   }
-  return {};
+  return found;
 }
 
 std::string cuda_search_setting() {

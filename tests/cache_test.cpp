@@ -221,6 +221,33 @@ TEST_F(CacheFile, OpensSchemaVersion1) {
   EXPECT_EQ(cache.trials(cache.results().at(0).run).size(), 3);
   EXPECT_EQ(cache.misses().at(0).calls, 2);
   EXPECT_EQ(take_census(cache).binaries, 1);
+  EXPECT_EQ(read_file(path), read_file(HONE_TESTS_FOLDER "/fixtures/cache-v1.db"));
+
+  // The first write upgrades it, and loses nothing.
+  Result covered = cache.results().at(0);
+  covered.key.shape = "n=1";
+  covered.coverage = {{{"n", {1, 9}}}, {}, 72};
+  const std::string before = export_results(cache.results());
+  cache.store_result(covered);
+  EXPECT_EQ(cache.result(covered.key)->coverage->fields.at("n").high, 9);
+  cache.remove_result(covered.key);
+  EXPECT_EQ(export_results(cache.results()), before);
+  EXPECT_EQ(cache.trials(cache.results().at(0).run).size(), 3);
+  EXPECT_EQ(take_census(cache).binaries, 1);
+  EXPECT_EQ(verify(), "");
+}
+
+TEST_F(CacheFile, OpensSchemaVersion2) {
+  std::filesystem::copy_file(HONE_TESTS_FOLDER "/fixtures/cache-v2.db", path);
+  EXPECT_EQ(verify(), "");
+  Cache cache(path);
+  EXPECT_EQ(export_results(cache.results()),
+            read_file(HONE_TESTS_FOLDER "/fixtures/cache-v2.json"));
+  EXPECT_EQ(cache.results().at(0).coverage->fields.at("n").low, 1);
+  std::vector<Binary> binaries;
+  cache.for_each_binary([&](const StoredBinary& stored) { binaries.push_back(stored.binary); });
+  EXPECT_EQ(binaries.at(0).resources.launch_bound, 64);
+  EXPECT_EQ(binaries.at(0).variables, std::vector<std::string>{"taps"});
 }
 
 }  // namespace

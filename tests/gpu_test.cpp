@@ -26,7 +26,7 @@ struct ChainCall {
 };
 
 TEST_F(Gpu, ACallersGraphRecordsBranchesAndOwnsItsWorkspace) {
-  const cuda::ContextScope scope(cuda::adopt_context(0));
+  const cuda::ContextScope scope{cuda::Home(0)};
   const ChainCall call(device(), 3);
   std::unique_ptr<Executable> executable;
   const cuda::OwnedGraph graph = cuda::record_graph([&](CUstream stream) {
@@ -47,7 +47,7 @@ TEST_F(Gpu, ThreadsWithoutAContextRunOnTheirOwnStreams) {
   std::vector<ChainCall> calls;
   std::vector<cuda::OwnedStream> streams;
   for (int input = 0; input < 8; ++input) {
-    const cuda::ContextScope scope(cuda::adopt_context(0));
+    const cuda::ContextScope scope{cuda::Home(0)};
     CUstream stream = nullptr;
     cuda::check(cuda::driver().stream_create(&stream, CU_STREAM_NON_BLOCKING), "create a stream");
     streams.emplace_back(stream);
@@ -82,7 +82,7 @@ TEST_F(Gpu, WorksInTheCallersOwnContext) {
     const auto executable = inside.bind(ChainPlan::plan(), ChainPlan::operands());
     call.run(*executable, created);
     EXPECT_EQ(call.out.read<int>(), ChainPlan::expected(2, 5));
-    EXPECT_EQ(cuda::adopt_context(0), own);
+    EXPECT_EQ(cuda::Home(0).context, own);
   }
   destroy(own);
 }

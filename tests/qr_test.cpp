@@ -157,7 +157,7 @@ TEST_P(QrRagged, EveryFamily) {
 TEST_F(QrOnGpu, AHugeBatch) { EXPECT_TRUE(passes_checks(runtime(), "qr", "batch=70000,m=5,n=3")); }
 
 TEST_F(QrOnGpu, FinishesBesideAStreamThatHoldsMostSms) {
-  const cuda::ContextScope scope(cuda::adopt_context(0));
+  const cuda::ContextScope scope{cuda::Home(0)};
   const auto sources = test_sources(
       {{"hog.cu",
         R"(__global__ void hog() { for (const long long start = clock64(); clock64() - start < 2'000'000'000;) {} })"}});

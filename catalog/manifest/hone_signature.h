@@ -44,11 +44,11 @@ template <class hone_T>
 struct hone_Of<volatile hone_T> : hone_Of<hone_T> {};
 template <class hone_T>
 struct hone_Of<const volatile hone_T> : hone_Of<hone_T> {};
-template <class hone_T, auto hone_count>
+template <class hone_T, decltype(sizeof(0)) hone_count>
 struct hone_Of<hone_T[hone_count]> : hone_Of<hone_T> {};
-template <class hone_T, auto hone_count>
+template <class hone_T, decltype(sizeof(0)) hone_count>
 struct hone_Of<const hone_T[hone_count]> : hone_Of<hone_T> {};
-template <class hone_T, auto hone_count>
+template <class hone_T, decltype(sizeof(0)) hone_count>
 struct hone_Of<volatile hone_T[hone_count]> : hone_Of<hone_T> {};
 template <class hone_T>
 struct hone_Of<hone_T*> : hone_Is<hone_pointer, 0> {};

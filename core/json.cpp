@@ -52,33 +52,10 @@ std::optional<Value> to_value(const Json& json) {
   return std::nullopt;
 }
 
-Json parse_json(std::string_view text, std::string_view name) {
-  // Copying or printing a value recurses, so its depth is bounded. nlohmann's own hook for this
-  // makes long arrays quadratic.
-  constexpr int kMostDepth = 32;
-  const auto depth_of = [](const Json& root) {
-    int depth = 0;
-    for (std::vector<const Json*> level = {&root}; !level.empty() && depth <= kMostDepth; ++depth) {
-      for (const Json* parent : std::exchange(level, {})) {
-        for (const Json& child : *parent) {
-          if (child.is_structured()) level.push_back(&child);
-        }
-      }
-    }
-    return depth;
-  };
-  try {
-    Json json = Json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
-    if (depth_of(json) > kMostDepth) reject("{} is nested more than {} deep", name, kMostDepth);
-    return json;
-  } catch (const Json::exception& error) {
-    const std::string_view message = error.what();
-    reject("{} is not valid JSON: {}", name, message.substr(message.find("] ") + 2, 300));
-  }
-}
-
 Config to_config(const Json& json) {
   if (!json.is_object()) reject("a config must be a JSON object");
+  constexpr std::size_t kMostEntries = 1024;
+  if (json.size() > kMostEntries) reject("a config or a shape has over {} keys", kMostEntries);
   Config config;
   for (const auto& [name, value] : json.items()) {
     const std::optional<Value> held = to_value(value);

@@ -24,6 +24,7 @@ Cache::Cache(const fs::path& path, std::chrono::milliseconds patience, Access ac
 
 Database* Cache::for_reading() {
   std::error_code ignored;
+  if (database_) database_->get_past_hot_journal();
   if (!database_ && fs::exists(path_, ignored)) {
     if (fs::is_directory(path_, ignored)) {
       fail(ErrorKind::cache, "the cache must be a file, but {} is a folder. Try {}", path_.string(),
@@ -32,6 +33,7 @@ Database* Cache::for_reading() {
     Database opened(path_,
                     access_ == Access::read_only ? Database::Mode::read : Database::Mode::write,
                     patience_);
+    opened.get_past_hot_journal();
     if (has_schema(opened)) database_ = std::move(opened);
   }
   return database_ ? &*database_ : nullptr;

@@ -3,6 +3,7 @@
 #include <sqlite3.h>
 
 #include "core/fail.hpp"
+#include "system/files.hpp"
 
 namespace hone {
 namespace {
@@ -16,6 +17,23 @@ std::string_view remedy_for(int status) {
       return "It was left as it is. Move it away, or name another with --cache or HONE_CACHE";
     default: return "Check its permissions, or name another with --cache or HONE_CACHE";
   }
+}
+
+/// SQLite looks for a hot journal at the start of any read.
+constexpr const char* kAnyRead = "PRAGMA schema_version";
+
+bool cannot_roll_back(sqlite3* connection) {
+  if (sqlite3_exec(connection, kAnyRead, nullptr, nullptr, nullptr) == SQLITE_OK) return false;
+  // The file, the journal or their folder is not writable.
+  const int status = sqlite3_extended_errcode(connection);
+  return status == SQLITE_READONLY_ROLLBACK || status == SQLITE_CANTOPEN ||
+         status == SQLITE_IOERR_DELETE;
+}
+
+/// Of a file that is not there, the least of times.
+std::filesystem::file_time_type time_written(const std::string& file) {
+  std::error_code ignored;
+  return std::filesystem::last_write_time(file, ignored);
 }
 
 }  // namespace
@@ -81,6 +99,42 @@ Database::Database(std::filesystem::path path, Mode mode, std::chrono::milliseco
   connection_.reset(opened);
   check(status);
   check(sqlite3_busy_timeout(opened, static_cast<int>(patience.count())));
+  journal_ = std::string(sqlite3_db_filename(opened, "main")) + "-journal";
+}
+
+void Database::get_past_hot_journal() {
+  const bool is_in_use = sqlite3_get_autocommit(connection_.get()) == 0 ||
+                         sqlite3_next_stmt(connection_.get(), nullptr) != nullptr;
+  if (is_in_use) return;
+  const std::filesystem::file_time_type written = time_written(journal_);
+  if (set_aside_ && written == copied_journal_time_) return;
+  if (set_aside_) connection_ = std::move(set_aside_);
+  if (written == std::filesystem::file_time_type::min()) return;
+  if (!cannot_roll_back(connection_.get())) return check(sqlite3_errcode(connection_.get()));
+  if (Connection copy = rolled_back_copy(); copy && time_written(journal_) == written) {
+    set_aside_ = std::exchange(connection_, std::move(copy));
+    copied_journal_time_ = written;
+  }
+}
+
+Database::Connection Database::rolled_back_copy() const try {
+  namespace fs = std::filesystem;
+  // The connection outlives the folder, so not even a kill leaves the copy behind.
+  const TemporaryFolder folder;
+  const fs::path copy = folder.path() / "cache";
+  for (const auto& [from, to] :
+       {std::pair(fs::path(journal_), folder.path() / "cache-journal"), std::pair(path_, copy)}) {
+    fs::copy_file(from, to);
+    fs::permissions(to, fs::perms::owner_write, fs::perm_options::add);
+  }
+  Database(copy, Mode::write, {}).execute_script(kAnyRead);
+  return std::move(Database(copy, Mode::read, {}).connection_);
+} catch (const std::runtime_error& error) {
+  if (std::error_code ignored; !std::filesystem::exists(journal_, ignored)) return nullptr;
+  fail(ErrorKind::cache,
+       "the cache {0} was left in the middle of a write, and no copy could be mended ({1}). Run "
+       "`hone cache verify --cache {0}` as a user who may write to it",
+       path_.string(), error.what());
 }
 
 void Database::execute_script(const char* sql) {

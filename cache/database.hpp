@@ -77,6 +77,11 @@ class Database {
   /// Ends any open transaction, and keeps none of it.
   void abandon() noexcept;
 
+  /// A writer that was killed leaves a journal, which must be rolled back before the file is read.
+  /// If this connection may not do that, it reads a private copy for as long as the journal is
+  /// there.
+  void get_past_hot_journal();
+
   i64 last_row_id() const;
   /// The rows that the last statement changed.
   i64 changes() const;
@@ -89,10 +94,17 @@ class Database {
     void operator()(sqlite3* connection) const;
   };
 
+  using Connection = std::unique_ptr<sqlite3, Close>;
+
   void check(int status) const;
+  /// Null if the journal went meanwhile.
+  Connection rolled_back_copy() const;
 
   std::filesystem::path path_;
-  std::unique_ptr<sqlite3, Close> connection_;
+  std::string journal_;
+  Connection connection_;
+  Connection set_aside_;  ///< The one to the file itself, while a copy is read.
+  std::filesystem::file_time_type copied_journal_time_;
 };
 
 std::string sqlite_version();

@@ -3,10 +3,12 @@
 import contextlib
 import numbers
 import os
+import threading
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from hone import _core
 from hone._dtypes import SHORT_NAMES
@@ -16,9 +18,44 @@ Value: TypeAlias = int | float | str
 _cache = ""
 # Those of an earlier cache stay too, since a captured graph may still use their kernels.
 _dispatchers: dict[tuple[str, str], _core.Dispatcher] = {}
-# By the op's name and its manifest.
-_pins: dict[tuple[str, str], tuple[dict[str, Value], dict[object, _core.Prepared]]] = {}
-shortcuts = _core.Shortcuts()
+
+
+@dataclass(eq=False)
+class _Pin:
+    config: dict[str, Value]
+    prepared: dict[object, _core.Prepared] = field(default_factory=dict)
+
+
+# By the op's name and its manifest, oldest first. Calls read it without the lock.
+_pins: dict[tuple[str, str], tuple[_Pin, ...]] = {}
+# Those that this thread or task entered itself.
+_own_pins: ContextVar[tuple[_Pin, ...]] = ContextVar("hone pins", default=())
+
+
+class _Shortcuts(_core.Shortcuts):
+    """All threads share these, so it keeps only what any thread would choose now."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lock = threading.RLock()
+        self.changes = 0
+        self.seen = threading.local()
+
+    def clear(self) -> None:
+        with self.lock:
+            self.changes += 1
+            super().clear()
+
+    def remember(self, *call: Any) -> None:
+        with self.lock:
+            agree = all(pin.config == pins[0].config for pins in _pins.values() for pin in pins)
+            if agree and self.seen.changes == self.changes:
+                super().remember(*call)
+
+
+shortcuts = _Shortcuts()
+# Whichever thread held the lock is not in the child.
+os.register_at_fork(after_in_child=lambda: setattr(shortcuts, "lock", threading.RLock()))
 
 
 def set_cache(path: str | os.PathLike[str] | None) -> None:
@@ -35,19 +72,24 @@ def set_cache(path: str | os.PathLike[str] | None) -> None:
 def pinned(op: str | os.PathLike[str], /, **config: Value) -> Iterator[None]:
     """Inside this, calls of an op run with one config, and so give the same bits every time.
 
-    Parameters that it leaves out take their defaults. It holds for every thread.
+    Parameters that it leaves out take their defaults. It holds for every thread. Where pins of one
+    op overlap, a thread or task follows its own innermost, and one with none follows the latest.
     """
     found = _identity(find_op(op))
-    before = _pins.get(found)
-    _pins[found] = (checked_fields(config), {})
-    shortcuts.clear()
+    pin = _Pin(checked_fields(config))
+    with shortcuts.lock:
+        _pins[found] = (*_pins.get(found, ()), pin)
+        shortcuts.clear()
     try:
+        _own_pins.set((*_own_pins.get(), pin))
         yield
     finally:
-        del _pins[found]
-        if before is not None:
-            _pins[found] = before
-        shortcuts.clear()
+        _own_pins.set(tuple(other for other in _own_pins.get() if other is not pin))
+        with shortcuts.lock:
+            _pins[found] = tuple(other for other in _pins[found] if other is not pin)
+            if not _pins[found]:
+                del _pins[found]
+            shortcuts.clear()
 
 
 def _identity(op: _core.Op) -> tuple[str, str]:
@@ -55,13 +97,15 @@ def _identity(op: _core.Op) -> tuple[str, str]:
 
 
 def prepare(op: _core.Op, device: str, shape: Mapping[str, Value]) -> _core.Prepared:
-    if not _pins or _identity(op) not in _pins:
+    shortcuts.seen.changes = shortcuts.changes
+    pins = _pins.get(_identity(op)) if _pins else None
+    if not pins:
         return dispatcher(device).prepare(op, shape, None)
-    config, known = _pins[_identity(op)]
+    pin = next((own for own in reversed(_own_pins.get()) if own in pins), pins[-1])
     key = (op, device, *shape.items())
-    if key not in known:
-        known[key] = dispatcher(device).prepare(op, shape, config)
-    return known[key]
+    if key not in pin.prepared:
+        pin.prepared[key] = dispatcher(device).prepare(op, shape, pin.config)
+    return pin.prepared[key]
 
 
 def cache_setting() -> str:

@@ -1,296 +1,215 @@
 #include "catalog/shapes_file.hpp"
 
 #include <algorithm>
-#include <array>
-#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "catalog/csv.hpp"
-#include "catalog/registry.hpp"
-#include "core/config.hpp"
+#include "catalog/shape_cells.hpp"
+#include "catalog/shape_rows.hpp"
 #include "core/fail.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
 #include "system/user_files.hpp"
-#include "templates/builtin_ops.hpp"
 
 namespace hone {
 namespace {
 
 constexpr i64 kMostShapeFileBytes = 32 << 20;
-constexpr std::size_t kMostShapes = 100'000;
-constexpr std::size_t kMostRowsBeforeHeader = 100;
+constexpr int kMostRowsBeforeHeader = 100;
+constexpr const char* kCommentedOut = "behind a #";
 
-// What `hone cache list --csv` writes beside the shapes.
-constexpr std::array<std::string_view, 9> kListingColumns = {
-    "device",   "time_us", "default_time_us", "floor_us", "status",
-    "tuned_at", "config",  "calls",           "last_seen"};
+std::string at_line(int number) { return fmt::format("line {}", number); }
 
-using Cells = std::vector<std::pair<std::string, std::string>>;
-
-std::string without(std::string text, std::initializer_list<std::string_view> marks) {
-  for (const std::string_view mark : marks) {
-    for (std::size_t at = 0; (at = text.find(mark, at)) != std::string::npos;)
-      text.erase(at, mark.size());
-  }
-  return text;
+/// Takes the first line off the text.
+std::string_view take_line(std::string_view& text) {
+  const std::string_view line = text.substr(0, text.find('\n'));
+  text.remove_prefix(std::min(line.size() + 1, text.size()));
+  return trim(line);
 }
 
-/// Such as 1,024 or 1.048.576.
-bool is_grouped(std::string_view number, char mark) {
-  const std::vector<std::string_view> groups = split(number, mark);
-  const auto is_whole = [](std::string_view group) { return group.size() == 3; };
-  return groups.size() > 1 && groups[0].size() <= 3 && !groups[0].starts_with('0') &&
-         std::all_of(groups.begin() + 1, groups.end(), is_whole);
+/// Unlike a title or a remark, it has a number by itself or gives something a value.
+bool may_be_a_shape(std::string_view cell) {
+  cell = trim(cell.substr(std::min(cell.find_first_not_of('#'), cell.size())));
+  const bool is_number = cell.find_first_of("0123456789") == 0 &&
+                         cell.find_first_not_of("0123456789.,;|'%\t ") == std::string_view::npos;
+  return is_number || (cell.find('=') < cell.find_last_not_of('=') && !cell.starts_with("sep="));
 }
 
-Value integer_in(const Field& field, std::string number) {
-  for (const char mark : {',', '.'}) {
-    const std::string_view whole =
-        std::string_view(number).substr(0, number.find(mark == ',' ? '.' : ','));
-    if (!is_grouped(whole, mark)) continue;
-    if (number.size() <= 7 && number.ends_with(".000"))
-      reject("{} is {}, which may mean two things. Write it without the point", field.name,
-             quote(number));
-    std::erase(number, mark);
-    break;
-  }
-  std::replace(number.begin(), number.end(), ',', '.');
-  Value value = parse_value(number);
-  const auto* real = std::get_if<double>(&value);
-  if (real == nullptr || *real != std::floor(*real) || std::abs(*real) > 0x1p53) return value;
-  const std::size_t point = number.find('.');
-  if (point != std::string::npos &&
-      number.find_first_of("123456789", point) < number.find_first_of("eE")) {
-    reject("{} is {}, which a spreadsheet may have rounded. Format the column as a plain number",
-           field.name, quote(number));
-  }
-  return static_cast<i64>(*real);
+bool may_be_a_shape(const CsvRow& row) {
+  return std::any_of(row.cells.begin(), row.cells.end(),
+                     [](const std::string& cell) { return may_be_a_shape(cell); });
 }
 
-Value value_in(const Field& field, const std::string& cell) {
-  // No-break spaces pad cells and, like the others here, group digits.
-  std::string text =
-      without(cell.substr(0, 200), {"\xC2\xA0", "\xE2\x80\xAF", "\xE2\x80\x99", " ", "'"});
-  if (field.kind == Field::Kind::choice) return text;
-  if (field.kind != Field::Kind::fraction) return integer_in(field, without(text, {"_"}));
-  std::replace(text.begin(), text.end(), ',', '.');
-  return parse_value(text.ends_with('%') ? text.substr(0, text.size() - 1) + "e-2" : text);
-}
-
-class ShapeReader {
+class ShapeTable {
  public:
-  ShapeReader(std::string name, const std::vector<const Op*>& ops)
-      : name_(std::move(name)), ops_(ops) {
-    const auto add_fields = [&](const Op& op) {
-      for (const Field& field : op.fields()) {
-        if (!is_column(field.name)) columns_.push_back(field.name);
+  /// The header is whichever early row, with whichever separator, names the most fields.
+  ShapeTable(std::string_view text, ShapeRows& rows) : text_(text), rows_(rows) {
+    std::ptrdiff_t most_known = 0;
+    for (const char mark : {',', ';', '\t', '|'}) {
+      CsvReader reader(text, mark);
+      for (int at = 0; at < kMostRowsBeforeHeader; ++at) {
+        const std::optional<CsvRow> row = reader.next();
+        if (!row) break;
+        if (const std::ptrdiff_t known = columns_in(*row); known > most_known)
+          std::tie(most_known, separator_, header_line_) = std::tuple(known, mark, row->line);
       }
-    };
-    for (const Op* op : ops) add_fields(*op);
-    for (const auto& op : builtin_ops().all()) {
-      if (ops.empty()) add_fields(*op);
     }
   }
 
-  ShapeList read(std::string_view text) && {
-    const std::string_view content = trim(text);
-    if (content.starts_with('[') || content.starts_with('{') || content.starts_with("//")) {
-      read_json(content);
-    } else if (!read_table(text)) {
-      read_lines(text);
+  bool has_header() const { return header_line_ > 0; }
+
+  void read() {
+    CsvReader reader(text_, separator_);
+    while (std::optional<CsvRow> row = reader.next()) {
+      if (!row->fault.empty()) rows_.refuse(at_line(row->line), row->fault);
+      if (row->line == header_line_ || is_header(*row)) {
+        header_ = std::move(row->cells);
+      } else if (row->line > header_line_ || (may_be_a_shape(*row) && !header_.empty())) {
+        add(*row);
+      } else if (may_be_a_shape(*row) || !header_.empty()) {
+        rows_.pass_over(at_line(row->line), "above the header");
+      }
     }
-    if (list_.problems.empty())
-      reject("{} has no shapes{}", name_, ops_.empty() ? "" : " for " + ops_.front()->name());
-    return std::move(list_);
   }
 
  private:
-  static std::string heading(const std::string& cell) {
-    return without(cell.substr(0, 200), {"\xC2\xA0", "\xEF\xBB\xBF"});
+  std::ptrdiff_t columns_in(const CsvRow& row) const {
+    return std::count_if(row.cells.begin(), row.cells.end(),
+                         [&](const std::string& cell) { return rows_.is_column(cell); });
   }
 
-  bool is_column(const std::string& cell) const {
-    return std::any_of(columns_.begin(), columns_.end(),
-                       [name = heading(cell)](const std::string& known) {
-                         return equal_ignoring_case(known, name);
-                       });
+  /// Files that were joined have several.
+  bool is_header(const CsvRow& row) const {
+    const auto is_heading = [&](const std::string& cell) {
+      return cell.empty() || rows_.is_column(cell);
+    };
+    return row.cells == header_ || std::all_of(row.cells.begin(), row.cells.end(), is_heading);
   }
 
-  /// Notes and timings are passed over, but not what looks like a misspelt field.
-  bool uses_column(const std::string& cell) {
-    if (is_column(cell)) return true;
-    if (std::find(kListingColumns.begin(), kListingColumns.end(), cell) != kListingColumns.end())
-      return false;
-    if (cell.size() > 2 && likely_meant(cell, columns_).value_or("").size() > 2)
-      reject("{} is not a field. {}", quote(cell), suggest(cell, columns_));
-    const std::string warning =
-        fmt::format("{}: {} is not a field, and is passed over", name_, quote(cell));
-    if (!cell.empty() && list_.warnings.size() < 20 &&
-        std::find(list_.warnings.begin(), list_.warnings.end(), warning) == list_.warnings.end())
-      list_.warnings.push_back(warning);
-    return false;
-  }
-
-  template <class Work>
-  void at_place(const std::string& place, Work work) {
-    try {
-      work();
-    } catch (const Error& error) {
-      reject("{}: {}: {}", name_, place, error.what());
+  void add(const CsvRow& row) {
+    const std::string place = at_line(row.line);
+    const std::string& first = row.cells.front();
+    const bool is_rule = row.cells.size() == 1 && header_.size() > 1 &&
+                         first.find_first_not_of('#') == std::string::npos;
+    if (first.starts_with('#') && (is_rule || !is_spreadsheet_error(first))) {
+      const bool is_prose = is_rule || first == "#" || first.starts_with("# ");
+      if (!is_prose || may_be_a_shape(row)) rows_.pass_over(place, kCommentedOut);
+      return;
     }
-  }
-
-  void add(const Cells& cells) {
-    Cells fields;
-    std::vector<const Op*> ops = ops_;
-    for (const auto& [name, cell] : cells) {
-      if (cell.empty()) continue;
-      if (equal_ignoring_case(name, "op")) {
-        std::erase_if(ops, [&op_name = cell](const Op* op) {
-          return !equal_ignoring_case(op->name(), op_name);
-        });
-        if (ops_.empty()) ops = {&find_op(cell)};
-        if (ops.empty()) return pass_over_op(cell);
-      } else if (equal_ignoring_case(name, "shape")) {
-        for (const auto& [field, value] : parse_assignments(cell))
-          fields.emplace_back(field, to_string(value));
-      } else {
-        fields.emplace_back(name, cell);
-      }
-    }
-    if (ops.empty()) reject("it names no op. Name one in the command, or add a column 'op'");
-    for (const Op* op : ops) list_.problems.push_back(problem_of(*op, fields));
-    if (list_.problems.size() > kMostShapes) reject("there are over {} shapes", kMostShapes);
-  }
-
-  void pass_over_op(const std::string& name) const {
-    for (const Op* op : ops_) {
-      if (op->manifest().empty()) builtin_ops().at(name);  // A misspelt one is refused.
-    }
-  }
-
-  static Problem problem_of(const Op& op, const Cells& fields) {
-    std::vector<Value> values;
-    for (const auto& [name, cell] : fields) {
-      const auto field = std::find_if(
-          op.fields().begin(), op.fields().end(),
-          [&given = name](const Field& each) { return equal_ignoring_case(each.name, given); });
-      values.push_back(field == op.fields().end() ? Value(cell) : value_in(*field, cell));
-    }
-    std::vector<FieldValue> shape;
-    shape.reserve(values.size());
-    for (const Value& value : values) shape.push_back({fields[shape.size()].first, view_of(value)});
-    return {op, shape};
-  }
-
-  /// The header is whichever early row, with whichever separator, names the most fields.
-  bool read_table(std::string_view text) {
-    std::ptrdiff_t most_known = 0;
-    char separator = ',';
-    std::size_t header = 0;
-    for (const char mark : {',', ';', '\t', '|'}) {
-      const std::vector<CsvRow> rows = parse_csv(text, mark, kMostRowsBeforeHeader);
-      for (std::size_t at = 0; at < rows.size(); ++at) {
-        const auto known = std::count_if(rows[at].cells.begin(), rows[at].cells.end(),
-                                         [&](const std::string& cell) { return is_column(cell); });
-        if (known > most_known)
-          std::tie(most_known, separator, header) = std::tuple(known, mark, at);
-      }
-    }
-    if (most_known == 0) return false;
-    const std::vector<CsvRow> rows = parse_csv(text, separator, 2 * kMostShapes);
-    if (rows.size() == 2 * kMostShapes) reject("{} has over {} shapes", name_, kMostShapes);
-    std::vector<std::string> names;
-    at_place(fmt::format("line {}", rows[header].line), [&] {
-      for (const std::string& cell : rows[header].cells)
-        names.push_back(uses_column(cell) ? heading(cell) : "");
-    });
-    for (const CsvRow& row : std::span(rows).subspan(header + 1)) {
-      if (row.cells == rows[header].cells || row.cells.front().starts_with('#')) continue;
-      at_place(fmt::format("line {}", row.line), [&] { add_row(names, row); });
-    }
-    return true;
-  }
-
-  void add_row(const std::vector<std::string>& names, const CsvRow& row) {
-    if (row.cells.size() > names.size())
-      reject("it has {} cells, and the header {}. Quote any that has the separator in it",
-             row.cells.size(), names.size());
-    Cells cells;
-    for (std::size_t at = 0; at < row.cells.size(); ++at) {
-      if (!names[at].empty() && !row.cells[at].empty())
-        cells.emplace_back(names[at], row.cells[at]);
+    if (row.cells.size() > header_.size()) {
+      rows_.refuse(place, fmt::format("it has {} cells, and the header {}. Quote any that has the "
+                                      "separator in it",
+                                      row.cells.size(), header_.size()));
     }
     const bool is_remark = row.cells.size() == 1 &&
-                           std::isalpha(static_cast<unsigned char>(row.cells[0][0])) != 0 &&
-                           row.cells[0].find('=') == std::string::npos;
-    if (!is_remark && !cells.empty()) return add(cells);
-    if (list_.warnings.size() < 20)
-      list_.warnings.push_back(
-          fmt::format("{}: line {} has no shape, and is passed over", name_, row.line));
-  }
-
-  void read_lines(std::string_view text) {
-    if (text.find('=') == std::string_view::npos && !trim(text).empty()) {
-      reject("{} has no header that names a field. Give it a row with some of: {}", name_,
-             fmt::join(columns_, ", "));
+                           std::isalpha(static_cast<unsigned char>(first[0])) != 0 &&
+                           first.find('=') == std::string::npos;
+    if (is_remark) return rows_.pass_over(place, "with no shape");
+    ShapeRows::Cells cells;
+    for (std::size_t at = 0; at < row.cells.size(); ++at) {
+      if (row.cells[at].empty()) continue;
+      cells.emplace_back(header_[at], row.cells[at]);
+      note_quoted_rows(row.cells[at], place);
     }
-    int number = 0;
-    for (const std::string_view line : split(text, '\n')) {
-      ++number;
-      if (trim(line).empty() || trim(line).starts_with('#')) continue;
-      at_place(fmt::format("line {}", number), [&] { add({{"shape", std::string(line)}}); });
+    rows_.add(place, cells);
+  }
+
+  /// Two ditto marks, say, make one cell of the rows between them.
+  void note_quoted_rows(std::string_view cell, const std::string& place) {
+    if (cell.find('\n') == std::string_view::npos && !cell.ends_with(separator_)) return;
+    while (!cell.empty()) {
+      const std::string_view part = take_line(cell);
+      const auto separators = std::count(part.begin(), part.end(), separator_);
+      if (separators + 1 == std::ssize(header_) &&
+          may_be_a_shape(CsvReader(part, separator_).next().value_or(CsvRow{})))
+        rows_.pass_over("in a cell of " + place, "inside quotes");
     }
   }
 
-  void read_json(std::string_view text) {
-    // JSON Lines are a list without its brackets.
-    std::vector<std::string_view> lines = split(text, '\n');
-    std::erase_if(lines, [](std::string_view line) { return trim(line).empty(); });
-    const bool is_lines =
-        lines.size() > 1 && std::all_of(lines.begin(), lines.end(), [](std::string_view line) {
-          return trim(line).starts_with('{') && trim(line).ends_with('}');
-        });
-    Json json = parse_json(
-        is_lines ? fmt::format("[{}]", fmt::join(lines, ",\n")) : std::string(text), name_);
-    for (const auto& [key, value] : json.items()) {
-      if (json.is_object() &&
-          (equal_ignoring_case(key, "shapes") || equal_ignoring_case(key, "results")))
-        return read_items(value);
-    }
-    read_items(json);
-  }
-
-  void read_items(const Json& items) {
-    if (!items.is_array()) return at_place("its shape", [&] { add(cells_of(items)); });
-    for (std::size_t index = 0; index < items.size(); ++index)
-      at_place(fmt::format("item {}", index + 1), [&] { add(cells_of(items[index])); });
-  }
-
-  Cells cells_of(const Json& item) {
-    if (item.is_string()) return {{"shape", item.get<std::string>()}};
-    if (!item.is_object()) reject("a shape is an object or a string, not {}", quote(dump(item)));
-    // Beside a "shape", as in what hone itself prints, the other keys are not fields.
-    const bool is_wrapped = item.contains("shape");
-    Cells cells;
-    for (const auto& [key, value] : item.items()) {
-      if (value.is_null() || (is_wrapped ? key != "op" && key != "shape" : !uses_column(key)))
-        continue;
-      const Cells inner =
-          value.is_object() && key == "shape"
-              ? cells_of(value)
-              : Cells{{key, value.is_string() ? value.get<std::string>() : dump(value)}};
-      cells.insert(cells.end(), inner.begin(), inner.end());
-    }
-    return cells;
-  }
-
-  std::string name_;
-  const std::vector<const Op*>& ops_;
-  std::vector<std::string> columns_ = {"op", "shape"};
-  ShapeList list_;
+  std::string_view text_;
+  ShapeRows& rows_;
+  char separator_ = ',';
+  int header_line_ = 0;
+  std::vector<std::string> header_;
 };
+
+void read_shape_lines(std::string_view text, ShapeRows& rows) {
+  for (int number = 1; !text.empty(); ++number) {
+    const std::string_view line = take_line(text);
+    if (line.empty()) continue;
+    const bool is_rule = line.find_first_not_of('#') == std::string_view::npos;
+    if (!line.starts_with('#') || (!is_rule && is_spreadsheet_error(line))) {
+      rows.add(at_line(number), {{"shape", std::string(line)}});
+    } else if (may_be_a_shape(line)) {
+      rows.pass_over(at_line(number), kCommentedOut);
+    }
+  }
+}
+
+/// JSON Lines are a list without its brackets. Nothing if the text is not that.
+std::optional<std::string> json_lines_as_list(std::string_view text) {
+  std::string list = "[";
+  int items = 0;
+  while (!text.empty()) {
+    const std::string_view line = take_line(text);
+    if (!line.empty() && !(line.starts_with('{') && line.ends_with('}'))) return std::nullopt;
+    list.append(!line.empty() && items++ > 0 ? "," : "").append(line) += '\n';
+  }
+  return items > 1 ? std::optional(list + ']') : std::nullopt;
+}
+
+void add_json_cells(const Json& item, ShapeRows::Cells& cells) {
+  const auto is_shape = [](const auto& member) {
+    return equal_ignoring_case(member.key(), "shape");
+  };
+  const auto members = item.items();
+  // What hone itself prints has measurements beside the shape, and some are named as fields are.
+  const bool is_listing =
+      item.contains("device") && std::any_of(members.begin(), members.end(), is_shape);
+  for (const auto& member : members) {
+    const Json& value = member.value();
+    if (value.is_null() || (is_listing && member.key() != "op" && !is_shape(member))) continue;
+    if (value.is_object() && is_shape(member)) {
+      add_json_cells(value, cells);
+    } else {
+      cells.emplace_back(member.key(), value.is_string() ? value.get<std::string>() : dump(value));
+    }
+  }
+}
+
+void add_json_item(const std::string& place, const Json& item, ShapeRows& rows) {
+  if (item.is_string()) return rows.add(place, {{"shape", item.get<std::string>()}});
+  if (!item.is_object())
+    rows.refuse(place, "a shape is an object or a string, not " + quote(dump(item)));
+  ShapeRows::Cells cells;
+  add_json_cells(item, cells);
+  rows.add(place, cells);
+}
+
+void add_json_items(const Json& items, ShapeRows& rows) {
+  if (!items.is_array()) return add_json_item("its shape", items, rows);
+  for (std::size_t index = 0; index < items.size(); ++index)
+    add_json_item(fmt::format("item {}", index + 1), items[index], rows);
+}
+
+void read_shape_json(std::string_view text, const std::string& name, ShapeRows& rows) {
+  const std::optional<std::string> list = json_lines_as_list(text);
+  const Json json = parse_json(list ? *list : text, name);
+  const auto is_list = [](const auto& member) {
+    return equal_ignoring_case(member.key(), "shapes") ||
+           equal_ignoring_case(member.key(), "results");
+  };
+  const auto members = json.items();
+  if (!json.is_object() || std::none_of(members.begin(), members.end(), is_list))
+    return add_json_items(json, rows);
+  for (const auto& member : members) {
+    if (is_list(member)) {
+      add_json_items(member.value(), rows);
+    } else if (member.value().is_array() || rows.is_column(member.key())) {
+      rows.pass_over(quote(member.key()), "beside the list of shapes");
+    }
+  }
+}
 
 }  // namespace
 
@@ -298,7 +217,19 @@ ShapeList parse_shapes(std::string_view text, const std::string& name,
                        const std::vector<const Op*>& ops) {
   if (text.starts_with("PK\x03\x04"))
     reject("{} is a workbook or an archive. Save it as CSV", name);
-  return ShapeReader(name, ops).read(text);
+  ShapeRows rows(name, ops);
+  const std::string_view content = trim(text);
+  if (content.starts_with('[') || content.starts_with('{') || content.starts_with("//")) {
+    read_shape_json(content, name, rows);
+  } else if (ShapeTable table(text, rows); table.has_header()) {
+    table.read();
+  } else if (content.empty() || content.find('=') != std::string_view::npos) {
+    read_shape_lines(text, rows);
+  } else {
+    reject("{} has no header that names a field. Give it a row with some of: {}", name,
+           fmt::join(rows.columns(), ", "));
+  }
+  return std::move(rows).finish();
 }
 
 ShapeList read_shapes(const std::filesystem::path& path, const std::vector<const Op*>& ops) {

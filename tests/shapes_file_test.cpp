@@ -58,6 +58,14 @@ TEST(ShapesFile, MistakesAndDoubtsAreNamed) {
            {"batch,channels\n1.05E+06,64\n", "may have rounded"},
            {"op,channels\nrwkv7.cmx,64\n", "Did you mean 'rwkv7.cmix'"},
            {"[{\"channels\": 64}, 7]", "item 2"},
+           {"batch,channels\n#N/A,64\n2,64\n", "line 2: rwkv7.cmix: batch must be"},
+           {"batch;channels\n2;64\n#BEZUG!;64\n", "line 3: rwkv7.cmix: batch must be"},
+           {"batch,channels\n####,64\n2,64\n", "line 2: rwkv7.cmix: batch must be"},
+           {"channels\n64\n#DIV/0!\n", "line 3: rwkv7.cmix: channels must be"},
+           {"channels=64\n#REF!\n", "line 2: expected NAME=VALUE"},
+           {"channels,note\n64,\"5 inch\n128,b\n", "line 2: a quote opens here and is never"},
+           {"channels,note\n64,\"a\n128,b\n192,\"c\n", "line 2: a quote opens here"},
+           {R"({"shapes": ["channels=64"], "shapes": ["channels=128"]})", "given twice"},
            {"[{", "not valid JSON"},
            {std::string(9999, '[') + std::string(9999, ']'), "nested more than"},
            {"PK\x03\x04", "Save it as CSV"}}) {
@@ -66,6 +74,66 @@ TEST(ShapesFile, MistakesAndDoubtsAreNamed) {
   }
   EXPECT_TRUE(fails_with([] { read_shapes("/dev/zero", {}); }, ErrorKind::invalid_argument,
                          {"over the limit"}));
+}
+
+ShapeList trimul_shapes(const std::string& text) {
+  return parse_shapes(text, "shapes", {&find_op("trimul")});
+}
+
+TEST(ShapesFile, EveryRowGivesAShapeOrAWarning) {
+  std::string many = "channels,note\n64,a\n";
+  for (int row = 0; row < 30; ++row) many += ",b\n";
+  for (const auto& [file, warning] : std::map<std::string, std::string>{
+           {"batch,channels\n#2,64\n1,64\n", "1 row behind a #: line 2"},
+           {"channels\n64\n# 128\n", "behind a #: line 3"},
+           {"channels=64\n# channels=128\n", "behind a #: line 2"},
+           {"Sizes\n2,128\nbatch,channels\n1,64\n", "above the header: line 2"},
+           {"op,channels\nrwkv7.wkv,64\nrwkv7.cmix,64\n", "for another op: line 2"},
+           {"channels,note\n64,\"\n128,\"\n", "inside quotes: in a cell of line 2"},
+           {R"([{"channels": 64}, {"note": "soon"}])", "with no shape: item 2"},
+           {R"({"shapes": ["channels=64"], "more": ["channels=128"]})", "'more'"},
+           {many, "30 rows with no shape"}}) {
+    const ShapeList list = parse_shapes(file, "shapes", {&find_op("rwkv7.cmix")});
+    EXPECT_EQ(list.problems.size(), 1) << file;
+    const std::string said = fmt::format("{}", fmt::join(list.warnings, "\n"));
+    EXPECT_NE(said.find(warning), std::string::npos) << file << said;
+  }
+  for (const char* file :
+       {"name,batch,channels\n#N/A,1,64\nb,2,128\n", "channels\n64\nchannels,batch\n128,2\n",
+        R"({"shapes": ["channels=64"], "results": [{"shape": "channels=128", "batch": 2}]})"})
+    EXPECT_EQ(shapes_in(file), "1 64 0.12 f16; 2 128 0.12 f16; ") << file;
+  EXPECT_TRUE(
+      trimul_shapes("Sizes in 2026\nn,dim,hidden\n# the usual one\n8,64,64\n").warnings.empty());
+}
+
+TEST(ShapesFile, OrdinaryColumnsArePassedOverAndMisspeltOnesRefused) {
+  const auto with = [](const std::string& column, const std::string& cell) {
+    return std::array{
+        fmt::format("{},n,dim,hidden\n{},8,64,64\n", column, cell),
+        fmt::format(R"([{{"{}": "{}", "n": 8, "dim": 64, "hidden": 64}}])", column, cell)};
+  };
+  for (const char* column : {"name", "Note", "notes", "date", "time", "case", "rate", "task", "id",
+                             "model", "weight", "patch", "gpu", "tag", "size", "late", "share"}) {
+    for (const char* cell : {"small", "12", "2026-01-31"}) {
+      for (const std::string& file : with(column, cell))
+        EXPECT_EQ(trimul_shapes(file).warnings.size(), 1) << file;
+    }
+  }
+  for (const auto& [column, cell] : std::map<std::string, std::string>{{"bacth", "2"},
+                                                                       {"Btach", "2"},
+                                                                       {"batches", "2"},
+                                                                       {"vatch", "2"},
+                                                                       {"dtpye", "float16"},
+                                                                       {"type", "bf16"},
+                                                                       {"acuracy", "fast"},
+                                                                       {"directoin", "in"},
+                                                                       {"shpae", "batch=2"}}) {
+    for (const std::string& file : with(column, cell)) {
+      EXPECT_TRUE(
+          fails_with([&] { trimul_shapes(file); }, ErrorKind::invalid_argument, {"Did you mean"}))
+          << file;
+    }
+  }
 }
 
 TEST(ShapesFile, FuzzedOnesGiveShapesOrAnError) {
@@ -92,7 +160,7 @@ TEST(ShapesFile, FuzzedOnesGiveShapesOrAnError) {
 
 TEST(Csv, TextStaysText) {
   const std::vector<std::string> cells = {"a,\"b\"\nc", "=1+1", "plain"};
-  EXPECT_EQ(parse_csv(csv_line(cells), ',', 9).at(0).cells,
+  EXPECT_EQ(CsvReader(csv_line(cells), ',').next().value().cells,
             (std::vector<std::string>{cells[0], "'=1+1", "plain"}));
 }
 

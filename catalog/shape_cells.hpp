@@ -1,0 +1,24 @@
+// What one cell of a file of shapes means.
+#pragma once
+
+#include "hone/op/op.hpp"
+
+namespace hone {
+
+/// In lower case, and without the invisible marks that spreadsheets leave.
+std::string column_name(std::string_view heading);
+
+/// Takes numbers as any locale writes them, and refuses those that may mean two things.
+Value cell_value(const Field& field, std::string_view cell);
+
+/// Such as #N/A or #REF!, in any language, or the #### of a column that is too narrow.
+bool is_spreadsheet_error(std::string_view cell);
+
+/// Whether a column's name is a slip away from a field's, and is no word that tables often have.
+bool resembles(std::string_view column, std::string_view field);
+
+/// For a column that resembles a field. Many short words are alike, so unless a long name has just
+/// lost, gained or swapped a letter, the cell must also hold what the field could.
+bool is_misspelling(std::string_view column, const Field& field, std::string_view cell);
+
+}  // namespace hone

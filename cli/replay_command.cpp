@@ -38,6 +38,11 @@ int replay(const Options& options) {
         100 * (result.time_us / optimum - 1), to_string(result.config),
         needed.is_null() ? "never" : fmt::format("after {} evaluations", dump(needed)));
   }
+  std::fflush(stdout);
+  if (!recording.is_whole()) {
+    fmt::print(stderr, "hone: warning: {} is unfinished. Its {} whole configs were replayed\n",
+               options.files.front(), recording.size());
+  }
   if (!std::isfinite(result.time_us))
     fail(ErrorKind::tuning, "none of the {} configs that were tried had run", result.trials.size());
   return kDone;

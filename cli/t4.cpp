@@ -22,6 +22,7 @@ Json t4_json(const std::vector<TuneResult>& results) {
       listed.push_back(
           {{"op", result.op},
            {"device", result.device},
+           {"shape", to_json(result.shape)},
            {"configuration", to_json(configuration)},
            {"times", {{"compilation_time", 1e3 * trial.compile_seconds}, {"runtimes", runtimes}}},
            {"invalidity", kInvalidities.at(static_cast<std::size_t>(trial.status))},

@@ -2,17 +2,14 @@
 #pragma once
 
 #include <filesystem>
-#include <unordered_map>
 
 #include "hone/tune.hpp"
-#include "tuner/search/domain.hpp"
+#include "tuner/recorded_space.hpp"
 
 namespace hone {
 
-/// A Kernel Tuner cache file.
 class Recording {
  public:
-  /// It may be gzipped, and may lack its closing braces, as that of an interrupted run does.
   explicit Recording(const std::filesystem::path& path);
 
   /// A config that failed costs an evaluation like any other. The guided search starts from the
@@ -21,18 +18,11 @@ class Recording {
 
   double best_us() const;
   std::size_t size() const { return points_.size(); }
+  bool is_whole() const { return space_.is_whole; }
 
  private:
-  struct Entry {
-    TrialStatus status;
-    double time_us;  ///< Infinite unless it is ok.
-  };
-
-  std::string kernel_;
-  std::string device_;
-  std::vector<Parameter> axes_;
+  RecordedSpace space_;
   std::vector<Point> points_;
-  std::unordered_map<Point, Entry, PointHash> entries_;
 };
 
 }  // namespace hone

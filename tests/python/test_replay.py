@@ -65,6 +65,90 @@ def test_recorded_spaces(command):
     assert statistics.geometric_mean(medians) <= 27
 
 
+def everything(command, name):
+    (result,) = command.json(f"replay {name} --strategy exhaustive")["results"]
+    return [(trial["config"], trial["status"], trial["time_us"]) for trial in result["trials"]]
+
+
+def t4_result(block, invalidity="correct", time=None, unit="", runtimes=(), correctness=1):
+    return {
+        "configuration": {"block": block},
+        "times": {"runtimes": list(runtimes)},
+        "invalidity": invalidity,
+        "correctness": correctness,
+        "measurements": [] if time is None else [{"name": "time", "value": time, "unit": unit}],
+    }
+
+
+def test_t4_results(command, tmp_path):
+    results = [
+        t4_result(9, time=2),
+        t4_result(8, time=3, unit="us"),
+        t4_result(7, runtimes=[1, 2]),
+        t4_result(6, "compile", "CompilationFailedConfig"),
+        t4_result(5, "runtime"),
+        t4_result(4, "timeout"),
+        t4_result(3, "constraints"),
+        t4_result(2, "correctness", 1e-9),
+        t4_result(1, time=1e-9, correctness=0),
+    ]
+    failures = ["wrong", "wrong", "launch_error", "timeout", "crashed", "compile_error"]
+    for unit, us in (("miliseconds", 1e3), ("seconds", 1e6)):
+        text = json.dumps({"results": results, "metadata": {"timeunit": unit}})
+        (tmp_path / "t4.json").write_text(text)
+        configs, statuses, times = zip(*everything(command, "t4.json"), strict=True)
+        assert [config["block"] for config in configs] == list(range(1, 10))
+        assert list(statuses) == failures + ["ok"] * 3
+        assert times[6:] == (1.5 * us, 3, 2 * us)
+
+
+def test_its_own_t4_files_replay_one_problem_at_a_time(warm, tmp_path):
+    (tmp_path / "space.json").write_text(json.dumps(recording()))
+    warm("replay space.json --strategy random --t4 t4.json")
+    again, first = (sorted(everything(warm, name), key=str) for name in ("t4.json", "space.json"))
+    assert again == first
+    warm("cache export --format t4 -o both.json")
+    assert "--shape" in warm("replay both.json", status=2).stderr
+    warm("cache export --format t4 --shape n=100 -o one.json")
+    assert [trial[0] for trial in everything(warm, "one.json")] == [
+        {"BLOCK": block} for block in (32, 64, 128)
+    ]
+
+
+def test_failures_as_kernel_tuner_marks_them(command, tmp_path):
+    entries = [
+        {"time": 2.0, "power": [math.nan, -math.inf]},
+        {"__error__": "CompilationFailedConfig"},
+        {"__error__": "RuntimeFailedConfig", "time": 1.0},
+        {"__error__": "InvalidConfig", "time": 1.0},
+        {"GFLOP/s": "RuntimeFailedConfig"},
+    ]
+    space = {
+        "tune_params_keys": ["times", "tile"],
+        # A run may be resumed with more values, and the header is not written again.
+        "tune_params": {"times": [0, 1, 2], "tile": [[1, 2]]},
+        "cache": {str(i): {"times": i, "tile": [1, 2]} | entry for i, entry in enumerate(entries)},
+    }
+    for sort_keys in (False, True):
+        (tmp_path / "space.json").write_text(json.dumps(space, sort_keys=sort_keys))
+        statuses = [trial[1] for trial in everything(command, "space.json")]
+        assert statuses == ["ok", "compile_error", "crashed", "launch_error", "crashed"]
+
+
+def test_a_file_may_stop_anywhere(command, tmp_path):
+    head = '{"tune_params_keys": ["b"], "tune_params": {"b": [1, 2]}, "cache": {\n'
+    head += '"1": {"b": 1, "time": 2.5}'
+    last = ',\n"2": {"b": 2, "time": 1.5e-1, "times": [1, NaN], "s": "}\\""}'
+    for cut in range(len(last) + 1):
+        (tmp_path / "cut.json").write_text(head + last[:cut] + "\0" * (cut % 2))
+        done = command("replay cut.json --json")
+        assert "unfinished" in done.stderr
+        best = json.loads(done.stdout)["results"][0]["time_us"]
+        assert best == (150 if cut == len(last) else 2500)
+    (tmp_path / "damaged.json").write_text(head + last[:9] + last + "}}")
+    assert "not valid JSON" in command("replay damaged.json", status=2).stderr
+
+
 def test_a_time_that_is_no_number_is_a_failure(command, tmp_path):
     recorded = recording() | {"device_name": None}
     recorded["cache"]["32,1,a"]["time"] = math.nan

@@ -139,6 +139,7 @@ void print_remedy(const Problem& problem, Origin origin, const Options& options)
 }  // namespace
 
 int list_cache(const Options& options) {
+  expect_cache(options);
   Cache cache(options.cache);
   if (options.misses) return list_misses(cache, options);
   const std::vector<Result> results = matching_results(cache, options);
@@ -179,6 +180,7 @@ int list_cache(const Options& options) {
 }
 
 int show_cache(const Options& options) {
+  expect_cache(options);
   Cache cache(options.cache);
   const std::vector<Result> results = matching_results(cache, options);
   Appraiser appraiser;
@@ -210,6 +212,8 @@ int explain_choice(const Options& options) {
   for (const Problem& problem : problems) {
     Decision decision = choose_config(problem, layers, freshness, &kernels);
     add_distant_reasons(decision, problem, device, layers);
+    if (std::error_code ignored; !options.cache.empty() && !exists(layers.own_path(), ignored))
+      decision.reasons.push_back("There is no cache at " + layers.own_path().string());
     const auto& [config, origin, tuned_shape, source] = decision.choice;
     explained.push_back({{"op", problem.op().name()},
                          {"device", device.name},

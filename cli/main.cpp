@@ -1,4 +1,5 @@
 #include <CLI/CLI.hpp>
+#include <csignal>
 #include <cstdio>
 #include <filesystem>
 #include <functional>
@@ -133,8 +134,9 @@ class CommandLine {
   }
 
   void add_replay() {
-    CLI::App& replaying =
-        command(app_, "replay", "Run a search on the times in a Kernel Tuner cache file", replay);
+    CLI::App& replaying = command(
+        app_, "replay",
+        "Run a search on the times in a Kernel Tuner cache file or a T4 results file", replay);
     replaying.add_option("file", options_.files, "It may be gzipped")->required()->expected(1);
     add_search(replaying, "Default: 400, or all for exhaustive");
     add_json(replaying);
@@ -303,6 +305,8 @@ class CommandLine {
 
 int main(int count, char** words) {
   using namespace hone::cli;
+  // A limit on the size of files is then an error like a full disk, and leaves no draft behind.
+  std::signal(SIGXFSZ, SIG_IGN);
   try {
     const int status = CommandLine().run(count, words);
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
@@ -311,6 +315,9 @@ int main(int count, char** words) {
   } catch (const hone::Error& error) {
     std::fprintf(stderr, "hone: %s\n", error.what());
     return error.kind() == hone::ErrorKind::invalid_argument ? kBadInput : kWorkFailed;
+  } catch (const std::bad_alloc&) {
+    std::fputs("hone: out of memory\n", stderr);
+    return kWorkFailed;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "hone: %s\n", error.what());
     return kWorkFailed;

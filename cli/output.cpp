@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "catalog/csv.hpp"
@@ -75,11 +76,24 @@ Json with_host_note(Json result) {
 
 void print_json(const Json& json) { fmt::print("{}\n", dump(json, 2)); }
 
+bool is_database(const std::filesystem::path& file) {
+  constexpr std::string_view kSignature = "SQLite format 3";
+  std::string start(kSignature.size(), '\0');
+  // Looking into a pipe would use up its start.
+  if (std::error_code ignored; is_regular_file(file, ignored))
+    std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
+  return start == kSignature;
+}
+
 void write_output(const std::string& file, std::string_view text,
                   const std::filesystem::path& cache) {
-  if (file.empty() || file == "-") return fmt::print("{}", text);
+  if (file.empty() || file == "-") {
+    std::fwrite(text.data(), 1, text.size(), stdout);  // A failure shows when main() flushes.
+    return;
+  }
   if (std::error_code ignored; std::filesystem::equivalent(file, cache, ignored))
     reject("{} is the cache itself. Name another file", file);
+  if (is_database(file)) reject("{} is a cache or another database. Name another file", file);
   write_file(file, text);
 }
 

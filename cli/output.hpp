@@ -41,7 +41,10 @@ std::string brief_shape(const std::optional<Problem>& problem, const std::string
 Json with_host_note(Json result);
 void print_json(const Json& json);
 
-/// To the file, or to standard output if that is empty or "-". It refuses to write over the cache.
+bool is_database(const std::filesystem::path& file);
+
+/// To the file, or to standard output if that is empty or "-". It refuses to write over the cache,
+/// or any other.
 void write_output(const std::string& file, std::string_view text,
                   const std::filesystem::path& cache);
 

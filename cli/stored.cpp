@@ -31,6 +31,15 @@ void check_known(const std::string& name, const char* what, std::vector<std::str
   reject("unknown {} {}. {}", what, quote(name), suggest(name, known));
 }
 
+bool is_there(const Cache& cache) {
+  // A folder that may not be searched is not the same as no file.
+  std::error_code error;
+  const bool is_found = std::filesystem::exists(cache.path(), error);
+  if (error)
+    fail(ErrorKind::cache, "cannot use the cache {}: {}", cache.path().string(), error.message());
+  return is_found;
+}
+
 }  // namespace
 
 const Op* Appraiser::op_of(const ResultKey& key, const std::string& manifest) {
@@ -122,6 +131,17 @@ bool KeyFilter::operator()(const ResultKey& key, const std::string& manifest) co
          (shapes_.empty() || std::any_of(shapes_.begin(), shapes_.end(), fits)) &&
          (device_.empty() || std::search(key.device.begin(), key.device.end(), device_.begin(),
                                          device_.end(), same_letter) != key.device.end());
+}
+
+void require_cache(const Options& options) {
+  if (const Cache cache(options.cache); !is_there(cache))
+    fail(ErrorKind::cache, "there is no cache at {}", cache.path().string());
+}
+
+void expect_cache(const Options& options) {
+  if (!options.cache.empty()) return require_cache(options);
+  if (const Cache cache(options.cache); !is_there(cache))
+    fmt::print(stderr, "There is no cache at {} yet.\n", cache.path().string());
 }
 
 std::vector<Result> matching_results(Cache& cache, const Options& options) {

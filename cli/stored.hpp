@@ -41,6 +41,13 @@ class KeyFilter {
   std::string device_;
 };
 
+/// For a command that only reads: a --cache that is not there is an error. The default one may just
+/// not have been needed yet, which is only said.
+void expect_cache(const Options& options);
+
+/// For a command that makes no sense without a cache, even the default one.
+void require_cache(const Options& options);
+
 /// Those that pass the filter, and with --stale only the stale ones.
 std::vector<Result> matching_results(Cache& cache, const Options& options);
 

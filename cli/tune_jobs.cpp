@@ -34,6 +34,7 @@ struct Shard {
 /// digest and not by their places in the list.
 std::vector<Job> jobs_from_cache(const Options& options, const std::set<std::string>& kinds,
                                  Shard shard) {
+  expect_cache(options);
   Options filters = options;
   filters.device.clear();
   const KeyFilter passes(filters);

@@ -1,6 +1,6 @@
 // hone cache export, import, verify and prune.
 
-#include <fstream>
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "cache/exchange.hpp"
@@ -18,15 +18,22 @@
 namespace hone::cli {
 namespace {
 
-constexpr i64 kMostImportBytes = i64{1} << 30;
+constexpr i64 kMostImportBytes = 256 << 20;
+constexpr std::string_view kJournalEnding = "-journal";
 
-bool is_database(const std::filesystem::path& file) {
-  constexpr std::string_view kSignature = "SQLite format 3";
-  std::string start(kSignature.size(), '\0');
-  // Looking into a pipe would use up its start.
-  if (std::error_code ignored; is_regular_file(file, ignored))
-    std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
-  return start == kSignature;
+/// What a killed job leaves besides its results: a cache's journal, or a cache with nothing yet.
+bool is_left_by_a_kill(const std::string& file, const std::vector<std::string>& files) {
+  if (file.ends_with(kJournalEnding)) {
+    const std::string cache = file.substr(0, file.size() - kJournalEnding.size());
+    return std::find(files.begin(), files.end(), cache) != files.end();
+  }
+  std::error_code ignored;
+  const bool is_empty_cache =
+      std::filesystem::file_size(file, ignored) == 0 &&
+      (file.ends_with(".db") ||
+       std::filesystem::exists(file + std::string(kJournalEnding), ignored));
+  if (is_empty_cache) fmt::print(stderr, "hone: warning: {} is empty, and is passed over\n", file);
+  return is_empty_cache;
 }
 
 std::vector<Incoming> with_trials(Cache& cache, const std::vector<Result>& results) {
@@ -38,18 +45,37 @@ std::vector<Incoming> with_trials(Cache& cache, const std::vector<Result>& resul
 
 void export_as_cache(Cache& cache, const std::vector<Result>& results, const std::string& file) {
   if (file.empty()) reject("--format cache needs --output FILE");
-  if (std::error_code ignored; std::filesystem::exists(file, ignored))
+  std::error_code ignored;
+  // Another process may have it open, and would then mix its journal up with the new file's.
+  if (std::filesystem::is_regular_file(file, ignored) && !std::filesystem::is_empty(file, ignored))
     reject("{} is there already. Remove it, or name another file", file);
-  Cache copy(file);
+  const TemporaryFolder folder;
+  Cache copy(folder.path() / "cache.db");
   copy.transaction([&] {
     merge_results(copy, with_trials(cache, results), [](const Result&) { return 0; });
     merge_binaries(copy, cache);
   });
+  // The journal of an earlier cache of this name would be rolled back into this one.
+  std::filesystem::remove(file + std::string(kJournalEnding), ignored);
+  write_output(file, read_file(copy.path()), cache.path());
 }
 
-void require_cache(const Cache& cache) {
-  if (std::error_code ignored; !std::filesystem::exists(cache.path(), ignored))
-    fail(ErrorKind::cache, "there is no cache at {}", cache.path().string());
+/// Reads them all before anything is stored. The caches among them stay open, for their binaries.
+std::vector<Incoming> read_imports(const std::vector<std::string>& files,
+                                   std::list<Cache>& caches) {
+  std::vector<Incoming> incoming;
+  for (const std::string& file : files) {
+    if (is_left_by_a_kill(file, files)) continue;
+    if (!is_database(file)) {
+      for (Result& result :
+           parse_results(read_text(file == "-" ? "/dev/stdin" : file, kMostImportBytes), file))
+        incoming.push_back({std::move(result)});
+      continue;
+    }
+    Cache& other = caches.emplace_back(file, std::chrono::seconds(30), Cache::Access::read_only);
+    for (Incoming& each : with_trials(other, other.results())) incoming.push_back(std::move(each));
+  }
+  return incoming;
 }
 
 Json census_json(const Census& census) {
@@ -85,12 +111,15 @@ i64 parse_size(const std::string& text) {
 }  // namespace
 
 int export_cache(const Options& options) {
+  require_cache(options);
   Cache cache(options.cache);
   const std::vector<Result> results = matching_results(cache, options);
   if (options.format == "cache") {
     export_as_cache(cache, results, options.output);
     return kDone;
   }
+  if (results.empty())
+    fmt::print(stderr, "hone: warning: {} has no such results\n", cache.path().string());
   std::vector<TuneResult> tunings;
   for (const Result& result : options.format == "t4" ? results : std::vector<Result>()) {
     tunings.push_back({.op = result.key.op_name(),
@@ -106,18 +135,8 @@ int export_cache(const Options& options) {
 
 int import_cache(const Options& options) {
   Appraiser appraiser;
-  std::vector<Incoming> incoming;
   std::list<Cache> caches;
-  for (const std::string& file : options.files) {
-    if (!is_database(file)) {
-      for (Result& result :
-           parse_results(read_text(file == "-" ? "/dev/stdin" : file, kMostImportBytes), file))
-        incoming.push_back({std::move(result)});
-      continue;
-    }
-    Cache& other = caches.emplace_back(file, std::chrono::seconds(30), Cache::Access::read_only);
-    for (Incoming& each : with_trials(other, other.results())) incoming.push_back(std::move(each));
-  }
+  std::vector<Incoming> incoming = read_imports(options.files, caches);
   // An editor may have sorted a shape's fields.
   for (Incoming& each : incoming) {
     ResultKey& key = each.result.key;
@@ -162,8 +181,8 @@ int import_cache(const Options& options) {
 }
 
 int verify(const Options& options) {
+  require_cache(options);
   Cache cache(options.cache);
-  require_cache(cache);
   const std::vector<std::string> faults = verify_cache(cache);
   if (options.json) {
     print_json({{"ok", faults.empty()}, {"faults", faults}});
@@ -185,8 +204,8 @@ int prune(const Options& options) {
   if (!options.max_size.empty()) pruning.most_bytes = parse_size(options.max_size);
   if (!options.stale && !pruning.older_than && !pruning.most_bytes)
     reject("say what to prune: --older-than, --stale or --max-size");
+  require_cache(options);
   Cache cache(options.cache);
-  require_cache(cache);
   for (const Result& result :
        options.stale ? matching_results(cache, options) : std::vector<Result>())
     pruning.results.push_back(result.key);

@@ -65,16 +65,7 @@ std::string read_file(const fs::path& path) {
   if (!file) reject("cannot read {}: {}", path.string(), last_system_error());
   std::ostringstream bytes;
   bytes << file.rdbuf();
-  return bytes.str();
-}
-
-void write_file(const fs::path& path, std::string_view bytes) {
-  std::error_code ignored;
-  fs::create_directories(path.parent_path(), ignored);
-  std::ofstream file(path, std::ios::binary);
-  file << bytes << std::flush;
-  if (!file)
-    fail(ErrorKind::unavailable, "cannot write {}: {}", path.string(), last_system_error());
+  return std::move(bytes).str();
 }
 
 TemporaryFolder::TemporaryFolder() {

@@ -22,7 +22,8 @@ std::vector<std::filesystem::path> entries_starting_with(const std::filesystem::
                                                          std::string_view prefix);
 
 std::string read_file(const std::filesystem::path& path);
-/// Creates the folders on the way.
+/// Replaces the file only when all is written, and keeps its permissions and any symbolic link to
+/// it. A pipe or a device is just written to. Creates the folders on the way.
 void write_file(const std::filesystem::path& path, std::string_view bytes);
 
 /// A private folder that is removed with all that it holds.

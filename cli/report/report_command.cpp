@@ -100,6 +100,7 @@ std::string page(Cache& cache, std::vector<Result> results) {
 }  // namespace
 
 int write_report(const Options& options) {
+  require_cache(options);
   Cache cache(options.cache);
   const std::string file = options.output.empty() ? "hone-report.html" : options.output;
   write_output(file, page(cache, matching_results(cache, options)), cache.path());

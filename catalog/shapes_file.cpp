@@ -105,6 +105,8 @@ class ShapeTable {
                            std::isalpha(static_cast<unsigned char>(first[0])) != 0 &&
                            first.find('=') == std::string::npos;
     if (is_remark) return rows_.pass_over(place, "with no shape");
+    const auto is_first = [&](const char* word) { return equal_ignoring_case(first, word); };
+    if (is_first("total") || is_first("sum")) return rows_.pass_over(place, "of totals");
     ShapeRows::Cells cells;
     for (std::size_t at = 0; at < row.cells.size(); ++at) {
       if (row.cells[at].empty()) continue;
@@ -135,11 +137,15 @@ class ShapeTable {
 
 void read_shape_lines(std::string_view text, ShapeRows& rows) {
   for (int number = 1; !text.empty(); ++number) {
-    const std::string_view line = take_line(text);
-    if (line.empty()) continue;
+    // A spreadsheet that saves the file puts in its own separators and quotes.
+    std::string line(take_line(text));
+    std::erase(line, '"');
+    std::replace_if(
+        line.begin(), line.end(), [](char c) { return c == ';' || c == '\t'; }, ',');
+    if (line.find_first_not_of(", ") == std::string::npos) continue;
     const bool is_rule = line.find_first_not_of('#') == std::string_view::npos;
     if (!line.starts_with('#') || (!is_rule && is_spreadsheet_error(line))) {
-      rows.add(at_line(number), {{"shape", std::string(line)}});
+      rows.add(at_line(number), {{"shape", line}});
     } else if (may_be_a_shape(line)) {
       rows.pass_over(at_line(number), kCommentedOut);
     }
@@ -152,8 +158,9 @@ std::optional<std::string> json_lines_as_list(std::string_view text) {
   int items = 0;
   while (!text.empty()) {
     const std::string_view line = take_line(text);
-    if (!line.empty() && !(line.starts_with('{') && line.ends_with('}'))) return std::nullopt;
-    list.append(!line.empty() && items++ > 0 ? "," : "").append(line) += '\n';
+    const bool is_item = line.starts_with('{') && line.ends_with('}');
+    if (!is_item && !line.empty() && !line.starts_with("//")) return std::nullopt;
+    list.append(is_item && items++ > 0 ? "," : "").append(line) += '\n';
   }
   return items > 1 ? std::optional(list + ']') : std::nullopt;
 }

@@ -18,13 +18,26 @@ constexpr std::size_t kMostJsonItems = 1'000'000;
 constexpr std::ptrdiff_t kMostJsonValues = 10'000'000;
 constexpr std::ptrdiff_t kMostValuesInAPiece = 1'000'000;
 
+/// The parser keeps all the blanks since its last string or number, and an error's message spells
+/// out each line end among them in eight bytes.
+void refuse_long_gaps(std::string_view text, std::string_view name) {
+  constexpr std::size_t kLongestGap = 1 << 20;
+  if (text.size() <= kLongestGap) return;
+  std::size_t gap = 0;
+  for (const char c : text) {
+    gap = c == '\n' || c == '\t' || c == '\r' ? gap + 1 : c == ' ' ? gap : 0;
+    if (gap > kLongestGap) reject("{} has over {} line ends and tabs in a row", name, kLongestGap);
+  }
+}
+
 /// Follows the library's SAX interface.
 class JsonBuilder {
  public:
   JsonBuilder(std::string_view text, std::string_view name, const JsonPieces* pieces)
-      : text_(text), name_(name), pieces_(pieces) {}
+      : text_(text.substr(0, text.find_last_not_of(" \t\r\n") + 1)), name_(name), pieces_(pieces) {}
 
   bool parse() {
+    refuse_long_gaps(text_, name_);
     return Json::sax_parse(text_, this, Json::input_format_t::json, /*strict=*/true,
                            /*ignore_comments=*/true);
   }

@@ -15,6 +15,17 @@ namespace {
 constexpr std::size_t kMostMissRows = 20'000;
 constexpr std::size_t kMostMissText = 8 << 20;
 
+/// Pages that are never touched take no memory.
+template <class T>
+T* map_shared(std::size_t count) {
+  void* memory = mmap(nullptr, count * sizeof(T), PROT_READ | PROT_WRITE,
+                      MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) fail(ErrorKind::out_of_memory, "there is no memory to count misses in");
+  return static_cast<T*>(memory);
+}
+
+}  // namespace
+
 /// A mutex between processes. Neither a holder's death nor its being stopped hangs the others.
 class SharedMutex {
  public:
@@ -56,17 +67,6 @@ struct MissRow {
     return total - stored_calls;
   }
 };
-
-/// Pages that are never touched take no memory.
-template <class T>
-T* map_shared(std::size_t count) {
-  void* memory = mmap(nullptr, count * sizeof(T), PROT_READ | PROT_WRITE,
-                      MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (memory == MAP_FAILED) fail(ErrorKind::out_of_memory, "there is no memory to count misses in");
-  return static_cast<T*>(memory);
-}
-
-}  // namespace
 
 struct MissTable::Shared {
   /// A row counts only once it is whole, so a process may die in here.

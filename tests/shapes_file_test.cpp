@@ -31,7 +31,9 @@ const std::vector<std::string>& spellings() {
        "RWKV7.CMIX\tbatch=2,channels=64,density=0.5,dtype=bf16\n"),
       "# served\nchannels=4096\n\nbatch=2, channels=64, density=0.5, dtype=bf16\n",
       R"([{"Channels": 4096.0, "dtype": null}, "batch=2,channels=64,density=0.5,dtype=bf16"])",
+      "\"channels=4096\";;;\n;;;\nbatch=2;channels=64;density=0.5;dtype=bf16\n",
       R"({"channels": "4096"}
+// The second.
 {"batch": 2, "channels": 64, "density": 0.5, "dtype": "bf16"}
 )",
       R"({"results": [{"op": "rwkv7.cmix", "time_us": 3, "shape": {"channels": 4096}}, {"shape": "batch=2,channels=64,density=.5,dtype=bf16"}]})"};
@@ -92,6 +94,7 @@ TEST(ShapesFile, EveryRowGivesAShapeOrAWarning) {
            {"channels,note\n64,\"\n128,\"\n", "inside quotes: in a cell of line 2"},
            {R"([{"channels": 64}, {"note": "soon"}])", "with no shape: item 2"},
            {R"({"shapes": ["channels=64"], "more": ["channels=128"]})", "'more'"},
+           {"name,channels\na,64\nTotal,64\n", "of totals: line 3"},
            {many, "30 rows with no shape"}}) {
     const ShapeList list = parse_shapes(file, "shapes", {&find_op("rwkv7.cmix")});
     EXPECT_EQ(list.problems.size(), 1) << file;

@@ -163,6 +163,7 @@ OVERSIZED = {
     "bomb": lambda: gzip.compress(b" " * (1 << 24)) * 256,
     "keys": lambda: f'{{"results": [{keys(110_000)}]}}'.encode(),
     "items": lambda: b'{"results": [[' + b"0," * 1_100_000 + b"0]]}",
+    "gap": lambda: b"[" + b"\n" * 2_000_000 + b"x",
     "depth": lambda: b"[" * 9_000_000,
 }
 

@@ -4,6 +4,7 @@
 
 #include "cache/exchange.hpp"
 #include "runtime/log.hpp"
+#include "runtime/miss_log.hpp"
 #include "system/deadline.hpp"
 
 namespace hone {
@@ -40,8 +41,7 @@ auto Layers::Layer::attempt(Use use) {
     if (error.kind() != ErrorKind::cache) throw;
     if (elapsed_since(start) > Seconds(0.25))
       resting_until = Clock::now() + std::chrono::seconds(2);
-    if (!has_warned.exchange(true))
-      std::fprintf(stderr, "hone: warning: %s. Going on without it.\n", error.what());
+    warn_of_cache(cache.path(), error);
     return Answer();
   }
 }

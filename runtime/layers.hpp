@@ -61,7 +61,6 @@ class Layers {
     auto attempt(Use use);
 
     Cache cache;
-    std::atomic<bool> has_warned = false;
     /// After a time-out it is left alone for a while, or every look-up would wait again.
     std::atomic<std::chrono::steady_clock::time_point> resting_until = {};
   };

@@ -24,19 +24,6 @@ std::vector<std::string> with_launch_keys(std::vector<std::string> keys) {
   return keys;
 }
 
-/// JSON readers keep the last of two equal keys without a word.
-void refuse_repeated_keys(const std::string& text, const std::string& name) {
-  std::vector<std::set<std::string>> open;
-  const auto watch = [&](int /*depth*/, Json::parse_event_t event, const Json& parsed) {
-    if (event == Json::parse_event_t::object_start) open.emplace_back();
-    if (event == Json::parse_event_t::object_end) open.pop_back();
-    if (event == Json::parse_event_t::key && !open.back().insert(parsed.get<std::string>()).second)
-      reject("{}: the key {} is given twice", name, quote(parsed.get<std::string>()));
-    return true;
-  };
-  std::ignore = Json::parse(text, watch, true, true);
-}
-
 DType read_type(const Entry& entry) {
   std::vector<std::string> names(kDTypeNames.begin(), kDTypeNames.end());
   names.emplace_back("bool");
@@ -328,7 +315,6 @@ Manifest read_manifest(const std::filesystem::path& path) {
   root.allow(with_launch_keys({"$schema", "name", "description", "includes", "shape", "parameters",
                                "constraints", "constants", "scratch", "steps", "reference",
                                "tolerance", "suites"}));
-  refuse_repeated_keys(text, manifest.shown_path);
   if (root.find("kernel") && root.find("steps"))
     root.refuse("it has both 'kernel' and 'steps'. Make the kernel one of the steps");
 

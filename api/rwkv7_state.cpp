@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "api/runtime_of.hpp"
 #include "core/fail.hpp"
 #include "core/half_floats.hpp"
@@ -71,8 +73,17 @@ void State::load(i64 slot, std::span<const float> values) {
     reject("a slot has {} values, and {} were given", slot_size(), values.size());
   if (type_ == DType::f32) return device.upload(start_of(slot), values.data(), 4 * slot_size());
   std::vector<std::uint16_t> halves(values.size());
-  std::transform(values.begin(), values.end(), halves.begin(),
-                 type_ == DType::f16 ? narrow_f16 : narrow_bf16);
+  const auto narrow = type_ == DType::f16 ? narrow_f16 : narrow_bf16;
+  const auto widen = type_ == DType::f16 ? widen_f16 : widen_bf16;
+  for (i64 at = 0; at < slot_size(); ++at) {
+    halves[at] = narrow(values[at]);
+    if (std::isfinite(values[at]) && !std::isfinite(widen(halves[at]))) {
+      const i64 row = at / sizes_.channels;
+      reject("the value {} at [{}, {}, {}] is beyond the range of {}. Load it into a state of f32",
+             values[at], row / rwkv7_op::kStateRows, row % rwkv7_op::kStateRows,
+             at % sizes_.channels, to_string(type_));
+    }
+  }
   device.upload(start_of(slot), halves.data(), 2 * slot_size());
 }
 

@@ -60,14 +60,29 @@ class State:
         )
 
     def load(self, slot: int, values: Any) -> None:
-        """Fill a slot with what save() gave, from a state of any type."""
+        """Fill a slot with what save() gave, from a state of any type.
+
+        A finite value that this state's type cannot hold is refused, and the slot stays as it was.
+        """
         import numpy
 
-        array = numpy.ascontiguousarray(
-            values.detach().float().cpu() if is_tensor(values) else values, numpy.float32
-        )
-        if array.shape != self.slot_shape:
-            raise ValueError(f"a slot has the shape {self.slot_shape}, but this has {array.shape}")
+        if is_tensor(values):
+            values = values.detach().cpu()
+            # NumPy has no bfloat16.
+            if values.is_floating_point() and values.element_size() < 4:
+                values = values.float()
+        given = numpy.asarray(values)
+        if not numpy.can_cast(given.dtype, numpy.float64, "same_kind"):
+            raise TypeError(f"a slot holds real numbers, but these are {given.dtype}")
+        if given.shape != self.slot_shape:
+            raise ValueError(f"a slot has the shape {self.slot_shape}, but this has {given.shape}")
+        with numpy.errstate(over="ignore"):
+            array = numpy.ascontiguousarray(given, numpy.float32)
+        if (is_lost := numpy.isinf(array) & numpy.isfinite(given)).any():
+            place = numpy.argwhere(is_lost)[0].tolist()
+            raise ValueError(
+                f"the value {given[tuple(place)]} at {place} is beyond the range of {self.dtype}"
+            )
         self.core.load(integer("slot", slot), array)
 
 

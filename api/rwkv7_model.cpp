@@ -1,11 +1,11 @@
 #include "hone/rwkv7_model.hpp"
 
+#include "api/rwkv7_files.hpp"
 #include "api/rwkv7_weights.hpp"
-#include "catalog/safetensors.hpp"
 #include "core/fail.hpp"
 #include "hone/catalog.hpp"
 #include "hone/op/op.hpp"
-#include "templates/rwkv7/model/weights.hpp"
+#include "templates/rwkv7/model/checkpoint.hpp"
 
 namespace hone::rwkv7 {
 namespace {
@@ -20,7 +20,7 @@ std::vector<FieldValue> fields_of(const ModelSizes& sizes, DType type, double de
 }
 
 ModelSizes legal_sizes(std::span<const NamedTensor> tensors, DType type, double density) {
-  const ModelSizes sizes = rwkv7_op::infer_sizes(tensors);
+  const ModelSizes sizes = rwkv7_op::Checkpoint(tensors).sizes();
   const Problem is_legal(find_op(kModelOp), fields_of(sizes, type, density));
   return sizes;
 }
@@ -54,9 +54,9 @@ void check_slots(std::span<const int> slots, i64 sequences, const State& state) 
   }
 }
 
-Model::Model(const Dispatcher& dispatcher, const std::filesystem::path& safetensors, DType type,
+Model::Model(const Dispatcher& dispatcher, const std::filesystem::path& checkpoint, DType type,
              double density)
-    : Model(dispatcher, SafetensorsFile(safetensors).tensors(), type, density) {}
+    : Model(dispatcher, CheckpointFiles(checkpoint).tensors(), type, density) {}
 
 Model::Model(const Dispatcher& dispatcher, std::span<const NamedTensor> tensors, DType type,
              double density)

@@ -3,7 +3,8 @@
 #include "api/runtime_of.hpp"
 #include "core/fail.hpp"
 #include "hone/op/steps.hpp"
-#include "templates/rwkv7/model/weights.hpp"
+#include "templates/rwkv7/model/checkpoint.hpp"
+#include "templates/rwkv7/model/headroom.hpp"
 
 namespace hone::rwkv7 {
 namespace {
@@ -39,21 +40,42 @@ class Loader {
                        {Ref{0} + (placement.offset + row * placement.row_stride) * size_of(type_),
                         Ref{2}, Ref{1}, count, placement.columns, placement.row_stride,
                         placement.column_stride}));
-      const std::vector<Operand> operands = {
-          {"weights", Role::inout, DType::u8, {static_cast<i64>(weights_.size())}},
-          {tensor.name, Role::in, tensor.type, {count}},
-          {"flag", Role::inout, DType::u32, {1}}};
+      const std::vector<Operand> operands = {weights_operand(),
+                                             {tensor.name, Role::in, tensor.type, {count}},
+                                             {"flag", Role::inout, DType::u32, {1}}};
       runtime_.bind(plan, operands)
           ->run({std::array<Argument, 3>{weights_.data(), source, is_spoilt_.data()}}, nullptr);
     }
-    int is_spoilt = 0;
-    is_spoilt_.download(&is_spoilt, sizeof is_spoilt);
-    if (is_spoilt != 0)
-      reject("{} has a value that is NaN, or beyond the range of {}", tensor.name,
-             to_string(type_));
+    if (is_spoilt())
+      reject("{} has a value that is NaN, or beyond the range of {}{}", tensor.name,
+             to_string(type_), type_ == DType::f16 ? ". bf16 holds larger ones" : "");
+  }
+
+  /// Sets the exponents that keep the activations within fp16's range.
+  void make_headroom(const rwkv7_op::WeightLayout& layout, const std::string& last_norm) {
+    using rwkv7_op::kF16Headroom;
+    Plan plan = rwkv7_op::headroom_plan(layout, type_, Ref{0}, kF16Headroom);
+    plan.add("", rwkv7_op::last_norm_excess_step(layout, type_, Ref{0}, Ref{1}, kF16Headroom));
+    runtime_.bind(plan, {weights_operand(), {"flag", Role::inout, DType::u32, {1}}})
+        ->run({std::array<Argument, 2>{weights_.data(), is_spoilt_.data()}}, nullptr);
+    if (is_spoilt())
+      reject(
+          "{} and its bias are so large that the norm's output could pass the range of f16. Use "
+          "bf16",
+          last_norm);
   }
 
  private:
+  Operand weights_operand() const {
+    return {"weights", Role::inout, DType::u8, {static_cast<i64>(weights_.size())}};
+  }
+
+  bool is_spoilt() const {
+    int flag = 0;
+    is_spoilt_.download(&flag, sizeof flag);
+    return flag != 0;
+  }
+
   static constexpr i64 kStagingBytes = 16 << 20;
 
   Runtime& runtime_;
@@ -68,12 +90,12 @@ class Loader {
 Buffer load_weights(const Dispatcher& dispatcher, std::span<const NamedTensor> tensors,
                     const ModelSizes& sizes, DType type) {
   const rwkv7_op::WeightLayout layout(sizes);
-  const std::vector<rwkv7_op::Placement> placements = layout.placements();
-  const std::vector<const NamedTensor*> matched = rwkv7_op::match_tensors(placements, tensors);
+  const rwkv7_op::Checkpoint checkpoint(tensors);
+  const std::vector<rwkv7_op::PlacedTensor> placed = checkpoint.placed(layout);
   Buffer weights(dispatcher, layout.size() * size_of(type));
   Loader loader(dispatcher, weights, type);
-  for (std::size_t index = 0; index < placements.size(); ++index)
-    loader.place(*matched[index], placements[index]);
+  for (const auto& [tensor, placement] : placed) loader.place(tensor, placement);
+  if (type == DType::f16) loader.make_headroom(layout, checkpoint.own_name("ln_out.weight"));
   return weights;
 }
 

@@ -5,7 +5,7 @@
 namespace hone::rwkv7 {
 
 /// A checkpoint's tensors as the one array that `rwkv7.model` takes. Throws, naming the tensor, if
-/// one is missing, misshapen, left over or not finite in `type`.
+/// one is missing, misshapen, left over or too large for `type`.
 Buffer load_weights(const Dispatcher& dispatcher, std::span<const NamedTensor> tensors,
                     const ModelSizes& sizes, DType type);
 

@@ -28,6 +28,11 @@ TEST_F(Rwkv7ModelOnGpu, EachWayOfFetching) {
                               1));
 }
 
+TEST_F(Rwkv7ModelOnGpu, ADeepModelOnALongPrompt) {
+  EXPECT_TRUE(passes_checks(runtime(), "rwkv7.model",
+                            "tokens=2000,layers=32,channels=1024,vocabulary=1000,state=f16"));
+}
+
 TEST_F(Rwkv7ModelOnGpu, SampledConfigs) {
   for (int seed = 0; seed < 12; ++seed) {
     std::mt19937 random(seed);

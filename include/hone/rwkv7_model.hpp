@@ -43,6 +43,7 @@ class HONE_API State {
   void copy_slot(i64 slot, const State& source, i64 source_slot);
   /// fp32 holds every type's values exactly.
   std::vector<float> save(i64 slot) const;
+  /// Throws, and changes nothing, if a finite value is beyond the range of this state's type.
   void load(i64 slot, std::span<const float> values);
 
  private:
@@ -75,9 +76,9 @@ enum class Logits { last, all };
 /// Copies of a Model share its weights. Thread-safe, but one slot serves one pass at a time.
 class HONE_API Model {
  public:
-  /// `type` is f16 or bf16. `density` is the share of the channel mix's activations that are not
-  /// zero, and affects only speed.
-  Model(const Dispatcher& dispatcher, const std::filesystem::path& safetensors,
+  /// `checkpoint` is a safetensors file or a Hugging Face folder. `type` is f16 or bf16. `density`
+  /// is the share of the channel mix's activations that are not zero, and affects only speed.
+  Model(const Dispatcher& dispatcher, const std::filesystem::path& checkpoint,
         DType type = DType::f16, double density = 0.12);
   Model(const Dispatcher& dispatcher, std::span<const NamedTensor> tensors, DType type = DType::f16,
         double density = 0.12);

@@ -49,27 +49,32 @@ void add_time_mix(OpRegistry& registry) {
                   {"k_a", vector},
                   {"x", rows, true},
                   {"shift_state", shift_state, true}}},
-                kk_a_gate_kernel());
+                {.file = "gates.cuh",
+                 .name = "tmix_kk_a_gate",
+                 .is_by_head = true,
+                 .has_sigmoid = true,
+                 .vector = 4});
   add_pointwise(
       registry,
       {"tmix_vres_gate",
        "Mixes in the first layer's values",
        {kOutSlot, {"v", varied_rows}, {"v_first", rows}, {"v0", vector}, {"v12", varied_rows}}},
-      vres_gate_kernel());
+      {.file = "gates.cuh", .name = "tmix_vres_gate", .has_sigmoid = true, .vector = 4});
   registry.add(std::make_unique<WkvOp>());
-  add_pointwise(registry,
-                {"tmix_lnx_rkvres_xg",
-                 "The norm of each head, its bonus and its gate",
-                 {kOutSlot,
-                  kXSlot,
-                  {"r", rows},
-                  {"k", rows},
-                  {"v", rows},
-                  {"r_k", vector},
-                  {"weight", vector},
-                  {"bias", vector},
-                  {"g", rows}}},
-                lnx_kernel());
+  add_pointwise(
+      registry,
+      {"tmix_lnx_rkvres_xg",
+       "The norm of each head, its bonus and its gate",
+       {kOutSlot,
+        kXSlot,
+        {"r", rows},
+        {"k", rows},
+        {"v", rows},
+        {"r_k", vector},
+        {"weight", vector},
+        {"bias", vector},
+        {"g", rows}}},
+      {.file = "gates.cuh", .name = "tmix_lnx_rkvres_xg", .is_by_head = true, .vector = 4});
 }
 
 void add_channel_mix(OpRegistry& registry) {
@@ -95,14 +100,18 @@ void add_channel_mix(OpRegistry& registry) {
 
 void add_elementwise(OpRegistry& registry) {
   const auto add = [&](const char* name, const char* summary, const std::string& function) {
-    add_pointwise(registry, {name, summary, {kOutSlot, kXSlot}}, activation_kernel(function));
+    add_pointwise(registry, {name, summary, {kOutSlot, kXSlot}},
+                  {.file = "elementwise.cuh",
+                   .name = "activation",
+                   .has_sigmoid = function != "relu_square",
+                   .function = function});
   };
   add("relu_square", "relu(x)^2", "relu_square");
   add("act_tanh", "tanh(x)", "tanh");
   add("act_sigmoid", "The sigmoid of x", "sigmoid");
   add_pointwise(registry,
                 {"add_vec", "Adds a vector to each row", {kOutSlot, kXSlot, {"vec", Kind::vector}}},
-                add_vec_kernel());
+                {"elementwise.cuh", "add_vec"});
 }
 
 }  // namespace

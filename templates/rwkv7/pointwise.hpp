@@ -38,29 +38,9 @@ class PointwiseOp final : public BaseOp {
   PointwiseKernel kernel_;
 };
 
-// Those that other plans use too.
+/// `cmix` uses it too.
 inline PointwiseKernel cmix_mix_kernel() {
   return {.file = "mix.cuh", .name = "cmix_mix", .items = 2};
-}
-inline PointwiseKernel kk_a_gate_kernel() {
-  return {.file = "gates.cuh",
-          .name = "tmix_kk_a_gate",
-          .is_by_head = true,
-          .has_sigmoid = true,
-          .vector = 4};
-}
-inline PointwiseKernel vres_gate_kernel() {
-  return {.file = "gates.cuh", .name = "tmix_vres_gate", .has_sigmoid = true, .vector = 4};
-}
-inline PointwiseKernel lnx_kernel() {
-  return {.file = "gates.cuh", .name = "tmix_lnx_rkvres_xg", .is_by_head = true, .vector = 4};
-}
-inline PointwiseKernel add_vec_kernel() { return {"elementwise.cuh", "add_vec"}; }
-inline PointwiseKernel activation_kernel(const std::string& function) {
-  return {.file = "elementwise.cuh",
-          .name = "activation",
-          .has_sigmoid = function != "relu_square",
-          .function = function};
 }
 
 }  // namespace hone::rwkv7_op

@@ -67,6 +67,11 @@ class StateRows {
     }
   }
 
+  __device__ __forceinline__ void scale(float factor) {
+#pragma unroll
+    for (int i = 0; i < 8 * kRows; ++i) s_[i / 8][i % 8] *= factor;
+  }
+
   /// Takes `count` steps. Whole warps call it, and for each token, one of the lanes that share
   /// these rows calls put(its index, its outputs).
   template <class AnyToken, class Put>

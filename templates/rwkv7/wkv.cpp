@@ -67,18 +67,19 @@ Config default_wkv_config(const Sizes& sizes, const DeviceInfo& device) {
 }
 
 Launch wkv_launch(const Sizes& sizes, DType state, const Config& config,
-                  std::vector<KernelArgument> arguments,
-                  const std::optional<SequenceTable>& table) {
+                  std::vector<KernelArgument> arguments, const std::optional<WkvInModel>& model) {
   const int threads = integer(config, "THREADS");
   const int loaders = integer(config, "LOADERS");
   const i64 buffered = (loaders > 0 ? 2 * loaders : threads) / kStateLanes;
-  const i64 longest = table && sizes.tokens > 1 ? buffered : sizes.tokens;
-  arguments.insert(
-      arguments.end(),
-      {table ? table->sequences : Ref{0}, table ? table->slot_size : sizes.channels * kHead,
-       static_cast<int>(sizes.channels), table ? 0 : static_cast<int>(sizes.tokens)});
+  const i64 longest = model && sizes.tokens > 1 ? buffered : sizes.tokens;
+  arguments.insert(arguments.end(),
+                   {model ? model->sequences : Ref{0}, model ? model->exponents : Ref{0},
+                    model ? model->slot_size : sizes.channels * kHead,
+                    static_cast<int>(sizes.channels), model ? 0 : static_cast<int>(sizes.tokens)});
   return {.kernel = rwkv7_kernel("wkv.cuh", "wkv", sizes.type,
                                  {{"STATE", type_constant(state)},
+                                  {"OUT", type_constant(model ? DType::f32 : sizes.type)},
+                                  {"SCALED", model ? 1 : 0},
                                   {"THREADS", threads},
                                   {"ROWS", config.at("ROWS")},
                                   {"LOADERS", loaders}}),

@@ -6,10 +6,11 @@
 // on. Each step waits for the last, so with few blocks a run is bound by that chain. Further warps
 // can then make the chunks, in the cycles that the chain leaves idle.
 //
-// Constants: TYPE and STATE; THREADS that hold the state; ROWS for each; LOADERS, the further
-// threads, or 0.
+// Constants: TYPE, STATE and OUT; THREADS that hold the state; ROWS for each; LOADERS, the further
+// threads, or 0; SCALED, if k and v come divided by powers of two, and so do the outputs.
 #pragma once
 
+#include "rwkv7/power_of_two.cuh"
 #include "rwkv7/state_rows.cuh"
 
 namespace hone::rwkv7_op {
@@ -71,10 +72,11 @@ class ChunkLoader {
 };
 
 /// It reads `sequences` only if `even_tokens` is 0, and then before the previous kernel has ended.
+/// With SCALED, `exponents` has those of k and v.
 extern "C" __global__ void __launch_bounds__(kBlockThreads, kResidentThreads / kBlockThreads)
-    rwkv7_wkv(TYPE* out, const TYPE* r, const TYPE* d, const TYPE* k, const TYPE* v,
+    rwkv7_wkv(OUT* out, const TYPE* r, const TYPE* d, const TYPE* k, const TYPE* v,
               const TYPE* neg_u, const TYPE* u_a, STATE* state, const Sequence* sequences,
-              i64 slot_size, int channels, int even_tokens) {
+              const int* exponents, i64 slot_size, int channels, int even_tokens) {
   const u32 head = blockIdx.x / (kHead / kBlockRows);
   const u32 heads = channels / kHead;
   const auto number = static_cast<int>(head / heads);
@@ -112,17 +114,20 @@ extern "C" __global__ void __launch_bounds__(kBlockThreads, kResidentThreads / k
   }
 
   if (LOADERS == 0) loader.fetch(0);
+  const auto exponent = [&] { return exponents[0] + exponents[1]; };
   rows.load();
+  if constexpr (SCALED != 0) rows.scale(power_of_two(-exponent()));
   for (int first = 0; first < tokens; first += kChunkTokens) {
     if (LOADERS == 0) {
       if (first > 0) __syncthreads();
       load_chunk(first);
     }
     hand_over_chunk();
-    TYPE* const outputs = out + start + i64{first} * channels + rows.first_row();
+    OUT* const outputs = out + start + i64{first} * channels + rows.first_row();
     rows.advance(chunk_from(first), min(kChunkTokens, tokens - first),
                  [&](int token, const auto& y) { y.store(outputs + i64{token} * channels); });
   }
+  if constexpr (SCALED != 0) rows.scale(power_of_two(exponent()));
   rows.store();
 }
 

@@ -13,16 +13,18 @@ class WkvOp final : public BaseOp {
   Plan plan(const Problem& problem, const Config& config, const DeviceInfo& device) const override;
 };
 
-/// For sequences of any lengths, whose states lie in slots.
-struct SequenceTable {
+/// The model's sequences have any lengths, and states that lie in slots. Its k and v come divided
+/// by powers of two, and it takes the outputs in fp32, divided by both.
+struct WkvInModel {
   Ref sequences;
   i64 slot_size;  ///< In elements.
+  Ref exponents;  ///< Of k and then v.
 };
 
 Config default_wkv_config(const Sizes& sizes, const DeviceInfo& device);
 
 /// `arguments` are the op's operands.
 Launch wkv_launch(const Sizes& sizes, DType state, const Config& config,
-                  std::vector<KernelArgument> arguments, const std::optional<SequenceTable>& table);
+                  std::vector<KernelArgument> arguments, const std::optional<WkvInModel>& model);
 
 }  // namespace hone::rwkv7_op

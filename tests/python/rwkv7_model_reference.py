@@ -1,6 +1,7 @@
 """Hard random RWKV-7 checkpoints, and their exact logits."""
 
 import json
+import re
 
 import numpy as np
 
@@ -56,6 +57,46 @@ def safetensors(tensors):
         data += array.tobytes()
     text = json.dumps(header).encode()
     return len(text).to_bytes(8, "little") + text + data
+
+
+def in_ai00_form(tensors):
+    return {
+        name: array.T.copy() if re.search(r"\.[wavg][12]$", name) else array
+        for name, array in tensors.items()
+    }
+
+
+def in_fla_form(tensors):
+    """The names and shapes of the parameters of flash-linear-attention's RWKV7ForCausalLM."""
+    fla = {
+        "model.embeddings.weight": tensors["emb.weight"],
+        "lm_head.weight": tensors["head.weight"],
+    }
+
+    def add_norm(new, old):
+        fla.update({f"{new}.{part}": tensors[f"{old}.{part}"] for part in ("weight", "bias")})
+
+    add_norm("model.norm", "ln_out")
+    add_norm("model.layers.0.pre_norm", "blocks.0.ln0")
+    for layer in range(LAYERS):
+        new, old = f"model.layers.{layer}.", f"blocks.{layer}."
+        add_norm(new + "attn_norm", old + "ln1")
+        add_norm(new + "ffn_norm", old + "ln2")
+        add_norm(new + "attn.g_norm", old + "att.ln_x")
+        for name in ("receptance", "key", "value", "output"):
+            fla[f"{new}attn.{name[0]}_proj.weight"] = tensors[f"{old}att.{name}.weight"]
+        for q in "rwkvag":
+            fla[f"{new}attn.x_{q}"] = tensors[f"{old}att.x_{q}"]
+        for name in ("k_k", "k_a", "r_k"):
+            fla[f"{new}attn.{name}"] = tensors[f"{old}att.{name}"].squeeze()
+        for name in ("x_k", "key.weight", "value.weight"):
+            fla[f"{new}ffn.{name}"] = tensors[f"{old}ffn.{name}"].squeeze()
+        for q in "wagv" if layer > 0 else "wag":
+            fla[f"{new}attn.{q}_lora.lora.0.weight"] = tensors[f"{old}att.{q}1"].T.copy()
+            fla[f"{new}attn.{q}_lora.lora.2.weight"] = tensors[f"{old}att.{q}2"].T.copy()
+            if q != "g":
+                fla[f"{new}attn.{q}_lora.lora.2.bias"] = tensors[f"{old}att.{q}0"].squeeze()
+    return fla
 
 
 def exact_logits(tensors, tokens):

@@ -15,21 +15,31 @@ ROOT = Path(__file__).parents[2]
 TINY = ROOT.parent / "shared/data/rwkv7-tiny"
 WEIGHTS = checkpoint()
 PROMPT = [3, 41, 0, 49, 17, 17, 8]
+SAVED_STATE = ROOT / "tests/fixtures/rwkv7-state-v1.npy"
 
 
 @functools.cache
 def loaded(device):
-    try:
-        return hone.rwkv7.Model(WEIGHTS, device=device)
-    except RuntimeError:
-        if device == "host":
-            raise
+    return hone.rwkv7.Model(WEIGHTS, device=device)
+
+
+@functools.cache
+def has_gpu():
+    command = [sys.executable, "-m", "hone", "devices", "--json"]
+    found = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    return any(each["id"] != "host" for each in found["devices"])
+
+
+@pytest.fixture(params=["host", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    if request.param == "cuda" and not has_gpu():
         pytest.skip("needs a GPU")
+    return request.param
 
 
-@pytest.fixture(params=["host", "cuda"])
-def model(request):
-    return loaded(request.param)
+@pytest.fixture
+def model(device):
+    return loaded(device)
 
 
 def assert_close(logits, exact, tolerance=1e-2):
@@ -87,6 +97,90 @@ def test_states_are_copied_saved_and_reset(model):
     assert_close(model.forward([[4]], other)[0], exact_logits(WEIGHTS, [1, 4])[-1])
 
 
+def test_a_state_that_the_first_release_saved_still_loads(model):
+    """It has seen PROMPT[:4], in fp16 so that the file is small."""
+    saved, state = np.load(SAVED_STATE), model.state(1)
+    model.forward([PROMPT[:4]], state)
+    np.testing.assert_allclose(state.save(0), saved, atol=2e-2, rtol=1e-2)
+    state.load(0, saved)
+    assert np.array_equal(state.save(0), saved)
+    assert_close(model.forward([PROMPT[4:]], state)[0], exact_logits(WEIGHTS, PROMPT)[-1])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "largest", "beyond"),
+    [
+        ("f16", 65504, 65520),
+        ("f16", 65504, 1e300),
+        ("bf16", 255 * 2.0**120, 3.4e38),
+        ("f32", 2.0**127, 1e39),
+    ],
+)
+def test_a_state_refuses_what_it_cannot_hold(dtype, largest, beyond):
+    state = loaded("host").state(1, dtype)
+    held = np.full(state.slot_shape, -float(largest))
+    state.load(0, held)
+    values = np.ones(state.slot_shape)
+    values[2, 65, 7] = -beyond
+    with pytest.raises(ValueError, match=rf"at \[2, 65, 7\] is beyond the range of {dtype}"):
+        state.load(0, values)
+    for unreal in (1j, None, "1"):
+        with pytest.raises(TypeError, match="real numbers"):
+            state.load(0, np.full(state.slot_shape, unreal))
+    assert np.array_equal(state.save(0), held)
+
+
+def test_a_state_loads_pytorch_tensors_of_any_floating_type():
+    torch = pytest.importorskip("torch")
+    state = loaded("host").state(1)
+    state.load(0, torch.full(state.slot_shape, 3, dtype=torch.bfloat16))
+    with pytest.raises(ValueError, match="beyond the range of f32"):
+        state.load(0, torch.full(state.slot_shape, 1e39, dtype=torch.float64))
+    assert (state.save(0) == 3).all()
+
+
+LIBRARY_PATH = {"HEADS": "operators", "ALGORITHM": "dense", "BRANCHES": 1} | {
+    f"{product}_METHOD": "cublas" for product in ("INPUTS", "LOW_RANK", "OUTPUT", "KEY")
+}
+# What is beyond fp16, and the powers of two by which some tensors grow to take it there.
+OVERFLOWS = {
+    "squares": {"1.ffn.key.weight": 9, "2.ffn.key.weight": 9, "2.att.output.weight": 16},
+    "pre-activations": {"1.ffn.key.weight": 16, "2.ffn.key.weight": 16},
+    "time mix's output": {"0.ln0.weight": 14, "1.att.output.weight": 17},
+    "y and the gated heads": {f"1.att.{name}.weight": 6 for name in ("receptance", "key", "value")},
+    "r, k, v and g": {
+        "0.att.value.weight": 16,
+        "1.att.key.weight": 16,
+        "1.att.output.weight": -12,
+        "2.att.receptance.weight": 16,
+        "2.att.output.weight": -12,
+        "0.att.g2": 16,
+        "0.att.output.weight": -12,
+    },
+    "low-rank values": {"1.att.a1": 16, "1.att.a2": -16, "2.att.v1": 16, "2.att.v2": -16},
+    "mixes": {"2.ln1.weight": 14.8, "1.ln2.weight": 14.8, "1.ffn.key.weight": -15}
+    | {
+        f"2.att.{name}": -15
+        for name in ("receptance.weight", "key.weight", "value.weight", "w1", "a1", "v1", "g1")
+    },
+}
+
+
+@pytest.mark.parametrize("what", OVERFLOWS)
+def test_fp16_does_not_overflow_where_the_residual_stream_would_not(what, device):
+    weights = WEIGHTS | {
+        f"blocks.{name}": (WEIGHTS[f"blocks.{name}"].astype(float) * 2**power).astype(np.float16)
+        for name, power in OVERFLOWS[what].items()
+    }
+    model, exact = hone.rwkv7.Model(weights, device=device), exact_logits(weights, PROMPT[:4])
+    state = model.state(1)
+    # Each path takes on the other's state.
+    assert_close(model.forward([PROMPT[:1]], state)[0], exact[0])
+    with hone.pinned("rwkv7.model", **LIBRARY_PATH):
+        assert_close(model.forward([PROMPT[1:3]], state, all_logits=True)[0], exact[1:3])
+    assert_close(model.forward([PROMPT[3:4]], state)[0], exact[3])
+
+
 def test_sixteen_bit_states_and_bf16(model):
     coarse = hone.rwkv7.Model(WEIGHTS, device=model.device, dtype="bf16")
     state = coarse.state(1, "f16")
@@ -126,6 +220,7 @@ def test_bad_calls_are_named_and_leave_the_state(model):
             "'blocks.0.ffn.s_emb.weight', which is no part",
         ),
         ({"head.weight": np.full((50, 128), 1e6)}, "head.weight has a value .* range of f16"),
+        ({"ln_out.weight": np.full(128, 3e4)}, "ln_out.weight .* range of f16. Use bf16"),
         ({name: None for name in WEIGHTS if "blocks.1." in name}, "no tensor blocks.1."),
         ({"emb.weight": None, "model.emb.weight": np.zeros(1)}, "remove the prefix"),
         ({"emb.weight": np.zeros((50, 100))}, "channels must be a multiple of 64"),
@@ -146,6 +241,7 @@ def test_damaged_files_are_refused(tmp_path):
         (whole[:-1], "truncated: 'blocks.2.ffn.value.weight' ends 1 bytes past"),
         (whole[:100], "truncated"),
         (b"", "empty"),
+        (b"GGUF" + bytes(99), "a GGUF file"),
         (b"PK\3\4" + bytes(99), "PyTorch pickle"),
     ]:
         path.write_bytes(content)

@@ -24,7 +24,7 @@ class Model:
     """Token ids and a state in, logits out.
 
     Args:
-        source: The path of a safetensors checkpoint, or a dict of arrays with its names.
+        source: A safetensors file, a Hugging Face folder, or a dict of a checkpoint's arrays.
         device: "cuda", "cuda:N" or "host".
         dtype: "f16" or "bf16", for the weights and the activations.
         density: The share of the channel mix's activations that are not zero, for speed only.

@@ -31,6 +31,11 @@ enum class LayerVector {
   count
 };
 
+/// After the vectors comes an int for each of these. The activation, and all that is linear in it,
+/// is stored divided by 2 to that power, so that it cannot leave fp16's range. The first seven are
+/// the mixes, in their order. `gate` is the sigmoid of the gate's branch.
+enum class Exponent { r, k, v, w, a, g, ffn, gate, count };
+
 /// The low-rank branches, in the order of their weights and activations.
 enum LowRank { kOfW, kOfA, kOfG, kOfV, kLowRanks };
 
@@ -77,7 +82,8 @@ struct LayerLayout {
   // All weights are rows of C elements, or as many.
   constexpr long long row(int number) const { return 1LL * number * channels; }
   constexpr long long vector(LayerVector which) const { return row(static_cast<int>(which)); }
-  constexpr long long inputs() const { return vector(LayerVector::count); }
+  constexpr long long exponents() const { return vector(LayerVector::count); }
+  constexpr long long inputs() const { return exponents() + row(1); }
   constexpr long long low_rank() const { return inputs() + row(input_columns()); }
   constexpr long long output() const { return low_rank() + row(ranks_before(kLowRanks)); }
   constexpr long long key() const { return output() + row(channels); }
@@ -121,6 +127,10 @@ struct alignas(8) RowPlace {
 
 /// The norms give each thread 8 channels.
 constexpr int norm_threads(int channels) { return pieces(channels, 8 * 32) * 32; }
+
+/// Of the kernels in unfused.cuh.
+constexpr int kUnfusedVector = 4;
+constexpr int kUnfusedThreads = 256;
 
 /// With the fused kernel each token of a chunk also has its outputs there.
 constexpr int kFusedTokenBytes = kTokenBytes + 4 * kHead;

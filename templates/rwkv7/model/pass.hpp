@@ -32,10 +32,21 @@ struct Pass {
   /// For the steps that take each row on its own.
   Sizes flat(i64 width) const { return {rows, 1, width, sequences.ffn, sequences.density, type()}; }
 
+  /// A kernel of unfused.cuh, on arrays of [rows, width].
+  Launch unfused(const std::string& name, i64 width, std::vector<KernelArgument> arguments) const {
+    arguments.insert(arguments.end(), {rows * width, static_cast<int>(width)});
+    return {.kernel = rwkv7_kernel("model/unfused.cuh", name, type(), {}),
+            .grid = {ceil_div(rows * width, i64{kUnfusedVector} * kUnfusedThreads)},
+            .block = {kUnfusedThreads},
+            .arguments = std::move(arguments),
+            .dependent = true};
+  }
+
   /// The pre-activations are rounded, so two parts for their squares would gain nothing.
   Projection down() const {
     Projection down = Projection::down(flat(channels()), type(), true);
     down.may_round = true;
+    down.output_type = DType::f32;
     return down;
   }
 

@@ -2,7 +2,6 @@
 
 #include "core/config.hpp"
 #include "templates/rwkv7/model/products.hpp"
-#include "templates/rwkv7/pointwise.hpp"
 #include "templates/rwkv7/wkv.hpp"
 
 namespace hone::rwkv7_op {
@@ -11,12 +10,11 @@ namespace {
 constexpr std::array kLayerProducts = {Product::inputs, Product::low_rank, Product::output,
                                        Product::key};
 
-Launch norm_launch(const Pass& pass, const std::string& name, int mixes, i64 rows,
+Launch norm_launch(const Pass& pass, const std::string& name, i64 rows,
                    std::vector<KernelArgument> arguments) {
-  return {.kernel = rwkv7_kernel("model/norm.cuh", name, pass.type(),
-                                 {{"STATE", type_constant(pass.state_type)},
-                                  {"CHANNELS", pass.channels()},
-                                  {"MIXES", mixes}}),
+  return {.kernel = rwkv7_kernel(
+              "model/norm.cuh", name, pass.type(),
+              {{"STATE", type_constant(pass.state_type)}, {"CHANNELS", pass.channels()}}),
           .grid = {rows},
           .block = {norm_threads(static_cast<int>(pass.channels()))},
           .arguments = std::move(arguments)};
@@ -26,7 +24,7 @@ class LayerPlanner {
  public:
   // The plan's operands. `projected` is its own to write.
   static constexpr Ref kLayerWeights{0}, kLayerState{1}, kStream{2}, kDelta{3}, kProjected{4},
-      kFirstValues{5}, kSequences{6}, kPlaces{7};
+      kFirstValues{5}, kSequences{6}, kPlaces{7}, kEarlierExponents{8};
 
   LayerPlanner(const Pass& pass, const Config& config, const DeviceInfo& device)
       : pass_(pass),
@@ -38,12 +36,18 @@ class LayerPlanner {
                               pass.rows * pass.channels() * size_of(DType::f32))),
         mixed_(plan_.reserve("mixed", 6 * array_bytes_)),
         lifted_(plan_.reserve("low-rank results", kLowRanks * array_bytes_)),
+        unrounded_(array(mixed_, 4)),
         gated_(plan_.reserve("heads' output", array_bytes_)),
         pre_(plan_.reserve("pre", pass.rows * pass.sequences.ffn * size_of(pass.type()))) {}
 
   /// Kernels read the tables as soon as they start, so the first layer waits until those are made.
   Plan build(bool is_first) && {
-    add_norm(midway_, kStream, LayerVector::ln1_weight, 6, 0, !is_first);
+    add("norms",
+        norm_launch(
+            pass_, "first_norm", pass_.rows,
+            {mixed_, midway_, state(0), vector(LayerVector::ln1_weight), exponent(Exponent::r),
+             kPlaces, pass_.slot_size(), kStream, kDelta, kEarlierExponents}),
+        !is_first);
     const std::vector<StepId> inputs =
         add_product(Product::inputs, kProjected, mixed_, plan_.ends());
     add_product(Product::low_rank, lifted_, kProjected, inputs);
@@ -53,7 +57,10 @@ class LayerPlanner {
       add_operators();
     }
     add_product(Product::output, kDelta, gated_, plan_.ends());
-    add_norm(kStream, midway_, LayerVector::ln2_weight, 1, 1, true);
+    add("norms", norm_launch(pass_, "second_norm", pass_.rows,
+                             {mixed_, kStream, state(1), vector(LayerVector::ln2_weight),
+                              exponent(Exponent::ffn), kPlaces, pass_.slot_size(), midway_, kDelta,
+                              gated_, unrounded_, weight(pass_.weights.layer.output())}));
     add_product(Product::key, pre_, mixed_, plan_.ends());
     plan_.append(pass_.down().plan(config_), {kDelta, pre_, weight(pass_.weights.layer.value())});
     return std::move(plan_);
@@ -62,6 +69,9 @@ class LayerPlanner {
  private:
   Ref weight(i64 offset) const { return kLayerWeights + offset * size_of(pass_.type()); }
   Ref vector(LayerVector which) const { return weight(pass_.weights.layer.vector(which)); }
+  Ref exponent(Exponent which) const {
+    return weight(pass_.weights.layer.exponents()) + static_cast<int>(which) * i64{sizeof(int)};
+  }
   Ref state(int row) const {
     return kLayerState + row * pass_.channels() * size_of(pass_.state_type);
   }
@@ -79,15 +89,6 @@ class LayerPlanner {
         .add_to(plan_, config_, out, in, kLayerWeights, std::vector(after));
   }
 
-  void add_norm(Ref next_x, Ref x, LayerVector first, int mixes, int state_row,
-                bool may_start_early) {
-    add("norms",
-        norm_launch(pass_, "norm_mix", mixes, pass_.rows,
-                    {mixed_, next_x, x, kDelta, state(state_row), vector(first), kPlaces,
-                     pass_.slot_size()}),
-        may_start_early);
-  }
-
   void add_fused_heads() {
     const Sizes& sizes = pass_.sequences;
     const int rows = integer(config_, "HEAD_ROWS");
@@ -101,38 +102,30 @@ class LayerPlanner {
          .grid = {sizes.batch * sizes.channels / kHead},
          .block = {threads},
          .shared_bytes = (sizes.tokens == 1 ? 1 : kHead / rows) * kFusedTokenBytes,
-         .arguments = {gated_, kProjected, kFirstValues, lifted_, state(2), kLayerWeights,
-                       kSequences, pass_.slot_size(), pass_.rows * sizes.channels,
+         .arguments = {gated_, unrounded_, kProjected, kFirstValues, lifted_, state(2),
+                       kLayerWeights, kSequences, pass_.slot_size(), pass_.rows * sizes.channels,
                        static_cast<int>(sizes.channels)}},
         sizes.tokens <= 16);
   }
 
   /// The mixes have been used by now, so their arrays are free.
   void add_operators() {
-    using enum LayerVector;
-    const Ref r = array(kProjected, 0);
-    const Ref d = array(lifted_, kOfW);
-    const Ref k = array(mixed_, 0);
-    const Ref neg_u = array(mixed_, 1);
-    const Ref u_a = array(mixed_, 2);
-    const Ref v = array(mixed_, 3);
-    const Ref y = array(mixed_, 4);
-    const auto pointwise = [&](const PointwiseKernel& kernel, std::vector<KernelArgument> arrays) {
-      add("heads",
-          PointwiseOp::default_launch(kernel, pass_.flat(pass_.channels()), std::move(arrays)));
-    };
-    const Literal absent(i64{0});
-    pointwise(add_vec_kernel(), {d, d, vector(w0)});
-    pointwise(kk_a_gate_kernel(), {k, neg_u, u_a, array(kProjected, 1), vector(k_k), vector(a0),
-                                   array(lifted_, kOfA), vector(k_a), absent, absent});
-    pointwise(vres_gate_kernel(),
-              {v, array(kProjected, 2), kFirstValues, vector(v0), array(lifted_, kOfV)});
+    const i64 channels = pass_.channels();
+    const Ref v = array(mixed_, 1);
+    const Ref y = unrounded_;
+    const Ref bonuses =
+        plan_.reserve("bonuses", pass_.rows * channels / kHead * size_of(DType::f32));
+    add("heads",
+        pass_.unfused("before_wkv", channels,
+                      {mixed_, bonuses, kProjected, kFirstValues, lifted_, kLayerWeights}));
     const Launch wkv =
         wkv_launch(pass_.sequences, pass_.state_type, default_wkv_config(pass_.sequences, device_),
-                   {y, r, d, k, v, neg_u, u_a, state(2)}, {{kSequences, pass_.slot_size()}});
+                   {y, kProjected, array(lifted_, kOfW), array(mixed_, 0), v, array(mixed_, 2),
+                    array(mixed_, 3), state(2)},
+                   {{kSequences, pass_.slot_size(), exponent(Exponent::k)}});
     add("heads", wkv, wkv.dependent);
-    pointwise(lnx_kernel(), {gated_, y, r, k, v, vector(r_k), vector(lnx_weight), vector(lnx_bias),
-                             array(lifted_, kOfG)});
+    add("heads", pass_.unfused("after_wkv", channels,
+                               {gated_, y, v, bonuses, array(lifted_, kOfG), kLayerWeights}));
   }
 
   const Pass& pass_;
@@ -141,7 +134,9 @@ class LayerPlanner {
   bool starts_early_;
   i64 array_bytes_;
   Plan plan_;
-  Ref midway_, mixed_, lifted_, gated_, pre_;
+  Ref midway_, mixed_, lifted_;
+  Ref unrounded_;  ///< The heads' output where it is beyond fp16, in the last two mixes' place.
+  Ref gated_, pre_;
 };
 
 }  // namespace
@@ -160,7 +155,7 @@ Space model_space(const Pass& pass, const DeviceInfo& device) {
        {"BRANCHES", "order", "cuBLAS runs the low-rank branches beside r, k and v", {0, 1}},
        {"HEADS",
         "time mix",
-        "the gates, wkv and its norm as one kernel, or as the operators",
+        "the gates, wkv and its norm as one kernel, or as three with the operator wkv",
         {"fused", "operators"}},
        {"HEAD_ROWS",
         "time mix",
@@ -197,34 +192,39 @@ Plan model_plan(const Pass& pass, const Config& config, const DeviceInfo& device
   const i64 projected_bytes = pass.rows * layout.layer.input_columns() * bytes;
   Plan plan;
   const Ref x = plan.reserve("x", elements * size_of(DType::f32));
-  const Ref delta = plan.reserve("delta", elements * bytes);
+  const Ref delta = plan.reserve("delta", elements * size_of(DType::f32));
   const Ref first_projected = plan.reserve("first layer's projections", projected_bytes);
   const Ref projected = plan.reserve("projections", projected_bytes);
   const Ref sequences = plan.reserve("sequences", pass.sequences.batch * i64{sizeof(Sequence)});
   const Ref places = plan.reserve("rows' places", pass.rows * i64{sizeof(RowPlace)});
   plan.add(
       "norms",
-      norm_launch(pass, "embed", 1, pass.rows,
+      norm_launch(pass, "embed", pass.rows,
                   {x, delta, sequences, places, kTokens, kStarts, kSlots,
                    kWeights + layout.first_norm() * bytes, kWeights + layout.embeddings() * bytes,
                    static_cast<int>(layout.sizes.vocabulary),
                    static_cast<int>(pass.sequences.batch), static_cast<int>(pass.slots)}));
 
-  // The first layer mixes its values with themselves, which changes nothing.
+  const auto exponents = [&](i64 number) {
+    return kWeights + (layout.start_of(number) + layout.layer.exponents()) * bytes;
+  };
+  // The first layer adds a delta of zero and mixes its values with themselves, to no effect.
   const Plan first_layer = LayerPlanner(pass, config, device).build(true);
   const Plan later_layer = LayerPlanner(pass, config, device).build(false);
   const Ref workspace = plan.reserve_for(first_layer);
   for (i64 number = 0; number < layout.sizes.layers; ++number) {
-    plan.append_in(workspace, number == 0 ? first_layer : later_layer,
-                   {kWeights + layout.start_of(number) * bytes,
-                    kStates + number * kStateRows * pass.channels() * size_of(pass.state_type), x,
-                    delta, number == 0 ? first_projected : projected,
-                    first_projected + 2 * elements * bytes, sequences, places});
+    plan.append_in(
+        workspace, number == 0 ? first_layer : later_layer,
+        {kWeights + layout.start_of(number) * bytes,
+         kStates + number * kStateRows * pass.channels() * size_of(pass.state_type), x, delta,
+         number == 0 ? first_projected : projected, first_projected + 2 * elements * bytes,
+         sequences, places, exponents(std::max<i64>(number - 1, 0))});
   }
 
-  Launch last_norm = norm_launch(pass, "norm_out", 1, pass.logit_rows(),
-                                 {projected, x, delta, kWeights + layout.last_norm() * bytes,
-                                  sequences, pass.gives_all_logits ? 1 : 0});
+  Launch last_norm = norm_launch(
+      pass, "norm_out", pass.logit_rows(),
+      {projected, x, delta, exponents(layout.sizes.layers - 1),
+       kWeights + layout.last_norm() * bytes, sequences, pass.gives_all_logits ? 1 : 0});
   last_norm.dependent = text(config, "START") == "early";
   const StepId normed = plan.add("norms", std::move(last_norm));
   ModelProduct(pass, Product::head)

@@ -4,7 +4,6 @@
 #include <bit>
 
 #include "core/config.hpp"
-#include "templates/rwkv7/pointwise.hpp"
 
 namespace hone::rwkv7_op {
 namespace {
@@ -151,11 +150,11 @@ std::vector<StepId> ModelProduct::add_to(Plan& plan, const Config& config, Ref o
         product_ == Product::low_rank ? std::vector{after.at(3 + index)} : after;
     StepId end = has_branches ? plan.add(stage_, work, before) : plan.add(stage_, work);
     if (of.function != Function::identity) {
-      end = plan.add(stage_,
-                     PointwiseOp::default_launch(
-                         activation_kernel(of.function == Function::tanh ? "tanh" : "sigmoid"),
-                         pass_.flat(of.n), {work.c.data, work.c.data}),
-                     {end});
+      const Ref exponents = weights + pass_.weights.layer.exponents() * size_of(pass_.type());
+      end = plan.add(
+          stage_,
+          pass_.unfused("activate", of.n, {work.c.data, exponents, static_cast<int>(of.function)}),
+          {end});
     }
     ends.resize(index + 1, end);
   }

@@ -7,16 +7,18 @@
 // come.
 //
 // Constants: TYPE and OUT; PRODUCT; CHANNELS, FFN and the four RANK_*; those above.
-#include "rwkv7/functions.cuh"
-#include "rwkv7/model/layout.hpp"
+#include "rwkv7/model/exponents.cuh"
 
 namespace hone::rwkv7_op {
 
+constexpr Product kProduct = Product::PRODUCT;
+constexpr bool kActivates = kProduct == Product::inputs;
 constexpr Fetch kFetch = Fetch::FETCH;
 constexpr int kThreads = 32 * WARPS;
 constexpr int kColumns = 8 * TILES;
 constexpr int kEighths = TOKENS / 8;
 constexpr int kBands = pieces(TOKENS, 16);
+constexpr long long kExponents = LayerLayout{CHANNELS, FFN, {}}.exponents();
 
 using Eight = Packed<TYPE, 8>;
 
@@ -24,13 +26,13 @@ using Eight = Packed<TYPE, 8>;
 template <int kIndex = 0>
 __device__ __forceinline__ Segment find_segment(int& first, int vocabulary) {
   constexpr LayerLayout kLayout{CHANNELS, FFN, {RANK_W, RANK_A, RANK_G, RANK_V}};
-  constexpr Segment kSegment = kLayout.segment(Product::PRODUCT, kIndex, 0);
-  if constexpr (kIndex + 1 < LayerLayout::segments(Product::PRODUCT)) {
+  constexpr Segment kSegment = kLayout.segment(kProduct, kIndex, 0);
+  if constexpr (kIndex + 1 < LayerLayout::segments(kProduct)) {
     static_assert(kSegment.n % kColumns == 0);
     if (first >= kSegment.n) return find_segment<kIndex + 1>(first -= kSegment.n, vocabulary);
   }
   Segment segment = kSegment;
-  if (Product::PRODUCT == Product::head) segment.n = vocabulary;
+  if (kProduct == Product::head) segment.n = vocabulary;
   return segment;
 }
 
@@ -144,6 +146,8 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   let_next_kernel_start();
   int first_row = static_cast<int>(blockIdx.x) * kColumns;
   const Segment segment = find_segment(first_row, vocabulary);
+  BranchActivation activation(
+      segment.function, reinterpret_cast<const int*>(weights + (kActivates ? kExponents : 0)));
   SkinnyProduct product(segment, first_row, in, weights, rows);
   const int warp = warp_id();
   int first = warp * LOADS * kSkinnySpan;
@@ -166,6 +170,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
     if (kFetch == Fetch::ahead) product.ask_for(first + kStride);
   }
   product.put(of_warps[warp]);
+  if constexpr (kActivates) activation.settle();
   __syncthreads();
 
   for (int i = thread_id(); i < rows * kColumns; i += kThreads) {
@@ -175,7 +180,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
     const int column = first_row + i % kColumns;
     if (column >= segment.n) continue;
     out[i64{segment.out_column} * rows + i64{i / kColumns} * segment.n + column] =
-        from_float<OUT>(apply(segment.function, sum));
+        from_float<OUT>(kActivates ? activation(sum) : apply(segment.function, sum));
   }
 }
 

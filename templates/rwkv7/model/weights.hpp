@@ -11,7 +11,7 @@ namespace hone::rwkv7_op {
 
 /// Where one of a checkpoint's tensors lies among the model's weights. All counts are of elements.
 struct Placement {
-  std::string name;
+  std::string name;  ///< As BlinkDL's checkpoints have it, like the shape.
   i64 offset;
   i64 rows;  ///< 1 for a vector.
   i64 columns;
@@ -39,11 +39,8 @@ struct WeightLayout {
   LayerLayout layer;
 };
 
-/// Throws, naming the tensor, if one that gives a size is missing or misshapen.
-rwkv7::ModelSizes infer_sizes(std::span<const NamedTensor> tensors);
-
-/// The tensor for each placement. Throws if any is missing, misshapen or left over.
-std::vector<const NamedTensor*> match_tensors(const std::vector<Placement>& placements,
-                                              std::span<const NamedTensor> tensors);
+/// The first layer's values are the ones that the others mix in, so it has no branch for that. Some
+/// checkpoints have one anyway.
+constexpr std::array kUnusedTensors = {"blocks.0.att.v0", "blocks.0.att.v1", "blocks.0.att.v2"};
 
 }  // namespace hone::rwkv7_op

@@ -103,6 +103,7 @@ bool Entry::flag(std::string_view key) const {
 }
 
 Expression Entry::expression(const std::vector<std::string>& names) const {
+  if (json_->is_boolean()) return {dump(*json_), names, where()};
   return {json_->is_number() ? std::to_string(integer()) : text(), names, where()};
 }
 

@@ -184,8 +184,11 @@ class Expression::Parser {
       return constant(token.substr(1, token.size() - 2));
     if (!is_identifier(token)) return constant(number(token));
     if (accept("(")) return call(token);
-    if (std::find(known_.begin(), known_.end(), token) == known_.end())
+    if (std::find(known_.begin(), known_.end(), token) == known_.end()) {
+      if (equal_ignoring_case(token, "true")) return constant(1);
+      if (equal_ignoring_case(token, "false")) return constant(0);
       refuse(fmt::format("unknown name {}. {}", quote(token), suggest(token, known_)));
+    }
     expression_.names_.insert(token);
     return add({"name", token});
   }

@@ -42,7 +42,6 @@ std::string read_symbol(const Entry& entry) {
 
 Number read_number(const Entry& entry, const std::vector<std::string>& names) {
   if (entry.json().is_number_float()) return entry.number();
-  if (entry.json().is_boolean()) return entry.json().get<bool>() ? 1.0 : 0.0;
   return entry.expression(names);
 }
 

@@ -120,6 +120,8 @@ void UserSources::complete(KernelCall& call, const Entry& source, const Entry& k
     if (place < call.arguments.size()) bools_.insert(call.arguments[place].name);
   }
 
+  refuse_shared_variables(call, kernel, files, is_reference);
+
   const SourceFile& main = *files.front();
   const std::string start = is_reference ? "#define hone_is_reference\n" : "";
   call.file = fmt::format("hone_call_{}.cu", calls_.size());
@@ -129,6 +131,22 @@ void UserSources::complete(KernelCall& call, const Entry& source, const Entry& k
                     hone::digest({start, signature_demands(call, "")}),
                     {main.name, "hone_signature.h"},
                     main.path.parent_path() / call.file});
+}
+
+void UserSources::refuse_shared_variables(const KernelCall& call, const Entry& kernel, Files files,
+                                          bool is_reference) {
+  for (const std::string& name : writable_variables_of(call.stage, files)) {
+    const std::string& first =
+        first_users_.try_emplace({is_reference, name}, call.stage).first->second;
+    const auto fills_it = [&](const Variable& each) {
+      return Kernel{.entry = each.symbol}.symbol() == name;
+    };
+    if (first == call.stage || std::ranges::any_of(call.filled, fills_it)) continue;
+    kernel.refuse(fmt::format(
+        "{} and {} both use the __device__ variable {}, but each step has a copy of its "
+        "own. Pass the data in a scratch array",
+        first, call.stage, name));
+  }
 }
 
 SourceTree::File UserSources::as_tree_file(const SourceFile& file) const {

@@ -27,6 +27,8 @@ class UserSources {
 
  private:
   std::size_t add(const Entry& source);
+  void refuse_shared_variables(const KernelCall& call, const Entry& kernel,
+                               std::span<const SourceFile* const> files, bool is_reference);
   SourceTree::File as_tree_file(const SourceFile& file) const;
 
   const Manifest& manifest_;
@@ -34,6 +36,9 @@ class UserSources {
   SourceFiles files_;
   std::vector<SourceTree::File> calls_;
   std::set<std::string> bools_;
+  /// The first kernel that names each __device__ variable, among the steps or among the
+  /// reference's.
+  std::map<std::pair<bool, std::string>, std::string> first_users_;
 };
 
 /// Replaces each name that is a key of `values`.

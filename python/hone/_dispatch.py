@@ -76,7 +76,7 @@ def pinned(op: str | os.PathLike[str], /, **config: Value) -> Iterator[None]:
     op overlap, a thread or task follows its own innermost, and one with none follows the latest.
     """
     found = _identity(find_op(op))
-    pin = _Pin(checked_fields(config))
+    pin = _Pin(checked_fields({name: bool_as_int(value) for name, value in config.items()}))
     with shortcuts.lock:
         _pins[found] = (*_pins.get(found, ()), pin)
         shortcuts.clear()
@@ -143,6 +143,14 @@ def device_name(device: object) -> str:
     return "host" if name == "cpu" else name
 
 
+def bool_as_int(value: Any) -> Any:
+    """A bool of Python's, or a single one of any array library's, as 0 or 1."""
+    is_bool = isinstance(value, bool) or (
+        str(getattr(value, "dtype", "")).endswith("bool") and value.shape == ()
+    )
+    return int(value) if is_bool else value
+
+
 def checked_fields(fields: Mapping[str, object]) -> dict[str, Value]:
     checked: dict[str, Value] = {}
     for name, value in fields.items():
@@ -164,7 +172,8 @@ def shape_fields(op: _core.Op, shape: Mapping[str, object]) -> dict[str, Value]:
         type_name = str(getattr(value, "__name__", value)).rpartition(".")[2]
         return SHORT_NAMES.get(type_name, value)
 
-    return checked_fields(shape if op.manifest else {k: respelt(v) for k, v in shape.items()})
+    plain = bool_as_int if op.manifest else respelt
+    return checked_fields({name: plain(value) for name, value in shape.items()})
 
 
 @dataclass(frozen=True)

@@ -10,18 +10,12 @@ from typing import Any
 
 from hone import _core, _dispatch, _tuning
 from hone._arrays import is_tensor, start_call
-from hone._arrays.call import shape_of, type_name
+from hone._arrays.call import shape_of
 from hone._dispatch import Value
 from hone._dtypes import LONG_NAMES
 
 _STRUCT_CODES = {"f32": "f", "f64": "d", "i8": "b", "i16": "h", "i32": "i", "i64": "q"}
 _STRUCT_CODES |= {"u8": "B", "u16": "H", "u32": "I", "u64": "Q"}
-
-
-def _plain(value: Any) -> Any:
-    """A bool of Python's or NumPy's as 0 or 1."""
-    is_bool = isinstance(value, bool) or type_name(value) in ("numpy.bool", "numpy.bool_")
-    return int(value) if is_bool else value
 
 
 def _bits_of(operand: _core.Operand, value: object) -> int:
@@ -118,7 +112,8 @@ class Kernel:
         missing = [o.name for o in self._operands if o.role != "scalar" and o.name not in given]
         if missing:
             raise TypeError(f"{self.name} needs the arrays {missing}")
-        return {name: _plain(value) for name, value in given.items()}
+        arrays = {o.name for o in self._operands if o.role != "scalar"}
+        return {k: v if k in arrays else _dispatch.bool_as_int(v) for k, v in given.items()}
 
     def _check_defaults(self, shape: dict[str, Value], given: dict[str, Any]) -> None:
         """A field takes its default only if the arguments that depend on it agree with that."""

@@ -145,7 +145,7 @@ def test_a_vast_space_is_searched_without_being_listed(warm, project):
     assert [t["config"]["P0"] + t["config"]["P11"] > 16 for t in result["trials"]] == [True] * 8
 
 
-def test_moving_keeps_everything_and_editing_keeps_a_first_guess(warm, project, tmp_path):
+def test_moving_keeps_everything_and_an_edit_is_checked_again(warm, project, tmp_path):
     def bench(path):
         (result,) = warm.json(f"bench {path} --device host --shape n=100")["results"]
         return result["origin"], result["compiles"]
@@ -155,7 +155,7 @@ def test_moving_keeps_everything_and_editing_keeps_a_first_guess(warm, project, 
     warm(f"tune {project} --device host --shape n=100")
     (project.folder / "one.h").write_text("constexpr int kFactor = 2;")
     namesake = shutil.copytree(project.folder, tmp_path / "namesake") / "scale.json"
-    assert bench(project) == ("stale", 1)
+    assert bench(project) == ("default", 1)
     assert bench(namesake)[0] == "default"
     assert (
         "source files have changed"

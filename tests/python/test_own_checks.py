@@ -167,6 +167,14 @@ def test_bool_arrays_and_scalars_are_taken(tmp_path, device):
     assert call(kernel, device, ones(3), keep, on=keep.all()).tolist() == [0, 0, 0]
 
 
+def test_a_parameter_may_be_a_bool(tmp_path):
+    keys = {"parameters": {"TWICE": [True, False]}, "constraints": ["TWICE == false or n > 1"]}
+    path = write(tmp_path, elementwise("y[i] = TWICE ? 2 : 1;"), **keys)
+    assert [call(hone.Kernel(path), "host", ones(n), ones(n))[0] for n in (1, 2)] == [1, 2]
+    with hone.pinned(path, TWICE=False):
+        assert call(hone.Kernel(path), "host", ones(2), ones(2))[0] == 1
+
+
 def test_a_default_is_not_taken_against_the_arrays(tmp_path):
     source = """__global__ void apply(float* y, const float* x, int rows, int columns) {
       const int i = blockIdx.x * 32 + threadIdx.x;

@@ -52,7 +52,7 @@ def test_each_call_has_its_own_values_and_the_rest_is_zero(tmp_path, device, dec
 @pytest.mark.parametrize("arch", ["sm_90a", "host"])
 def test_reading_one_that_nothing_fills_is_refused(tmp_path, command, arch):
     before = """#define CONSTANT static __constant__
-    CONSTANT float taps[4];
+    CONSTANT float taps[4] = {0};
     __constant__ float given[] = {1, 2}, zero = 0, others[2];
     __device__ __noinline__ float tap(int i) { return taps[i % 4]; }
     __global__ void another(float* y) { y[0] = others[0]; }"""
@@ -74,6 +74,18 @@ def test_reading_one_that_nothing_fills_is_refused(tmp_path, command, arch):
 def test_a_constant_is_held_against_the_source(tmp_path, command, change, said):
     path = write(tmp_path, FILTER, arguments=[Y, X, TAPS | change, N])
     assert said in command(f"compile {path} --arch sm_80", status=2).stderr
+
+
+def test_steps_cannot_share_a_device_variable(tmp_path, command):
+    source = """__device__ float total; __device__ const float kOne = 1;
+    __global__ void first(float* y, const float* x, int n) { total = kOne * x[0]; }
+    __global__ void second(float* y, const float* x, int n) { y[0] = kOne * SHARED; }"""
+    for shared, status in [("x[0]", 0), ("total", 2)]:
+        path = write(
+            tmp_path, source.replace("SHARED", shared), kernel=None, steps=["first", "second"]
+        )
+        said = command(f"compile {path} --arch sm_80", status=status).stderr
+    assert "first and second both use the __device__ variable total" in said
 
 
 @needs_gpu

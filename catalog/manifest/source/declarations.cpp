@@ -59,24 +59,46 @@ std::set<std::string_view> spellings_of(std::string_view keyword, Files files) {
   return spellings;
 }
 
+/// Whether the initialiser at `at` is {} or {0}, which is written only to reserve the space.
+bool is_placeholder(std::span<const Token> code, std::size_t at) {
+  at += code[at] == "=" ? 1 : 0;
+  if (code[at] != "{") return false;
+  const auto is_zero = [](const Token& token) {
+    return token == "{" || (token.text.starts_with('0') &&
+                            token.text.find_first_not_of("0.fFuU") == std::string_view::npos);
+  };
+  const auto rest =
+      std::find_if_not(code.begin() + static_cast<std::ptrdiff_t>(at), code.end(), is_zero);
+  return rest != code.end() && *rest == "}";
+}
+
 /// Calls found(name, has_value) for each variable of the declaration that goes on at `at`.
 template <class Found>
 void for_each_declarator(std::span<const Token> code, std::size_t at, Found found) {
   std::string_view name;
-  bool has_value = false;
+  std::optional<std::size_t> value;
   for (int depth = 0; at + 1 < code.size() && depth >= 0; ++at) {
     if (depth == 0 && code[at] == "{" && name.empty()) return;  // It is a function.
     if (depth == 0 && is_one_of(code[at], ",;")) {
-      if (!name.empty()) found(name, has_value);
+      if (!name.empty()) found(name, value && !is_placeholder(code, *value));
       if (code[at] == ";") return;
-      std::tie(name, has_value) = std::pair("", false);
+      name = {};
+      value.reset();
     }
-    has_value |= depth == 0 && is_one_of(code[at], "={");
-    if (depth == 0 && !has_value && code[at].is_name() && code[at - 1] != ")" &&
+    if (depth == 0 && !value && is_one_of(code[at], "={")) value = at;
+    if (depth == 0 && !value && code[at].is_name() && code[at - 1] != ")" &&
         is_one_of(code[at + 1], "[;,={"))
       name = code[at].text;
-    depth += has_value ? nesting(code[at], "([{", ")]}") : nesting(code[at], "([<", ")]>");
+    depth += value ? nesting(code[at], "([{", ")]}") : nesting(code[at], "([<", ")]>");
   }
+}
+
+/// Whether const stands just before the keyword at `at`, or between that and the name.
+bool has_const(std::span<const Token> code, std::size_t at, std::string_view name) {
+  for (at -= std::min<std::size_t>(at, 1); code[at].text.data() != name.data(); ++at) {
+    if (code[at] == "const" || code[at] == "constexpr") return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -108,6 +130,7 @@ GlobalVariables global_variables_in(Files files) {
       if (!is_constant && !device.contains(code[at].text)) continue;
       for_each_declarator(code, at + 1, [&](std::string_view name, bool has_value) {
         variables.all.emplace(name);
+        if (!is_constant && !has_const(code, at, name)) variables.writable.emplace(name);
         if (is_constant) (has_value ? with_values : variables.valueless).emplace(name);
       });
     }
@@ -130,6 +153,21 @@ std::vector<std::string> kernel_names_in(Files files) {
     }
   }
   return names;
+}
+
+std::set<std::string> writable_variables_of(std::string_view kernel, Files files) {
+  const std::set<std::string> writable = global_variables_in(files).writable;
+  std::set<std::string> used;
+  for (const SourceFile* file : writable.empty() ? Files() : files) {
+    const std::vector<Token>& code = file->tokens.code;
+    for (std::size_t start = 0; start + 1 < code.size(); ++start) {
+      if (code[start] != kernel || code[start + 1] != "(") continue;
+      for (std::size_t at = end_of_declaration(code, start).value_or(start); at > start; --at) {
+        if (writable.contains(std::string(code[at].text))) used.emplace(code[at].text);
+      }
+    }
+  }
+  return used;
 }
 
 std::set<std::size_t> bool_parameters_of(std::string_view kernel, Files files) {

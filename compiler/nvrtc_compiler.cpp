@@ -16,6 +16,8 @@
 namespace hone {
 namespace {
 
+constexpr std::array kFromLibcudacxx = {"iterator", "limits", "type_traits", "utility"};
+
 /// NVRTC has no standard library, and kernels written for nvcc expect a little of one.
 const std::vector<SourceTree::File>& standard_headers() {
   static const std::vector<SourceTree::File> kFiles = [] {
@@ -25,6 +27,14 @@ const std::vector<SourceTree::File>& standard_headers() {
       for (const std::string& form : {name + ".h", "c" + name})
         files.push_back({form, "#include <hone_standard.h>\n"});
     }
+    for (const std::string name : kFromLibcudacxx) {
+      files.push_back(
+          {name,
+           fmt::format("#include <cuda/std/{}>\nnamespace std {{ using namespace ::cuda::std; }}\n",
+                       name)});
+    }
+    files.push_back(
+        {"iostream", "namespace std { class ostream; }\n"});  // CUB names it in CUDA 12.4.
     return files;
   }();
   return kFiles;
@@ -44,7 +54,8 @@ bool builds_on_libcudacxx(const std::string& header) {
   constexpr std::array kPrefixes = {
       "cub/",   "cuda/",          "thrust/",      "cooperative_groups",
       "curand", "cuda_awbarrier", "cuda_pipeline"};
-  return std::any_of(kPrefixes.begin(), kPrefixes.end(),
+  return std::ranges::count(kFromLibcudacxx, header) > 0 ||
+         std::any_of(kPrefixes.begin(), kPrefixes.end(),
                      [&](const char* prefix) { return header.starts_with(prefix); });
 }
 
@@ -150,6 +161,8 @@ class Program {
     for (std::filesystem::path& folder : cuda_include_folders(api_.path))
       folders.push_back(std::move(folder));
     for (const std::filesystem::path& folder : folders) options.push_back("-I" + folder.string());
+    // The stand-ins and libcu++ define the same macros, and warnings of that would bury any error.
+    options.emplace_back("--diag-suppress=47");
     if (std::ranges::any_of(kernel.outside_headers(false), builds_on_libcudacxx))
       options.emplace_back("-DHONE_WITH_LIBCUDACXX");
   }

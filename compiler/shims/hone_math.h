@@ -15,14 +15,15 @@
 #define M_SQRT2 1.41421356237309504880
 #define M_SQRT1_2 0.70710678118654752440
 
-// libcu++ defines INFINITY and NAN too, in CUDA 12.4 by built-ins that NVRTC lacks.
-#define __builtin_huge_val() __builtin_bit_cast(float, 0x7F800000)
-#define __builtin_nan(...) __builtin_bit_cast(float, 0x7FC00000)
+// libcu++ defines INFINITY and NAN too, before CUDA 12.9 as what no constant expression can use.
+// After each of the toolkit's headers, a user's file gets these back.
+#define HONE_INFINITY __builtin_bit_cast(float, 0x7F800000)
+#define HONE_NAN __builtin_bit_cast(float, 0x7FC00000)
 #undef INFINITY
 #undef NAN
-#define INFINITY __builtin_huge_val()
-#define NAN __builtin_nan()
-#define HUGE_VALF __builtin_bit_cast(float, 0x7F800000)
+#define INFINITY HONE_INFINITY
+#define NAN HONE_NAN
+#define HUGE_VALF HONE_INFINITY
 #define HUGE_VAL static_cast<double>(HUGE_VALF)
 
 // Each function, with its fp32 name too.

@@ -78,6 +78,7 @@ TOOLKIT = {
         "cub::WarpReduce<float>(*(cub::WarpReduce<float>::TempStorage*)y).Sum(1.f)",
     ),
     "libcu++": ("cuda/std/limits", "cuda::std::numeric_limits<float>::min()"),
+    "standard": ("limits", "std::numeric_limits<float>::min()"),
     "curand": ("curand_kernel.h", "curand_uniform((curandState*)y)"),
 }
 

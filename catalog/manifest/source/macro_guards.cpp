@@ -19,6 +19,11 @@ std::string restore(std::string_view name) {
       "#if defined(hone_value_{0}) && !defined({0})\n#define {0} hone_value_{0}\n#endif\n", name);
 }
 
+// See hone_math.h.
+constexpr const char* kRestoreMathConstants =
+    "#ifdef HONE_INFINITY\n#undef INFINITY\n#undef NAN\n#define INFINITY HONE_INFINITY\n#define "
+    "NAN HONE_NAN\n#endif\n";
+
 class Guards {
  public:
   Guards(const SourceFile& file, const MacroValues& macros) : file_(file), macros_(macros) {}
@@ -108,7 +113,7 @@ class Guards {
     }
     if (directive.name != "include" || !is_outside_header(directive)) return;
     std::string before;
-    std::string after;
+    std::string after = kRestoreMathConstants;
     for (const auto& macro : macros_) {
       if (is_hidden(macro.first, start)) continue;
       before += hide(macro.first);

@@ -4,21 +4,27 @@ from hone import rwkv7
 from hone._core import __version__
 from hone._dispatch import Choice, choice, pinned, refresh, set_cache
 from hone._kernel import Kernel
-from hone._qr import geqrf, orgqr, qr
+from hone._qr import GeqrfResult, QRResult, geqrf, orgqr, qr
 from hone._trimul import (
     PackedTrimul,
     pack_trimul,
     swap_trimul,
     triangle_multiplicative_update,
     trimul,
+    unswap,
 )
 from hone._tuning import Progress, Trial, TuneResult, tune
 
+# TriMul is the only pair layer that hone has.
+swap = swap_trimul
+
 __all__ = [
     "Choice",
+    "GeqrfResult",
     "Kernel",
     "PackedTrimul",
     "Progress",
+    "QRResult",
     "Trial",
     "TuneResult",
     "__version__",
@@ -31,8 +37,10 @@ __all__ = [
     "refresh",
     "rwkv7",
     "set_cache",
+    "swap",
     "swap_trimul",
     "triangle_multiplicative_update",
     "trimul",
     "tune",
+    "unswap",
 ]

@@ -1,7 +1,7 @@
 """Batched Householder QR."""
 
 import math
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from hone._arrays import Call, is_tensor, start_call
 from hone._arrays.call import check_strings, shape_of
@@ -13,23 +13,34 @@ Accuracy = Literal["full", "fast"]
 Shapes = list[tuple[int, ...]]
 
 
-def geqrf(a: Array, *, accuracy: Accuracy = "full", in_place: bool = False) -> tuple[Array, Array]:
+class GeqrfResult(NamedTuple):
+    a: Any
+    tau: Any
+
+
+class QRResult(NamedTuple):
+    Q: Any
+    R: Any
+
+
+def geqrf(a: Any, *, accuracy: Accuracy = "full", in_place: bool = False) -> GeqrfResult:
     """LAPACK's compact QR of each matrix, as torch.geqrf returns it.
 
     Args:
         a: float32 [..., m, n]. Row-major and column-major arrays, with or without gaps, are read
             where they are.
         accuracy: "full" is LAPACK's. "fast" lets the tuner choose updates that round to fp16.
-        in_place: Put the factors in `a`, and return that as `h`.
+        in_place: Put the factors in `a`, and return that.
 
     Returns:
-        h, with R on and above the diagonal and the reflectors below it, and tau [..., min(m, n)].
+        (a, tau). That `a` has R on and above the diagonal and the reflectors below it, and tau is
+        [..., min(m, n)].
     """
     check_strings(accuracy=accuracy)
     if in_place:
-        return a, _run("geqrf_", {"a": a}, accuracy)[0]
+        return GeqrfResult(a, _run("geqrf_", {"a": a}, accuracy)[0])
     h, tau = _run("geqrf", {"a": a}, accuracy)
-    return h, tau
+    return GeqrfResult(h, tau)
 
 
 def orgqr(h: Array, tau: Array, *, accuracy: Accuracy = "full") -> Array:
@@ -46,8 +57,8 @@ def orgqr(h: Array, tau: Array, *, accuracy: Accuracy = "full") -> Array:
 
 
 def qr(
-    a: Array, mode: Literal["reduced", "complete", "r"] = "reduced", *, accuracy: Accuracy = "full"
-) -> tuple[Array, Array]:
+    a: Any, mode: Literal["reduced", "complete", "r"] = "reduced", *, accuracy: Accuracy = "full"
+) -> QRResult:
     """Q and R of each matrix, as torch.linalg.qr returns them.
 
     Args:
@@ -58,7 +69,7 @@ def qr(
     """
     check_strings(mode=mode, accuracy=accuracy)
     q, r = _run("qr", {"a": a}, mode, accuracy)
-    return q, r
+    return QRResult(q, r)
 
 
 def _run(op: str, arrays: dict[str, Any], *options: str) -> Any:

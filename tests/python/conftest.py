@@ -15,6 +15,10 @@ import hone
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
+def pytest_configure(config):
+    config.pluginmanager.import_plugin("skips")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Marks the tests that need a GPU, for `-m gpu`, and puts JAX's last."""
@@ -48,6 +52,25 @@ def own_cache(tmp_path):
     hone.set_cache(path)
     yield path
     hone.set_cache(None)
+
+
+@pytest.fixture
+def inference():
+    import torch
+
+    torch.manual_seed(0)
+    with torch.no_grad():
+        yield
+
+
+@pytest.fixture
+def trimul_calls(monkeypatch):
+    """Grows by one each time that a swapped module runs on hone, and not its original forward."""
+    from hone._trimul import module
+
+    calls, run = [], module.run
+    monkeypatch.setattr(module, "run", lambda *given: calls.append(1) or run(*given))
+    return calls
 
 
 class Command:

@@ -90,6 +90,19 @@ def test_a_large_call_on_the_cpu_warns_before_it_starts():
             hone.trimul(x, None, weights)
 
 
+def assert_named_factors(convert):
+    a = convert(np.array([[3, 0], [4, 5], [0, 0]], np.float32))
+    factors, compact = hone.qr(a), hone.geqrf(a)
+    assert (factors._fields, compact._fields) == (("Q", "R"), ("a", "tau"))
+    assert {type(each) for each in (*factors, *compact)} == {type(a)}
+    np.testing.assert_allclose(factors.R.tolist(), [[-5, -4], [0, 3]], atol=1e-5)
+    np.testing.assert_allclose(compact.tau.tolist(), [1.6, 0], atol=1e-5)
+
+
+def test_qr_results_have_names():
+    assert_named_factors(np.asarray)
+
+
 def test_many_threads():
     cases = [inputs(n=3 + seed % 3, seed=seed) for seed in range(8)]
     with ThreadPoolExecutor(8) as pool:
@@ -153,11 +166,10 @@ def test_gpu_data_never_goes_to_the_host_device():
         hone.trimul(*converted(lambda a: Bare(a, (2, 999)), x, mask, weights))
 
 
-@pytest.mark.parametrize("platform", ["cpu", "gpu"])
+@pytest.mark.parametrize("platform", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
 def test_jax(platform):
-    jax = pytest.importorskip("jax")
-    if platform == "gpu" and jax.default_backend() != "gpu":
-        pytest.skip("needs a GPU")
+    import jax
+
     device = jax.devices(platform)[0]
     data = inputs()
     arrays = converted(lambda a: jax.device_put(a, device), *data)
@@ -167,10 +179,13 @@ def test_jax(platform):
     assert_right(np.asarray(y + 0), *data)
     with pytest.raises(TypeError, match=r"outside jax\.jit"):
         jax.jit(hone.trimul)(*arrays)
+    assert_named_factors(lambda a: jax.device_put(a, device))
 
 
+@pytest.mark.gpu
 def test_cupy_on_a_side_stream():
-    cupy = pytest.importorskip("cupy", reason="needs CuPy and a GPU")
+    import cupy
+
     data = inputs(n=33)
     with cupy.cuda.Stream(non_blocking=True):
         x, mask, weights = converted(cupy.asarray, *data)
@@ -178,6 +193,7 @@ def test_cupy_on_a_side_stream():
             y = hone.trimul(layout, mask, weights)
             assert type(y) is cupy.ndarray
             assert_right(y.get(), *data)
+        assert_named_factors(cupy.asarray)
 
 
 def test_importing_hone_loads_no_array_library_and_no_cuda():

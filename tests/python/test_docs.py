@@ -13,6 +13,7 @@ import pytest
 
 import hone
 import rwkv7_model_reference
+import trimul_modules
 import trimul_reference
 
 ROOT = Path(__file__).parents[2]
@@ -44,13 +45,12 @@ def free_names(page):
             rwkv7_model_reference.safetensors(rwkv7_model_reference.checkpoint())
         )
     if page.name == "trimul.md":
-        names["model"] = pytest.importorskip("test_trimul_models").Trunk()
+        names["model"] = trimul_modules.Trunk()
     return names
 
 
 @pytest.mark.parametrize("page", pages_with("python"))
 def test_python_examples(page, folder, monkeypatch):
-    pytest.importorskip("torch")
     monkeypatch.setattr(hone._dispatch, "device_name", lambda _: "host")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     names = free_names(page)
@@ -81,19 +81,28 @@ def test_cpp_examples_compile(folder):
 
 
 @pytest.mark.parametrize("page", pages_with("sh"))
-def test_commands_are_taken(page, folder):
-    """With the GPUs hidden a command may fail for want of one, but not for its usage."""
+def test_commands_work_or_lack_only_a_gpu(page, folder):
     Path("shapes.csv").write_text("n\n8\n")
     Path("served.csv").write_text("n,dim,hidden\n8,8,8\n")
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "HONE_CACHE": "cache.db"}
-    for line in "".join(blocks(page, "sh")).replace("$SLURM_ARRAY_TASK_ID", "1").splitlines():
-        words = shlex.split(line, comments=True)
-        if words[:1] != ["hone"] or "--device" in words or "import" in words:
-            continue
-        done = subprocess.run(
+
+    def run(*words):
+        return subprocess.run(
             [sys.executable, "-m", *words], env=environment, capture_output=True, text=True
         )
-        assert done.returncode in (0, 1), f"{line}\n{done.stderr}"
+
+    no_gpu = run("hone", "bench", "trimul").stderr
+    assert "--device host" in no_gpu
+    for line in "".join(blocks(page, "sh")).replace("$SLURM_ARRAY_TASK_ID", "1").splitlines():
+        words = shlex.split(line, comments=True)
+        if words[:1] != ["hone"]:
+            continue
+        if "part-*.db" in words:
+            run("hone", "cache", "export", "--format", "cache", "-o", "part-1.db")
+            words[words.index("part-*.db")] = "part-1.db"
+        done = run(*words)
+        lacks_gpu = words[1] in ("tune", "bench") and (done.returncode, done.stderr) == (1, no_gpu)
+        assert done.returncode == 0 or lacks_gpu, f"{line}\n{done.stderr}"
 
 
 def test_links_lead_somewhere():

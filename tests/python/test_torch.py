@@ -1,17 +1,18 @@
 import inspect
+import io
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 import hone
 import rwkv7_reference
 from rwkv7_model_reference import checkpoint
 from trimul_reference import assert_right, converted, inputs
 
-torch = pytest.importorskip("torch")
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+needs_gpu = pytest.mark.gpu
 on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 
 
@@ -180,6 +181,25 @@ def test_qr_and_rwkv7_compile_with_their_mutations(device):
     torch.testing.assert_close(eager[:2], (a.mT, torch.linalg.qr(a)[0]), atol=1e-4, rtol=0)
     compiled = torch.compile(work, fullgraph=True, backend=backend)
     torch.testing.assert_close(compiled(a, *rwkv7_tensors("cmix_mix", device)), eager)
+
+
+@on_each_device
+def test_qr_results_have_pytorchs_names_when_repeated_compiled_and_exported(device):
+    class Factor(torch.nn.Module):
+        def forward(self, a):
+            return hone.qr(a), hone.geqrf(a), hone.geqrf(a.clone(), in_place=True), hone.qr(a).R
+
+    a = torch.randn(6, 4, device=device)
+    torch.export.save(torch.export.export(Factor(), (a,)), file := io.BytesIO())
+    exported = torch.export.load(io.BytesIO(file.getvalue())).module()
+    compiled = torch.compile(Factor(), fullgraph=True, backend="aot_eager")
+    expected = (torch.linalg.qr(a), torch.geqrf(a), torch.geqrf(a))
+    for call in (Factor(), Factor(), compiled, exported):
+        *results, r = call(a)
+        torch.testing.assert_close(r, expected[0].R, atol=1e-4, rtol=0)
+        for result, theirs in zip(results, expected, strict=True):
+            assert result._fields == type(theirs).__match_args__
+            torch.testing.assert_close(tuple(result), tuple(theirs), atol=1e-4, rtol=0)
 
 
 @on_each_device

@@ -1,147 +1,23 @@
-"""TriMul as a drop-in, against plain PyTorch modules that are laid out as real models' are."""
+"""triangle_multiplicative_update, which takes cuEquivariance's keywords."""
 
 import copy
+import enum
+import subprocess
+import sys
 
+import numpy as np
 import pytest
+import torch
 
 import hone
+from trimul_modules import BoltzStyle, pair_inputs, randomised
 
-torch = pytest.importorskip("torch")
-nn = torch.nn
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
-DIM, HIDDEN = 16, 8
-
-
-@pytest.fixture(autouse=True)
-def _inference():
-    torch.manual_seed(0)
-    with torch.no_grad():
-        yield
-
-
-def contract(a, b, outgoing):
-    return torch.einsum("...ikh,...jkh->...ijh" if outgoing else "...kih,...kjh->...ijh", a, b)
-
-
-class OpenFoldStyle(nn.Module):
-    def __init__(self, outgoing, fused=False, bias=True, dim=DIM, hidden=HIDDEN):
-        super().__init__()
-        self._outgoing, self.fused = outgoing, fused
-        self.layer_norm_in = nn.LayerNorm(dim, bias=bias)
-        self.layer_norm_out = nn.LayerNorm(hidden)
-        for name in ("ab_p", "ab_g") if fused else ("a_p", "a_g", "b_p", "b_g"):
-            setattr(self, f"linear_{name}", nn.Linear(dim, hidden * (1 + fused), bias))
-        self.linear_z, self.linear_g = nn.Linear(hidden, dim, bias), nn.Linear(dim, dim, bias)
-
-    def forward(self, z, mask=None, inplace_safe=False, _add_with_inplace=False):
-        x = self.layer_norm_in(z)
-        kept = 1 if mask is None else mask[..., None]
-        if self.fused:
-            a, b = (kept * self.linear_ab_p(x) * self.linear_ab_g(x).sigmoid()).chunk(2, -1)
-        else:
-            a = kept * self.linear_a_p(x) * self.linear_a_g(x).sigmoid()
-            b = kept * self.linear_b_p(x) * self.linear_b_g(x).sigmoid()
-        t = self.layer_norm_out(contract(a, b, self._outgoing))
-        update = self.linear_z(t) * self.linear_g(x).sigmoid()
-        return z + update if inplace_safe and _add_with_inplace else update
-
-
-class BoltzStyle(nn.Module):
-    def __init__(self, dim=DIM, hidden=HIDDEN, eps=0.1):
-        super().__init__()
-        self.norm_in, self.norm_out = nn.LayerNorm(dim, eps), nn.LayerNorm(hidden, eps)
-        self.p_in, self.g_in = (nn.Linear(dim, 2 * hidden, bias=False) for _ in range(2))
-        self.p_out, self.g_out = nn.Linear(hidden, dim, bias=False), nn.Linear(dim, dim, bias=False)
-
-    def forward(self, x, mask, use_kernels=False):
-        x = self.norm_in(x)
-        a, b = (self.p_in(x) * self.g_in(x).sigmoid() * mask[..., None]).chunk(2, -1)
-        t = contract(a, b, "Outgoing" in type(self).__name__)
-        return self.p_out(self.norm_out(t)) * self.g_out(x).sigmoid()
-
-
-class BoltzStyleOutgoing(BoltzStyle):
-    pass
-
-
-class Trunk(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.blocks = nn.ModuleList(
-            [
-                OpenFoldStyle(True),
-                OpenFoldStyle(False, fused=True),
-                OpenFoldStyle(False, bias=False),
-            ]
-        )
-        self.first, self.tri_mul_in = BoltzStyleOutgoing(), BoltzStyle()
-
-    def forward(self, z, mask):
-        z = self.blocks[0](z, mask=mask, inplace_safe=True, _add_with_inplace=True)
-        z = z + self.blocks[1](z, mask[0]) + self.blocks[2](z=z)
-        return z + self.first(z, mask, True) + self.tri_mul_in(z, mask=mask)
-
-
-def randomised(module, device):
-    for parameter in module.parameters():
-        parameter.normal_(0, parameter.shape[-1] ** -0.5 if parameter.ndim == 2 else 1)
-    return module.to(device)
-
-
-def pair_inputs(device, n=6, dim=DIM):
-    return torch.randn(2, n, n, dim, device=device), torch.rand(2, n, n, device=device) < 0.7
+pytestmark = pytest.mark.usefixtures("inference")
+Precision = enum.Enum("Precision", "NONE DEFAULT TF32 TF32x3 IEEE MXFP8 BFLOAT16", start=-1)
 
 
 def keywords(module):
     return {name.replace(".", "_"): weight for name, weight in module.named_parameters()}
-
-
-@on_each_device
-def test_a_swapped_model_gives_the_same_result_and_follows_its_parameters(device):
-    model = randomised(Trunk(), device)
-    model.first.register_buffer("steps", torch.zeros(1))
-    model.first.register_forward_hook(lambda _module, _inputs, update: -update)
-    swapped = copy.deepcopy(model)
-    assert hone.swap_trimul(swapped, accuracy="full") == [
-        "blocks.0",
-        "blocks.1",
-        "blocks.2",
-        "first",
-        "tri_mul_in",
-    ]
-    z, mask = pair_inputs(device)
-    for _ in range(2):
-        swapped.load_state_dict(randomised(model, device).state_dict())
-        exact = copy.deepcopy(model).double()(z.double(), mask).float()
-        torch.testing.assert_close(swapped(z, mask), exact, atol=1e-4, rtol=1e-4)
-    with pytest.raises(TypeError, match="given a tensor pair_mask"):
-        swapped.first(z, pair_mask=mask)
-    compiled = torch.compile(swapped, fullgraph=True, backend="aot_eager")
-    assert torch.equal(compiled(z, mask), swapped(z, mask))
-
-
-def test_what_cannot_be_swapped_is_named_and_nothing_changes():
-    model = nn.ModuleDict({"fine": OpenFoldStyle(True), "which": BoltzStyle()})
-    with pytest.raises(ValueError, match="direction of which"):
-        hone.swap_trimul(model)
-    model["which"] = OpenFoldStyle(True)
-    model["which"].scale = nn.Parameter(torch.ones(1))
-    with pytest.raises(ValueError, match=r"which .* cannot use its \['scale'\]"):
-        hone.swap_trimul(model)
-    del model["which"].scale
-    model["which"].linear_z.forward = lambda t: 2 * nn.Linear.forward(model["which"].linear_z, t)
-    with pytest.raises(ValueError, match=r"which\.linear_z does not compute what a plain Linear"):
-        hone.swap_trimul(model)
-    model["which"].layer_norm_in = nn.RMSNorm(DIM)
-    with pytest.raises(ValueError, match="layer_norm_in must be a LayerNorm"):
-        hone.swap_trimul(model)
-    model["which"] = OpenFoldStyle(True, dim=12)
-    with pytest.raises(ValueError, match="dim must be a multiple of 8"):
-        hone.swap_trimul(model)
-    assert isinstance(model["fine"], OpenFoldStyle)
-    with pytest.raises(ValueError, match="no module with the layers"):
-        hone.swap_trimul(nn.Linear(1, 1))
 
 
 @pytest.mark.parametrize(
@@ -149,7 +25,7 @@ def test_what_cannot_be_swapped_is_named_and_nothing_changes():
     [
         ("cpu", "bfloat16", 12, 16),
         *(
-            pytest.param("cuda", each, 101, 128, marks=needs_gpu)
+            pytest.param("cuda", each, 101, 128, marks=pytest.mark.gpu)
             for each in ("bfloat16", "float16")
         ),
     ],
@@ -175,3 +51,74 @@ def test_keywords_are_checked_by_their_own_names():
         hone.triangle_multiplicative_update(x, **given | {"g_out_weight": given["p_out_weight"]})
     with pytest.raises(ValueError, match="workspace limit is 100 bytes"):
         hone.triangle_multiplicative_update(x, **given, workspace_limit=100)
+
+
+@pytest.fixture
+def update():
+    given = keywords(randomised(BoltzStyle(), "cpu"))
+    x, mask = pair_inputs("cpu", 3)
+
+    def call(convert=lambda tensor: tensor, **options):
+        weights = {name: convert(weight) for name, weight in given.items()}
+        return hone.triangle_multiplicative_update(
+            convert(x), "incoming", convert(mask), **weights, **options
+        )
+
+    return call
+
+
+def test_each_precision_has_its_accuracy(update):
+    results = {accuracy: update(accuracy=accuracy) for accuracy in ("fast", "full")}
+    assert not torch.equal(results["fast"], results["full"])
+    for member in set(Precision) - {Precision.BFLOAT16}:
+        accuracy = "fast" if member.name in ("TF32", "MXFP8") else "full"
+        for spelling in (member, member.value, member.name, member.name.lower()):
+            assert torch.equal(update(precision=spelling), results[accuracy]), spelling
+    assert torch.equal(update(precision="ieee", accuracy="fast"), results["fast"])
+    for wrong in ("fp32", 6, True, 3.0, torch.float32):
+        with pytest.raises(ValueError, match="precision must be None, a TriMulPrecision or one of"):
+            update(precision=wrong)
+
+
+def test_a_precision_of_bfloat16_rounds_the_arrays(update):
+    expected = update(torch.Tensor.bfloat16, accuracy="fast")
+    for spelling in ("bfloat16", "BF16", Precision.BFLOAT16, 5):
+        torch.testing.assert_close(update(precision=spelling), expected, atol=0, rtol=0)
+    torch.testing.assert_close(update(torch.Tensor.bfloat16), expected, atol=0, rtol=0)
+
+
+def test_the_default_precision_follows_tf32_and_autocast(update):
+    fast, full = update(accuracy="fast"), update(accuracy="full")
+    assert np.array_equal(update(lambda tensor: tensor.detach().numpy()), full)
+    for call in (update, torch.compile(update, fullgraph=True, backend="eager")):
+        assert torch.equal(call(), full)
+        with torch.autocast("cpu"):
+            assert torch.equal(call(), fast)
+        torch.backends.cuda.matmul.allow_tf32 = True
+        try:
+            assert torch.equal(call(), fast)
+            assert torch.equal(call(precision="ieee"), full)
+        finally:
+            torch.backends.cuda.matmul.allow_tf32 = False
+
+
+def test_the_default_precision_follows_the_newer_tf32_switch():
+    """In a process of its own, since PyTorch refuses a mixture of the two switches."""
+    script = """
+import torch
+from hone._trimul.precision import accuracy_of
+torch.backends.fp32_precision = "tf32"
+print(accuracy_of("NONE", torch.ones(1)))
+torch.backends.cuda.matmul.fp32_precision = "ieee"
+print(accuracy_of("NONE", torch.ones(1)))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "fast\nfull\n"
+
+
+def test_jax_arrays_are_rounded_to_bfloat16_too(update):
+    import jax
+
+    cpu = jax.devices("cpu")[0]
+    y = update(lambda tensor: jax.device_put(tensor.detach().numpy(), cpu), precision="bfloat16")
+    assert y.dtype == "bfloat16"
+    assert y.tolist() == update(precision="bfloat16").tolist()

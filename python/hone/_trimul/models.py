@@ -1,10 +1,12 @@
 """TriMul as AlphaFold-style models have it."""
 
+import warnings
+from collections.abc import Iterable
 from typing import Any, Literal, TypeVar
 
-from hone._arrays.call import shape_of
 from hone._trimul.calls import checked_form, run
-from hone._trimul.operands import USUAL_EPS
+from hone._trimul.operands import USUAL_EPS, halves
+from hone._trimul.precision import accuracy_of, in_bfloat16, precision_name
 
 Array = TypeVar("Array")
 
@@ -26,18 +28,6 @@ _KEYWORDS = (
     "g_out_bias",
     "p_out_bias",
 )
-# cuEquivariance's TriMulPrecision.
-_ACCURACIES = {"NONE": "fast", "DEFAULT": "fast", "TF32": "fast", "TF32X3": "full", "IEEE": "full"}
-
-
-def halves(name: str, array: Any) -> tuple[Any, Any]:
-    """a's rows of a fused layer, and b's."""
-    if array is None:
-        return None, None
-    rows = (*shape_of(name, array), 1)[0]
-    if rows % 2 != 0:
-        raise ValueError(f"{name} must have 2H rows, but its shape is {tuple(array.shape)}")
-    return array[: rows // 2], array[rows // 2 :]
 
 
 def triangle_multiplicative_update(
@@ -66,8 +56,11 @@ def triangle_multiplicative_update(
     """hone.trimul with the gate after the output projection, by cuEquivariance's keywords.
 
     `p_in_weight` and `g_in_weight` are [2H, D] with a's rows first, `p_out_weight` is [D, H] and
-    `g_out_weight` is [D, D]. Those four are required. A `precision` of TF32x3 or IEEE stands for
-    accuracy="full".
+    `g_out_weight` is [D, D]. Those four are required.
+
+    Unless `accuracy` is given, it follows `precision`. By default it is "full" for a float32 x
+    with TF32 and autocast off, and else "fast". "ieee" and "tf32x3" are "full". "bfloat16" rounds
+    the arrays to that type first, and so returns it.
     """
     matrices = {
         "p_in": p_in_weight,
@@ -78,9 +71,7 @@ def triangle_multiplicative_update(
     for name, matrix in matrices.items():
         if matrix is None:
             raise TypeError(f"{name}_weight is required: hone does not make up weights")
-    named = "NONE" if precision is None else str(getattr(precision, "name", precision)).upper()
-    if named not in _ACCURACIES:
-        raise ValueError(f"precision must be one of {list(_ACCURACIES)}, but is {precision!r}")
+    named = precision_name(precision)
     weights = [
         norm_in_weight,
         norm_in_bias,
@@ -96,23 +87,49 @@ def triangle_multiplicative_update(
         p_out_bias,
     ]
     form = checked_form(
-        direction, accuracy or _ACCURACIES[named], "after", residual, eps, workspace_limit
+        direction, accuracy or accuracy_of(named, x), "after", residual, eps, workspace_limit
     )
+    if named == "BFLOAT16":
+        x, mask, *weights = [in_bfloat16(array) for array in (x, mask, *weights)]
     return run(x, mask, weights, form, _KEYWORDS)
 
 
 def swap_trimul(
-    model: Any, *, accuracy: Literal["fast", "full"] = "fast", workspace_limit: int | None = None
+    model: Any,
+    skip: Iterable[str] = (),
+    *,
+    accuracy: Literal["fast", "full"] = "fast",
+    workspace_limit: int | None = None,
 ) -> list[str]:
-    """Replace the TriMul modules of an OpenFold-, Protenix- or Boltz-style PyTorch model.
+    """Make the TriMul modules of an OpenFold-, Protenix- or Boltz-style PyTorch model run on hone.
 
-    They are found by the names of their layers. Their parameters stay the same objects under the
-    same names. If one cannot be replaced, none is.
+    They are found by the names of their layers, and each forward is compared with hone's on
+    made-up weights. A module that differs stays as it is, and a warning gives the reason. Calls
+    that need a gradient, or that meet a hook or an adapter on a layer, run the original forward.
+
+    Args:
+        model: It is changed in place, and keeps its modules, parameters and hooks.
+        skip: Names of modules to leave alone with all that they hold. `*` matches anything.
+        accuracy: As for hone.trimul.
+        workspace_limit: As for hone.trimul.
 
     Returns:
-        The names of the modules that it replaced.
+        The names of the modules that it swapped.
     """
-    from hone._trimul.module import swap
+    from hone._trimul import swapping
 
-    checked_form("outgoing", accuracy, "after", False, None, workspace_limit)
-    return swap(model, accuracy, workspace_limit)
+    form = checked_form("outgoing", accuracy, "after", False, None, workspace_limit)
+    if accuracy not in ("fast", "full"):
+        raise ValueError(f"accuracy must be fast or full, but is {accuracy!r}")
+    names, reasons = swapping.swap(model, skip, accuracy, form.workspace_limit)
+    for reason in dict.fromkeys(reasons.values()):
+        left = ", ".join(name or "the model" for name in reasons if reasons[name] == reason)
+        warnings.warn(f"hone did not swap {left}: {reason}", RuntimeWarning, stacklevel=2)
+    return names
+
+
+def unswap(model: Any) -> list[str]:
+    """Give each swapped module its own forward back, and return their names."""
+    from hone._trimul import swapping
+
+    return swapping.unswap(model)

@@ -1,187 +1,191 @@
-"""The PyTorch module that takes the place of a model's own TriMul."""
+"""The class that a swapped module has, and its forward."""
 
-import re
+import functools
+import inspect
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
+from torch.nn.modules import module as torch_modules
 
-from hone import _core
-from hone._arrays.call import shape_of, type_name
-from hone._trimul.calls import checked_form, run
-from hone._trimul.models import halves
-from hone._trimul.operands import USUAL_EPS, checked_hidden
+from hone._trimul.calls import run
+from hone._trimul.comparison import KERNEL_CHOICE, Behaviour, verdict
+from hone._trimul.description import (
+    TENSOR_TYPES,
+    Description,
+    Parts,
+    attribute_names,
+    describe,
+    describe_value,
+)
+from hone._trimul.layouts import in_order, layout_of, tensors_of
+from hone._trimul.operands import LABELS, Form
+from hone._trimul.stand_in import MASK, Call, CannotRun, X
+from hone._trimul.trials import Inputs
 
-# The first norm, the projections of a and b, their gates, the second norm, the output, its gate.
-Layout = tuple[str, tuple[str, ...], tuple[str, ...], str, str, str]
-_LAYOUTS: list[Layout] = [
-    (
-        "layer_norm_in",
-        ("linear_a_p", "linear_b_p"),
-        ("linear_a_g", "linear_b_g"),
-        "layer_norm_out",
-        "linear_z",
-        "linear_g",
-    ),
-    ("layer_norm_in", ("linear_ab_p",), ("linear_ab_g",), "layer_norm_out", "linear_z", "linear_g"),
-    ("norm_in", ("p_in",), ("g_in",), "norm_out", "p_out", "g_out"),
-]
+_FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 
 
-def _layer_names(layout: Layout) -> list[str]:
-    return [layout[0], *layout[1], *layout[2], *layout[3:]]
+def original_class(module: Any) -> type:
+    found: type = vars(type(module)).get("_hone_original", type(module))
+    return found
 
 
-def _weight_names(layout: Layout) -> list[tuple[str, str, int | None]]:
-    """For each of the op's weights: its layer, its name there, and which half of it if not all."""
-    norm, projections, gates, out_norm, out, out_gate = layout
+@functools.cache
+def swapped_class(original: Any, accuracy: str, workspace_limit: int) -> type:
+    """A subclass, so that a module keeps its identity, its methods and its hooks."""
 
-    def sides(part: str) -> list[tuple[str, str, int | None]]:
-        return [
-            (layers[0], part, side) if len(layers) == 1 else (layers[side], part, None)
-            for layers in (projections, gates)
-            for side in (0, 1)
-        ]
+    @functools.wraps(original.forward)
+    def forward(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        y = None
+        if type(self) is swapped:
+            y = _forward(self, original, arguments, keywords, accuracy, workspace_limit)
+        return original.forward(self, *arguments, **keywords) if y is None else y
 
-    def whole(*names: str) -> list[tuple[str, str, int | None]]:
-        return [(name.split()[0], name.split()[1], None) for name in names]
+    def extra_repr(self: Any) -> str:
+        return ", ".join(filter(None, [original.extra_repr(self), f"hone accuracy={accuracy}"]))
 
-    return [
-        *whole(f"{norm} weight", f"{norm} bias"),
-        *sides("weight"),
-        *whole(f"{out_gate} weight", f"{out_norm} weight", f"{out_norm} bias", f"{out} weight"),
-        *sides("bias"),
-        *whole(f"{out_gate} bias", f"{out} bias"),
-    ]
-
-
-def _check_layer(name: str, layer: Any, kind: str) -> None:
-    """Models have classes of their own for these, so it also looks at what the layer does."""
-    if not any(kind in each.__name__ for each in type(layer).__mro__):
-        raise ValueError(f"{name} must be a {kind}, but is {type_name(layer)}")
-    weight, bias = getattr(layer, "weight", None), getattr(layer, "bias", None)
-    if weight is None or weight.is_meta:
-        return
-    width = weight.shape[-1]
-    x = torch.arange(2 * width, device=weight.device).view(2, width).cos().add(0.5).to(weight.dtype)
-    with torch.no_grad():
-        if kind == "Linear":
-            expected = torch.nn.functional.linear(x, weight, bias)
-        else:
-            expected = torch.nn.functional.layer_norm(x, (width,), weight, bias, _eps_of(layer))
-        try:
-            given = layer(x).to(expected.dtype)
-        except RuntimeError:
-            return  # Its kernel is for a device that the model has yet to be moved to.
-    if (given - expected).norm() > 0.03 * expected.norm():
-        raise ValueError(f"{name} does not compute what a plain {kind} does")
-
-
-def _eps_of(norm: Any) -> float:
-    return float(getattr(norm, "eps", USUAL_EPS))
-
-
-class TriangleMultiplication(torch.nn.Module):
-    """It holds all that the module which it replaced did, and reads the weights on every call."""
-
-    def __init__(
-        self, name: str, old: Any, layout: Layout, accuracy: str, workspace_limit: int | None
-    ) -> None:
-        super().__init__()
-        if "forward" in vars(old):
-            raise ValueError(f"{name} has had its forward replaced, so what it computes is unknown")
-        self.__dict__ |= vars(old)
-        layers = _layer_names(layout)
-        norms = (layout[0], layout[3])
-        for layer in layers:
-            _check_layer(
-                f"{name}.{layer}", getattr(old, layer), "LayerNorm" if layer in norms else "Linear"
-            )
-        known = {f"{layer}.{part}" for layer in layers for part in ("weight", "bias")}
-        if unknown := [each for each, _ in old.named_parameters() if each not in known]:
-            raise ValueError(f"{name} looks like a TriMul, but hone cannot use its {unknown}")
-        eps, other = (_eps_of(getattr(old, norm)) for norm in norms)
-        if eps != other:
-            raise ValueError(f"{name}'s layer norms must share an eps, but have {eps} and {other}")
-
-        direction = _direction_of(name, old)
-        self._forms = [
-            checked_form(direction, accuracy, "after", residual, eps, workspace_limit)
-            for residual in (False, True)
-        ]
-        self._names = _weight_names(layout)
-        self._labels = tuple(
-            f"{'' if half is None else 'half of '}{name}.{layer}.{part}"
-            for layer, part, half in self._names
+    def reduce(self: Any, _protocol: int) -> Any:
+        # pickle could not find this class by its name.
+        return (
+            new_swapped,
+            (original, accuracy, workspace_limit),
+            *original.__reduce_ex__(self, 2)[2:],
         )
-        dim = getattr(old, layout[4]).weight.shape[0]
-        hidden = checked_hidden(self._weights(), dim, "after", self._labels)
-        _core.find_op("trimul_pack").check({"dim": dim, "hidden": hidden})
 
-    def forward(
-        self,
-        x: Any = None,
-        mask: Any = None,
-        inplace_safe: bool = False,
-        _add_with_inplace: bool = False,
-        *_hints: object,
-        z: Any = None,
-        **hints: object,
-    ) -> Any:
-        """The update, or as in OpenFold x plus the update if both flags are set.
-
-        The result is always a new tensor. Hints on chunks and kernels are ignored.
-        """
-        for name, hint in hints.items():
-            if isinstance(hint, torch.Tensor):
-                raise TypeError(f"a TriMul takes x or z, and mask, but was given a tensor {name}")
-        x = z if x is None else x
-        if isinstance(mask, torch.Tensor):
-            mask = mask.expand(shape_of("x", x)[:-1])
-        form = self._forms[1 if inplace_safe and _add_with_inplace else 0]
-        return run(x, mask, self._weights(), form, self._labels)
-
-    def extra_repr(self) -> str:
-        return f"{self._forms[0].direction}, accuracy={self._forms[0].accuracy}"
-
-    def _weights(self) -> list[Any]:
-        arrays = [getattr(getattr(self, layer), part, None) for layer, part, _ in self._names]
-        return [
-            array if half is None else halves(layer, array)[half]
-            for array, (layer, _, half) in zip(arrays, self._names, strict=True)
-        ]
+    members: dict[str, Any] = {
+        "forward": forward,
+        "extra_repr": extra_repr,
+        "__reduce_ex__": reduce,
+    }
+    members["_hone_attribute_names"] = _hone_attribute_names
+    swapped: type = type(original)(
+        original.__name__,
+        (original,),
+        {**members, "_hone_original": original, "__module__": __name__},
+    )
+    return swapped
 
 
-def _direction_of(name: str, module: Any) -> str:
-    for flag in ("_outgoing", "outgoing"):
-        if isinstance(getattr(module, flag, None), bool):
-            return "outgoing" if getattr(module, flag) else "incoming"
-    for hint in (getattr(module, "direction", ""), type(module).__name__, name.rpartition(".")[2]):
-        if re.search("outgoing|_out$", str(hint), re.IGNORECASE):
-            return "outgoing"
-        if re.search("incoming|_in$", str(hint), re.IGNORECASE):
-            return "incoming"
-    raise ValueError(
-        f"cannot tell the direction of {name}. Set its `direction` to 'outgoing' or 'incoming'"
+@torch.compiler.assume_constant_result
+def _hone_attribute_names(self: Any) -> Any:
+    """Only as a method does it get the real module while torch.compile traces."""
+    return attribute_names(self)
+
+
+def new_swapped(original: type, accuracy: str, workspace_limit: int) -> Any:
+    """Pickles name this function."""
+    return object.__new__(swapped_class(original, accuracy, workspace_limit))
+
+
+def _forward(
+    module: Any,
+    original: type,
+    arguments: tuple[Any, ...],
+    keywords: dict[str, Any],
+    accuracy: str,
+    workspace_limit: int,
+) -> Any:
+    """The result, or None if this call is for the original forward."""
+    given: list[tuple[Any, Any]] = [*enumerate(arguments), *keywords.items()]
+    tensors = [value for _, value in given if isinstance(value, torch.Tensor)]
+    layout = layout_of(module._modules)
+    if layout is None or len(tensors) not in (1, 2) or _is_watched():
+        return None
+    x, mask = tensors[0], tensors[1] if len(tensors) == 2 else None
+    if mask is not None and mask.ndim > x.ndim:
+        x, mask = mask, x
+    weights = tensors_of(module, layout)
+    inputs = _inputs(x, mask)
+    if inputs is None or not _can_take(x, mask, list(weights.values())):
+        return None
+    values = [
+        (
+            key,
+            X
+            if value is x
+            else MASK
+            if mask is not None and value is mask
+            else describe_value(value),
+        )
+        for key, value in given
+    ]
+    description = describe(module, module._hone_attribute_names(), original)
+    call = (tuple(values), x.dtype, x.is_contiguous(), torch.is_grad_enabled())
+    behaviour = _behaviour(description, inputs, call, x.device)
+    if behaviour is None or x.shape[-1] != weights[f"{layout.out}.weight"].shape[0]:
+        return None
+
+    direction, interleaved, b_first, eps, residual, writes_x, returns_x = behaviour
+    form = Form(direction, accuracy, "after", residual, eps, workspace_limit)
+    mask = None if mask is None else mask.expand(x.shape[:-1])
+    y = run(x, mask, in_order(weights, layout, interleaved, b_first), form, LABELS)
+    if writes_x:
+        x.copy_(y)
+    return x if returns_x else y
+
+
+def _is_watched() -> bool:
+    """By a hook on every module, or by a way of taking derivatives that requires_grad hides."""
+    return bool(
+        len(torch_modules._global_forward_hooks) + len(torch_modules._global_forward_pre_hooks) > 0
+        or forward_ad._current_level >= 0
+        or torch._C._are_functorch_transforms_active()
     )
 
 
-def swap(model: Any, accuracy: str, workspace_limit: int | None) -> list[str]:
-    if not isinstance(model, torch.nn.Module):
-        raise TypeError(f"model must be a torch.nn.Module, but is {type_name(model)}")
-    swapped = {}
-    for name, module in model.named_modules(remove_duplicate=False):
-        children = dict(module.named_children())
-        for layout in _LAYOUTS:
-            if not all(layer in children for layer in _layer_names(layout)):
-                continue
-            if not name:
-                raise ValueError("model is itself a TriMul. Pass a module that holds it")
-            swapped[name] = TriangleMultiplication(name, module, layout, accuracy, workspace_limit)
-    if not swapped:
-        raise ValueError(
-            "model has no module with the layers of an OpenFold, Protenix or Boltz TriMul"
-        )
-    for name, module in swapped.items():
-        parent, _, child = name.rpartition(".")
-        setattr(model.get_submodule(parent), child, module)
-    return list(swapped)
+def _inputs(x: Any, mask: Any) -> tuple[Any, ...] | None:
+    """The items of an Inputs, if the shapes are a TriMul's."""
+    if x.ndim < 3 or x.shape[-3] != x.shape[-2]:
+        return None
+    if mask is None:
+        return x.ndim - 3, None, ()
+    if mask.ndim >= x.ndim or mask.is_complex():
+        return None
+    broadcast = []
+    for axis in range(-mask.ndim, 0):
+        if mask.shape[axis] == x.shape[axis - 1]:
+            broadcast.append(False)
+        elif mask.shape[axis] == 1:
+            broadcast.append(True)
+        else:
+            return None
+    if all(broadcast):
+        # A trial could not tell one number that masks from one that does something else.
+        return None
+    floating = "floating" if mask.is_floating_point() else "integer"
+    return x.ndim - 3, "bool" if mask.dtype == torch.bool else floating, tuple(broadcast)
+
+
+def _can_take(x: Any, mask: Any, weights: list[Any]) -> bool:
+    device, records_gradients = x.device, torch.is_grad_enabled()
+    for tensor in (x, mask, *weights):
+        if tensor is not None and (
+            type(tensor) not in TENSOR_TYPES
+            or tensor.device != device
+            or (records_gradients and tensor.requires_grad)
+            or (tensor is not mask and tensor.dtype not in _FLOATS)
+        ):
+            return False
+    return device.type in ("cpu", "cuda")
+
+
+@torch.compiler.assume_constant_result
+def _behaviour(description: Description, inputs: Any, rest_of_call: Any, device: Any) -> Any:
+    """torch.compile runs this as it traces, with plain tuples going in and coming out."""
+    call = Call(Inputs(*inputs), *rest_of_call)
+    found = verdict(description, call, str(device))
+    if isinstance(found, CannotRun):
+        # A kernel that is not installed, or not for this device, is one that hone can replace.
+        found = verdict(description, _with_default_kernels(description, call), str(device))
+    return (*found.wiring, *found[1:]) if isinstance(found, Behaviour) else None
+
+
+def _with_default_kernels(description: Description, call: Call) -> Call:
+    parameters = list(inspect.signature(Parts(*description).forward).parameters.values())[1:]
+    defaults: dict[int | str, Any] = {}
+    for position, parameter in enumerate(parameters):
+        if KERNEL_CHOICE.fullmatch(parameter.name):
+            defaults[position] = defaults[parameter.name] = describe_value(parameter.default)
+    arguments = [(key, defaults.get(key, value)) for key, value in call.arguments]
+    return call._replace(arguments=tuple(arguments))

@@ -54,7 +54,19 @@ class Form(NamedTuple):
         return [] if self.packed_hidden else list(struct.unpack("I", struct.pack("f", self.eps)))
 
 
-def checked_hidden(weights: Sequence[Any], dim: int, gate: str, labels: Sequence[str]) -> int:
+def halves(name: str, array: Any) -> tuple[Any, Any]:
+    """a's rows of a fused layer, and b's."""
+    if array is None:
+        return None, None
+    rows = (*shape_of(name, array), 1)[0]
+    if rows % 2 != 0:
+        raise ValueError(f"{name} must have 2H rows, but its shape is {tuple(array.shape)}")
+    return array[: rows // 2], array[rows // 2 :]
+
+
+def checked_hidden(
+    weights: Sequence[Any], dim: int, gate: str, labels: Sequence[str] = LABELS
+) -> int:
     """Check that the weights' shapes agree, and return H."""
     if gate not in ("before", "after"):
         raise ValueError(f"gate must be 'before' or 'after', but is {gate!r}")

@@ -38,6 +38,12 @@ _OPS = {
     )
 }
 
+# Without a name, an exported program that returns one of these cannot be saved.
+for _result in (_qr.GeqrfResult, _qr.QRResult):
+    torch.utils._pytree._register_namedtuple(
+        _result, serialized_type_name=f"hone.{_result.__name__}"
+    )
+
 
 def on_tensors(op: str, arrays: dict[str, Any], *options: str) -> Any:
     refuse_gradients(op.rstrip("_"), arrays.items())
@@ -45,4 +51,4 @@ def on_tensors(op: str, arrays: dict[str, Any], *options: str) -> Any:
     if not needs_custom_op(tensors):
         return _qr.RUNNERS[op](*tensors, *options)
     outputs = _OPS[op](*tensors, *options)
-    return outputs if isinstance(outputs, tuple | list) else [outputs]
+    return outputs if isinstance(outputs, (tuple, list)) else [outputs]

@@ -28,6 +28,23 @@ def _trimul_fake(x: Any, mask: Any, weights: Sequence[Any], *form: Any) -> Any:
     return x.new_empty(x.shape)
 
 
+def multiplies_in_fp32(x: Any) -> bool:
+    """Whether PyTorch is set to keep all of fp32's bits in products with x."""
+    kind = "cuda" if x.is_cuda else "cpu"
+    return x.dtype == torch.float32 and not torch.is_autocast_enabled(kind) and not _allows_tf32()
+
+
+def _allows_tf32() -> bool:
+    matmul = torch.backends.cuda.matmul
+    # From PyTorch 2.9, reading the older switch raises an error once the newer one has been set.
+    newer = getattr(matmul, "fp32_precision", None)
+    return bool(matmul.allow_tf32 if newer is None else newer == "tf32")
+
+
+# What torch.compiler.assume_constant_result does, without the seconds that it takes to import the
+# compiler. That has a guard of its own on this setting.
+vars(_allows_tf32)["_dynamo_marked_constant"] = True
+
 # Shortcuts tell ops apart by identity, so each form has one lasting object.
 _FORMS: dict[Form, object] = {}
 

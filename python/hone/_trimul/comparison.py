@@ -1,0 +1,163 @@
+"""Finds out what a module's forward does in a call, by running a stand-in on made-up weights."""
+
+import itertools
+import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import torch
+
+from hone import _core
+from hone._trimul.calls import checked_form
+from hone._trimul.description import (
+    Description,
+    Differs,
+    Parts,
+)
+from hone._trimul.layouts import PARTS, in_order, layout_of
+from hone._trimul.operands import USUAL_EPS, checked_hidden
+from hone._trimul.randomness import watch_draws
+from hone._trimul.stand_in import Call, CannotRun, run_stand_in
+from hone._trimul.trials import SCALES, USUAL, Layers, Scale, Trial, Wiring, trial
+
+# Boltz's, OpenFold3's and Protenix's ways to choose another library's kernel.
+KERNEL_CHOICE = re.compile("use_.*kernels?|triangle_multiplicative")
+
+# Relative to the update. A GPU's kernels may multiply in TF32 whatever PyTorch's settings are.
+_TOLERANCES = {"cpu": 1e-4, "cuda": 5e-3}
+_SIXTEEN_BIT_TOLERANCE = 0.1
+_MOST_VERDICTS = 4096
+
+
+class Behaviour(NamedTuple):
+    wiring: Wiring
+    eps: float
+    residual: bool
+    """Whether the result is x plus the update."""
+    writes_x: bool
+    returns_x: bool
+
+
+_verdicts: dict[tuple[Description, Call, str], Behaviour | Differs] = {}
+
+
+def verdict(description: Description, call: Call, device: str) -> Behaviour | Differs:
+    """It tries the CPU, and `device` only for a forward that cannot run there."""
+    found = _verdict_on(description, call, "cpu")
+    if isinstance(found, CannotRun) and device != "cpu":
+        found = _verdict_on(description, call, device)
+    return found
+
+
+def _verdict_on(description: Description, call: Call, device: str) -> Behaviour | Differs:
+    key = (description, call, device)
+    found = _verdicts.get(key)
+    if found is not None:
+        return found
+    if device != "cpu" and torch.cuda.is_current_stream_capturing():
+        return Differs("it cannot be tried while a graph is being captured")
+    # A new thread has none of the caller's modes: autocast, inference, tracing or a default device.
+    with ThreadPoolExecutor(1) as thread:
+        found = thread.submit(_try, *key).result()
+    if len(_verdicts) >= _MOST_VERDICTS:
+        _verdicts.clear()
+    _verdicts[key] = found
+    return found
+
+
+def _try(description: Description, call: Call, device: str) -> Behaviour | Differs:
+    def attempt() -> Behaviour | Differs:
+        try:
+            return _behaviour(description, call, device)
+        except Differs as reason:
+            # Its traceback would keep the tensors.
+            return type(reason)(str(reason))
+
+    # On a busy machine, waiting for other threads takes far longer than such small products do.
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        found, draws = watch_draws(attempt, device)
+    finally:
+        torch.set_num_threads(threads)
+    return Differs("it draws random numbers") if draws else found
+
+
+def _behaviour(description: Description, call: Call, device: str) -> Behaviour:
+    layers = _layers(description)
+    interleavings = (False, True) if len(layers.layout.projections) == 1 else (False,)
+    choices = itertools.product(interleavings, (False, True), ("outgoing", "incoming"))
+    wirings = [Wiring(direction, each, b_first) for each, b_first, direction in choices]
+    found: list[Behaviour] = []
+    in_fp32 = call._replace(dtype=torch.float32)
+    # GPU kernels differ in how they guard a tiny variance, and may keep sums in 16 bits.
+    scales: tuple[Scale, ...] = SCALES if device == "cpu" else (USUAL,)
+    for scale in scales:
+        made = trial(layers, call.inputs, scale)
+        y, writes_x, returns_x = run_stand_in(description, layers, in_fp32, made, device)
+        wiring, residual = _match(y, made, wirings, _TOLERANCES[device.partition(":")[0]], scale)
+        wirings = [wiring]
+        found.append(Behaviour(wiring, layers.eps, residual, writes_x, returns_x))
+    if call.dtype != torch.float32:
+        # After x = x.float(), for one, a write no longer reaches the caller. Not every forward
+        # takes 16 bits with fp32 weights, and then fp32 must speak for it.
+        with suppress(CannotRun):
+            made = trial(layers, call.inputs, USUAL)
+            y, writes_x, returns_x = run_stand_in(description, layers, call, made, device)
+            wiring, residual = _match(y, made, wirings, _SIXTEEN_BIT_TOLERANCE, USUAL)
+            found.append(Behaviour(wiring, layers.eps, residual, writes_x, returns_x))
+    if len(set(found)) > 1:
+        raise Differs("what it does depends on the size, the type or the values of its input")
+    return found[0]
+
+
+def _layers(description: Description) -> Layers:
+    children = {
+        name: dict(Parts(*child).attributes)
+        for name, child in Parts(*description).children
+        if child
+    }
+    layout = layout_of(children)
+    if layout is None:
+        raise Differs("it lacks a layer")
+    shapes = {}
+    for layer, part in itertools.product(layout.layers(), PARTS):
+        kind, shape = children[layer].get(part, ("NoneType", None))
+        is_needed = part == "weight" and layer not in (layout.norm, layout.out_norm)
+        if kind == "tensor":
+            shapes[f"{layer}.{part}"] = shape
+        elif is_needed or kind != "NoneType":
+            raise Differs(f"{layer} has no plain {part} of its own")
+    eps, other = (
+        children[norm].get("eps", ("float", USUAL_EPS))[1]
+        for norm in (layout.norm, layout.out_norm)
+    )
+    if eps != other:
+        raise Differs(f"its layer norms must share an eps, but have {eps} and {other}")
+    empty = {name: torch.empty(shape, device="meta") for name, shape in shapes.items()}
+    try:
+        dim = (*shapes[f"{layout.out}.weight"], 0)[0]
+        hidden = checked_hidden(in_order(empty, layout, False, False), dim, "after")
+        _core.find_op("trimul_pack").check({"dim": dim, "hidden": hidden})
+        eps = checked_form("outgoing", "fast", "after", False, eps, None).eps
+    except ValueError as error:
+        raise Differs(f"hone cannot run its layers: {error}") from None
+    return Layers(layout, tuple(shapes.items()), eps)
+
+
+def _match(
+    y: Any, made: Trial, wirings: list[Wiring], tolerance: float, scale: Scale
+) -> tuple[Wiring, bool]:
+    """The wiring that gives y, and whether x is added."""
+    errors = []
+    for wiring in wirings:
+        update = made.update(wiring)
+        # PyTorch may have been set to round the operands of its fp32 products.
+        rounding = (made.update(wiring, torch.float32) - update).norm() / update.norm()
+        for residual in (False, True):
+            errors.append(((y - update - residual * made.x).norm() / update.norm()).item())
+            if errors[-1] <= tolerance + 4 * rounding:
+                return wiring, residual
+    values = "" if scale == USUAL else f" on {'small' if scale.x < 1 else 'large'} values"
+    raise Differs(f"its result{values} is not TriMul's (relative error {min(errors):.2g})")

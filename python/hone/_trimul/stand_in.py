@@ -1,0 +1,78 @@
+"""Makes one call of a module's stand-in, and refuses effects that hone would not have."""
+
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+import torch
+
+from hone._arrays.call import type_name
+from hone._trimul.description import Description, Differs, Value, build, build_value, describe
+from hone._trimul.layouts import tensors_of
+from hone._trimul.trials import Inputs, Layers, Trial
+
+X: Value = ("x", None)
+MASK: Value = ("mask", None)
+
+
+class Call(NamedTuple):
+    inputs: Inputs
+    arguments: tuple[tuple[int | str, Value], ...]
+    """By position, then by keyword."""
+    dtype: Any = torch.float32
+    """Of x."""
+    is_contiguous: bool = True
+    is_grad_enabled: bool = False
+
+
+class CannotRun(Differs):
+    """The forward raised an error, so what it computes is not known."""
+
+
+def run_stand_in(
+    description: Description, layers: Layers, call: Call, made: Trial, device: str
+) -> tuple[Any, bool, bool]:
+    """The result, whether it is written to x, and whether x itself is returned."""
+    weights = {
+        name: torch.nn.Parameter(weight.to(device, copy=True), requires_grad=False)
+        for name, weight in made.weights.items()
+    }
+    module = build(description, weights)
+    for name, tensor in tensors_of(module, layers.layout).items():
+        if tensor is not weights.get(name):
+            raise Differs(f"{name} is not a plain tensor of its layer")
+    x = made.x.to(device, call.dtype, copy=True)
+    if not call.is_contiguous:
+        x = x.transpose(-2, -3).contiguous().transpose(-2, -3)
+    mask = None if made.mask is None else made.mask.to(device, copy=True)
+    given: dict[Any, Any] = {
+        key: x if value == X else mask if value == MASK else build_value(value, f"argument {key}")
+        for key, value in call.arguments
+    }
+    positional = [given.pop(key) for key in list(given) if isinstance(key, int)]
+    before = describe(module)
+    autocast = (
+        nullcontext() if call.dtype == torch.float32 else torch.autocast(x.device.type, call.dtype)
+    )
+    with (
+        torch.cuda.device_of(x),
+        torch.set_grad_enabled(call.is_grad_enabled),
+        autocast,
+    ):
+        try:
+            y = type(module).forward(module, *positional, **given)
+        except Differs:
+            raise
+        except Exception as error:
+            raise CannotRun(f"its forward raises {type(error).__name__}: {error!s:.200}") from None
+    if describe(module) != before or any(weight._version for weight in weights.values()):
+        raise Differs("its forward changes the module")
+    if mask is not None and not torch.equal(mask.cpu(), made.mask):
+        raise Differs("it writes to its mask")
+    if not isinstance(y, torch.Tensor):
+        raise Differs(f"it returns {type_name(y)}, not a tensor")
+    if y.shape != x.shape:
+        raise Differs(f"it returns the shape {tuple(y.shape)} for an input of {tuple(x.shape)}")
+    writes_x = not torch.equal(x.cpu(), made.x.to(call.dtype))
+    if writes_x and not torch.equal(x, y.to(x.dtype)):
+        raise Differs("it writes something other than its result to its input")
+    return y.cpu(), writes_x, y.data_ptr() == x.data_ptr()

@@ -8,12 +8,14 @@ again.
 import hashlib
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +42,8 @@ SANITIZED = [
     "Rwkv7Model.*/gpu:Rwkv7ModelOnGpu.EachWayOfFetching",
 ]
 SHARDS = 5
+# The reason for a skip, as GoogleTest prints it and as pytest's summary does.
+SKIP = re.compile(r"^(?:.*: Skipped\n|SKIPPED \[\d+\] .*?: )(.*)", re.MULTILINE)
 
 Commands = dict[str, list[str]]
 
@@ -55,6 +59,8 @@ def checking_steps(tests: str) -> list[Commands]:
         # A spoilt context fails every later test, and the first failure must fit in the report.
         "--exitfirst",
         "--tb=short",
+        "-ra",
+        "--color=no",
         "-pno:cacheprovider",
     ]
     shared = {
@@ -116,7 +122,20 @@ class Record:
         self._path.write_text(json.dumps(self.steps, indent=1))
 
 
-def run_check(command: list[str]) -> tuple[str, float]:
+def expected_skips(gpu: dict[str, Any]) -> set[str]:
+    # That checkpoint is not in the repository.
+    expected = {"needs the tiny checkpoint"}
+    architecture = int(re.sub(r"\D", "", gpu["target"]))
+    if architecture < 90:
+        expected.add("needs sm_90")
+    if architecture != 90:
+        expected.add("needs an sm_90 GPU")
+    if gpu["memory_bytes"] < 70 << 30:
+        expected.add("needs 70 GiB")
+    return expected
+
+
+def run_check(command: list[str], expected: set[str]) -> tuple[str, float]:
     """The end of its output if it failed, and the seconds that it took."""
     start = time.monotonic()
     done = subprocess.run(
@@ -127,11 +146,14 @@ def run_check(command: list[str]) -> tuple[str, float]:
         check=False,
     )
     output = done.stdout + done.stderr
-    has_passed = done.returncode == 0 and "[  PASSED  ] 0 tests" not in output
-    return (
-        "" if has_passed else f"exit status {done.returncode}\n{output[-3000:]}",
-        time.monotonic() - start,
-    )
+    reasons = set(SKIP.findall(output))
+    has_run = "[  PASSED  ] 0 tests" not in output or reasons
+    fault = ""
+    if done.returncode != 0 or not has_run:
+        fault = f"exit status {done.returncode}\n{output[-3000:]}"
+    elif reasons - expected:
+        fault = f"unexpected skips: {sorted(reasons - expected)}"
+    return fault, time.monotonic() - start
 
 
 def fault_of(op: str, results: list[dict[str, Any]], count: int) -> str:
@@ -150,7 +172,8 @@ def fault_of(op: str, results: list[dict[str, Any]], count: int) -> str:
     return f"it takes {ratio:.3f} times as long as when it was tuned" if ratio > SLACK else ""
 
 
-def check(part: Part, record: Record) -> None:
+def check(part: Part, record: Record, gpu: dict[str, Any]) -> None:
+    run = partial(run_check, expected=expected_skips(gpu))
     source = source_digest(with_results=False)
     for commands in checking_steps(str(part.bin / "hone_tests")):
         due = {
@@ -161,7 +184,7 @@ def check(part: Part, record: Record) -> None:
         if due and part.is_over():
             leave_unfinished()
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            for name, (fault, seconds) in zip(due, pool.map(run_check, due.values()), strict=True):
+            for name, (fault, seconds) in zip(due, pool.map(run, due.values()), strict=True):
                 record.note(name, source, fault, seconds=round(seconds))
 
 
@@ -191,10 +214,11 @@ def main() -> None:
     record = Record(arguments.record)
     with tempfile.TemporaryDirectory() as folder:
         part = Part(arguments, Path(folder) / "empty.db")
-        if all(each["id"] == "host" for each in part.json("devices")["devices"]):
+        gpus = [each for each in part.json("devices")["devices"] if each["id"] != "host"]
+        if not gpus:
             sys.exit("The acceptance needs a GPU, and `hone devices` finds none.")
         if arguments.only != "benchmarks":
-            check(part, record)
+            check(part, record, gpus[0])
         if arguments.only != "checks":
             measure(part, record)
     if record.failures:

@@ -1,8 +1,9 @@
-"""The acceptance's benchmarks, with a stand-in for `hone bench` that gives the shipped times."""
+"""The acceptance's skips, and its benchmarks with a `hone bench` that gives the shipped times."""
 
 import argparse
 import importlib
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -70,3 +71,36 @@ def test_a_part_whose_time_is_up_asks_to_be_run_again(acceptance, part, tmp_path
         acceptance.measure(part, acceptance.Record(tmp_path / "record.json"))
     assert stop.value.code == 3
     assert list(acceptance.Record(tmp_path / "record.json").steps) == part.benched
+
+
+H100 = {"target": "sm_90a", "memory_bytes": 79 << 30}
+A100 = {"target": "sm_80", "memory_bytes": 39 << 30}
+
+
+@pytest.mark.parametrize(
+    ("reason", "gpu", "is_expected"),
+    [
+        ("needs a GPU", A100, False),
+        ("needs sm_90", A100, True),
+        ("needs sm_90", H100, False),
+        ("needs 70 GiB", A100, True),
+        ("needs 70 GiB", H100, False),
+        ("", H100, False),
+    ],
+)
+def test_a_cpp_skip_must_be_explained_by_the_gpu(acceptance, reason, gpu, is_expected):
+    output = f"tests/a_test.cpp:12: Skipped\n{reason}\n[  SKIPPED ] A.B\n[  PASSED  ] 3 tests."
+    fault, _ = acceptance.run_check(["echo", output], acceptance.expected_skips(gpu))
+    assert fault == ("" if is_expected else f"unexpected skips: {[reason]}")
+
+
+def test_an_unexpected_python_skip_fails_its_step(acceptance, tmp_path):
+    (tmp_path / "test_some.py").write_text(
+        "import pytest\n"
+        "def test_expected(): pytest.skip('needs the tiny checkpoint')\n"
+        "def test_unexpected(): pytest.skip('needs CuPy: and a GPU')\n"
+    )
+    options = acceptance.checking_steps("")[-1]["Python tests alone"][4:-4]
+    command = [sys.executable, "-m", "pytest", str(tmp_path), *options]
+    fault, _ = acceptance.run_check(command, acceptance.expected_skips(H100))
+    assert fault == "unexpected skips: ['needs CuPy: and a GPU']"

@@ -1,0 +1,163 @@
+"""swap_trimul on other people's modules, in the stacks that call them."""
+
+import copy
+import importlib
+import sys
+from unittest.mock import MagicMock
+
+import pytest
+import torch
+
+import hone
+from trimul_modules import randomised
+
+pytestmark = [
+    pytest.mark.usefixtures("inference", "no_chemistry"),
+    # One worker then bears the cost of the imports.
+    pytest.mark.xdist_group("real models"),
+]
+N, DIM, SINGLE = 6, 16, 16
+
+
+@pytest.fixture
+def no_chemistry(monkeypatch):
+    """The packages import these, and their layers never call them."""
+    for name in ("biotite", "biotite.structure", "gemmi", "rdkit", "rdkit.Chem"):
+        monkeypatch.setitem(sys.modules, name, MagicMock(__version__="0"))
+    # Protenix's other layer norm is built by nvcc when it is imported.
+    monkeypatch.setenv("LAYERNORM_TYPE", "torch")
+
+
+def inputs(*leading, device="cpu"):
+    """The single and the pair representation, and a mask for each."""
+    single, pair = torch.randn(*leading, N, SINGLE), torch.randn(*leading, N, N, DIM)
+    single_mask = torch.ones(*leading, N)
+    single_mask[..., -1] = 0
+    pair_mask = (torch.rand(*leading, N, N) < 0.8).float()
+    return [each.to(device) for each in (single, pair, single_mask, pair_mask)]
+
+
+@pytest.fixture
+def compare(trimul_calls):
+    def check(stack, arrays, calls, swapped_only=(), **options):
+        """On the results, and on what is left in the inputs."""
+        stack = randomised(stack, arrays[0].device).eval()
+        swapped = copy.deepcopy(stack)
+        names = [name for name, _ in stack.named_modules() if name.endswith(("mul_in", "mul_out"))]
+        assert hone.swap_trimul(swapped, accuracy="full") == names
+        theirs, ours = copy.deepcopy(arrays), copy.deepcopy(arrays)
+        expected = stack(*theirs, **options)
+        given = swapped(*ours, **options | dict(swapped_only))
+        torch.testing.assert_close((given, ours), (expected, theirs), atol=1e-3, rtol=1e-3)
+        assert len(trimul_calls) == calls
+
+    return check
+
+
+def test_boltz(compare):
+    from boltz.model.layers.pairformer import PairformerModule
+
+    compare(PairformerModule(SINGLE, DIM, 2, num_heads=2, v2=True), inputs(2), calls=4)
+
+
+def test_boltz_asked_for_kernels_that_are_not_installed(compare):
+    from boltz.model.layers.triangular_mult import TriangleMultiplicationIncoming
+
+    class Caller(torch.nn.ModuleDict):
+        def forward(self, z, mask, **options):
+            return self.tri_mul_in(z, mask=mask, **options)
+
+    caller = Caller({"tri_mul_in": TriangleMultiplicationIncoming(DIM)})
+    compare(caller, inputs(1)[1::2], calls=1, swapped_only={"use_kernels": True})
+
+
+@pytest.mark.parametrize("kernel", ["torch", "cuequivariance"])
+@pytest.mark.parametrize("in_place", [False, True])
+def test_protenix(compare, in_place, kernel):
+    from protenix.model.modules.pairformer import PairformerStack
+
+    single, pair, _, mask = inputs()
+    compare(
+        PairformerStack(n_blocks=2, n_heads=2, c_z=DIM, c_s=SINGLE),
+        [single, pair, mask],
+        calls=4,
+        swapped_only={"triangle_multiplicative": kernel},
+        inplace_safe=in_place,
+    )
+
+
+OPENFOLD3 = {"no_blocks": 2, "transition_type": "swiglu", "blocks_per_ckpt": None, "inf": 1e9}
+
+
+@pytest.mark.parametrize("fused", [False, True])
+@pytest.mark.parametrize("in_place", [False, True])
+def test_openfold3s_pairformer(compare, in_place, fused):
+    from openfold3.core.model.latent.pairformer import PairFormerStack
+
+    stack = PairFormerStack(
+        c_s=SINGLE,
+        c_z=DIM,
+        c_hidden_pair_bias=8,
+        no_heads_pair_bias=2,
+        c_hidden_mul=8,
+        c_hidden_pair_att=8,
+        no_heads_pair=2,
+        transition_n=2,
+        pair_dropout=0.25,
+        fuse_projection_weights=fused,
+        **OPENFOLD3,
+    )
+    compare(stack, inputs(2), calls=4, inplace_safe=in_place)
+
+
+@pytest.mark.parametrize("tri_mul_first", [False, True])
+@pytest.mark.parametrize("in_place", [False, True])
+def test_openfold3s_template_stack(compare, in_place, tri_mul_first):
+    from openfold3.core.model.latent.template_module import TemplatePairStack
+
+    stack = TemplatePairStack(
+        c_t=DIM,
+        c_hidden_tri_att=8,
+        c_hidden_tri_mul=8,
+        no_heads=2,
+        pair_transition_n=2,
+        dropout_rate=0.25,
+        tri_mul_first=tri_mul_first,
+        fuse_projection_weights=False,
+        ckpt_per_template=False,
+        **OPENFOLD3,
+    )
+    _, templates, _, mask = inputs(2, 3)
+    compare(stack, [templates, mask[:, :1]], calls=12, inplace_safe=in_place)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_esmfold(compare, device):
+    from transformers.models.esm.configuration_esm import TrunkConfig
+    from transformers.models.esm.modeling_esmfold import EsmFoldTriangularSelfAttentionBlock
+
+    config = TrunkConfig(
+        sequence_state_dim=SINGLE,
+        pairwise_state_dim=DIM,
+        sequence_head_width=8,
+        pairwise_head_width=8,
+    )
+    compare(EsmFoldTriangularSelfAttentionBlock(config), inputs(2, device=device)[:3], calls=2)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "openfold3.core.model.layers.triangular_multiplicative_update",
+        "protenix.model.triangular.triangular",
+    ],
+)
+def test_in_place_in_bfloat16_under_autocast(path, trimul_calls):
+    module = importlib.import_module(path).TriangleMultiplicationOutgoing(DIM, DIM)
+    z, mask = (each.bfloat16() for each in inputs(2)[1::2])
+    exact = z.float() + randomised(module, "cpu")(z.float(), mask.float())
+    hone.swap_trimul(module)
+    with torch.autocast("cpu"):
+        assert module(z, mask=mask, inplace_safe=True, _add_with_inplace=True) is z
+    torch.testing.assert_close(z.float(), exact, atol=2e-2, rtol=2e-2)
+    assert len(trimul_calls) == 1

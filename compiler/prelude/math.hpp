@@ -1,9 +1,11 @@
-// What CUDA's maths has beyond the C library's. The fast intrinsics are exact here.
+// What CUDA's maths has beyond the C library's.
 #pragma once
 
 #include <math.h>
 
 #include <type_traits>
+
+#include "compiler/prelude/approximate.hpp"
 
 template <class A, class B>
 requires std::is_arithmetic_v<A> && std::is_arithmetic_v<B>
@@ -18,27 +20,11 @@ constexpr auto max(A a, B b) {
   return static_cast<T>(b) > static_cast<T>(a) || isnan(a) ? static_cast<T>(b) : static_cast<T>(a);
 }
 
-inline float rsqrtf(float x) { return 1 / sqrtf(x); }
-inline float rsqrt(float x) { return rsqrtf(x); }
 inline double rsqrt(double x) { return 1 / sqrt(x); }
 inline float normcdff(float x) { return erfcf(-x * static_cast<float>(M_SQRT1_2)) / 2; }
 inline float sinpif(float x) noexcept { return static_cast<float>(sin(M_PI * x)); }
 inline float cospif(float x) noexcept { return static_cast<float>(cos(M_PI * x)); }
 
-// The C library declares these names for itself.
-#define __expf expf
-#define __exp10f exp10f
-#define __logf logf
-#define __log2f log2f
-#define __log10f log10f
-#define __sinf sinf
-#define __cosf cosf
-#define __tanf tanf
-#define __tanhf tanhf
-#define __sincosf sincosf
-#define __powf powf
-
-inline float __fdividef(float a, float b) { return a / b; }
 inline float __fadd_rn(float a, float b) { return a + b; }
 inline float __fsub_rn(float a, float b) { return a - b; }
 inline float __fmul_rn(float a, float b) { return a * b; }
@@ -46,7 +32,7 @@ inline float __fdiv_rn(float a, float b) { return a / b; }
 inline float __fmaf_rn(float a, float b, float c) { return fmaf(a, b, c); }
 inline float __frcp_rn(float x) { return 1 / x; }
 inline float __fsqrt_rn(float x) { return sqrtf(x); }
-inline float __frsqrt_rn(float x) { return rsqrtf(x); }
+inline float __frsqrt_rn(float x) { return static_cast<float>(rsqrt(double{x})); }
 inline float __saturatef(float x) { return fminf(fmaxf(x, 0), 1); }
 
 inline int __float2int_rn(float x) { return static_cast<int>(nearbyintf(x)); }

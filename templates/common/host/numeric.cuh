@@ -18,12 +18,20 @@ float2 unpack(u32 word) {
   return {widen(word & 0xFFFF), widen(word >> 16)};
 }
 
-inline float fast_tanh(float x) { return tanhf(x); }
+// These are as far from the exact results as the PTX manual allows.
+inline float fast_tanh(float x) { return host::approximate_tanh(x); }
 
 inline float flushed(float x) { return fabsf(x) < 0x1p-126F ? copysignf(0, x) : x; }
 
-inline float fast_reciprocal(float x) { return flushed(1 / flushed(x)); }
-inline float fast_rsqrt(float x) { return rsqrtf(flushed(x)); }
-inline float fast_exp2(float x) { return flushed(exp2f(x)); }
+inline float fast_reciprocal(float x) {
+  return x == 1 ? 1 : flushed(host::off_by_ulps(1, 1.0 / flushed(x), x));
+}
+
+inline float fast_rsqrt(float x) {
+  const double exact = rsqrt(double{flushed(x)});
+  return host::off_by(exp2(-22.9) * exact, exact, x);
+}
+
+inline float fast_exp2(float x) { return flushed(fabsf(host::approximate_exp2(flushed(x)))); }
 
 }  // namespace hone

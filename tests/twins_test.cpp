@@ -64,9 +64,10 @@ TEST_P(Twins, MatchTheGpu) {
   ASSERT_LT(std::count(gpu.begin(), gpu.end(), kUnwritten), kWords * 3 / 4);
   for (int i = 0; i < kWords; ++i) {
     if (GetParam() == std::string_view("special_functions")) {
-      const auto exact = std::bit_cast<float>(host[i]);
-      const double allowed = i < 1024 ? 0x1p-11 : 0x1p-21;
-      ASSERT_NEAR(std::bit_cast<float>(gpu[i]), exact, std::abs(exact) * allowed) << "word " << i;
+      // The two may be off in opposite directions. approximations_test.cpp bounds each.
+      const auto twin = std::bit_cast<float>(host[i]);
+      const double allowed = i < 1024 ? 0x1p-10 : 0x1p-21;
+      ASSERT_NEAR(std::bit_cast<float>(gpu[i]), twin, std::abs(twin) * allowed) << "word " << i;
     } else {
       ASSERT_EQ(host[i], gpu[i]) << "word " << i;
     }
@@ -88,6 +89,31 @@ TEST(TwinKernels, CompileForTheGpuAndMoveTensorsOnTheHost) {
       ASSERT_EQ(out[row * 32 + (word ^ (row % 8 * 4))], loaded);
       ASSERT_EQ(out[2048 + row * 32 + word], row < 24 && word < 28 ? loaded : kUnwritten);
     }
+  }
+}
+
+// On these GPUs some forms of copy are calls into the driver, which a cubin names.
+TEST(TwinKernels, CopyWithoutTheDriverOnSm120) {
+  const auto sources = test_sources({{"copies.cu", R"(
+      #include "common/load_once.cuh"
+      #include "common/primitives.cuh"
+      using namespace hone;
+      extern "C" __global__ void copies(const __grid_constant__ TensorMap map, const u8* in) {
+        u8* shared = dynamic_shared();
+        auto& barrier = *reinterpret_cast<Mbarrier*>(shared + 4096);
+        bulk_load(shared, in, 1024, barrier);
+        tensor_load(shared + 1024, map, 0, 0, 0, barrier);
+        tensor_load_once(shared + 2048, map, 0, 0, 0, barrier);
+        tensor_store(map, 0, 0, 0, shared);
+        warp_prefetch(in, 1024);
+        send_to_block(1, *reinterpret_cast<float2*>(shared), float2{}, barrier);
+        send_to_block(1, *reinterpret_cast<float4*>(shared), float4{}, barrier);
+      })"}});
+  for (const char* target : {"sm_90a", "sm_100", "sm_120", "sm_121"}) {
+    const Binary binary =
+        make_compiler(DeviceInfo::typical(target))->compile({sources, "copies.cu", "copies"}, {});
+    EXPECT_NE(binary.image.find(".text.copies"), std::string::npos) << target;
+    EXPECT_EQ(binary.image.find("__cuda_syscall"), std::string::npos) << target;
   }
 }
 

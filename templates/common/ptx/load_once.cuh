@@ -10,11 +10,11 @@ __device__ __forceinline__ void tensor_load_once(void* shared, const TensorMap& 
                                                  int z, Mbarrier& barrier) {
   u64 policy;
   asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-  asm volatile(
-      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
-      " [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(shared_address(shared)),
-      "l"(&map), "r"(x), "r"(y), "r"(z), "r"(shared_address(&barrier)), "l"(policy)
-      : "memory");
+  asm volatile("cp.async.bulk.tensor.3d." HONE_OWN_SHARED
+               ".global.mbarrier::complete_tx::bytes.L2::cache_hint"
+               " [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(shared_address(shared)),
+               "l"(&map), "r"(x), "r"(y), "r"(z), "r"(shared_address(&barrier)), "l"(policy)
+               : "memory");
 }
 
 }  // namespace hone

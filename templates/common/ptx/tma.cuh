@@ -3,6 +3,14 @@
 
 #include "common/ptx/mbarrier.cuh"
 
+// Where a copy into the block's own shared memory goes. From sm_120 on, one to a cluster's is a
+// call into the driver. The NVRTCs that know no sm_120 may not know the other form.
+#if __CUDA_ARCH__ >= 1200
+#define HONE_OWN_SHARED "shared::cta"
+#else
+#define HONE_OWN_SHARED "shared::cluster"
+#endif
+
 namespace hone {
 
 /// True in one lane of a converged warp. The compiler knows that it is just one, and so starts a
@@ -17,22 +25,22 @@ __device__ __forceinline__ bool elect_one() {
 /// Copies a multiple of 16 bytes and counts them at the barrier.
 __device__ __forceinline__ void bulk_load(void* shared, const void* global, int bytes,
                                           Mbarrier& barrier) {
-  asm volatile(
-      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
-          "r"(shared_address(shared)),
-      "l"(global), "r"(bytes), "r"(shared_address(&barrier))
-      : "memory");
+  asm volatile("cp.async.bulk." HONE_OWN_SHARED
+               ".global.mbarrier::complete_tx::bytes"
+               " [%0], [%1], %2, [%3];" ::"r"(shared_address(shared)),
+               "l"(global), "r"(bytes), "r"(shared_address(&barrier))
+               : "memory");
 }
 
 /// Copies the box at (x, y, z), with zeros for what lies outside the tensor, and counts the whole
 /// box's bytes at the barrier.
 __device__ __forceinline__ void tensor_load(void* shared, const TensorMap& map, int x, int y, int z,
                                             Mbarrier& barrier) {
-  asm volatile(
-      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-      " [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(shared_address(shared)),
-      "l"(&map), "r"(x), "r"(y), "r"(z), "r"(shared_address(&barrier))
-      : "memory");
+  asm volatile("cp.async.bulk.tensor.3d." HONE_OWN_SHARED
+               ".global.mbarrier::complete_tx::bytes"
+               " [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(shared_address(shared)),
+               "l"(&map), "r"(x), "r"(y), "r"(z), "r"(shared_address(&barrier))
+               : "memory");
 }
 
 /// Copies to the box at (x, y, z), leaving out what lies outside the tensor.

@@ -6,6 +6,7 @@
 #include "device/cuda/context.hpp"
 #include "system/shared_library.hpp"
 #include "tests/support/testbed.hpp"
+#include "tuner/workbench.hpp"
 
 namespace hone::test {
 namespace {
@@ -134,6 +135,31 @@ TEST_P(Qr, TooTallForRegisters) {
   EXPECT_TRUE(passes_checks(runtime(), "qr", "m=9000,n=40,mode=r"));
 }
 
+/// Runs the checks that judge row by row, which come last.
+void expect_accurate_rows(Runtime& runtime, const char* op, const char* shape,
+                          const Config& changes = {}) {
+  const Problem problem = Problem::parse(find_op(op), shape);
+  const DeviceInfo& device = runtime.device().info();
+  Workbench workbench(runtime, problem);
+  const Contender contender =
+      workbench.bind(problem.op()
+                         .space(problem, device)
+                         .complete(changes, problem.op().default_config(problem, device)));
+  const std::vector<Check> checks = problem.op().checks(problem);
+  for (int check = workbench.check_count() - 3; check < workbench.check_count(); ++check) {
+    ASSERT_NE(checks[check].name.find("rows"), std::string::npos);
+    EXPECT_EQ(workbench.verify(contender, check).problem, "") << op << " " << shape;
+  }
+}
+
+TEST_P(Qr, SmallRowsStayAccurate) {
+  expect_accurate_rows(runtime(), "orgqr", "m=100,n=70,layout=column_major", {{"HELD", 3}});
+  expect_accurate_rows(runtime(), "orgqr", "batch=9,m=5,n=3");
+  expect_accurate_rows(runtime(), "geqrf", "m=8300,n=9");
+  if (device().info().has_clusters())
+    expect_accurate_rows(runtime(), "orgqr", "m=128,n=40", {{"HELD", 1}, {"CLUSTER", 2}});
+}
+
 // Small enough for compute-sanitizer.
 TEST_F(QrOnGpu, OneTallMatrix) {
   EXPECT_TRUE(passes_checks(runtime(), "qr", "m=8300,n=40", {}, 1));
@@ -200,6 +226,27 @@ TEST(QrPlan, TheDefaultIsValidAndItsWorkspaceModest) {
               << target << " " << op << " " << problem.to_string();
         }
       }
+    }
+  }
+}
+
+// docs/qr.md has this table.
+TEST(QrPlan, StripsTakeEveryHeightUpToAnArchitecturesLimit) {
+  for (const auto& [target, limit] : {std::pair("sm_80", 896),
+                                      {"sm_86", 512},
+                                      {"sm_87", 896},
+                                      {"sm_89", 512},
+                                      {"sm_90a", 8192},
+                                      {"sm_100", 8192},
+                                      {"sm_103", 8192},
+                                      {"sm_110", 8192},
+                                      {"sm_120", 1792},
+                                      {"sm_121", 1792}}) {
+    const DeviceInfo device = DeviceInfo::typical(target);
+    for (int rows = 32; rows < 9000; rows += 32) {
+      const Problem problem = Problem::parse(find_op("qr"), fmt::format("m={},n=8", rows));
+      ASSERT_EQ(problem.op().default_config(problem, device).contains("HELD"), rows <= limit)
+          << target << " " << rows;
     }
   }
 }

@@ -16,6 +16,8 @@ Field size_field(const char* name, const char* description, i64 max,
   return {name, Field::Kind::size, description, 0, max, 1, {}, default_value, default_field};
 }
 
+bool is_full(const Problem& problem) { return problem.choice("accuracy") == "full"; }
+
 }  // namespace
 
 BaseOp::BaseOp(std::string name, std::string summary, Field own_field, std::vector<Suite> suites)
@@ -100,13 +102,14 @@ Config BaseOp::default_config(const Problem& problem, const DeviceInfo& device) 
 std::unique_ptr<const Method> BaseOp::method(const Problem& problem, const Config& config,
                                              const DeviceInfo& device) {
   const int rows = input(problem).rows;
-  if (Strips::can_hold(rows, device)) return std::make_unique<Strips>(rows, config);
+  if (Strips::can_hold(rows, device))
+    return std::make_unique<Strips>(rows, config, is_full(problem));
   return std::make_unique<Sweeps>(config, device);
 }
 
 Judge BaseOp::judge(const Problem& problem) const {
   const auto expected = static_cast<int>(operands(problem).size());
-  return {Ref{expected + 1}, problem.choice("accuracy") == "full"};
+  return {Ref{expected + 1}, is_full(problem)};
 }
 
 double BaseOp::flops(const Problem& problem, double k, double columns) {

@@ -23,8 +23,13 @@ constexpr std::array kFamilyNames = {"dense",
                                      "times 2^112",
                                      "times 2^-100",
                                      "subnormal",
-                                     "a mixed batch"};
-static_assert(kFamilyNames.size() == static_cast<std::size_t>(Family::mixed) + 1);
+                                     "a mixed batch",
+                                     "rows falling over 10 decades",
+                                     "a few heavy rows",
+                                     "a few light rows"};
+static_assert(kFamilyNames.size() == static_cast<std::size_t>(Family::light_rows) + 1);
+
+bool is_judged_by_rows(int family) { return static_cast<Family>(family) > Family::mixed; }
 
 Launch family_step(const View& a, int family) {
   return launch_over(a.elements(), "qr/families.cuh", qr_entry("qr_test_matrices"), {},
@@ -34,7 +39,8 @@ Launch family_step(const View& a, int family) {
 /// Builds a plan that works on fp64 matrices in its workspace.
 class Residuals {
  public:
-  Residuals(const Judge& judge, i64 batch) : judge_(judge), batch_(batch) {}
+  Residuals(const Judge& judge, i64 batch, int family)
+      : judge_(judge), batch_(batch), family_(family) {}
 
   View wide(const View& in, Part part = Part::all) {
     const View out = reserve(in.rows, in.columns);
@@ -49,9 +55,9 @@ class Residuals {
   }
 
   /// The input as it was, since the op may have worked in place.
-  View input(const View& a, int family) {
+  View input(const View& a) {
     const View again = View{{}, a.type, batch_, a.rows, a.columns}.reserved(plan_, "input");
-    plan_.add("measure", family_step(again, family));
+    plan_.add("measure", family_step(again, family_));
     return wide(again);
   }
 
@@ -61,11 +67,17 @@ class Residuals {
     return q;
   }
 
-  /// `make_r` is called twice, since residuals replace what they are of.
-  Plan score(const View& a, const View& q, const std::function<View()>& make_r) {
+  /// `make_r` is called twice, since residuals replace what they are of. With `is_q`, `a` is the
+  /// exact Q.
+  Plan score(const View& a, const View& q, const std::function<View()>& make_r, bool is_q = false) {
     const Ref of_a = norms(a);
+    const Ref of_rows = is_judged_by_rows(family_) ? row_squares(a, is_q) : Ref{};
     const Ref factor = norms_of_difference(make_r(), q.transposed(), a);
     const Ref whole = norms_of_difference(a, q, make_r());
+    if (is_judged_by_rows(family_)) {
+      launch("qr_score_rows", batch_ * a.rows,
+             {judge_.score, of_rows, row_squares(a, is_q), batch_ * a.rows});
+    }
     const Ref orthogonality = norms_of_difference(identity(q.columns), q.transposed(), q);
     launch("qr_score", batch_,
            {judge_.score, of_a, factor, whole, orthogonality, batch_, a.rows, a.columns, q.columns,
@@ -105,6 +117,13 @@ class Residuals {
     return out;
   }
 
+  Ref row_squares(const View& view, bool is_q) {
+    const Ref out = plan_.reserve("rows' squares", batch_ * view.rows * size_of(DType::f64));
+    launch("qr_row_squares", batch_ * view.rows,
+           {out, view.data, batch_, view.rows, view.columns, family_, is_q ? 1 : 0});
+    return out;
+  }
+
   /// Of c - a b, which replaces c.
   Ref norms_of_difference(const View& c, const View& a, const View& b) {
     multiply(product(c, a, b, true));
@@ -113,14 +132,16 @@ class Residuals {
 
   Judge judge_;
   i64 batch_;
+  int family_;
   Plan plan_;
 };
 
 /// Where the outputs are empty there is nothing to measure.
-std::vector<Check> for_each_family(const View& input, bool has_outputs,
+std::vector<Check> for_each_family(const Judge& judge, const View& input, bool has_outputs,
                                    const std::function<Plan(int family)>& measure) {
   std::vector<Check> checks;
   for (int family = 0; family < std::ssize(kFamilyNames); ++family) {
+    if (is_judged_by_rows(family) && !judge.is_full) break;
     Check& check = checks.emplace_back(Check{.name = kFamilyNames[family]});
     if (!has_outputs) break;
     check.fill.add("fill", family_step(input, family));
@@ -133,9 +154,9 @@ std::vector<Check> for_each_family(const View& input, bool has_outputs,
 
 std::vector<Check> geqrf_checks(const Judge& judge, const View& h, Ref tau, const View& a) {
   const int k = std::min(a.rows, a.columns);
-  return for_each_family(a, a.elements() > 0, [&](int family) {
-    Residuals residuals(judge, a.batch);
-    const View input = residuals.input(a, family);
+  return for_each_family(judge, a, a.elements() > 0, [&](int family) {
+    Residuals residuals(judge, a.batch, family);
+    const View input = residuals.input(a);
     const View q = residuals.q_of(h.block(0, 0, h.rows, k), tau, k);
     return residuals.score(
         input, q, [&] { return residuals.wide(h.block(0, 0, k, h.columns), Part::upper); });
@@ -145,10 +166,11 @@ std::vector<Check> geqrf_checks(const Judge& judge, const View& h, Ref tau, cons
 // The exact Q stands for A, and the identity for R.
 std::vector<Check> orgqr_checks(const Judge& judge, const View& q, const View& stored, Ref tau,
                                 int k) {
-  std::vector<Check> checks = for_each_family(stored, q.elements() > 0, [&](int /*family*/) {
-    Residuals residuals(judge, q.batch);
+  std::vector<Check> checks = for_each_family(judge, stored, q.elements() > 0, [&](int family) {
+    Residuals residuals(judge, q.batch, family);
     const View exact = residuals.q_of(stored.block(0, 0, q.rows, k), tau, q.columns);
-    return residuals.score(exact, residuals.wide(q), [&] { return residuals.identity(q.columns); });
+    return residuals.score(
+        exact, residuals.wide(q), [&] { return residuals.identity(q.columns); }, true);
   });
   for (Check& check : checks) {
     check.fill.add(
@@ -160,9 +182,9 @@ std::vector<Check> orgqr_checks(const Judge& judge, const View& q, const View& s
 
 std::vector<Check> qr_checks(const Judge& judge, const std::optional<View>& q, const View& r,
                              const View& a) {
-  return for_each_family(a, r.elements() + (q ? q->elements() : 0) > 0, [&](int family) {
-    Residuals residuals(judge, a.batch);
-    const View input = residuals.input(a, family);
+  return for_each_family(judge, a, r.elements() + (q ? q->elements() : 0) > 0, [&](int family) {
+    Residuals residuals(judge, a.batch, family);
+    const View input = residuals.input(a);
     if (!q) return residuals.score_r(input, residuals.wide(r));
     return residuals.score(input, residuals.wide(*q), [&] { return residuals.wide(r); });
   });

@@ -1,6 +1,6 @@
 // Test matrices, each made from a standard normal one.
 #include "common/random.cuh"
-#include "qr/matrix.cuh"
+#include "qr/row_sizes.cuh"
 
 namespace hone::qr_op {
 
@@ -13,11 +13,6 @@ struct TestMatrix {
     return draw(Distribution::normal, 0, random_bits(seed, i * (n + 1) + j));
   }
 
-  /// From 1 down to 10^-decades.
-  __device__ static float graded(int index, int count, float decades) {
-    return exp10f(-decades * static_cast<float>(index) / static_cast<float>(max(count - 1, 1)));
-  }
-
   __device__ float clustered(int i, int j) const {
     constexpr float kEps = 0x1p-23F;
     if (j >= n / 2 - 2 && j < n / 2 + 2) return normal(i, j) * sqrtf(kEps);
@@ -28,6 +23,9 @@ struct TestMatrix {
     const float z = normal(i, j);
     const float one = i == j ? 1 : 0;
     const int last_quarter = n - n / 4;
+    // Large pivots keep the rows from growing, which is chance and would hit any large batch.
+    const float pivot = 6 + 3 * sqrtf(static_cast<float>(min(m, n)));
+    if (family > Family::mixed) return (z + one * pivot) * row_size(family, i, m, n);
     switch (family) {
       case Family::rank_deficient: return j < last_quarter ? z : 0;
       case Family::nearly_rank_deficient:

@@ -21,11 +21,20 @@ extern "C" __global__ void __maxnreg__(REGISTERS)
   strip.for_each([&](float& element, int held, int t, int s, int e) {
     element = held == 0 && strip.has_diagonal && tile_row(t, e) == tile_column(s) ? kQScale : 0;
   });
-  const int last = min(strip.index, panels - 1);
-  if (last >= 0) packed.fetch(team, strip, last);
+  int panel = min(strip.index, panels - 1);
   static_assert(PackedPanels::kNone == -1);
+  PackedPanels::Format format = packed.format(panel);
+  if (panel >= 0) packed.fetch(team, strip, panel);
 #pragma unroll 1
-  for (int panel = last; panel >= 0; --panel) packed.apply<true>(team, strip, panel, panel - 1);
+  for (; panel >= 0 && !format.is_wide(); --panel) {
+    format = packed.format(panel - 1);
+    packed.apply<true>(team, strip, panel, panel - 1);
+  }
+  // A wide panel leaves small elements in the strip, which all later ones must keep.
+  if constexpr (KEEPS_ROWS != 0) {
+#pragma unroll 1
+    for (; panel >= 0; --panel) packed.apply_wide<true>(team, strip, panel, panel - 1);
+  }
   strip.stage();
   strip.store(matrix_of(q, leading, stride, job.matrix), m, columns,
               [](float element, int, int) { return element / kQScale; });

@@ -10,11 +10,18 @@ constexpr int kSide = 32;
 constexpr int packed_tile_bytes(int parts) { return kSide * kSide * 2 * parts; }
 constexpr int kTriangleBytes = packed_tile_bytes(2);
 
-/// Where panel `panel` starts among a matrix's packed panels. Each is its T, then the tiles of its
-/// V from the diagonal down to the last of `tile_rows`.
+/// A panel's tiles are narrow (tile.cuh), with a T, or wide (wide_tile.cuh), with none.
+struct alignas(128) PanelHeader {
+  float tau[kSide];
+  unsigned is_wide;
+};
+constexpr int kPanelHeaderBytes = sizeof(PanelHeader);
+
+/// Where panel `panel` starts among a matrix's packed panels. Each is a header, its T, then the
+/// tiles of its V from the diagonal down to the last of `tile_rows`.
 constexpr int packed_panel_offset(int panel, int tile_rows, int parts) {
   const int tiles_before = panel * tile_rows - panel * (panel - 1) / 2;
-  return panel * kTriangleBytes + tiles_before * packed_tile_bytes(parts);
+  return panel * (kPanelHeaderBytes + kTriangleBytes) + tiles_before * packed_tile_bytes(parts);
 }
 
 /// The size of team.cuh's TeamShared.
@@ -52,7 +59,10 @@ enum class Family {
   huge,
   tiny,
   subnormal,
-  mixed,
+  mixed,  ///< Of those above. Those below are also judged row by row.
+  falling_rows,
+  heavy_rows,
+  light_rows,
 };
 
 }  // namespace hone::qr_op

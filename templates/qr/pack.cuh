@@ -13,6 +13,8 @@ extern "C" __global__ void __maxnreg__(REGISTERS)
   const Job job(blockIdx.x / CLUSTER, batch, batch, panels);
   const PackedPanels packed(workspace, job.matrix, m, panels);
   Strip strip(team, job.strip, m);
+  const int column = kSide * job.strip + own_column();
+  const float given_tau = column < k ? tau[i64{job.matrix} * k + column] : 0;
   strip.load(matrix_of(h, leading, stride, job.matrix), m, k, job.strip);
   strip.for_each([&](float& element, int held, int t, int s, int e) {
     const int depth = tile_row(t, e) - tile_column(s);
@@ -21,7 +23,18 @@ extern "C" __global__ void __maxnreg__(REGISTERS)
   // geqrf makes no element of v over 1. Other reflectors are scaled to be like that.
   const int exponent = strip.largest_exponent(team);
   strip.scale_columns(kPackedExponent - exponent);
+  const bool is_wide = KEEPS_ROWS != 0 && has_small_reflectors(team, strip, m, k);
   strip.stage();
+  const float own_tau = ldexpf(given_tau, 2 * exponent);
+  if (team.place() == 0) packed.write_header(job.strip, is_wide, own_tau);
+  if (is_wide) {
+#pragma unroll 1
+    for (int held = 0; held < HELD && strip.reaches(held, job.strip); ++held) {
+      store_wide(packed.tile(job.strip, strip.level(held)),
+                 [&](int t, int s, int e) { return team.stage(held).own(t, s, e); });
+    }
+    return;
+  }
 
   Tile gram{};
 #pragma unroll 1
@@ -44,9 +57,7 @@ extern "C" __global__ void __maxnreg__(REGISTERS)
     }
   });
   if (team.place() != kTeamWarps - 1) return;
-  const int column = kSide * job.strip + own_column();
-  team.shared.gram[own_column()][own_column()] =
-      column < k ? ldexpf(tau[i64{job.matrix} * k + column], 2 * exponent) : 0;
+  team.shared.gram[own_column()][own_column()] = own_tau;
   __syncwarp();
   pack_triangle(packed.triangle(job.strip), team.shared.gram);
 }

@@ -2,7 +2,8 @@
 // gives their order): writing one, and applying one to a strip.
 #pragma once
 
-#include "qr/strip.cuh"
+#include "qr/grading.cuh"
+#include "qr/wide_tile.cuh"
 
 namespace hone::qr_op {
 
@@ -42,10 +43,31 @@ class PackedPanels {
         start_(workspace + matrix * packed_panel_offset(panels, tile_rows_, PARTS)) {}
 
   __device__ __forceinline__ u8* triangle(int panel) const {
-    return start_ + packed_panel_offset(panel, tile_rows_, PARTS);
+    return start(panel) + kPanelHeaderBytes;
   }
   __device__ __forceinline__ u8* tile(int panel, int level) const {
     return triangle(panel) + kTriangleBytes + (level - panel) * kTileBytes;
+  }
+
+  /// One warp calls this, each lane with the tau of own_column().
+  __device__ __forceinline__ void write_header(int panel, bool is_wide, float tau) const {
+    if (KEEPS_ROWS == 0) return;
+    header(panel).tau[own_column()] = tau;
+    if (lane_id() == 0) header(panel).is_wide = is_wide ? 1 : 0;
+  }
+
+  /// Whether a panel is wide, in a word that can arrive while other work goes on.
+  struct Format {
+    u32 word;
+
+    __device__ __forceinline__ bool is_wide() const {
+      return KEEPS_ROWS != 0 && __any_sync(kAllLanes, static_cast<int>(word)) != 0;
+    }
+  };
+
+  __device__ __forceinline__ Format format(int panel) const {
+    if (KEEPS_ROWS == 0 || panel == kNone) return {0};
+    return {__ldcg(&header(panel).is_wide)};
   }
 
   /// Starts copying a panel to shared memory. Each warp needs just the rows that it holds.
@@ -54,8 +76,8 @@ class PackedPanels {
     for (int held = 0; held < HELD; ++held) fetch_tile(team, strip, panel, held);
   }
 
-  /// strip = H' strip, or H strip if kForward, for a panel that is being fetched. As its tiles come
-  /// free, this fetches `next`, unless that is kNone.
+  /// strip = H' strip, or H strip if kForward, for a narrow panel that is being fetched. As its
+  /// tiles come free, this fetches `next`, unless that is kNone.
   template <bool kForward>
   __device__ __forceinline__ void apply(Team& team, Strip& strip, int panel, int next) const {
     Tile projection{};
@@ -79,7 +101,56 @@ class PackedPanels {
     }
   }
 
+  /// The same in fp32, for any panel. It takes one reflector at a time: applied as a block, their
+  /// terms cancel, which costs rows of steeply falling size most of a digit.
+  template <bool kForward>
+  __device__ __forceinline__ void apply_wide(Team& team, Strip& strip, int panel, int next) const {
+    const float taus = __ldcg(header(panel).tau + lane_id()) / (kPackedScale * kPackedScale);
+    const bool is_narrow = !format(panel).is_wide();
+    wait_for_copies<0>();
+    __syncwarp();
+#pragma unroll 1
+    for (int held = 0; held < HELD; ++held) {
+      if (is_narrow && strip.reaches(held, panel)) widen(team.stage(held).bytes());
+    }
+#pragma unroll 1
+    for (int done = 0; done < kSide; ++done) {
+      const int j = kForward ? kSide - 1 - done : done;
+      reflect(team, strip, panel, j, __shfl_sync(kAllLanes, taus, j));
+    }
+    __syncwarp();
+    if (next != kNone) fetch(team, strip, next);
+  }
+
  private:
+  __device__ __forceinline__ u8* start(int panel) const {
+    return start_ + packed_panel_offset(panel, tile_rows_, PARTS);
+  }
+  __device__ __forceinline__ PanelHeader& header(int panel) const {
+    return *reinterpret_cast<PanelHeader*>(start(panel));
+  }
+
+  /// strip -= tau v v' strip, for column j of the wide tiles in shared memory.
+  __device__ __forceinline__ static void reflect(Team& team, Strip& strip, int panel, int j,
+                                                 float tau) {
+    const auto for_each_term = [&](auto visit) {
+#pragma unroll
+      for (int held = 0; held < HELD; ++held) {
+        if (!strip.reaches(held, panel)) continue;
+        float v[8];
+        load_wide_column(v, team.stage(held).bytes(), j);
+        for_each_element(
+            [&](int t, int s, int e) { visit(strip.tiles[held].at(t, s, e), v[2 * t + e], s); });
+      }
+    };
+    float dots[4] = {};
+    for_each_term([&](float element, float v, int s) { dots[s] = fmaf(v, element, dots[s]); });
+    const float own = tau * team.combine_rows(over_rows(dots, Add{}), Add{}).x;
+    const float weights[4] = {from_slot(own, 0), from_slot(own, 1), from_slot(own, 2),
+                              from_slot(own, 3)};
+    for_each_term([&](float& element, float v, int s) { element = fmaf(-v, weights[s], element); });
+  }
+
   __device__ __forceinline__ void fetch_tile(const Team& team, const Strip& strip, int panel,
                                              int held) const {
     if (strip.reaches(held, panel)) {

@@ -1,6 +1,6 @@
 // The norms by which checks.cpp judges a factorisation. Matrices are fp64 and row-major.
 #include "common/score.cuh"
-#include "qr/matrix.cuh"
+#include "qr/row_sizes.cuh"
 
 namespace hone::qr_op {
 
@@ -59,6 +59,30 @@ extern "C" __global__ void qr_score(float* score, const double2* input, const do
     }
     const double all = r.frobenius + qr.frobenius + qq.frobenius;
     raise_score(score, isnan(all) ? all : worst);
+  });
+}
+
+/// Each row's sum of squares. If the matrix `is_q`, a column is weighed as the row of R that it
+/// meets would be.
+extern "C" __global__ void qr_row_squares(double* squares, const double* in, i64 batch, int rows,
+                                          int columns, int family, int is_q) {
+  for_each_index(batch * rows, [&](i64 row) {
+    double sum = 0;
+    for (int j = 0; j < columns; ++j) {
+      const double weight = is_q != 0 ? row_size(static_cast<Family>(family), j, rows, columns) : 1;
+      const double element = weight * in[row * columns + j];
+      sum += element * element;
+    }
+    squares[row] = sum;
+  });
+}
+
+/// Raises *score to the worst row of A - QR against that row of A, from the squares of both.
+extern "C" __global__ void qr_score_rows(float* score, const double* input, const double* product,
+                                         i64 rows) {
+  constexpr double kRowTolerance = 1e-4;
+  for_each_index(rows, [&](i64 row) {
+    if (product[row] != 0) raise_score(score, sqrt(product[row] / input[row]) / kRowTolerance);
   });
 }
 

@@ -29,14 +29,15 @@ int largest_cluster(const DeviceInfo& device) {
 
 }  // namespace
 
-Strips::Strips(int rows, const Config& config)
+Strips::Strips(int rows, const Config& config, bool keeps_rows)
     : tile_rows_(std::max(tiles_across(rows), 1)),
       held_(integer(config, "HELD")),
       cluster_(integer(config, "CLUSTER")),
       warps_(static_cast<int>(ceil_div(tile_rows_, held_ * cluster_))),
       parts_(integer(config, "PARTS")),
       registers_(integer(config, "REGISTERS")),
-      group_(integer(config, "GROUP")) {}
+      group_(integer(config, "GROUP")),
+      keeps_rows_(keeps_rows) {}
 
 bool Strips::fits_registers() const {
   // Each of an SM's four schedulers has 512 registers for a lane.
@@ -134,6 +135,7 @@ Launch Strips::launch(const char* file, const char* entry, const View& strips_of
                       {"CLUSTER", cluster_},
                       {"PARTS", parts_},
                       {"REGISTERS", registers_},
+                      {"KEEPS_ROWS", keeps_rows_ ? 1 : 0},
                       {"COLUMN_MAJOR", strips_of.column_major ? 1 : 0}}},
           .grid = {strips_of.batch * tiles_across(strips_of.columns) * cluster_},
           .block = {i64{32} * warps_},
@@ -157,6 +159,8 @@ void Strips::add_factor(Plan& plan, const Round& round, const View& out, std::op
                           static_cast<int>(round.count), group_of(round), a.rows, a.columns,
                           out.rows, published, tau ? 1 : 0});
   factor.dependent = published > 0;
+  // A lone strip is all fp32, and is quicker without the code for wide panels.
+  if (published == 0) factor.kernel.constants["KEEPS_ROWS"] = 0;
   if (published > 0) plan.add("factor", clear_step(round.counters, round.count + 1));
   plan.add("factor", std::move(factor));
 }

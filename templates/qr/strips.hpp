@@ -15,7 +15,8 @@ class Strips final : public Method {
   static Space space(int rows, bool may_round, const DeviceInfo& device);
   static Config default_config(const View& a, const DeviceInfo& device);
 
-  Strips(int rows, const Config& config);
+  /// With `keeps_rows`, rows that are much smaller than the others stay accurate.
+  Strips(int rows, const Config& config, bool keeps_rows = false);
 
   Plan geqrf(const View& h, Ref tau, const View& a) const override;
   Plan orgqr(const View& q, const View& h, Ref tau) const override;
@@ -50,6 +51,7 @@ class Strips final : public Method {
   int parts_;
   int registers_;
   int group_;
+  bool keeps_rows_;
 };
 
 }  // namespace hone::qr_op

@@ -108,6 +108,13 @@ class Team {
     return result;
   }
 
+  /// Whether any warp says yes. All lanes of a warp say the same.
+  __device__ __forceinline__ bool any(bool says_yes) {
+    if constexpr (kTeamWarps > 1) says_yes = combine_rows(says_yes ? 1 : 0, Add{}).x > 0;
+    // Only a vote tells the compiler that the lanes agree.
+    return __any_sync(kAllLanes, says_yes ? 1 : 0) != 0;
+  }
+
   /// Sums a tile over all warps. In each block one warp calls use(half, sums) for each half, and
   /// all wait for that.
   template <class Use>

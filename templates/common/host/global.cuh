@@ -15,7 +15,7 @@ inline void store_if(bool condition, float* destination, float value) {
   if (condition) *destination = value;
 }
 
-inline void raise_counter(u32* counter) { atomicAdd(counter, 1); }
+inline void raise_counter(u32* counter, u32 by = 1) { atomicAdd(counter, by); }
 
 inline u32 read_counter(const u32* counter) { return *static_cast<const volatile u32*>(counter); }
 

@@ -26,8 +26,8 @@ __device__ __forceinline__ void store_if(bool condition, float* destination, flo
 }
 
 /// Whoever sees the new count through read_counter() also sees all that was written before this.
-__device__ __forceinline__ void raise_counter(u32* counter) {
-  asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(counter) : "memory");
+__device__ __forceinline__ void raise_counter(u32* counter, u32 by = 1) {
+  asm volatile("red.release.gpu.global.add.u32 [%0], %1;" ::"l"(counter), "r"(by) : "memory");
 }
 
 __device__ __forceinline__ u32 read_counter(const u32* counter) {

@@ -1,0 +1,72 @@
+"""Rows of very different sizes, as in weighted least squares, against Householder QR in fp32."""
+
+import numpy as np
+import pytest
+
+import hone
+
+
+def householder(a):
+    """LAPACK's sgeqr2 and sorg2r. NumPy's own QR works in fp64."""
+    r, q, reflectors = a.copy(), np.eye(*a.shape, dtype=np.float32), []
+    for j in range(a.shape[1]):
+        alpha = r[j, j]
+        beta = np.float32(-np.copysign(np.linalg.norm(r[j:, j].astype(float)), alpha))
+        v, tau = r[j:, j] / (alpha - beta), (beta - alpha) / beta
+        v[0] = 1
+        r[j:, j:] -= np.outer(v, tau * (v @ r[j:, j:]))
+        reflectors.append((j, v, tau))
+    for j, v, tau in reversed(reflectors):
+        q[j:] -= np.outer(v, tau * (v @ q[j:]))
+    return q, np.triu(r[: a.shape[1]])
+
+
+def errors(q, r, a):
+    """Of the worst row beside its own size, and of solves."""
+    q, r, a = (np.asarray(matrix, float) for matrix in (q, r, a))
+    rows = np.linalg.norm(q @ r - a, axis=1) / np.linalg.norm(a, axis=1)
+    return np.array([rows.max(), np.linalg.norm(np.linalg.solve(r, q.T @ a) - np.eye(len(r)))])
+
+
+def normal(m, n):
+    return np.random.default_rng(0).standard_normal((m, n))
+
+
+def falling(m, n, decades):
+    return normal(m, n) * np.logspace(0, -decades, m)[:, None]
+
+
+def scaled(a, where, factor):
+    a[where] *= factor
+    return a
+
+
+MATRICES = {
+    **{f"{decades} decades": falling(64, 64, decades) for decades in (2, 4, 10, 16, 30)},
+    "small": falling(3, 3, 10),
+    "tall": falling(64, 20, 10),
+    "too tall for registers": scaled(normal(8300, 9), np.s_[:3], 1e10),
+    "heavy rows": scaled(normal(64, 64), np.s_[:5], 1e10),
+    "a light row alone in its tile": scaled(normal(33, 33), np.s_[32], 1e-10),
+    "a light row below the pivots": scaled(normal(64, 40), np.s_[45], 1e-10),
+    "one heavy element": scaled(normal(64, 40), np.s_[0, 0], 1e10),
+    "light rows that the first panel misses": scaled(
+        scaled(normal(64, 64), np.s_[40:, :32], 0), np.s_[40:], 1e-9
+    ),
+    "Hessenberg": np.triu(falling(64, 64, 10), -1) + 4 * np.diag(np.logspace(0, -10, 64)),
+}
+
+
+@pytest.mark.parametrize("name", MATRICES)
+def test_rows_and_solves_are_about_as_good_as_lapacks(name):
+    a = MATRICES[name].astype(np.float32)
+    allowed = 5 * errors(*householder(a), a) + 1e-6
+    h, tau = hone.geqrf(a)
+    for q, r in (hone.qr(a), (hone.orgqr(h, tau), np.triu(h[: len(tau)]))):
+        np.testing.assert_array_less(errors(q, r, a), allowed)
+
+
+def test_a_graded_matrix_changes_no_other_of_its_batch():
+    a = np.stack([falling(64, 64, 10), normal(64, 64)]).astype(np.float32)
+    for together, alone in zip(hone.qr(a), hone.qr(a[1]), strict=True):
+        np.testing.assert_array_equal(together[1], alone)

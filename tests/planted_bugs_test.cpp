@@ -31,6 +31,7 @@ const PlantedBug kPlantedBugs[] = {
      "empty_[place.stage].wait(place.lap - 1);", ""},
     {"NoWaitForProducts", "wgmma", "common/chunk_product.cuh", "    wgmma_wait<0>();\n", ""},
     {"NoWaitForStores", "wgmma", "trimul/planes.cuh", "wait_for_store_reads<0>();", "{}"},
+    {"TNotScaledBack", "wgmma", "trimul/rescale.cuh", "bounds[side] * mask_unit", "mask_unit"},
     {"NoFenceBeforeALoad", "wgmma", "trimul/planes.cuh", "Pipeline::tma) fence_shared_for_async();",
      "Pipeline::tma) {}"},
 };

@@ -116,6 +116,102 @@ TEST_P(Trimul, HardInputs) {
   }
 }
 
+/// Takes `by` off a gate's bias, in every `stride`th channel, and has a layer's rows make up for
+/// it.
+void shut(TrimulCase& test, const std::string& gate, const std::string& layer, float by,
+          std::size_t stride = 1) {
+  std::vector<float>& biases = test[gate + ".bias"];
+  std::vector<float>& weights = test[layer + ".weight"];
+  for (std::size_t i = 0; i < biases.size(); i += stride) biases[i] -= by;
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    if (i / (weights.size() / biases.size()) % stride == 0) weights[i] *= std::exp(by);
+  }
+}
+
+double rms_error(const TrimulCase& test, const std::vector<float>& y) {
+  const std::vector<double> exact = test.exact();
+  double errors = 0;
+  double squares = 0;
+  for (std::size_t i = 0; i < y.size(); ++i) {
+    errors += (y[i] - exact[i]) * (y[i] - exact[i]);
+    squares += exact[i] * exact[i];
+  }
+  return std::sqrt(errors / squares);
+}
+
+TEST_P(Trimul, NearlyShutGatesKeepTheirRelativeAccuracy) {
+  for (const auto& [form, gate, allowed] : {std::tuple("gate=before", "store", 3e-3),
+                                            {"gate=after", "store", 3e-3},
+                                            {"gate=after", "recompute", 3e-3},
+                                            {"gate=before,accuracy=full", "recompute", 2e-5},
+                                            {"gate=after,accuracy=full", "recompute", 2e-5}}) {
+    for (const float by : {8.0F, 12.0F, 30.0F}) {
+      TrimulCase test(fmt::format("n=9,dim=32,hidden=16,{}", form), 6);
+      shut(test, "left_gate", "left_proj", by);
+      shut(test, "right_gate", "right_proj", by, 2);
+      shut(test, "out_gate", "to_out", by);
+      EXPECT_LT(rms_error(test, test.run(runtime(), {{"GATE", gate}})), allowed)
+          << form << " " << gate << " " << by;
+    }
+  }
+}
+
+// No bound from the weights can foresee this, nor that the other sample opens them wide.
+TEST_P(Trimul, GatesThatTheInputShuts) {
+  constexpr std::size_t kDim = 32;
+  TrimulCase test("batch=2,n=9,dim=32,hidden=16,gate=after", 7);
+  const auto pattern = [](std::size_t i) { return i % 2 == 0 ? 1.0F : -1.0F; };
+  test["norm.weight"].clear();
+  test["norm.bias"].clear();
+  std::vector<float>& x = test["x"];
+  for (std::size_t i = 0; i < x.size(); ++i) x[i] += (i < x.size() / 2 ? 3.0F : -3.0F) * pattern(i);
+  for (const std::string side : {"left", "right"}) {
+    for (std::size_t i = 0; i < kDim * 16; ++i) {
+      test[side + "_gate.weight"][i] -= 12 * pattern(i) / kDim;
+      test[side + "_proj.weight"][i] *= 1e5F;
+    }
+  }
+  EXPECT_LT(rms_error(test, test.run(runtime())), 3e-3);
+}
+
+TEST_P(Trimul, NothingInOneSampleChangesAnother) {
+  for (const char* form : {"gate=before", "gate=after,accuracy=full"}) {
+    const TrimulCase plain(fmt::format("batch=3,n=19,dim=32,hidden=16,{}", form), 8);
+    const std::vector<float> before = plain.run(runtime());
+    for (const auto& [operand, factor] : {std::pair("mask", 1e5F),
+                                          {"mask", 1e-5F},
+                                          {"mask", 0.0F},
+                                          {"mask", INFINITY},
+                                          {"x", NAN}}) {
+      TrimulCase test = plain;
+      std::vector<float>& values = test[operand];
+      for (std::size_t i = values.size() / 3; i < values.size() / 3 * 2; ++i) values[i] *= factor;
+      const std::vector<float> after = test.run(runtime());
+      for (std::size_t i = 0; i < after.size(); ++i)
+        ASSERT_TRUE(i * 3 / after.size() == 1 || after[i] == before[i])
+            << form << " " << operand << " times " << factor;
+      EXPECT_TRUE(!std::isfinite(factor) || test.error(after) <= 1) << form << " " << factor;
+    }
+  }
+}
+
+TEST_P(Trimul, ANanInAGatesWeightsIsNotLost) {
+  for (const char* form : {"gate=before", "gate=after"}) {
+    for (const char* weight : {"left_gate.weight", "right_gate.bias", "out_gate.weight"}) {
+      TrimulCase test(fmt::format("n=5,dim=32,hidden=16,{}", form), 9);
+      test[weight][5] = NAN;
+      const std::vector<float> y = test.run(runtime());
+      const std::vector<double> exact = test.exact();
+      for (std::size_t i = 0; i < y.size(); ++i)
+        ASSERT_EQ(std::isnan(y[i]), std::isnan(exact[i])) << form << " " << weight << " " << i;
+    }
+  }
+}
+
+TEST_P(Trimul, PassesItsOwnChecksOnABatch) {
+  EXPECT_TRUE(passes_checks(runtime(), "trimul", "batch=2,n=9,dim=32,hidden=16"));
+}
+
 TEST_P(Trimul, AbsentVectorsAreZerosAndOnes) {
   TrimulCase test("n=9,dim=32,hidden=16,gate=after,accuracy=full", 2);
   for (const Operand& operand : test.problem().op().operands(test.problem())) {
@@ -126,14 +222,20 @@ TEST_P(Trimul, AbsentVectorsAreZerosAndOnes) {
 
 TEST_P(Trimul, WorksInPiecesUnderAWorkspaceLimit) {
   const DeviceInfo& info = device().info();
-  for (const char* shape : {"batch=3,n=17", "batch=2,n=35,direction=incoming", "n=35"}) {
-    const std::string whole = fmt::format("{},dim=32,hidden=16,gate=after,accuracy=full", shape);
+  for (const char* shape :
+       {"batch=3,n=17,accuracy=full", "batch=2,n=35,direction=incoming,accuracy=full",
+        "n=35,accuracy=full", "batch=2,n=35"}) {
+    const std::string whole = fmt::format("{},dim=32,hidden=16,gate=after", shape);
     const Problem unlimited = trimul_problem(whole);
     i64 limit = unlimited.op()
                     .plan(unlimited, unlimited.op().default_config(unlimited, info), info)
                     .workspace_bytes();
     for (int cut = 0; cut < 2; ++cut) {
-      const TrimulCase test(fmt::format("{},workspace={}", whole, --limit), cut);
+      TrimulCase test(fmt::format("{},workspace={}", whole, --limit), cut);
+      // Each piece then has scales of its own.
+      shut(test, "left_gate", "left_proj", 7);
+      shut(test, "right_gate", "right_proj", 7);
+      for (std::size_t i = 0; i < test["mask"].size() / 2; ++i) test["mask"][i] *= 2;
       const Plan plan = unlimited.op().plan(
           test.problem(), unlimited.op().default_config(test.problem(), info), info);
       ASSERT_LE(plan.workspace_bytes(), limit) << shape;
@@ -230,12 +332,13 @@ TEST(TrimulPlan, TheDefaultIsValidForEveryWidthAndArchitecture) {
 
 TEST(TrimulPlan, WorkspaceIsEightBytesForEachPairAndChannel) {
   const DeviceInfo device = DeviceInfo::typical("sm_90a");
-  // Beside that it has the packed weights and scratch for cuBLAS.
+  // Beside that it has two units for each sample's channels, the packed weights and scratch for
+  // cuBLAS.
   for (const Problem& problem : builtin_ops().at("trimul").suite("standard")) {
     const Plan plan =
         problem.op().plan(problem, problem.op().default_config(problem, device), device);
     EXPECT_LE(plan.workspace_bytes(),
-              8 * problem["hidden"] * problem["batch"] * problem["n"] * problem["n"] +
+              8 * problem["hidden"] * problem["batch"] * (problem["n"] * problem["n"] + 1) +
                   trimul_op::packed_bytes(trimul_op::Sizes(problem).form) + (1 << 20) + 1024);
   }
 }

@@ -1,6 +1,7 @@
 // TriMul's back: the layer norm of t, the output gate and the output projection.
 //
 //   planes  t as [samples, HIDDEN, padded pairs] PLANE, scaled as layout.hpp says
+//   units   [samples, HIDDEN], what 1 stands for in each of those planes
 //   gates   as the front left them. With GATE_STAGES it works them out from x instead
 //   y       [samples, n, n, DIM] TYPE, of which it writes a window. With RESIDUAL, x is added
 //
@@ -24,7 +25,10 @@ constexpr int kChannelPairs = kLayout.padded_hidden() / 2;
 
 using Reader = PlaneReader<kPipeline, PLANE, GROUPS>;
 using HiddenRows = HeldRows<kSteps, PARTS>;
-using ChunkGate = HeldRows<kChunkSteps, PARTS>;
+/// A recomputed gate stays in floats if they fit beside x, t, the sums and some addresses.
+constexpr int kRegisters = GROUPS > 2 ? 512 / GROUPS : 255;
+constexpr bool kHasRoom = GATE_STAGES > 0 && (DIM + HIDDEN) / 4 + CHUNK + 40 <= kRegisters;
+using ChunkGate = HeldRows<kChunkSteps, kHasRoom ? 2 : PARTS>;
 #if GATE_STAGES > 0
 using Gate = RecomputedGate<kLayout.gate_stream(), kPipeline, Input::READING, GROUPS>;
 #else
@@ -33,40 +37,71 @@ using Gate = StoredGate<GROUPS>;
 
 /// Indexed by half the channel, since each word of a fragment holds two.
 struct ChannelTables {
-  float2 unscale[kChannelPairs];
   float2 weight[kChannelPairs];
   float2 bias[kChannelPairs];
+  float2 units[GROUPS][kChannelPairs];  ///< For the sample that a group is at.
 };
 
-__device__ __forceinline__ void fill_tables(ChannelTables& tables, const PackedHeader& header,
-                                            const float* mask_parts, int n) {
-  const float unit = largest_mask(mask_parts) / kPlaneBound;
-  const auto unscale = [&](int channel) {
-    return (header.bound[0][channel] * unit) * (header.bound[1][channel] * unit) *
-           static_cast<float>(n);
-  };
-  for (int pair = thread_id(); pair < HIDDEN / 2; pair += kThreads) {
-    const int channel = 2 * pair;
-    tables.unscale[pair] = {unscale(channel), unscale(channel + 1)};
-    tables.weight[pair] = {header.norm_weight[channel], header.norm_weight[channel + 1]};
-    tables.bias[pair] = {header.norm_bias[channel], header.norm_bias[channel + 1]};
+/// What turns two neighbouring sums into the output projection.
+struct alignas(16) OutputPair {
+  float2 unit;
+  float2 bias;
+};
+
+__device__ __forceinline__ void fill_tables(ChannelTables& tables, float* gate_biases,
+                                            OutputPair* outputs, const u8* packed) {
+  constexpr int kBiases = kPacking.bias_offset(kPacking.first_gate_chunk());
+  const auto& header = *reinterpret_cast<const PackedHeader*>(packed);
+  const auto* of_gate = reinterpret_cast<const float*>(packed + kBiases);
+  for (int pair = thread_id(); pair < kMaxDim / 2; pair += kThreads) {
+    const auto two = [&](const float* values) {
+      return float2{values[2 * pair], values[2 * pair + 1]};
+    };
+    const float2 none{0, 0};
+    const float2 gate = 2 * pair < kLayout.gate_rows() ? two(of_gate) : none;
+    const bool is_hidden = 2 * pair < HIDDEN;
+    const bool is_output = 2 * pair < kStream.rows();
+    const float2 weight = is_hidden ? two(header.norm_weight) : none;
+    const float2 bias = is_hidden ? two(header.norm_bias) : none;
+    OutputPair output{};
+    if (is_output) output = {two(header.out_unit), two(of_gate + kLayout.gate_rows())};
+    // A NaN in a gate's weights shows in its bias. sigmoid() may lose it, so a factor takes it on.
+    const auto with_nans = [&](float2 factors) {
+      return float2{isnan(gate.x) ? gate.x : factors.x, isnan(gate.y) ? gate.y : factors.y};
+    };
+    if (2 * pair < kLayout.gate_rows()) reinterpret_cast<float2*>(gate_biases)[pair] = gate;
+    if (is_hidden) {
+      tables.weight[pair] = GATES_AFTER != 0 ? weight : with_nans(weight);
+      tables.bias[pair] = bias;
+    }
+    if (is_output)
+      outputs[pair] = {GATES_AFTER != 0 ? with_nans(output.unit) : output.unit, output.bias};
   }
 }
 
-/// Puts LayerNorm(t) into `rows`. If the gate comes before, it is times the gate that they held.
+/// A group reads a sample's units of t.
+__device__ __forceinline__ void load_units(float2* table, const float2* units, int sample) {
+  static_assert(kMaxHidden / 2 <= kGroupThreads);
+  const int pair = thread_id() % kGroupThreads;
+  if (pair < HIDDEN / 2) table[pair] = units[i64{sample} * (HIDDEN / 2) + pair];
+}
+
+/// Puts LayerNorm(t) into `rows`. If the gate comes before, it is times the gate that they held,
+/// and may be too small for fp16. So it is scaled, and `row_units` says what 1 stands for.
 __device__ __forceinline__ void normalise(HiddenRows& rows, const Reader::Values& t,
-                                          const ChannelTables& tables, float epsilon) {
+                                          float (&row_units)[2], const ChannelTables& tables,
+                                          const float2* units, float epsilon) {
   constexpr int kOctets = HIDDEN / 8;
   const int lane = lane_id();
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
-    const float pivot = __shfl_sync(kAllLanes, t(0, half).x * tables.unscale[0].x, lane / 4 * 4);
+    const float pivot = __shfl_sync(kAllLanes, t(0, half).x * units[0].x, lane / 4 * 4);
     float2 deviations[kOctets];
 #pragma unroll
     for (int octet = 0; octet < kOctets; ++octet) {
       const float2 scaled = t(octet, half);
-      const float2 unscale = tables.unscale[4 * octet + lane % 4];
-      deviations[octet] = {fmaf(scaled.x, unscale.x, -pivot), fmaf(scaled.y, unscale.y, -pivot)};
+      const float2 unit = units[4 * octet + lane % 4];
+      deviations[octet] = {fmaf(scaled.x, unit.x, -pivot), fmaf(scaled.y, unit.y, -pivot)};
     }
     const auto for_each = [&](auto visit) {
 #pragma unroll
@@ -76,17 +111,43 @@ __device__ __forceinline__ void normalise(HiddenRows& rows, const Reader::Values
       }
     };
     const RowNorm norm = RowNorm::of<PARTS>(for_each, HIDDEN, epsilon);
+    float2 values[kOctets];
+    float largest = 1e-30F;
 #pragma unroll
     for (int octet = 0; octet < kOctets; ++octet) {
-      const int word = octet % 2 * 2 + half;
-      const float2 gate = GATES_AFTER != 0 ? float2{1, 1} : rows.get(octet / 2, word);
+      const float2 gate =
+          GATES_AFTER != 0 ? float2{1, 1} : held_gates(rows, octet / 2, octet % 2 * 2 + half);
       const float2 weight = tables.weight[4 * octet + lane % 4];
       const float2 bias = tables.bias[4 * octet + lane % 4];
-      rows.put(octet / 2, word,
-               {fmaf(norm(deviations[octet].x), weight.x, bias.x) * gate.x,
-                fmaf(norm(deviations[octet].y), weight.y, bias.y) * gate.y});
+      values[octet] = {fmaf(norm(deviations[octet].x), weight.x, bias.x) * gate.x,
+                       fmaf(norm(deviations[octet].y), weight.y, bias.y) * gate.y};
+      largest = fmaxf(largest, fmaxf(fabsf(values[octet].x), fabsf(values[octet].y)));
     }
+    row_units[half] = GATES_AFTER != 0 ? 1 : max_over_lanes<4>(largest) / kPlaneBound;
+    const float scale = GATES_AFTER != 0 ? 1 : fast_reciprocal(row_units[half]);
+#pragma unroll
+    for (int octet = 0; octet < kOctets; ++octet)
+      rows.put(octet / 2, octet % 2 * 2 + half, {values[octet].x * scale, values[octet].y * scale});
     if (kOctets % 2 != 0) rows.put(kSteps - 1, 2 + half, {0, 0});
+  }
+}
+
+template <class Ring>
+__device__ __forceinline__ void project_output(Sums& sums, const OutputPair* outputs,
+                                               HiddenRows& rows, const float (&row_units)[2],
+                                               Ring& ring) {
+#pragma unroll
+  for (int i = 0; i < CHUNK / 2; ++i) sums[i / 4][i % 4] = 0;
+  multiply_chunk(sums, rows, ring);
+#pragma unroll
+  for (int tile = 0; tile < CHUNK / 8; ++tile) {
+    const OutputPair output = outputs[4 * tile + lane_id() % 4];
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      float* pair = sums[tile] + 2 * half;
+      pair[0] = fmaf(pair[0] * row_units[half], output.unit.x, output.bias.x);
+      pair[1] = fmaf(pair[1] * row_units[half], output.unit.y, output.bias.y);
+    }
   }
 }
 
@@ -112,7 +173,7 @@ __device__ __forceinline__ void store_output(Activation* y, const Activation* x,
         const int step = span * kSpanSteps + i / 4;
         const int word = i / 2 % 2 * 2 + half;
         const float2 pair = pair_of(sums, step, word);
-        const float2 gates = GATES_AFTER != 0 ? gate.get(step, word) : float2{1, 1};
+        const float2 gates = GATES_AFTER != 0 ? held_gates(gate, step, word) : float2{1, 1};
         const float update = i % 2 == 0 ? pair.x * gates.x : pair.y * gates.y;
         return RESIDUAL != 0 ? residuals[span](i) + update : update;
       };
@@ -123,11 +184,10 @@ __device__ __forceinline__ void store_output(Activation* y, const Activation* x,
 
 extern "C" __global__ void __launch_bounds__(kThreads, 1)
     trimul_back(const __grid_constant__ Reader::Source planes, Activation* y, const Fragment* gates,
-                const Activation* x, const u8* packed, const float* mask_parts, int n, int samples,
+                const Activation* x, const u8* packed, const float2* units, int n, int samples,
                 int rows, int columns, int pitch) {
   constexpr int kGateWeights = kPacking.weight_offset(kPacking.first_gate_chunk());
   constexpr int kOutWeights = kPacking.weight_offset(kPacking.first_out_chunk());
-  constexpr int kBiases = kPacking.bias_offset(kPacking.first_gate_chunk());
   u8* shared = dynamic_shared();
   const Window window{n, samples, rows, columns, pitch};
   const TileWalk<GROUPS> walk(window);
@@ -138,13 +198,14 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   wait_for_previous_kernel();
   reader.request(0);
 
-  const auto& header = *reinterpret_cast<const PackedHeader*>(packed);
-  const float epsilon = header.epsilon;
+  const float epsilon = reinterpret_cast<const PackedHeader*>(packed)->epsilon;
   auto& tables = *reinterpret_cast<ChannelTables*>(shared + kLayout.table_offset());
-  fill_tables(tables, header, mask_parts, n);
   auto* biases = reinterpret_cast<float*>(shared + kLayout.bias_offset());
-  for (int row = thread_id(); row < kLayout.bias_count(); row += kThreads)
-    biases[row] = reinterpret_cast<const float*>(packed + kBiases)[row];
+  auto* outputs = reinterpret_cast<OutputPair*>(shared + kLayout.output_offset());
+  float2* const own_units = tables.units[walk.group()];
+  int sample = walk.tile(0).sample;
+  load_units(own_units, units, sample);
+  fill_tables(tables, biases, outputs, packed);
   Gate gate({gates, x, packed + kGateWeights, biases, shared + kLayout.gate_ring_offset(),
              shared + kLayout.gate_barrier_offset(), epsilon},
             walk);
@@ -165,14 +226,21 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
       reader.request(pass + 1);
       if (PREFETCH > 0) gate.prefetch(pass + 1);
     }
-    normalise(hidden, t, tables, epsilon);
+    if (tile.sample != sample) {
+      sample = tile.sample;
+      walk.sync_group();
+      load_units(own_units, units, sample);
+      walk.sync_group();
+    }
+    float row_units[2];
+    normalise(hidden, t, row_units, tables, own_units, epsilon);
 
 #pragma unroll 1
     for (int chunk = 0; chunk < kStream.chunks; ++chunk) {
       ChunkGate chunk_gate;
       if constexpr (GATES_AFTER != 0) gate.get(chunk_gate, 0, opened, chunk);
       Sums sums;
-      project(sums, biases + (kPacking.gate_chunks() + chunk) * CHUNK, hidden, ring);
+      project_output(sums, outputs + chunk * (CHUNK / 2), hidden, row_units, ring);
       store_output(y, x, tile, chunk, sums, chunk_gate);
     }
   }

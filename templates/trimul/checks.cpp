@@ -16,6 +16,9 @@ struct TestInput {
   float mask_chance = 1;
   float mask_value = 1;
   float projection_gain = 1;
+  float shut_by =
+      0;  ///< Comes off each gate's bias. The weights that meet the gate make up for it.
+  bool has_loud_sample = false;  ///< The last sample's mask is far larger than the others'.
 };
 
 constexpr TestInput kTestInputs[] = {
@@ -24,6 +27,8 @@ constexpr TestInput kTestInputs[] = {
     {.name = "mean far above spread, mostly masked", .x = {.offset = 1000}, .mask_chance = 0.1F},
     {.name = "a and b in the thousands", .mask_value = 10, .projection_gain = 100},
     {.name = "all masked", .mask_chance = 0},
+    {.name = "gates nearly shut", .shut_by = 10},
+    {.name = "one sample's mask far above the others'", .has_loud_sample = true},
 };
 
 /// `full` cannot be finer than the rounding of y.
@@ -53,6 +58,11 @@ class Filler {
     plan.add("fill", fill_step(mask, sizes_.mask_type, sizes_.pairs(),
                                {Distribution::bernoulli, input_.mask_value, 0, input_.mask_chance},
                                seed_ + 51));
+    if (!input_.has_loud_sample) return;
+    const i64 pairs = i64{sizes_.n} * sizes_.n;
+    const int bytes = size_of(sizes_.mask_type);
+    plan.add("fill", fill_step(mask + (sizes_.pairs() - pairs) * bytes, sizes_.mask_type, pairs,
+                               {Distribution::bernoulli, bytes == 1 ? 127.0F : 3e4F}, seed_ + 52));
   }
 
   /// The weights' arrays: the operands from `first`, or new ones in the plan's workspace.
@@ -63,12 +73,31 @@ class Filler {
       const Operand& weight = weights[index];
       refs.push_back(first ? Ref{*first + index} : plan.reserve(weight.name, weight.bytes()));
       plan.add("fill", fill_step(refs.back(), weight.type, weight.elements(),
-                                 {.scale = scale_of(static_cast<Weight>(index))}, seed_ + index));
+                                 values_of(static_cast<Weight>(index)), seed_ + index));
     }
     return refs;
   }
 
  private:
+  /// A shut gate has no ceiling, so the output's varies little, or y would outgrow the tolerance.
+  RandomValues values_of(Weight weight) const {
+    const float scale = scale_of(weight);
+    if (input_.shut_by == 0) return {.scale = scale};
+    const float per_column = 1 / std::sqrt(static_cast<float>(sizes_.form.dim));
+    switch (weight) {
+      case kLeftProj:
+      case kRightProj: return {.scale = scale * std::exp(input_.shut_by)};
+      case kToOut: return {.scale = scale * std::exp(input_.shut_by) / 4};
+      case kLeftGate:
+      case kRightGate: return {.scale = per_column};
+      case kOutGate: return {.scale = per_column / 8};
+      case kLeftGateBias:
+      case kRightGateBias:
+      case kOutGateBias: return {.scale = 0.125F, .offset = -input_.shut_by};
+      default: return {.scale = scale};
+    }
+  }
+
   float scale_of(Weight weight) const {
     const auto inverse_root = [](int size) { return 1 / std::sqrt(static_cast<float>(size)); };
     const float of_hidden = inverse_root(sizes_.form.hidden);
@@ -113,6 +142,7 @@ std::vector<Check> trimul_checks(const Sizes& sizes) {
   const Plan exact = unfused_plan(sizes, DType::f64, DType::f32);
   std::vector<Check> checks;
   for (const TestInput& input : kTestInputs) {
+    if (input.has_loud_sample && sizes.batch == 1) continue;
     const Filler filler(sizes, input);
     Check& check =
         checks.emplace_back(Check{.name = input.name, .expected_bytes = expected_bytes(sizes)});

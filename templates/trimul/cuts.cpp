@@ -34,8 +34,11 @@ i64 Cuts::workspace_bytes(const Sizes& sizes, int padding, bool stores_gate) con
   const i64 b = round_up(b_lines, padding);
   const i64 planes = ((a + b) * round_up(sizes.n, padding) + a * b) * 2 * form.parts * form.hidden;
   const i64 gates = stores_gate ? a * b * 2 * kStepDepth * form.gate_steps() : 0;
-  const i64 packed = sizes.is_packed ? 0 : round_up(packed_bytes(form), Plan::kWorkspaceAlignment);
-  return samples * (planes + gates) + packed + kGemmScratchBytes + 4 * i64{kMaskParts};
+  const auto region = [](i64 bytes) { return round_up(bytes, Plan::kWorkspaceAlignment); };
+  const i64 packed = sizes.is_packed ? 0 : region(packed_bytes(form));
+  const i64 scales =
+      region(4 * i64{sizes.batch} * sizes.mask_parts()) + region(8 * i64{samples} * form.hidden);
+  return samples * (planes + gates) + packed + scales + kGemmScratchBytes;
 }
 
 std::optional<Cuts> Cuts::of(const Sizes& sizes, int padding, bool stores_gate) {

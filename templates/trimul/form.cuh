@@ -22,11 +22,13 @@ __device__ __forceinline__ int column_at(int position) {
   return position / kSpan * kSpan + position % 8 / 2 * kRun + in_run;
 }
 
-/// The weights carry the halves in sigmoid(g) = (1 + tanh(g / 2)) / 2.
-__device__ __forceinline__ float gated(float half_value, float half_gate) {
-  constexpr float kTwiceLog2E = 2.88539008F;
-  if constexpr (PARTS == 1) return fmaf(half_value, fast_tanh(half_gate), half_value);
-  return 2 * half_value * fast_reciprocal(1 + fast_exp2(-kTwiceLog2E * half_gate));
+/// The weights of a and b are scaled so that no gated value is larger. It keeps them under 4 for an
+/// open gate, which leaves fp16 room to make up for a shut one.
+__device__ __forceinline__ float gated_bound() { return 4 * sqrtf(DIM); }
+
+/// Of a positive number that is not subnormal.
+__device__ __forceinline__ float power_of_two_below(float x) {
+  return __uint_as_float(__float_as_uint(x) & 0x7F800000);
 }
 
 }  // namespace hone::trimul_op

@@ -3,7 +3,7 @@
 //   x       [samples, n, n, DIM] TYPE, of which it takes a window
 //   mask    [samples, n, n] MASK, or null
 //   planes  [PARTS, SIDES, samples, HIDDEN, padded pairs] PLANE, zero in the padding
-//   gates   with STORES_GATE, the output gate's sigmoid as fp16 fragments (TileWalk::gate_index)
+//   gates   with STORES_GATE, the output gate's sigmoid as fragments (TileWalk::gate_index)
 //
 // The kernel is persistent. Each of its GROUPS groups owns a tile of 64 pairs at a time, and each
 // warp 16 of those. It multiplies them by the packed weights, CHUNK rows at a time, which the
@@ -38,8 +38,8 @@ __device__ __forceinline__ void stage_side(Writer& writer, Sums& sums, const flo
       float* values = sums[4 * step + word / 2 * 2] + 2 * half;
       const float* gates = sums[4 * step + word / 2 * 2 + 1] + 2 * half;
       if (part == 0) {
-        values[0] = gated(values[0], gates[0]) * mask[half];
-        values[1] = gated(values[1], gates[1]) * mask[half];
+        values[0] = values[0] * mask[half] * sigmoid(gates[0]);
+        values[1] = values[1] * mask[half] * sigmoid(gates[1]);
       }
       fragment.words[word] = take_part<PLANE>(values[0], values[1]);
     }
@@ -62,13 +62,14 @@ __device__ __forceinline__ void store_gate(Fragment* warp_gates, int chunk, cons
 extern "C" __global__ void __launch_bounds__(kThreads, 1)
     trimul_front(const __grid_constant__ Planes<kPipeline> planes, Fragment* gates,
                  const Activation* x, const MASK* mask, const u8* packed, const float* mask_parts,
-                 int first_chunk, int n, int samples, int rows, int columns, int pitch) {
+                 int parts, int first_chunk, int n, int samples, int rows, int columns, int pitch) {
   u8* shared = dynamic_shared();
   const Window window{n, samples, rows, columns, pitch};
   const TileWalk<GROUPS> walk(window);
   const int passes = walk.passes();
   prefetch_input(x, walk.tile(0));
   wait_for_previous_kernel();
+  let_next_kernel_start();
 
   InputReader<Input::READING, GROUPS> input(x, walk,
                                             reinterpret_cast<const PackedHeader*>(packed)->epsilon);
@@ -78,7 +79,10 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   auto* biases = reinterpret_cast<float*>(shared + kLayout.bias_offset());
   for (int row = thread_id(); row < kStream.rows(); row += kThreads)
     biases[row] = all_biases[first_chunk * CHUNK + row];
-  const float mask_scale = 1 / largest_mask(mask_parts);
+  const auto mask_scale_of = [&](int sample) {
+    return kPlaneBound / gated_bound() * fast_reciprocal(largest_mask(mask_parts, parts, sample));
+  };
+  float mask_scale = mask_scale_of(walk.tile(0).sample);
   SlabRing<kStream, kPipeline, kThreads> ring(
       shared, shared + kLayout.barrier_offset(),
       packed + kWeightOffset + first_chunk * kStream.chunk_bytes(), passes);
@@ -104,7 +108,9 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
       const float value = mask == nullptr ? 1 : to_float(coming[half]);
       row_mask[half] = tile.is_real(half) ? value * mask_scale : 0;
     }
-    load_mask(walk.tile(pass + 1));
+    const Tile next = walk.tile(pass + 1);
+    load_mask(next);
+    if (next.sample != tile.sample) mask_scale = mask_scale_of(next.sample);
 
 #pragma unroll 1
     for (int chunk = 0; chunk < kStream.chunks; ++chunk) {

@@ -89,6 +89,10 @@ class FusedPlanner {
     return corner(activations, of, i64{form_.dim} * size_of(sizes_.type));
   }
 
+  Ref mask_parts_of(const Piece& of) const {
+    return mask_parts_ + 4 * i64{of.samples.first} * sizes_.mask_parts();
+  }
+
   void reserve() {
     const Range samples{0, cuts_.samples};
     const Piece t = piece(samples, {0, cuts_.a_lines}, {0, cuts_.b_lines});
@@ -99,7 +103,8 @@ class FusedPlanner {
     gates_ = stores_gate(config_) ? plan_.reserve("gates", cuts_.samples * t.plane_size() *
                                                                form_.gate_steps() * kStepDepth * 2)
                                   : t_;
-    mask_parts_ = plan_.reserve("mask's sizes", 4 * i64{kMaskParts});
+    mask_parts_ = plan_.reserve("mask's sizes", 4 * i64{sizes_.batch} * sizes_.mask_parts());
+    units_ = plan_.reserve("units of b and t", 8 * i64{cuts_.samples} * form_.hidden);
     scratch_ = plan_.reserve("gemm scratch", kGemmScratchBytes);
     packed_ =
         sizes_.is_packed ? Ref{kFirstWeight} : plan_.reserve("packed weights", packed_bytes(form_));
@@ -109,14 +114,15 @@ class FusedPlanner {
     if (!sizes_.is_packed)
       plan_.append(sizes_.pack_plan(),
                    joined({packed_}, operands_from(kFirstWeight, kEpsilon + 1)));
-    plan_.add("pack", Launch{.kernel = {template_sources(),
-                                        "trimul/mask.cuh",
-                                        "hone::trimul_op::trimul_mask",
-                                        {{"MASK", type_constant(sizes_.mask_type)}}},
-                             .grid = {kMaskParts},
-                             .block = {kPackThreads},
-                             .arguments = {mask_parts_, kMask, sizes_.pairs()},
-                             .dependent = !sizes_.is_packed});
+    plan_.add("pack",
+              Launch{.kernel = {template_sources(),
+                                "trimul/mask.cuh",
+                                "hone::trimul_op::trimul_mask",
+                                {{"MASK", type_constant(sizes_.mask_type)}}},
+                     .grid = {i64{sizes_.batch} * sizes_.mask_parts()},
+                     .block = {kPackThreads},
+                     .arguments = {mask_parts_, kMask, sizes_.n * sizes_.n, sizes_.mask_parts()},
+                     .dependent = !sizes_.is_packed});
   }
 
   void add_whole(Range samples) {
@@ -171,34 +177,49 @@ class FusedPlanner {
 
   void add_front(Ref data, const Piece& of, int first_side, int sides) {
     const FrontLayout layout = front_layout(form_, config_, sides);
-    Launch launch =
-        tiled_launch("front", "FRONT_",
-                     {{"PLANE", type_constant(plane_type_)},
-                      {"MASK", type_constant(sizes_.mask_type)},
-                      {"SIDES", sides},
-                      {"STORES_GATE", layout.stores_gate ? 1 : 0},
-                      {"STAGES", layout.stream().stages()}},
-                     of,
-                     {planes(data, plane_type_, of, form_.parts * sides,
-                             layout.packing.chunk_channels(), "FRONT_PIPELINE"),
-                      gates_, corner(kX, of), corner(kMask, of, size_of(sizes_.mask_type)), packed_,
-                      mask_parts_, first_side * layout.packing.side_chunks()});
+    Launch launch = tiled_launch(
+        "front", "FRONT_",
+        {{"PLANE", type_constant(plane_type_)},
+         {"MASK", type_constant(sizes_.mask_type)},
+         {"SIDES", sides},
+         {"STORES_GATE", layout.stores_gate ? 1 : 0},
+         {"STAGES", layout.stream().stages()}},
+        of,
+        {planes(data, plane_type_, of, form_.parts * sides, layout.packing.chunk_channels(),
+                "FRONT_PIPELINE"),
+         gates_, corner(kX, of), corner(kMask, of, size_of(sizes_.mask_type)), packed_,
+         mask_parts_of(of), sizes_.mask_parts(), first_side * layout.packing.side_chunks()});
     launch.shared_bytes = layout.shared_bytes();
     plan_.add("front", std::move(launch));
+    add_rescale(data, of, first_side, sides);
+  }
+
+  void add_rescale(Ref data, const Piece& of, int first_side, int sides) {
+    // A small plane has little to share out, and there may be very many.
+    const i64 threads = std::clamp<i64>(of.plane_size() / 8192 * 32, 32, kMostRescaleThreads);
+    plan_.add("front",
+              Launch{.kernel = sizes_.kernel(
+                         "rescale", {{"PLANE", type_constant(plane_type_)}, {"SIDES", sides}}),
+                     .grid = {i64{of.samples.count} * form_.hidden},
+                     .block = {threads},
+                     .arguments = {units_, data, packed_, mask_parts_of(of), sizes_.mask_parts(),
+                                   first_side, static_cast<int>(of.plane_size()), sizes_.n},
+                     .dependent = true});
   }
 
   void add_rest(const Side& a, const Side& b, const Piece& t) {
     add_contraction(a, b, t);
     const BackLayout layout = back_layout(form_, config_, device_);
-    Launch launch = tiled_launch("back", "BACK_",
-                                 {{"PLANE", type_constant(t_type_)},
-                                  {"RESIDUAL", sizes_.is_residual ? 1 : 0},
-                                  {"READING", back_input(form_, config_)},
-                                  {"STAGES", layout.stream().stages()},
-                                  {"GATE_STAGES", layout.gate_stream().stages()}},
-                                 t,
-                                 {planes(t_, t_type_, t, 1, form_.hidden, "BACK_PIPELINE"),
-                                  corner(kY, t), gates_, corner(kX, t), packed_, mask_parts_});
+    Launch launch = tiled_launch(
+        "back", "BACK_",
+        {{"PLANE", type_constant(t_type_)},
+         {"RESIDUAL", sizes_.is_residual ? 1 : 0},
+         {"READING", back_input(form_, config_)},
+         {"STAGES", layout.stream().stages()},
+         {"GATE_STAGES", layout.gate_stream().stages()}},
+        t,
+        {planes(t_, t_type_, t, 1, form_.hidden, "BACK_PIPELINE"), corner(kY, t), gates_,
+         corner(kX, t), packed_, units_ + 4 * i64{t.samples.count} * form_.hidden});
     launch.shared_bytes = layout.shared_bytes();
     plan_.add("back", std::move(launch));
   }
@@ -218,7 +239,7 @@ class FusedPlanner {
                                     .a = operand(a, terms.left_part(term), sizes_.incoming),
                                     .b = operand(b, terms.weight_part(term), !sizes_.incoming),
                                     .c = {t_, t_type_, t.pitch, t.plane_size()},
-                                    .alpha = 1.0 / sizes_.n,
+                                    .alpha = double{kProductScale} / sizes_.n,
                                     .beta = term == 0 ? 0.0 : 1.0,
                                     .algorithm = integer(config_, "GEMM_ALGORITHM"),
                                     .scratch = scratch_,
@@ -235,7 +256,7 @@ class FusedPlanner {
   DType plane_type_;
   DType t_type_;
   Plan plan_;
-  Ref sides_, t_, gates_, mask_parts_, scratch_, packed_;
+  Ref sides_, t_, gates_, mask_parts_, units_, scratch_, packed_;
   i64 b_offset_ = 0;
 };
 

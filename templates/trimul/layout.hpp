@@ -8,13 +8,16 @@
 
 namespace hone::trimul_op {
 
-/// The planes hold a and b scaled to at most this, and t divided by n. So no weights can make t
-/// overflow fp16, and typical values stay far above its subnormals.
-constexpr float kPlaneBound = 128;
+/// The planes hold a and b scaled to at most kPlaneBound, and t times kProductScale / n. So no
+/// weights can make any of them overflow fp16, and typical values stay far above its subnormals.
+constexpr float kPlaneBound = 0x1p15F;
+constexpr float kProductScale = 0x1p-16F;
 
+constexpr int kMaxDim = 1024;
 constexpr int kMaxHidden = 256;
 constexpr int kPackThreads = 256;
-constexpr int kMaskParts = 128;  ///< Blocks that share the search for the mask's largest value.
+constexpr int kMostRescaleThreads = 1024;
+constexpr int kMaskParts = 128;  ///< The most blocks that search one mask for its largest value.
 constexpr int kSmallChunk = 64;
 constexpr int kLargeChunk = 128;
 
@@ -41,6 +44,7 @@ struct alignas(16) PackedHeader {
   float bound[2][kMaxHidden];  ///< No unmasked value of a channel of a, or of b, is larger.
   float norm_weight[kMaxHidden];
   float norm_bias[kMaxHidden];
+  float out_unit[kMaxDim];  ///< What 1 stands for in a packed row of the output's weights.
   float epsilon;
 };
 
@@ -113,20 +117,20 @@ struct BackLayout {
     return packing.of_x(max_gate_stages > 0 ? packing.gate_chunks() : 0, max_gate_stages);
   }
   constexpr int padded_hidden() const { return packing.form.hidden_steps() * kStepDepth; }
-  constexpr int bias_count() const {
-    return packing.gate_chunks() * packing.chunk_rows + stream().rows();
-  }
+  constexpr int gate_rows() const { return packing.gate_chunks() * packing.chunk_rows; }
 
-  // Shared memory: both rings, a tile of t for each group unless t is fp32, three floats for each
-  // channel, the gate's and the output's biases, both rings' barriers, a barrier for each tile.
+  // Shared memory: both rings, a tile of t for each group unless t is fp32, the layer norm's weight
+  // and bias and each group's units of t, the gate's biases, the output's units and biases, both
+  // rings' barriers, a barrier for each tile.
   constexpr int tile_bytes() const {
     return packing.form.parts == 1 ? padded_hidden() * kSlabRowBytes : 0;
   }
   constexpr int gate_ring_offset() const { return stream().ring_bytes(); }
   constexpr int tile_offset() const { return gate_ring_offset() + gate_stream().ring_bytes(); }
   constexpr int table_offset() const { return tile_offset() + groups * tile_bytes(); }
-  constexpr int bias_offset() const { return table_offset() + 3 * padded_hidden() * 4; }
-  constexpr int barrier_offset() const { return bias_offset() + bias_count() * 4; }
+  constexpr int bias_offset() const { return table_offset() + (2 + groups) * padded_hidden() * 4; }
+  constexpr int output_offset() const { return bias_offset() + gate_rows() * 4; }
+  constexpr int barrier_offset() const { return output_offset() + stream().rows() * 8; }
   constexpr int gate_barrier_offset() const { return barrier_offset() + stream().barrier_bytes(); }
   constexpr int tile_barrier_offset() const {
     return gate_barrier_offset() + gate_stream().barrier_bytes();

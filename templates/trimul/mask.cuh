@@ -1,4 +1,5 @@
-// Finds the largest finite |mask| in each of kMaskParts parts, a block to each.
+// Finds the largest finite |mask| in each of `count` parts of each sample's `pairs`, a block to
+// each.
 //
 // Constants: MASK, the element type.
 #include "common/elements.cuh"
@@ -8,17 +9,22 @@
 namespace hone::trimul_op {
 
 extern "C" __global__ void __launch_bounds__(kPackThreads)
-    trimul_mask(float* parts, const MASK* mask, i64 pairs) {
+    trimul_mask(float* parts, const MASK* mask, int pairs, int count) {
   constexpr float kSmallest = 1e-15F;  // All zeros must not make a division by zero.
   constexpr float kLargestFinite = 0x1.FFFFFEp127F;
   let_next_kernel_start();
   float largest = mask == nullptr ? 1 : kSmallest;
   if (mask != nullptr) {
-#pragma unroll 16
-    for (i64 pair = blockIdx.x * kPackThreads + thread_id(); pair < pairs;
-         pair += kMaskParts * kPackThreads) {
-      const float size = fabsf(to_float(mask[pair]));
-      largest = fmaxf(largest, size <= kLargestFinite ? size : 0);
+    constexpr int kInFlight = 16;
+    const MASK* own = mask + i64{blockIdx.x / count} * pairs;
+    const int step = count * kPackThreads;
+    for (int first = static_cast<int>(blockIdx.x) % count * kPackThreads + thread_id();
+         first < pairs; first += kInFlight * step) {
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) {
+        const float size = fabsf(to_float(own[min(first + i * step, pairs - 1)]));
+        largest = fmaxf(largest, size <= kLargestFinite ? size : 0);
+      }
     }
   }
   largest = max_over_block(largest);

@@ -64,8 +64,8 @@ class RecomputedGate {
   __device__ __forceinline__ auto open(int pass) { return input_.read(pass); }
 
   /// Every chunk must be got, in order.
-  template <int kSteps, class Rows>
-  __device__ __forceinline__ void get(HeldRows<kSteps, PARTS>& gates, int first_step, Rows& z,
+  template <int kSteps, int kParts, class Rows>
+  __device__ __forceinline__ void get(HeldRows<kSteps, kParts>& gates, int first_step, Rows& z,
                                       int chunk) {
     Sums sums;
     project(sums, biases_ + chunk * CHUNK, z, ring_);

@@ -1,12 +1,12 @@
 // Packs TriMul's weights as layout.hpp says: fp16, in the order and layout of a SlabStream.
 //
 // The first layer norm's weight is folded into the rows that meet x, and its bias into their
-// biases. Rows of a and b are also scaled so that no value can exceed kPlaneBound. One warp packs
-// one row.
+// biases. Rows of a and b are also scaled so that no gated value can exceed gated_bound(), and rows
+// of the output to fill fp16's range. One warp packs one row.
 //
 // Constants: as in form.cuh; WEIGHT, the type of the linear layers; NORM, that of the layer norms.
 #include "common/swizzle.cuh"
-#include "trimul/form.cuh"
+#include "trimul/gates.cuh"
 
 namespace hone::trimul_op {
 
@@ -47,6 +47,65 @@ __device__ __forceinline__ void write_row(u8* stream, int row, ValueAt value_at)
   }
 }
 
+/// A row of a linear layer that meets x, with the first layer norm folded in.
+struct FoldedRow {
+  const WEIGHT* row;  ///< Null for padding.
+  const NORM* norm_weight;
+  float bias;
+  /// The most that x can add, by Cauchy-Schwarz: a normalised row is at most sqrt(DIM) long.
+  float reach;
+
+  __device__ __forceinline__ float operator()(int column) const {
+    if (row == nullptr || column >= DIM) return 0;
+    return to_float(row[column]) * element_or(norm_weight, column, 1);
+  }
+};
+
+/// A channel's projection and its gate. Their loads go together.
+__device__ __forceinline__ void fold(FoldedRow (&rows)[2], const Linear (&layers)[2], int channel,
+                                     const Weights& weights) {
+  float squares[2] = {};
+#pragma unroll
+  for (int i = 0; i < 2; ++i) {
+    rows[i] = {layers[i].matrix + channel * DIM, weights.norm_weight,
+               lane_id() == 0 ? element_or(layers[i].bias, channel, 0) : 0};
+  }
+#pragma unroll 4
+  for (int column = lane_id(); column < DIM; column += 32) {
+    const float norm_weight = element_or(weights.norm_weight, column, 1);
+    const float norm_bias = element_or(weights.norm_bias, column, 0);
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      const float weight = to_float(rows[i].row[column]);
+      squares[i] = fmaf(weight * norm_weight, weight * norm_weight, squares[i]);
+      rows[i].bias = fmaf(weight, norm_bias, rows[i].bias);
+    }
+  }
+  constexpr float kRounding = 1.002F;
+#pragma unroll
+  for (int i = 0; i < 2; ++i) {
+    rows[i].bias = sum_over_lanes(rows[i].bias);
+    rows[i].reach = kRounding * sqrtf(DIM * sum_over_lanes(squares[i]));
+  }
+}
+
+/// How far a gate of a or b can open. The projection's weights make up for that, but fp16 lets them
+/// do so only down to kShut. Below it a sigmoid is an exponential, so the bias is raised instead.
+struct Opening {
+  static constexpr float kShut = -9.6F;
+
+  float bias;     ///< As it is packed.
+  float widest;   ///< With that bias.
+  float lowered;  ///< The true gate over the packed one.
+
+  __device__ __forceinline__ explicit Opening(const FoldedRow& gate) {
+    const bool is_raised = gate.bias + gate.reach < kShut;
+    bias = is_raised ? kShut - gate.reach : gate.bias;
+    widest = 1 / (1 + expf(is_raised ? -kShut : -gate.bias - gate.reach));
+    lowered = is_raised ? expf(gate.bias - bias) * (1 + expf(bias)) / (1 + expf(gate.bias)) : 1;
+  }
+};
+
 /// Returns the row's bias.
 template <Packing kPacking>
 __device__ __forceinline__ float pack_row_of_x(u8* packed, int row, const Weights& weights) {
@@ -60,47 +119,48 @@ __device__ __forceinline__ float pack_row_of_x(u8* packed, int row, const Weight
                       : side == 2 ? within
                                   : within / 16 * 8 + within % 8;
   const bool is_padding = channel >= (is_wide ? DIM : HIDDEN);
-  const Linear of_a = is_gate ? weights.gates[0] : weights.projections[0];
-  const Linear of_b = is_gate ? weights.gates[1] : weights.projections[1];
-  const Linear linear = side == 0 ? of_a : side == 1 ? of_b : weights.gates[2];
+  const Linear gate = side == 0   ? weights.gates[0]
+                      : side == 1 ? weights.gates[1]
+                                  : weights.gates[2];
+  const Linear linear = is_gate     ? gate
+                        : side == 0 ? weights.projections[0]
+                                    : weights.projections[1];
+  FoldedRow rows[2] = {};
+  if (!is_padding) fold(rows, {linear, gate}, channel, weights);
+  const FoldedRow& own = rows[0];
+  const Opening opening(rows[1]);
 
-  const auto weight = [&](int column) {
-    return is_padding || column >= DIM ? 0 : to_float(linear.matrix[channel * DIM + column]);
-  };
-  const auto folded = [&](int column) {
-    return weight(column) * element_or(weights.norm_weight, min(column, DIM - 1), 1);
-  };
-  float squares = 0;
-  float bias = is_padding || lane_id() != 0 ? 0 : element_or(linear.bias, channel, 0);
-#pragma unroll 4
-  for (int column = lane_id(); column < DIM; column += 32) {
-    squares = fmaf(folded(column), folded(column), squares);
-    bias = fmaf(weight(column), element_or(weights.norm_bias, column, 0), bias);
-  }
-  squares = sum_over_lanes(squares);
-  bias = sum_over_lanes(bias);
-
-  float scale = 0.5F;  // See gated().
+  float scale = kGateFactor;
   if (!is_gate && !is_padding) {
-    // By Cauchy-Schwarz, since a normalised row is at most sqrt(DIM) long.
-    const float bound = fmaxf(sqrtf(DIM * squares) + fabsf(bias), kSmallestBound);
+    // A gate's NaN reaches the values through this.
+    const float bound = fmaxf(own.reach + fabsf(own.bias), kSmallestBound) * opening.widest;
     if (lane_id() == 0 && kPacking.chunk_rows == kSmallChunk)
-      reinterpret_cast<PackedHeader*>(packed)->bound[side][channel] = bound;
-    scale *= kPlaneBound / bound;
+      reinterpret_cast<PackedHeader*>(packed)->bound[side][channel] = bound * opening.lowered;
+    scale = gated_bound() / bound;
   }
   constexpr int kOffset = kPacking.weight_offset(0);
   write_row<kPacking.of_x(kPacking.first_out_chunk())>(
-      packed + kOffset, row, [&](int position) { return folded(column_at(position)) * scale; });
-  return bias * scale;
+      packed + kOffset, row, [&](int position) { return own(column_at(position)) * scale; });
+  return (is_gate && side < 2 ? opening.bias : own.bias) * scale;
 }
 
 template <Packing kPacking>
 __device__ __forceinline__ float pack_row_of_t(u8* packed, int row, const Linear& out) {
   constexpr int kOffset = kPacking.weight_offset(kPacking.first_out_chunk());
   const int column = column_at(row);
-  write_row<kPacking.of_t()>(packed + kOffset, row, [&](int channel) {
+  const auto weight = [&](int channel) {
     return column < DIM && channel < HIDDEN ? to_float(out.matrix[column * HIDDEN + channel]) : 0;
-  });
+  };
+  float largest = 1e-30F;
+#pragma unroll
+  for (int first = 0; first < HIDDEN; first += 32)
+    largest = fmaxf(largest, fabsf(weight(first + lane_id())));
+  const float unit = power_of_two_below(max_over_lanes(largest)) * 0x1p-14F;
+  if (lane_id() == 0 && kPacking.chunk_rows == kLargeChunk)
+    reinterpret_cast<PackedHeader*>(packed)->out_unit[row] = unit;
+  const float scale = 1 / unit;
+  write_row<kPacking.of_t()>(packed + kOffset, row,
+                             [&](int channel) { return weight(channel) * scale; });
   return column < DIM ? element_or(out.bias, column, 0) : 0;
 }
 

@@ -27,6 +27,9 @@ struct Sizes : Layer {
 
   i64 pairs() const { return i64{batch} * n * n; }
 
+  /// The blocks that share the search for one sample's largest mask value.
+  int mask_parts() const { return pieces(kMaskParts, batch); }
+
   /// The first three operands.
   std::vector<Operand> activations() const {
     const std::vector<i64> extents = {batch, n, n, form.dim};

@@ -5,12 +5,12 @@
 
 namespace hone::trimul_op {
 
-/// The whole warp calls this.
-__device__ __forceinline__ float largest_mask(const float* parts) {
+/// From what mask.cuh left, `count` parts for each sample. The whole warp calls this.
+__device__ __forceinline__ float largest_mask(const float* parts, int count, int sample) {
   float largest = 0;
 #pragma unroll
   for (int part = 0; part < kMaskParts; part += 32) {
-    largest = fmaxf(largest, parts[part + lane_id()]);
+    largest = fmaxf(largest, parts[sample * count + min(part + lane_id(), count - 1)]);
   }
   return max_over_lanes(largest);
 }

@@ -22,7 +22,7 @@ std::vector<Field> Layer::fields() {
   const std::vector<std::string> types = {"f32", "bf16", "f16"};
   Field norms = Field::minor_choice("norms", "the type of the layer norms' weights", types);
   norms.default_field = "weights";
-  return {{"dim", Field::Kind::constant, "the channels of x and y", 8, 1024, 8},
+  return {{"dim", Field::Kind::constant, "the channels of x and y", 8, kMaxDim, 8},
           {"hidden", Field::Kind::constant, "the hidden channels", 8, kMaxHidden, 8},
           Field::choice("dtype", "of x and y", types),
           Field::choice("accuracy", "fast is within 2e-2 + 2e-2 |exact|, and full within 1e-4",

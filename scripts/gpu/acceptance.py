@@ -73,7 +73,7 @@ def checking_steps(tests: str) -> list[Commands]:
         ]
         for shard in range(SHARDS)
     }
-    shared["Python tests"] = [*pytest, "-n3", "-m", "gpu", "-k", "not beside"]
+    shared["Python tests"] = [*pytest, "-n3", "-m", "gpu and not alone"]
     sanitized = {
         f"{tool} {names}": [
             "compute-sanitizer",
@@ -87,7 +87,7 @@ def checking_steps(tests: str) -> list[Commands]:
     }
     alone = [
         {"C++ tests alone": [tests, f"--gtest_filter={ALONE}"]},
-        {"Python tests alone": [*pytest, "-m", "gpu", "-k", "beside"]},
+        {"Python tests alone": [*pytest, "-m", "alone"]},
     ]
     return [shared, sanitized, *alone]
 

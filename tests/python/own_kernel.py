@@ -1,9 +1,6 @@
 """Writes small kernels with their manifests, as a user would."""
 
-import functools
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -15,16 +12,10 @@ DAWDLE = "if (SLOW) for (volatile int spin = 0; spin < 1000; spin = spin + 1) {}
 INDEX = "const int i = blockIdx.x * blockDim.x + threadIdx.x; if (i >= n) return;"
 
 
-@functools.cache
-def has_gpu():
-    listed = subprocess.run(
-        [sys.executable, "-m", "hone", "devices", "--json"], capture_output=True, check=False
-    )
-    return any(each["id"] != "host" for each in json.loads(listed.stdout)["devices"])
-
-
-needs_gpu = pytest.mark.skipif(not has_gpu(), reason="needs a GPU")
-on_each_device = pytest.mark.parametrize("device", ["host", pytest.param("cuda", marks=needs_gpu)])
+# A tuner keeps the default while another process uses the GPU.
+on_each_device = pytest.mark.parametrize(
+    "device", ["host", pytest.param("cuda", marks=[pytest.mark.gpu, pytest.mark.alone])]
+)
 
 
 def array(name, role, kind="f32", size="n", **more):

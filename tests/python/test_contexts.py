@@ -4,11 +4,11 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 import hone
-from own_kernel import needs_gpu
 
-pytestmark = needs_gpu
+pytestmark = pytest.mark.gpu
 
 # In a process of its own, since the first call and the exit are both a part of it.
 GREEN = """

@@ -11,7 +11,6 @@ from own_kernel import (
     array,
     call,
     elementwise,
-    needs_gpu,
     on_each_device,
     ones,
     statuses,
@@ -88,7 +87,7 @@ def test_steps_cannot_share_a_device_variable(tmp_path, command):
     assert "first and second both use the __device__ variable total" in said
 
 
-@needs_gpu
+@pytest.mark.gpu
 def test_streams_and_graphs_each_see_their_own_values(tmp_path):
     import torch
 

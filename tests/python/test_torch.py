@@ -298,6 +298,7 @@ def test_two_graphs_replay_on_two_streams_at_once():
 
 
 @needs_gpu
+@pytest.mark.alone
 @pytest.mark.usefixtures("own_cache")
 def test_tuning_beside_another_process_warns_and_stores_nothing():
     load = """

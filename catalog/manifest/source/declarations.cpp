@@ -76,20 +76,24 @@ bool is_placeholder(std::span<const Token> code, std::size_t at) {
 template <class Found>
 void for_each_declarator(std::span<const Token> code, std::size_t at, Found found) {
   std::string_view name;
-  std::optional<std::size_t> value;
+  bool is_in_value = false;
+  bool has_value = false;
   for (int depth = 0; at + 1 < code.size() && depth >= 0; ++at) {
     if (depth == 0 && code[at] == "{" && name.empty()) return;  // It is a function.
     if (depth == 0 && is_one_of(code[at], ",;")) {
-      if (!name.empty()) found(name, value && !is_placeholder(code, *value));
+      if (!name.empty()) found(name, has_value);
       if (code[at] == ";") return;
       name = {};
-      value.reset();
+      is_in_value = has_value = false;
     }
-    if (depth == 0 && !value && is_one_of(code[at], "={")) value = at;
-    if (depth == 0 && !value && code[at].is_name() && code[at - 1] != ")" &&
+    if (depth == 0 && !is_in_value && is_one_of(code[at], "={")) {
+      is_in_value = true;
+      has_value = !is_placeholder(code, at);
+    }
+    if (depth == 0 && !is_in_value && code[at].is_name() && code[at - 1] != ")" &&
         is_one_of(code[at + 1], "[;,={"))
       name = code[at].text;
-    depth += value ? nesting(code[at], "([{", ")]}") : nesting(code[at], "([<", ")]>");
+    depth += is_in_value ? nesting(code[at], "([{", ")]}") : nesting(code[at], "([<", ")]>");
   }
 }
 

@@ -41,6 +41,7 @@ struct WeightLayout {
 
 /// The first layer's values are the ones that the others mix in, so it has no branch for that. Some
 /// checkpoints have one anyway.
-constexpr std::array kUnusedTensors = {"blocks.0.att.v0", "blocks.0.att.v1", "blocks.0.att.v2"};
+inline constexpr std::array kUnusedTensors = {"blocks.0.att.v0", "blocks.0.att.v1",
+                                              "blocks.0.att.v2"};
 
 }  // namespace hone::rwkv7_op

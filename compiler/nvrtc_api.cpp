@@ -83,9 +83,9 @@ const NvrtcApi& NvrtcApi::get(int capability) {
   const Release found = release_of(*other);
   const Release needed = std::max(oldest_for(capability), Release{found.first, found.second + 1});
   fail(ErrorKind::unavailable,
-       "{} is NVRTC {}.{}, and sm_{} needs {}.{} or later. Install that CUDA toolkit or `pip "
-       "install "
-       "--upgrade nvidia-cuda-nvrtc{}`, and if it is in an unusual place set HONE_CUDA_PATH to it",
+       "{} is NVRTC {}.{}, and sm_{} needs {}.{} or later. Install that CUDA toolkit or "
+       "`pip install --upgrade nvidia-cuda-nvrtc{}`, and if it is in an unusual place set "
+       "HONE_CUDA_PATH to it",
        other->path().string(), found.first, found.second, capability, needed.first, needed.second,
        needed.first == 12 ? "-cu12" : "");
 }

@@ -1,8 +1,6 @@
 #include "runtime/kernel_store.hpp"
 
 #include <algorithm>
-
-#include <algorithm>
 #include <set>
 
 #include "core/fail.hpp"

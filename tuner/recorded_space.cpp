@@ -178,7 +178,8 @@ class RecordedAxis {
       if (const auto* whole = std::get_if<i64>(&values_[number]))
         return static_cast<double>(*whole);
       const auto* real = std::get_if<double>(&values_[number]);
-      return real != nullptr ? *real : RecordedTrial::kNever;
+      if (real != nullptr) return *real;
+      return RecordedTrial::kNever;
     };
     Point order(values_.size());
     std::iota(order.begin(), order.end(), 0);

@@ -28,7 +28,7 @@ using HiddenRows = HeldRows<kSteps, PARTS>;
 /// A recomputed gate stays in floats if they fit beside x, t, the sums and some addresses.
 constexpr int kRegisters = GROUPS > 2 ? 512 / GROUPS : 255;
 constexpr bool kHasRoom = GATE_STAGES > 0 && (DIM + HIDDEN) / 4 + CHUNK + 40 <= kRegisters;
-using ChunkGate = HeldRows<kChunkSteps, kHasRoom ? 2 : PARTS>;
+using ChunkGate = HeldRows<kChunkSteps, kHasRoom || PARTS == 2 ? 2 : 1>;
 #if GATE_STAGES > 0
 using Gate = RecomputedGate<kLayout.gate_stream(), kPipeline, Input::READING, GROUPS>;
 #else
@@ -65,7 +65,7 @@ __device__ __forceinline__ void fill_tables(ChannelTables& tables, float* gate_b
     const float2 bias = is_hidden ? two(header.norm_bias) : none;
     OutputPair output{};
     if (is_output) output = {two(header.out_unit), two(of_gate + kLayout.gate_rows())};
-    // A NaN in a gate's weights shows in its bias. sigmoid() may lose it, so a factor takes it on.
+    // A NaN in a gate's weights shows in its bias. Sigmoid may lose it, so a factor takes it on.
     const auto with_nans = [&](float2 factors) {
       return float2{isnan(gate.x) ? gate.x : factors.x, isnan(gate.y) ? gate.y : factors.y};
     };

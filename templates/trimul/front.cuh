@@ -27,7 +27,7 @@ constexpr int kChunkChannels = kPacking.chunk_channels();
 using Writer = PlaneWriter<kPipeline, kChunkChannels, GROUPS>;
 
 /// Stages one part of a chunk of a or b. What is left for the next part stays in the sums.
-__device__ __forceinline__ void stage_side(Writer& writer, Sums& sums, const float (&mask)[2],
+__device__ __forceinline__ void stage_side(Writer& writer, Sums& sums, const Sigmoid (&masked)[2],
                                            int part) {
 #pragma unroll
   for (int step = 0; step < kChunkChannels / kStepDepth; ++step) {
@@ -38,8 +38,8 @@ __device__ __forceinline__ void stage_side(Writer& writer, Sums& sums, const flo
       float* values = sums[4 * step + word / 2 * 2] + 2 * half;
       const float* gates = sums[4 * step + word / 2 * 2 + 1] + 2 * half;
       if (part == 0) {
-        values[0] = values[0] * mask[half] * sigmoid(gates[0]);
-        values[1] = values[1] * mask[half] * sigmoid(gates[1]);
+        values[0] *= masked[half](gates[0]);
+        values[1] *= masked[half](gates[1]);
       }
       fragment.words[word] = take_part<PLANE>(values[0], values[1]);
     }
@@ -93,20 +93,19 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   MASK coming[2] = {};
   const auto load_mask = [&](const Tile& tile) {
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      if (mask != nullptr) coming[half] = mask[tile.index(tile.j(half))];
-    }
+    for (int half = 0; half < 2 && mask != nullptr; ++half)
+      coming[half] = mask[tile.index(tile.j(half))];
   };
   load_mask(walk.tile(0));
 
   for (int pass = 0; pass < passes; ++pass) {
     const Tile tile = walk.tile(pass);
     auto z = input.read(pass);
-    float row_mask[2];
+    Sigmoid masked[2];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const float value = mask == nullptr ? 1 : to_float(coming[half]);
-      row_mask[half] = tile.is_real(half) ? value * mask_scale : 0;
+      masked[half] = Sigmoid(tile.is_real(half) ? value * mask_scale : 0);
     }
     const Tile next = walk.tile(pass + 1);
     load_mask(next);
@@ -125,7 +124,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
       }
 #pragma unroll
       for (int part = 0; part < PARTS; ++part) {
-        stage_side(writer, sums, row_mask, part);
+        stage_side(writer, sums, masked, part);
         writer.flush({.stack = (part * SIDES + chunk / kSideChunks) * samples + tile.sample,
                       .first_channel = chunk % kSideChunks * kChunkChannels,
                       .offset = tile.offset});

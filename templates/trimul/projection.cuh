@@ -42,6 +42,7 @@ __device__ __forceinline__ float2 pair_of(const Sums& sums, int step, int word) 
 template <int kSteps, int kParts>
 __device__ __forceinline__ void put_gate(HeldRows<kSteps, kParts>& gates, int first_step,
                                          const Sums& sums) {
+  const Sigmoid sigmoid;
 #pragma unroll
   for (int i = 0; i < 4 * kChunkSteps; ++i) {
     if (first_step + i / 4 >= kSteps) break;

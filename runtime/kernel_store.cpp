@@ -10,11 +10,19 @@
 namespace hone {
 
 std::shared_ptr<const Binary> KernelStore::get(const Kernel& kernel, const Deadline& deadline) {
-  return get(compiler_->key(kernel), kernel, deadline);
+  return get(kernel, compiling(kernel, deadline));
+}
+
+std::shared_ptr<const Binary> KernelStore::get(const Kernel& kernel, const Compile& compile) {
+  return get(compiler_->key(kernel), kernel, compile);
+}
+
+KernelStore::Compile KernelStore::compiling(const Kernel& kernel, const Deadline& deadline) const {
+  return [this, &kernel, &deadline] { return compiler_->compile(kernel, deadline); };
 }
 
 std::shared_ptr<const Binary> KernelStore::get(const std::string& key, const Kernel& kernel,
-                                               const Deadline& deadline) {
+                                               const Compile& compile) {
   std::promise<std::shared_ptr<const Binary>> promise;
   std::unique_lock lock(mutex_);
   const auto [entry, is_ours] = binaries_.try_emplace(key, promise.get_future().share());
@@ -23,7 +31,7 @@ std::shared_ptr<const Binary> KernelStore::get(const std::string& key, const Ker
 
   if (is_ours) {
     try {
-      promise.set_value(std::make_shared<const Binary>(fetch(key, kernel, deadline)));
+      promise.set_value(std::make_shared<const Binary>(fetch(key, kernel, compile)));
     } catch (...) {
       // Those who are waiting share the failure, but the next caller tries again.
       lock.lock();
@@ -50,7 +58,7 @@ bool KernelStore::has_all(const std::vector<Kernel>& kernels) {
   });
 }
 
-Binary KernelStore::fetch(const std::string& key, const Kernel& kernel, const Deadline& deadline) {
+Binary KernelStore::fetch(const std::string& key, const Kernel& kernel, const Compile& compile) {
   const std::optional<std::string> version = compiler_version();
   // With no compiler here, one from any version is better than none.
   if (auto stored = layers_ != nullptr ? layers_->binary(key, version) : std::nullopt) {
@@ -63,7 +71,7 @@ Binary KernelStore::fetch(const std::string& key, const Kernel& kernel, const De
          kernel.symbol(), to_string(kernel.constants));
   }
   const Clock::time_point start = Clock::now();
-  StoredBinary made{key, version.value_or(""), compiler_->compile(kernel, deadline)};
+  StoredBinary made{key, version.value_or(""), compile()};
   ++compiles_;
   log_decision("compiled {} with {} in {:.2f} s", kernel.symbol(), to_string(kernel.constants),
                elapsed_since(start).count());
@@ -84,13 +92,14 @@ Binaries KernelStore::get_all(const std::vector<Kernel>& kernels, const Deadline
     std::vector<std::future<void>> jobs;
     jobs.reserve(missing.size());
     for (const auto& entry : missing) {
-      jobs.push_back(pool.submit([&] { get(entry.first, *entry.second, deadline); }));
+      jobs.push_back(pool.submit(
+          [&] { get(entry.first, *entry.second, compiling(*entry.second, deadline)); }));
     }
     for (std::future<void>& job : jobs) job.get();
   }
   Binaries binaries;
   for (std::size_t i = 0; i < kernels.size(); ++i)
-    binaries.push_back(get(keys[i], kernels[i], deadline));
+    binaries.push_back(get(keys[i], kernels[i], compiling(kernels[i], deadline)));
   return binaries;
 }
 

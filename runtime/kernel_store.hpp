@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <future>
 #include <map>
 #include <memory>
@@ -20,7 +21,11 @@ class KernelStore {
   KernelStore(const DeviceInfo& device, Layers* layers)
       : compiler_(make_compiler(device)), layers_(layers) {}
 
+  using Compile = std::function<Binary()>;
+
   std::shared_ptr<const Binary> get(const Kernel& kernel, const Deadline& deadline = {});
+  /// If it must be compiled, the caller's function does that.
+  std::shared_ptr<const Binary> get(const Kernel& kernel, const Compile& compile);
   /// One for each kernel, in order. Compiles run on all cores.
   Binaries get_all(const std::vector<Kernel>& kernels, const Deadline& deadline = {});
 
@@ -36,8 +41,9 @@ class KernelStore {
   using Pending = std::shared_future<std::shared_ptr<const Binary>>;
 
   std::shared_ptr<const Binary> get(const std::string& key, const Kernel& kernel,
-                                    const Deadline& deadline);
-  Binary fetch(const std::string& key, const Kernel& kernel, const Deadline& deadline);
+                                    const Compile& compile);
+  Binary fetch(const std::string& key, const Kernel& kernel, const Compile& compile);
+  Compile compiling(const Kernel& kernel, const Deadline& deadline) const;
 
   std::unique_ptr<Compiler> compiler_;
   Layers* layers_;

@@ -67,8 +67,8 @@ class Tuning {
   }
 
  private:
-  std::vector<Kernel> kernels_of(const Config& config) const {
-    return problem_.op().plan(problem_, config, device_).kernels();
+  CompileQueue compile_queue(Seconds timeout) {
+    return {kernels_, {setup_.worker, problem_, device_, timeout, compile_threads_}};
   }
 
   /// What has won before, then what dispatch would choose. They are tried whatever the limits, or a
@@ -101,8 +101,8 @@ class Tuning {
       if (std::find(configs.begin(), configs.end(), config) == configs.end())
         configs.push_back(config);
     }
-    CompileQueue queue(kernels_, std::max(options_.timeout, kFirstCompileLimit), compile_threads_);
-    for (const Config& config : configs) queue.push(config, kernels_of(config));
+    CompileQueue queue = compile_queue(std::max(options_.timeout, kFirstCompileLimit));
+    for (const Config& config : configs) queue.push(config);
     worker_.load(0);
     ceilings_ = worker_.ceilings();
     book_.emplace(cache_, key_, freshness_.provenance(problem_, fallback_));
@@ -199,7 +199,7 @@ class Tuning {
     // Asked for a number of evaluations, or for a yardstick, it does not end early.
     StoppingRule rule(time, is_guided && !options_.evaluations, floor_us(stage_), cost(start_));
     std::size_t hints_used = 0;
-    CompileQueue queue(kernels_, options_.timeout, compile_threads_);
+    CompileQueue queue = compile_queue(options_.timeout);
     while (!rule.says_stop()) {
       for (; !queue.is_full() && evaluations > 0; --evaluations) {
         // With many compiles under way the model chooses on old news, and a small change is as good
@@ -209,8 +209,7 @@ class Tuning {
         const std::optional<Point> point =
             next_point(*search, domain, hints_used, varies ? &(*book_)[leader].config : nullptr);
         if (!point) break;
-        const Config config = domain.config_at(*point, base);
-        queue.push(config, kernels_of(config));
+        queue.push(domain.config_at(*point, base));
       }
       if (queue.size() == 0) break;
       if (const auto compiled = is_guided ? queue.pop_any(kWait) : queue.pop(kWait)) {

@@ -14,6 +14,7 @@
 #include "tuner/ceilings.hpp"
 #include "tuner/timing.hpp"
 #include "tuner/workbench.hpp"
+#include "tuner/worker_messages.hpp"
 
 namespace hone {
 namespace {
@@ -32,14 +33,40 @@ Problem requested_problem(const OpFinder& find, const Json& start) {
 
 class Worker {
  public:
-  Worker(const OpFinder& find, const Json& start)
+  virtual ~Worker() = default;
+  virtual Json answer(const Json& request) = 0;
+};
+
+class CompileWorker : public Worker {
+ public:
+  CompileWorker(const OpFinder& find, const Json& start)
+      : problem_(requested_problem(find, start)),
+        device_(from_message<DeviceInfo>(start["compiles_for"])),
+        compiler_(make_compiler(device_)) {}
+
+  Json answer(const Json& request) override {
+    const Plan plan = problem_.op().plan(problem_, to_config(request["config"]), device_);
+    const Binary binary = compiler_->compile(plan.kernels().at(request["index"]), {});
+    write_file(request["image"].get<std::string>(), binary.image);
+    return to_message(binary);
+  }
+
+ private:
+  Problem problem_;
+  DeviceInfo device_;
+  std::unique_ptr<Compiler> compiler_;
+};
+
+class DeviceWorker : public Worker {
+ public:
+  DeviceWorker(const OpFinder& find, const Json& start)
       : runtime_(
             DeviceId::parse(start["device"].get<std::string>()),
             {.cache = start["cache"].get<std::string>(), .patience = std::chrono::seconds(30)}),
         problem_(requested_problem(find, start)),
         workbench_(std::in_place, runtime_, problem_) {}
 
-  Json answer(const Json& request) {
+  Json answer(const Json& request) override {
     const std::string verb = request["do"];
     if (verb == "visit") return visit(request);
     if (verb == "verify there")
@@ -122,6 +149,15 @@ class Worker {
   std::optional<Workbench> elsewhere_;
 };
 
+std::unique_ptr<Worker> start_worker(const OpFinder& find, const Json& start) {
+  if (start["version"] != HONE_VERSION) {
+    fail(ErrorKind::tuning, "the worker {} is from hone {}, and the library from hone {}",
+         own_binary().string(), HONE_VERSION, start["version"].get<std::string>());
+  }
+  if (start["compiles_for"].is_null()) return std::make_unique<DeviceWorker>(find, start);
+  return std::make_unique<CompileWorker>(find, start);
+}
+
 }  // namespace
 
 bool has_tuner_link() {
@@ -138,18 +174,15 @@ int serve_as_worker(const OpFinder& find) {
   setrlimit(RLIMIT_CORE, &no_core);
 
   Channel channel{Descriptor(Process::kSideChannel)};
-  std::optional<Worker> worker;
+  std::unique_ptr<Worker> worker;
   while (const std::optional<std::string> line = channel.receive_line({})) {
     const Json request = Json::parse(*line);
     Json reply = Json::object();
     try {
       if (worker) {
         reply = worker->answer(request);
-      } else if (request["version"] == HONE_VERSION) {
-        worker.emplace(find, request);
       } else {
-        fail(ErrorKind::tuning, "the worker {} is from hone {}, and the library from hone {}",
-             own_binary().string(), HONE_VERSION, request["version"].get<std::string>());
+        worker = start_worker(find, request);
       }
     } catch (const Error& error) {
       reply = {{"failure", static_cast<int>(error.kind())}, {"message", error.what()}};

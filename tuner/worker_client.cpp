@@ -6,6 +6,7 @@
 #include "core/fail.hpp"
 #include "runtime/log.hpp"
 #include "system/cuda_search.hpp"
+#include "tuner/worker_messages.hpp"
 
 namespace hone {
 namespace {
@@ -52,7 +53,8 @@ void WorkerClient::ensure_started() {
        {"key", op.key()},
        {"shape", setup_.problem.to_string()},
        {"device", to_string(setup_.device)},
-       {"cache", setup_.cache.string()}},
+       {"cache", setup_.cache.string()},
+       {"compiles_for", setup_.compiles_for ? to_message(*setup_.compiles_for) : Json()}},
       kSetupLimit);
 }
 
@@ -79,6 +81,14 @@ Json WorkerClient::ask(const Json& request, Seconds limit) {
   const auto kind = reply["failure"].get<ErrorKind>();
   if (kind == ErrorKind::fault) process_.reset();
   throw Error(kind, reply["message"]);
+}
+
+Binary WorkerClient::compile(const Config& config, std::size_t index, Seconds limit) {
+  const std::filesystem::path image = scratch_.path() / "image";
+  auto binary = from_message<Binary>(
+      ask({{"config", to_json(config)}, {"index", index}, {"image", image.string()}}, limit));
+  binary.image = read_file(image);
+  return binary;
 }
 
 // A manifest's reference is the user's own kernel, which may hang or crash like any candidate.

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/binary.hpp"
 #include "core/json.hpp"
 #include "system/process.hpp"
 #include "tuner/ceilings.hpp"
@@ -35,9 +36,14 @@ class WorkerClient {
     std::filesystem::path cache;
     Seconds timeout;             ///< For one candidate.
     std::function<void()> poll;  ///< Called while waiting. It may throw.
+    /// With this it serves compile() alone, and leaves the device untouched.
+    std::optional<DeviceInfo> compiles_for = {};
   };
 
   explicit WorkerClient(Setup setup) : setup_(std::move(setup)) {}
+
+  /// The kernel at `index` among those of the config's plan.
+  Binary compile(const Config& config, std::size_t index, Seconds limit);
 
   /// Readies a check's data. No candidate runs, so a failure here is nobody's but the op's.
   void load(int check);

@@ -8,7 +8,7 @@ import pytest
 import hone
 
 # A statement that makes the default config, SLOW=1, lose on any device.
-DAWDLE = "if (SLOW) for (volatile int spin = 0; spin < 1000; spin = spin + 1) {}"
+DAWDLE = "if (SLOW) { float f = n; for (int k = 0; k < 500; ++k) f = 1 + 1 / f; if (!f) return; }"
 INDEX = "const int i = blockIdx.x * blockDim.x + threadIdx.x; if (i >= n) return;"
 
 

@@ -28,81 +28,101 @@ struct Weights {
   Linear out;
 };
 
-/// A warp writes one row of a stream; value_at(position) is asked for the padding too.
-template <SlabStream kStream, class ValueAt>
-__device__ __forceinline__ void write_row(u8* stream, int row, ValueAt value_at) {
-  u8* unit = stream + row / kStream.chunk_rows * kStream.chunk_bytes() +
-             swizzled(row % kStream.chunk_rows, lane_id() / 4);
+/// A lane's share of a row of `kSlabs` slabs. The kernel's time is all latency, so every load is
+/// made at the start, and just once.
+template <int kSlabs>
+struct RowShare {
+  float values[2 * kSlabs];
+
+  /// Of an array with `size` elements, or `absent` in each place if it is null. Padding is zero.
+  template <class T, class IndexAt>
+  static __device__ __forceinline__ RowShare load(const T* array, int size, IndexAt index_at,
+                                                  float absent = 0) {
+    RowShare share;
 #pragma unroll
-  for (int slab = 0; slab < kStream.slabs_per_term(); ++slab) {
-    const int position = slab * kSlabDepth + 2 * lane_id();
-    float2 pair{value_at(position), value_at(position + 1)};
-    u32 parts[PARTS];
-    for (u32& part : parts) part = take_part<f16>(pair.x, pair.y);
-#pragma unroll
-    for (int term = 0; term < kStream.terms(); ++term) {
-      u8* place = unit + (term * kStream.slabs_per_term() + slab) * kStream.slab_bytes();
-      reinterpret_cast<u32*>(place)[lane_id() % 4] = parts[kStream.weight_part(term)];
+    for (int i = 0; i < 2 * kSlabs; ++i) {
+      const int index = index_at(i / 2 * kSlabDepth + 2 * lane_id()) + i % 2;
+      share.values[i] = index < size ? element_or(array, index, absent) : 0;
     }
+    return share;
   }
-}
 
-/// A row of a linear layer that meets x, with the first layer norm folded in.
-struct FoldedRow {
-  const WEIGHT* row;  ///< Null for padding.
-  const NORM* norm_weight;
-  float bias;
-  /// The most that x can add, by Cauchy-Schwarz: a normalised row is at most sqrt(DIM) long.
-  float reach;
-
-  __device__ __forceinline__ float operator()(int column) const {
-    if (row == nullptr || column >= DIM) return 0;
-    return to_float(row[column]) * element_or(norm_weight, column, 1);
+  template <SlabStream kStream>
+  __device__ __forceinline__ void write(u8* stream, int row, float scale) const {
+    u8* unit = stream + row / kStream.chunk_rows * kStream.chunk_bytes() +
+               swizzled(row % kStream.chunk_rows, lane_id() / 4);
+#pragma unroll
+    for (int slab = 0; slab < kSlabs; ++slab) {
+      float2 pair{values[2 * slab] * scale, values[2 * slab + 1] * scale};
+      u32 parts[PARTS];
+      for (u32& part : parts) part = take_part<f16>(pair.x, pair.y);
+#pragma unroll
+      for (int term = 0; term < kStream.terms(); ++term) {
+        u8* place = unit + (term * kSlabs + slab) * kStream.slab_bytes();
+        reinterpret_cast<u32*>(place)[lane_id() % 4] = parts[kStream.weight_part(term)];
+      }
+    }
   }
 };
 
-/// A channel's projection and its gate. Their loads go together.
-__device__ __forceinline__ void fold(FoldedRow (&rows)[2], const Linear (&layers)[2], int channel,
-                                     const Weights& weights) {
-  float squares[2] = {};
-#pragma unroll
-  for (int i = 0; i < 2; ++i) {
-    rows[i] = {layers[i].matrix + channel * DIM, weights.norm_weight,
-               lane_id() == 0 ? element_or(layers[i].bias, channel, 0) : 0};
-  }
-#pragma unroll 4
-  for (int column = lane_id(); column < DIM; column += 32) {
-    const float norm_weight = element_or(weights.norm_weight, column, 1);
-    const float norm_bias = element_or(weights.norm_bias, column, 0);
-#pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      const float weight = to_float(rows[i].row[column]);
-      squares[i] = fmaf(weight * norm_weight, weight * norm_weight, squares[i]);
-      rows[i].bias = fmaf(weight, norm_bias, rows[i].bias);
-    }
-  }
-  constexpr float kRounding = 1.002F;
-#pragma unroll
-  for (int i = 0; i < 2; ++i) {
-    rows[i].bias = sum_over_lanes(rows[i].bias);
-    rows[i].reach = kRounding * sqrtf(DIM * sum_over_lanes(squares[i]));
-  }
+using ShareOfX = RowShare<Packing{kForm, kSmallChunk}.of_x(1).slabs_per_term()>;
+using ShareOfT = RowShare<Packing{kForm, kSmallChunk}.of_t().slabs_per_term()>;
+
+template <class T>
+__device__ __forceinline__ ShareOfX load_columns(const T* array, float absent = 0) {
+  return ShareOfX::load(
+      array, DIM, [](int position) { return column_at(position); }, absent);
 }
+
+// Where x nearly cancels a bias, `full` would notice the rounding of this sum.
+#if PARTS == 1
+using Shift = float;
+#else
+using Shift = double;
+#endif
+
+/// A row of a linear layer that meets x.
+struct RowOfX {
+  ShareOfX weights;
+  float bias;
+  /// The most that x can add, by Cauchy-Schwarz: a normalised row is at most sqrt(DIM) long.
+  float reach = 0;
+
+  __device__ __forceinline__ RowOfX(const Linear& layer, int channel)
+      : weights(load_columns(layer.matrix + channel * DIM)),
+        bias(element_or(layer.bias, channel, 0)) {}
+
+  __device__ __forceinline__ void fold(const ShareOfX& norm_weight, const ShareOfX& norm_bias) {
+    float squares = 1e-37F;  // A root by way of its reciprocal must not meet a zero.
+    Shift shift = 0;
+    int i = 0;
+#pragma unroll
+    for (float& weight : weights.values) {
+      shift += Shift{weight} * norm_bias.values[i];
+      weight *= norm_weight.values[i++];
+      squares = fmaf(weight, weight, squares);
+    }
+    constexpr float kRounding = 1.002F;
+    bias = static_cast<float>(bias + sum_over_lanes(shift));
+    squares = DIM * sum_over_lanes(squares);
+    reach = kRounding * squares * fast_rsqrt(squares);
+  }
+};
 
 /// How far a gate of a or b can open. The projection's weights make up for that, but fp16 lets them
 /// do so only down to kShut. Below it a sigmoid is an exponential, so the bias is raised instead.
 struct Opening {
   static constexpr float kShut = -9.6F;
 
-  float bias;     ///< As it is packed.
-  float widest;   ///< With that bias.
-  float lowered;  ///< The true gate over the packed one.
+  float bias;         ///< As it is packed.
+  float widest;       ///< With that bias.
+  float lowered = 1;  ///< The true gate over the packed one.
 
-  __device__ __forceinline__ explicit Opening(const FoldedRow& gate) {
+  __device__ __forceinline__ explicit Opening(const RowOfX& gate) {
     const bool is_raised = gate.bias + gate.reach < kShut;
     bias = is_raised ? kShut - gate.reach : gate.bias;
-    widest = 1 / (1 + expf(is_raised ? -kShut : -gate.bias - gate.reach));
-    lowered = is_raised ? expf(gate.bias - bias) * (1 + expf(bias)) / (1 + expf(gate.bias)) : 1;
+    widest = fast_reciprocal(1 + fast_exp2(kGateFactor * (is_raised ? kShut : bias + gate.reach)));
+    if (is_raised) lowered = expf(gate.bias - bias) * (1 + expf(bias)) / (1 + expf(gate.bias));
   }
 };
 
@@ -125,22 +145,26 @@ __device__ __forceinline__ float pack_row_of_x(u8* packed, int row, const Weight
   const Linear linear = is_gate     ? gate
                         : side == 0 ? weights.projections[0]
                                     : weights.projections[1];
-  FoldedRow rows[2] = {};
-  if (!is_padding) fold(rows, {linear, gate}, channel, weights);
-  const FoldedRow& own = rows[0];
-  const Opening opening(rows[1]);
-
-  float scale = kGateFactor;
-  if (!is_gate && !is_padding) {
-    // A gate's NaN reaches the values through this.
-    const float bound = fmaxf(own.reach + fabsf(own.bias), kSmallestBound) * opening.widest;
-    if (lane_id() == 0 && kPacking.chunk_rows == kSmallChunk)
-      reinterpret_cast<PackedHeader*>(packed)->bound[side][channel] = bound * opening.lowered;
-    scale = gated_bound() / bound;
-  }
+  constexpr SlabStream kStream = kPacking.of_x(kPacking.first_out_chunk());
   constexpr int kOffset = kPacking.weight_offset(0);
-  write_row<kPacking.of_x(kPacking.first_out_chunk())>(
-      packed + kOffset, row, [&](int position) { return own(column_at(position)) * scale; });
+  if (is_padding) {
+    ShareOfX{}.write<kStream>(packed + kOffset, row, 0);
+    return 0;
+  }
+
+  const ShareOfX norm_weight = load_columns(weights.norm_weight, 1);
+  const ShareOfX norm_bias = load_columns(weights.norm_bias);
+  RowOfX own(linear, channel);
+  RowOfX of_gate(gate, channel);
+  own.fold(norm_weight, norm_bias);
+  of_gate.fold(norm_weight, norm_bias);
+  const Opening opening(of_gate);
+  // A gate's NaN reaches the values through this.
+  const float bound = fmaxf(own.reach + fabsf(own.bias), kSmallestBound) * opening.widest;
+  const float scale = is_gate ? kGateFactor : gated_bound() / bound;
+  own.weights.write<kStream>(packed + kOffset, row, scale);
+  if (!is_gate && lane_id() == 0 && kPacking.chunk_rows == kSmallChunk)
+    reinterpret_cast<PackedHeader*>(packed)->bound[side][channel] = bound * opening.lowered;
   return (is_gate && side < 2 ? opening.bias : own.bias) * scale;
 }
 
@@ -148,20 +172,18 @@ template <Packing kPacking>
 __device__ __forceinline__ float pack_row_of_t(u8* packed, int row, const Linear& out) {
   constexpr int kOffset = kPacking.weight_offset(kPacking.first_out_chunk());
   const int column = column_at(row);
-  const auto weight = [&](int channel) {
-    return column < DIM && channel < HIDDEN ? to_float(out.matrix[column * HIDDEN + channel]) : 0;
-  };
+  const bool is_padding = column >= DIM;
+  const ShareOfT share = ShareOfT::load(is_padding ? nullptr : out.matrix + column * HIDDEN, HIDDEN,
+                                        [](int position) { return position; });
+  const float bias = is_padding ? 0 : element_or(out.bias, column, 0);
   float largest = 1e-30F;
 #pragma unroll
-  for (int first = 0; first < HIDDEN; first += 32)
-    largest = fmaxf(largest, fabsf(weight(first + lane_id())));
+  for (const float weight : share.values) largest = fmaxf(largest, fabsf(weight));
   const float unit = power_of_two_below(max_over_lanes(largest)) * 0x1p-14F;
+  share.write<kPacking.of_t()>(packed + kOffset, row, 1 / unit);
   if (lane_id() == 0 && kPacking.chunk_rows == kLargeChunk)
     reinterpret_cast<PackedHeader*>(packed)->out_unit[row] = unit;
-  const float scale = 1 / unit;
-  write_row<kPacking.of_t()>(packed + kOffset, row,
-                             [&](int channel) { return weight(channel) * scale; });
-  return column < DIM ? element_or(out.bias, column, 0) : 0;
+  return bias;
 }
 
 template <Packing kPacking>

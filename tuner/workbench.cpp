@@ -221,9 +221,10 @@ Verdict Workbench::verify(const Contender& contender, int check) {
 
   const float error = score(checks_[check].measure);
   if (!damage.empty() || error <= 1) return {error, damage};
-  const std::string fault = std::isfinite(error)
-                                ? fmt::format("the error is {:.3g} times the tolerance", error)
-                                : "an output is NaN, infinite or unwritten";
+  const std::string fault =
+      std::isfinite(error)
+          ? fmt::format("the error is {:.3g} times the tolerance", error)
+          : "an output is NaN, infinite or unwritten, or differs where it must be exact";
   return {error, fmt::format("{} ({})", fault, checks_[check].name)};
 }
 

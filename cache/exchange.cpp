@@ -37,6 +37,7 @@ Json exported(const Result& result) {
                {"tuned_at", result.tuned_at}};
   if (!result.manifest.empty()) json["manifest"] = result.manifest;
   if (result.coverage) json["coverage"] = to_json(*result.coverage);
+  if (!result.code.empty()) json["code"] = result.code;
   return json;
 }
 
@@ -73,6 +74,7 @@ Result imported(const Json& json) {
     result.runners_up.push_back(to_config(config));
   if (json.contains("manifest")) result.manifest = words("manifest");
   if (json.contains("coverage")) result.coverage = to_coverage(json["coverage"]);
+  if (json.contains("code")) result.code = words("code");
   result.tuned_at = words("tuned_at");
   // Pruning compares these as text.
   constexpr std::string_view kForm = "0000-00-00T00:00:00Z";

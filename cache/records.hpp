@@ -26,7 +26,7 @@ struct ResultKey {
   }
 };
 
-/// What a result was tuned with. If either part has changed since, the result is stale.
+/// What a result was tuned with.
 struct Provenance {
   std::string sources;    ///< A digest of just the sources that its kernels include.
   std::string libraries;  ///< Such as "NVRTC 13.0; cuBLAS 13.1.0".
@@ -65,6 +65,8 @@ struct Result {
   std::string manifest = {};            ///< Op::manifest().
   std::string tuned_at = {};            ///< UTC, in ISO 8601. The cache fills it in if it is empty.
   std::optional<Coverage> coverage = {};  ///< Nothing for an op that is proven.
+  /// code_digest() of its plan, if it has one. While that holds, its sources may change.
+  std::string code = {};
 };
 
 /// A problem that was called without a fresh result of its own.

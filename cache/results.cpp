@@ -30,8 +30,8 @@ std::vector<Result> select_results(const Database& database, std::string_view co
                                    const Values&... values) {
   const std::string sql = fmt::format(
       "SELECT op, device, shape, config, time_us, default_time_us, sources, libraries, run, "
-      "floor_us, runners_up, manifest, tuned_at, {} FROM results WHERE {}",
-      added_column(database, "coverage"), condition);
+      "floor_us, runners_up, manifest, tuned_at, {}, {} FROM results WHERE {}",
+      added_column(database, "coverage"), added_column(database, "code"), condition);
   return read_rows(database.query(sql, values...), database.path(), [](const Statement& row) {
     return Result{{row.text(0), row.text(1), row.text(2)},
                   config_from_json(row.text(3)),
@@ -43,7 +43,8 @@ std::vector<Result> select_results(const Database& database, std::string_view co
                   configs_from_json(row.text(10)),
                   row.text(11),
                   row.text(12),
-                  coverage_from_json(row.text(13))};
+                  coverage_from_json(row.text(13)),
+                  row.text(14)};
   });
 }
 
@@ -112,14 +113,13 @@ void Cache::store_result(const Result& result) {
     database_->execute(
         "INSERT OR REPLACE INTO results (op, device, shape, config, time_us, default_time_us, "
         "sources, libraries, run, floor_us, runners_up, manifest, family, scale, tuned_at, "
-        "coverage) VALUES (?, ?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?, ?, ?, ?, ?, coalesce(nullif(?, "
-        "''), "
-        "strftime('%Y-%m-%dT%H:%M:%SZ', 'now')), nullif(?, ''))",
+        "coverage, code) VALUES (?, ?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?, ?, ?, ?, ?, "
+        "coalesce(nullif(?, ''), strftime('%Y-%m-%dT%H:%M:%SZ', 'now')), nullif(?, ''), ?)",
         key.op, key.device, key.shape, config_to_json(result.config), std::optional(result.time_us),
         result.default_time_us, result.provenance.sources, result.provenance.libraries, result.run,
         result.floor_us, dump(runners_up), result.manifest, locality.family,
         std::optional(locality.scale), result.tuned_at,
-        result.coverage ? dump(to_json(*result.coverage)) : "");
+        result.coverage ? dump(to_json(*result.coverage)) : "", result.code);
     database_->execute(
         "DELETE FROM misses WHERE (op = ? OR manifest = nullif(?, '')) AND device = ? AND shape = "
         "?",

@@ -82,6 +82,7 @@ CREATE TABLE binaries (
 
 constexpr const char* kVersion2 = R"sql(
 ALTER TABLE results ADD COLUMN coverage TEXT;
+ALTER TABLE results ADD COLUMN code TEXT NOT NULL DEFAULT '';
 ALTER TABLE binaries ADD COLUMN launch_bound INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE binaries ADD COLUMN variables TEXT NOT NULL DEFAULT '';
 PRAGMA user_version = 2;

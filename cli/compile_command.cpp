@@ -13,6 +13,7 @@
 #include "core/fail.hpp"
 #include "core/text.hpp"
 #include "device/launch_rules.hpp"
+#include "runtime/code_digest.hpp"
 #include "runtime/selection.hpp"
 #include "system/files.hpp"
 
@@ -102,6 +103,7 @@ void report_resources(const Options& options, const DeviceInfo& device,
                        {"shape", to_json(problem.values())},
                        {"config", to_json(config)},
                        {"workspace_bytes", plan.workspace_bytes()},
+                       {"code", device.is_host ? Json() : Json(code_digest(plan, store))},
                        {"kernels", kernels}});
   }
   options.json ? print_json({{"results", results}}) : table.print();
@@ -137,9 +139,10 @@ std::vector<Kernel> dispatched_kernels(const Options& options, const DeviceInfo&
       // A frozen process has no compiler, and so takes more results for fresh.
       for (const Config& config :
            {op.default_config(planned.problem, each),
-            choose_config(planned.problem, layers, freshness_for(each, store.compiler_version()))
+            choose_config(planned.problem, layers,
+                          freshness_for(each, store.compiler_version(), &store))
                 .choice.config,
-            choose_config(planned.problem, layers, freshness_for(each, std::nullopt))
+            choose_config(planned.problem, layers, freshness_for(each, std::nullopt, &store))
                 .choice.config}) {
         for (Kernel& kernel : op.plan(planned.problem, config, each).kernels())
           kernels.push_back(std::move(kernel));

@@ -207,7 +207,7 @@ int explain_choice(const Options& options) {
       .misses();  // Dispatch would go on without an unusable cache, but here it is news.
   Layers layers({.cache = options.cache, .frozen = is_frozen_by_environment()});
   KernelStore kernels(device, &layers);
-  const Freshness freshness = freshness_for(device, kernels.compiler_version());
+  const Freshness freshness = freshness_for(device, kernels.compiler_version(), &kernels);
   Json explained = Json::array();
   for (const Problem& problem : problems) {
     Decision decision = choose_config(problem, layers, freshness, &kernels);

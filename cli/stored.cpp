@@ -64,8 +64,10 @@ std::optional<Problem> Appraiser::problem_of(const ResultKey& key, const std::st
 
 Appraiser::Appraisal Appraiser::appraise(const Result& result) {
   const auto [device, is_new] = devices_.try_emplace(result.key.device);
-  if (const auto info = is_new ? DeviceInfo::from_key(result.key.device) : std::nullopt)
-    device->second = freshness_for(*info, make_compiler(*info)->version());
+  if (const auto info = is_new ? DeviceInfo::from_key(result.key.device) : std::nullopt) {
+    KernelStore& kernels = kernels_.emplace_back(*info, nullptr);
+    device->second = freshness_for(*info, kernels.compiler_version(), &kernels);
+  }
   const Op* op = op_of(result.key, result.manifest);
   if (op == nullptr)
     return {"unknown", result.manifest.empty()

@@ -1,6 +1,8 @@
 // What the cache holds, as today's hone sees it.
 #pragma once
 
+#include <list>
+
 #include "cli/commands.hpp"
 #include "runtime/selection.hpp"
 
@@ -24,6 +26,7 @@ class Appraiser {
 
  private:
   std::map<std::pair<std::string, std::string>, const Op*> ops_;
+  std::list<KernelStore> kernels_;  ///< In memory alone, since reading a cache must not change it.
   std::map<std::string, std::optional<Freshness>> devices_;
 };
 

@@ -7,7 +7,8 @@ namespace hone {
 Runtime::Runtime(DeviceId device, const LayerOptions& options)
     : maker_(std::make_shared<RoutineMaker>(resolve_device(device), options)),
       records_misses_(options.records_misses && !options.frozen),
-      freshness_(freshness_for(maker_->device().info(), kernels().compiler_version())) {}
+      freshness_(freshness_for(maker_->device().info(), kernels().compiler_version(), &kernels())) {
+}
 
 std::shared_ptr<const Routine> Runtime::prepare(const Problem& problem) {
   if (auto routine = routines_.find(problem)) return routine;

@@ -6,6 +6,7 @@
 #include "core/fail.hpp"
 #include "core/hash.hpp"
 #include "device/launch_rules.hpp"
+#include "runtime/code_digest.hpp"
 
 namespace hone {
 namespace {
@@ -76,6 +77,14 @@ std::optional<Coverage::Intervals> covered_scalars(const Op& op, const Result& r
   return op.is_proven() ? std::nullopt : std::optional(result.coverage->scalars);
 }
 
+bool has_same_code(const Problem& problem, const Result& result, const Freshness& freshness) {
+  try {
+    return !result.code.empty() && result.code == freshness.code(problem, result.config);
+  } catch (const Error&) {
+    return false;  // It does not compile, or this process cannot compile it.
+  }
+}
+
 }  // namespace
 
 Provenance Freshness::provenance(const Problem& problem, const Config& config) const {
@@ -93,6 +102,11 @@ Provenance Freshness::provenance(const Problem& problem, const Config& config) c
   return {digest(std::vector<std::string_view>(digests.begin(), digests.end())), libraries};
 }
 
+std::string Freshness::code(const Problem& problem, const Config& config) const {
+  if (kernels == nullptr || device.is_host || !problem.op().is_proven()) return {};
+  return code_digest(problem.op().plan(problem, config, device), *kernels);
+}
+
 std::optional<std::string> Freshness::why_stale(const Problem& problem,
                                                 const Result& result) const {
   if (result.key.op != problem.op().key())
@@ -102,7 +116,8 @@ std::optional<std::string> Freshness::why_stale(const Problem& problem,
   if (const auto reason = problem.op().space(problem, device).violation(result.config))
     return "config: it is no longer valid, since " + *reason;
   const Provenance today = provenance(problem, result.config);
-  if (result.provenance.sources != today.sources) return "sources: its kernels have changed";
+  if (result.provenance.sources != today.sources && !has_same_code(problem, result, *this))
+    return "sources: its kernels have changed";
   if (!compiler || result.provenance.libraries == today.libraries) return std::nullopt;
   if (today.libraries.ends_with(kUnknownLibrary) &&
       result.provenance.libraries.starts_with(*compiler + ";"))
@@ -111,8 +126,9 @@ std::optional<std::string> Freshness::why_stale(const Problem& problem,
                      today.libraries);
 }
 
-Freshness freshness_for(const DeviceInfo& device, std::optional<std::string> compiler) {
-  return {device, std::move(compiler), [device] { return gemm_library_of(device); }};
+Freshness freshness_for(const DeviceInfo& device, std::optional<std::string> compiler,
+                        KernelStore* kernels) {
+  return {device, std::move(compiler), [device] { return gemm_library_of(device); }, kernels};
 }
 
 Config borrow(const Space& space, Config base, const Config& lender, bool is_trusted) {

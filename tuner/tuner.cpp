@@ -44,7 +44,7 @@ class Tuning {
         cache_(options.cache),
         layers_({.cache = options.cache, .patience = std::chrono::seconds(30)}),
         kernels_(device_, &layers_),
-        freshness_(freshness_for(device_, kernels_.compiler_version())),
+        freshness_(freshness_for(device_, kernels_.compiler_version(), &kernels_)),
         worker_({setup.worker, problem, resolve_device(options.device), cache_.path(),
                  options.timeout, [this] { report_progress(); }}) {}
 
@@ -267,6 +267,7 @@ class Tuning {
                   floor_us(""),
                   {},
                   problem_.op().manifest()};
+    result.code = freshness_.code(problem_, config);
     for (auto other = others.begin();
          other != others.end() && result.runners_up.size() < kRunnersUp; ++other)
       result.runners_up.push_back(other->second);

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "hone/op/plan.hpp"
+#include "runtime/kernel_store.hpp"
+
+namespace hone {
+
+/// A digest of all that a GPU does for a plan: its steps, and its kernels' machine code. Comments,
+/// names and paths are no part of it. It compiles the kernels that `kernels` lacks.
+std::string code_digest(const Plan& plan, KernelStore& kernels);
+
+}  // namespace hone

@@ -32,9 +32,10 @@ std::string machine_code_digest(const Binary& binary) {
                                                 used.static_shared_bytes, used.launch_bound)};
   for (const Elf64_Shdr& section : sections) {
     const auto is_its = [&](std::string_view kernel) { return name_of(section).ends_with(kernel); };
-    if ((section.sh_flags & SHF_ALLOC) == 0 || section.sh_type == SHT_NOBITS ||
-        std::ranges::any_of(other_kernels, is_its))
-      continue;
+    // The writable data and its table of addresses hold every constexpr in sight, used or not.
+    const bool is_code = (section.sh_flags & (SHF_ALLOC | SHF_WRITE)) == SHF_ALLOC &&
+                         section.sh_type != SHT_NOBITS && name_of(section) != ".nv.constant4";
+    if (!is_code || std::ranges::any_of(other_kernels, is_its)) continue;
     parts.push_back(image.substr(section.sh_offset, section.sh_size));
   }
   std::ranges::sort(parts);

@@ -6,8 +6,8 @@
 
 namespace hone {
 
-/// A digest of what the GPU gets of one kernel in a cubin: its instructions, constants and
-/// resources. No name is a part of it, and neither are the cubin's other kernels.
+/// A digest of what the GPU gets of one kernel in a cubin: its instructions, __constant__ data
+/// and resources. No name is a part of it, nor are __device__ variables or the other kernels.
 std::string machine_code_digest(const Binary& binary);
 
 }  // namespace hone

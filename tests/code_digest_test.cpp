@@ -34,6 +34,7 @@ class CodeDigest : public testing::Test {
 TEST_F(CodeDigest, IgnoresCommentsNamesPathsAndOtherKernels) {
   EXPECT_EQ(of("a.cu", "scale", lookup("1, 2", "3")), of("moved/b.cu", "ops::multiply", R"(
     namespace ops {
+    constexpr int kUnused = 7;
     __constant__ float weights[2] = {1, 2};
     __global__ void clear(int* counts) { counts[blockIdx.x] = 0; }
     // A comment.

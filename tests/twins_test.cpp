@@ -95,7 +95,6 @@ TEST(TwinKernels, CompileForTheGpuAndMoveTensorsOnTheHost) {
 // On these GPUs some forms of copy are calls into the driver, which a cubin names.
 TEST(TwinKernels, CopyWithoutTheDriverOnSm120) {
   const auto sources = test_sources({{"copies.cu", R"(
-      #include "common/load_once.cuh"
       #include "common/primitives.cuh"
       using namespace hone;
       extern "C" __global__ void copies(const __grid_constant__ TensorMap map, const u8* in) {

@@ -58,7 +58,7 @@ __device__ __forceinline__ void multiply_slab(Accumulator<kStream.chunk_rows>& s
   for (int step = 0; step < kStepsPerSlab; ++step) {
     if (index * kStepsPerSlab + step >= kStream.steps()) break;
     if constexpr (kPipeline == Pipeline::wgmma) {
-      wgmma(sums, a[step], slab, step);
+      wgmma<f16>(sums, a[step], slab, step);
     } else {
       warp_product(sums, a[step], slab, step);
     }

@@ -3,8 +3,7 @@
 // one is small enough for bf16 to do.
 #pragma once
 
-#include "common/rectify.cuh"
-#include "common/tf32.cuh"
+#include "common/primitives.cuh"
 #include "rwkv7/activations.cuh"
 
 namespace hone::rwkv7_op {

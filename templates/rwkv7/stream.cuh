@@ -5,7 +5,7 @@
 // of warps multiplies each 64 columns, while CONVERTERS further threads make the next slab's parts.
 //
 // Constants: as in split_sum.cuh and stream_product.cuh, and COLUMNS, STAGES and CONVERTERS.
-#include "common/load_once.cuh"
+#include "common/primitives.cuh"
 #include "rwkv7/split_sum.cuh"
 #include "rwkv7/stream_product.cuh"
 

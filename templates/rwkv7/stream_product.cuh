@@ -7,8 +7,8 @@
 // Constants: as in activations.cuh; BLOCK_ROWS; TRANSPOSED, if the weights are [width, depth].
 #pragma once
 
+#include "common/primitives.cuh"
 #include "common/swizzle.cuh"
-#include "common/typed_wgmma.cuh"
 #include "rwkv7/parts.cuh"
 
 namespace hone::rwkv7_op {
@@ -83,13 +83,13 @@ class StreamProduct {
         const Fragment halves[2] = {as_tf32(weights, 0, slab), as_tf32(weights, 1, slab)};
         const Fragment rounded = as_bf16(weights);
         wgmma_begin();
-        typed_wgmma<float>(sums_, halves[0], parts.high(slab), step % 2 * 2);
-        typed_wgmma<float>(sums_, halves[1], parts.high(slab), step % 2 * 2 + 1);
-        typed_wgmma<bf16>(sums_, rounded, parts.low(), step);
+        wgmma<float>(sums_, halves[0], parts.high(slab), step % 2 * 2);
+        wgmma<float>(sums_, halves[1], parts.high(slab), step % 2 * 2 + 1);
+        wgmma<bf16>(sums_, rounded, parts.low(), step);
       } else {
         wgmma_begin();
-        typed_wgmma<Half>(sums_, weights, parts.high(0), step);
-        if constexpr (kHasTwoParts) typed_wgmma<Half>(sums_, weights, parts.low(), step);
+        wgmma<Half>(sums_, weights, parts.high(0), step);
+        if constexpr (kHasTwoParts) wgmma<Half>(sums_, weights, parts.low(), step);
       }
       wgmma_commit();
     }

@@ -6,7 +6,7 @@
 // registers.
 #pragma once
 
-#include "common/rectify.cuh"
+#include "common/primitives.cuh"
 #include "rwkv7/activations.cuh"
 
 namespace hone::rwkv7_op {

@@ -1,10 +1,7 @@
 // Each primitive of templates/common at work, with all that it produces written out.
-#include "common/load_once.cuh"
 #include "common/packed.cuh"
-#include "common/rectify.cuh"
+#include "common/primitives.cuh"
 #include "common/swizzle.cuh"
-#include "common/tf32.cuh"
-#include "common/typed_wgmma.cuh"
 #include "common/warp.cuh"
 
 namespace hone {
@@ -106,7 +103,7 @@ __device__ void multiply_as_group(float4* out, const uint4* in) {
   Accumulator<kColumns> sums = {};
   pin_registers(sums);
   wgmma_begin();
-  for (int step = 0; step < 4; ++step) wgmma(sums, a[step], slab, step);
+  for (int step = 0; step < 4; ++step) wgmma<f16>(sums, a[step], slab, step);
   wgmma_commit();
   wgmma_wait<0>();
   pin_registers(sums);
@@ -145,7 +142,7 @@ __device__ void multiply_in_type(float4* out, const Fragment* in) {
   Accumulator<kColumns> sums = {};
   pin_registers(sums);
   wgmma_begin();
-  for (int step = 0; step < 4; ++step) typed_wgmma<T>(sums, a[step], slab, step);
+  for (int step = 0; step < 4; ++step) wgmma<T>(sums, a[step], slab, step);
   wgmma_commit();
   wgmma_wait<0>();
   pin_registers(sums);

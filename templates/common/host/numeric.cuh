@@ -34,4 +34,20 @@ inline float fast_rsqrt(float x) {
 
 inline float fast_exp2(float x) { return flushed(fabsf(host::approximate_exp2(flushed(x)))); }
 
+template <class T>
+u32 rectify(u32 word) {
+  const auto rectified = [](float x) { return x <= 0 ? 0 : x; };
+  if constexpr (kSame<T, float>) {
+    return __float_as_uint(rectified(__uint_as_float(word)));
+  } else {
+    const float2 pair = unpack<T>(word);
+    return pack<T>(rectified(pair.x), rectified(pair.y));
+  }
+}
+
+inline u32 rectify_without_nan(u32 word) {
+  const float2 pair = unpack<bf16>(word);
+  return pack<bf16>(pair.x > 0 ? pair.x : 0, pair.y > 0 ? pair.y : 0);
+}
+
 }  // namespace hone

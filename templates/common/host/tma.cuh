@@ -121,6 +121,11 @@ HONE_HARDWARE void tensor_load(void* shared, const TensorMap& map, int x, int y,
   barrier.defer(host::TensorLoad{box, &barrier});
 }
 
+HONE_HARDWARE void tensor_load_once(void* shared, const TensorMap& map, int x, int y, int z,
+                                    Mbarrier& barrier) {
+  tensor_load(shared, map, x, y, z, barrier);
+}
+
 HONE_HARDWARE void tensor_store(const TensorMap& map, int x, int y, int z, const void* shared) {
   const host::Box box(map, x, y, z, shared);
   host::check_fenced(shared, box.bytes(), false);

@@ -1,4 +1,5 @@
-// Conversions between fp32 and the 16-bit floats, and the special-function unit.
+// Conversions between fp32 and the 16-bit floats, ReLU on packed words, and the special-function
+// unit.
 #pragma once
 
 #include "common/types.cuh"
@@ -57,6 +58,26 @@ __device__ __forceinline__ float fast_exp2(float x) {
   float y;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
   return y;
+}
+
+/// The larger of zero and each number in a word. A NaN stays one.
+template <class T>
+__device__ __forceinline__ u32 rectify(u32 word) {
+  if constexpr (kSame<T, f16>) {
+    asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(word) : "r"(0));
+  } else if constexpr (kSame<T, bf16>) {
+    asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(word) : "r"(0));
+  } else {
+    static_assert(kSame<T, float>);
+    asm("max.NaN.f32 %0, %0, %1;" : "+r"(word) : "r"(0));
+  }
+  return word;
+}
+
+/// Of two bf16. A NaN becomes zero.
+__device__ __forceinline__ u32 rectify_without_nan(u32 word) {
+  asm("max.bf16x2 %0, %0, %1;" : "+r"(word) : "r"(0));
+  return word;
 }
 
 }  // namespace hone

@@ -25,6 +25,7 @@ Json result_json(const Result& result, const Appraiser::Appraisal& appraisal) {
                {"libraries", result.provenance.libraries},
                {"tuned_at", result.tuned_at}};
   if (!appraisal.reason.empty()) json["reason"] = appraisal.reason;
+  if (!appraisal.sources.empty()) json["current_sources"] = appraisal.sources;
   if (!result.manifest.empty()) json["manifest"] = result.manifest;
   return with_host_note(std::move(json));
 }

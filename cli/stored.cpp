@@ -65,8 +65,11 @@ std::optional<Problem> Appraiser::problem_of(const ResultKey& key, const std::st
 Appraiser::Appraisal Appraiser::appraise(const Result& result) {
   const auto [device, is_new] = devices_.try_emplace(result.key.device);
   if (const auto info = is_new ? DeviceInfo::from_key(result.key.device) : std::nullopt) {
-    KernelStore& kernels = kernels_.emplace_back(*info, nullptr);
-    device->second = freshness_for(*info, kernels.compiler_version(), &kernels);
+    // A command compiles each kernel once, and not into the cache, which it may only be reading.
+    static std::map<std::string, KernelStore> stores;
+    KernelStore& store = stores.try_emplace(info->target(), *info, nullptr).first->second;
+    device->second =
+        freshness_for(*info, store.compiler_version(), may_compile_ ? &store : nullptr);
   }
   const Op* op = op_of(result.key, result.manifest);
   if (op == nullptr)
@@ -75,9 +78,9 @@ Appraiser::Appraisal Appraiser::appraise(const Result& result) {
                            : "its manifest cannot be read at " + result.manifest};
   if (!device->second) return {"unknown", "this hone does not know its kind of device"};
   try {
-    const std::optional<std::string> why =
-        device->second->why_stale(Problem::parse(*op, result.key.shape), result);
-    return {why ? "stale" : "fresh", why.value_or("")};
+    const Problem problem = Problem::parse(*op, result.key.shape);
+    if (const auto why = device->second->why_stale(problem, result)) return {"stale", *why};
+    return {"fresh", "", device->second->provenance(problem, result.config).sources};
   } catch (const Error& error) {
     return {"stale", fmt::format("shape: {}", error.what())};
   }

@@ -1,8 +1,6 @@
 // What the cache holds, as today's hone sees it.
 #pragma once
 
-#include <list>
-
 #include "cli/commands.hpp"
 #include "runtime/selection.hpp"
 
@@ -14,7 +12,11 @@ class Appraiser {
   struct Appraisal {
     std::string status;  ///< "fresh", "stale", or "unknown" if its op or its kind of device is.
     std::string reason = {};
+    std::string sources = {};  ///< Today's digest of them, if it is fresh.
   };
+
+  /// Unless it may compile, a result whose sources have changed is stale whatever its machine code.
+  explicit Appraiser(bool may_compile = true) : may_compile_(may_compile) {}
 
   /// With the manifest as it is now. Nothing if the op is gone, or no longer takes the shape.
   std::optional<Problem> problem_of(const ResultKey& key, const std::string& manifest);
@@ -26,7 +28,7 @@ class Appraiser {
 
  private:
   std::map<std::pair<std::string, std::string>, const Op*> ops_;
-  std::list<KernelStore> kernels_;  ///< In memory alone, since reading a cache must not change it.
+  bool may_compile_;
   std::map<std::string, std::optional<Freshness>> devices_;
 };
 

@@ -134,7 +134,7 @@ int export_cache(const Options& options) {
 }
 
 int import_cache(const Options& options) {
-  Appraiser appraiser;
+  Appraiser appraiser(false);  // It is asked while the cache is locked.
   std::list<Cache> caches;
   std::vector<Incoming> incoming = read_imports(options.files, caches);
   // An editor may have sorted a shape's fields.

@@ -305,7 +305,7 @@ TEST_F(TrimulOnGpu, MorePlanesThanAGridHasLayers) {
   expect_all_checks_pass(runtime(), "batch=9000,n=3,dim=8,hidden=8", 1);
 }
 
-// A race between the copy engine and a busy load-store unit shows in a few runs of a hundred.
+// A race between TMA and a busy load-store unit shows in a few runs of a hundred.
 TEST_F(TrimulOnGpu, StaysRightUnderLoad) {
   expect_all_checks_pass(runtime(), "n=761,dim=384,hidden=128", 40);
 }

@@ -1,4 +1,4 @@
-// The copy engine and wgmma reach shared memory by a path of their own, which can overtake a
+// TMA and wgmma reach shared memory by a path of their own, which can overtake a
 // thread's loads and stores even across a barrier. This notices when the fence between is missing.
 #pragma once
 

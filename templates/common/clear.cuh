@@ -1,4 +1,4 @@
-// Zeroes counters for the next kernel, which may be a dependent launch.
+// Zeroes counters for the next kernel, which may be launched with PDL.
 #include "common/warp.cuh"
 
 namespace hone {

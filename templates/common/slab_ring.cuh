@@ -53,7 +53,7 @@ class SlabRing {
 
   __device__ __forceinline__ void release(int stage) {
     if constexpr (!kStream.resident()) {
-      // wgmma reads by the same path as the copy engine writes, and ldmatrix does not.
+      // wgmma reads by the same path as TMA writes, and ldmatrix does not.
       if constexpr (kPipeline == Pipeline::tma) fence_shared_for_async();
       if (!kWarpReads || lane_id() == 0) empty_[stage].arrive();
     }

@@ -5,8 +5,8 @@
 
 namespace hone {
 
-constexpr int kGroupThreads = 128;  ///< A group is the four warps that share a wgmma.
-constexpr int kGroupRows = 64;
+constexpr int kWarpgroupThreads = 128;  ///< A group is the four warps that share a wgmma.
+constexpr int kWarpgroupRows = 64;
 constexpr int kWarpRows = 16;
 constexpr int kStepDepth = 16;  ///< The columns that one tensor-core instruction sums over.
 constexpr int kSlabDepth = 64;

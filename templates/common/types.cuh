@@ -38,7 +38,7 @@ struct alignas(16) Fragment {
 template <int kColumns>
 using Accumulator = float[kColumns / 8][4];
 
-/// The copy engine's description of a tensor, made by the host. Pass it as __grid_constant__.
+/// TMA's description of a tensor, made by the host. Pass it as __grid_constant__.
 struct alignas(128) TensorMap {
   u64 opaque[16];
 };

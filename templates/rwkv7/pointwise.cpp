@@ -86,7 +86,7 @@ Space PointwiseOp::space(const Problem& problem, const DeviceInfo& /*device*/) c
                {"THREADS", "", "in a block", {64, 128, 256, 512}},
                {"START",
                 "",
-                "after the previous kernel, or as a dependent launch, or that with a prefetch",
+                "after the previous kernel, or with PDL, or that with a prefetch",
                 {"after", "early", "prefetch"}}}};
   if (kernel_.has_sigmoid) {
     space.parameters.push_back(

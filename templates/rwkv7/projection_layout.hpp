@@ -29,7 +29,7 @@ constexpr int rows_warp_bytes(int columns) { return 8 * kChunk + 4 * columns; }
 
 /// The rows of a block of the streaming kernel, and a group's weights at 64 places.
 constexpr int kMostStreamRows = 64;
-constexpr int kStreamTileBytes = kGroupRows * kSlabRowBytes;
+constexpr int kStreamTileBytes = kWarpgroupRows * kSlabRowBytes;
 
 /// Those that the activations at 64 places fill. TF32 takes two.
 constexpr int part_slabs(bool has_two_parts, bool is_f16) {

@@ -74,20 +74,20 @@ class Planner {
     const TensorMap inputs = map_of(kInput, of_.input_type, rows_, depth_, layout.rows, 0);
     const TensorMap weights =
         map_of(kWeights, of_.type, of_.is_transposed ? width_ : depth_,
-               of_.is_transposed ? depth_ : width_, kGroupRows, kSlabRowBytes);
-    add_splits(
-        {.kernel = kernel("stream", {{"CLUSTER", cluster_},
-                                     {"BLOCK_ROWS", layout.rows},
-                                     {"COLUMNS", columns_},
-                                     {"STAGES", layout.stages},
-                                     {"CONVERTERS", config_.at("CONVERTERS")},
-                                     {"TRANSPOSED", of_.is_transposed ? 1 : 0}}),
-         .grid = {ceil_div(rows_, layout.rows)},
-         .block = {i64{columns_} / kGroupRows * kGroupThreads + integer(config_, "CONVERTERS")},
-         .shared_bytes = layout.bytes(),
-         .arguments = {kOut, partial, inputs, weights, kWeights, rows_, width_, depth_, splits_,
-                       pieces(guessed_places(), splits_ * kSlabDepth)}},
-        partial);
+               of_.is_transposed ? depth_ : width_, kWarpgroupRows, kSlabRowBytes);
+    add_splits({.kernel = kernel("stream", {{"CLUSTER", cluster_},
+                                            {"BLOCK_ROWS", layout.rows},
+                                            {"COLUMNS", columns_},
+                                            {"STAGES", layout.stages},
+                                            {"CONVERTERS", config_.at("CONVERTERS")},
+                                            {"TRANSPOSED", of_.is_transposed ? 1 : 0}}),
+                .grid = {ceil_div(rows_, layout.rows)},
+                .block = {i64{columns_} / kWarpgroupRows * kWarpgroupThreads +
+                          integer(config_, "CONVERTERS")},
+                .shared_bytes = layout.bytes(),
+                .arguments = {kOut, partial, inputs, weights, kWeights, rows_, width_, depth_,
+                              splits_, pieces(guessed_places(), splits_ * kSlabDepth)}},
+               partial);
     return std::move(plan_);
   }
 

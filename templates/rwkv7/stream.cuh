@@ -1,7 +1,7 @@
 // A projection of a few dozen rows that streams all the weights through wgmma.
 //
 // A block takes BLOCK_ROWS rows and COLUMNS columns, and slabs of the depth in turn with the other
-// splits. The copy engine brings each slab's weights and inputs to a ring of STAGES stages. A group
+// splits. TMA brings each slab's weights and inputs to a ring of STAGES stages. A group
 // of warps multiplies each 64 columns, while CONVERTERS further threads make the next slab's parts.
 //
 // Constants: as in split_sum.cuh and stream_product.cuh, and COLUMNS, STAGES and CONVERTERS.
@@ -11,8 +11,8 @@
 
 namespace hone::rwkv7_op {
 
-constexpr int kGroups = COLUMNS / kGroupRows;
-constexpr int kMultipliers = kGroups * kGroupThreads;
+constexpr int kGroups = COLUMNS / kWarpgroupRows;
+constexpr int kMultipliers = kGroups * kWarpgroupThreads;
 constexpr int kThreads = kMultipliers + CONVERTERS;
 constexpr StreamLayout kLayout{BLOCK_ROWS, COLUMNS,       STAGES,
                                CLUSTER,    sizeof(Input), part_slabs(kHasTwoParts, kIsF16)};
@@ -51,7 +51,7 @@ class Ring {
     is_full(turn).arrive_expecting(kLayout.stage_bytes());
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
-      const int column = sum_.first_column + group * kGroupRows;
+      const int column = sum_.first_column + group * kWarpgroupRows;
       tensor_load_once(tile(turn, group), weights_, TRANSPOSED != 0 ? place : column,
                        TRANSPOSED != 0 ? column : place, 0, is_full(turn));
     }
@@ -100,7 +100,7 @@ __device__ __forceinline__ void guess_slab(const Half* weights, int first_column
     prefetch(weights + (TRANSPOSED != 0 ? column * depth + place : place * width + column));
 }
 
-/// A warp is done with what it read or wrote, and the copy engine or wgmma may have it.
+/// A warp is done with what it read or wrote, and TMA or wgmma may have it.
 __device__ __forceinline__ void hand_over(Mbarrier& barrier) {
   __syncwarp();
   if (lane_id() == 0) barrier.arrive();

@@ -33,13 +33,12 @@ WkvOp::WkvOp()
               {"small", {"batch=2,tokens=19,channels=128"}}}) {}
 
 Space WkvOp::space(const Problem& /*problem*/, const DeviceInfo& /*device*/) const {
-  return {
-      {{"THREADS", "", "that hold a block's rows of the state", {32, 64, 128, 256}},
-       {"ROWS", "", "of the state for each thread", {1, 2, 4, 8}},
-       {"LOADERS", "", "further threads that bring the tokens meanwhile", {0, kLoaders}},
-       {"START", "", "after the previous kernel, or as a dependent launch", {"after", "early"}}},
-      {{"a block has at most a head",
-        [](const Config& config) { return block_rows(config) <= kHead; }}}};
+  return {{{"THREADS", "", "that hold a block's rows of the state", {32, 64, 128, 256}},
+           {"ROWS", "", "of the state for each thread", {1, 2, 4, 8}},
+           {"LOADERS", "", "further threads that bring the tokens meanwhile", {0, kLoaders}},
+           {"START", "", "after the previous kernel, or with PDL", {"after", "early"}}},
+          {{"a block has at most a head",
+            [](const Config& config) { return block_rows(config) <= kHead; }}}};
 }
 
 Config WkvOp::default_config(const Problem& problem, const DeviceInfo& device) const {

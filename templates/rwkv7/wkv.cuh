@@ -95,7 +95,7 @@ extern "C" __global__ void __launch_bounds__(kBlockThreads, kResidentThreads / k
     return reinterpret_cast<Token*>(dynamic_shared()) +
            (LOADERS > 0 ? first % (2 * kChunkTokens) : 0);
   };
-  const auto hand_over_chunk = [] { sync_some(1, kBlockThreads); };
+  const auto hand_over_chunk = [] { named_barrier_sync(1, kBlockThreads); };
   const auto load_chunk = [&](int first) {
     loader.deliver(first, chunk_from(first));
     loader.fetch(first + kChunkTokens);

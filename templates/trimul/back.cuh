@@ -19,7 +19,7 @@ namespace hone::trimul_op {
 constexpr Pipeline kPipeline = Pipeline::PIPELINE;
 constexpr BackLayout kLayout{kPacking, STAGES, GATE_STAGES, GROUPS};
 constexpr SlabStream kStream = kLayout.stream();
-constexpr int kThreads = GROUPS * kGroupThreads;
+constexpr int kThreads = GROUPS * kWarpgroupThreads;
 constexpr int kSteps = kForm.hidden_steps();
 constexpr int kChannelPairs = kLayout.padded_hidden() / 2;
 
@@ -81,8 +81,8 @@ __device__ __forceinline__ void fill_tables(ChannelTables& tables, float* gate_b
 
 /// A group reads a sample's units of t.
 __device__ __forceinline__ void load_units(float2* table, const float2* units, int sample) {
-  static_assert(kMaxHidden / 2 <= kGroupThreads);
-  const int pair = thread_id() % kGroupThreads;
+  static_assert(kMaxHidden / 2 <= kWarpgroupThreads);
+  const int pair = thread_id() % kWarpgroupThreads;
   if (pair < HIDDEN / 2) table[pair] = units[i64{sample} * (HIDDEN / 2) + pair];
 }
 
@@ -228,9 +228,9 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
     }
     if (tile.sample != sample) {
       sample = tile.sample;
-      walk.sync_group();
+      walk.sync_warpgroup();
       load_units(own_units, units, sample);
-      walk.sync_group();
+      walk.sync_warpgroup();
     }
     float row_units[2];
     normalise(hidden, t, row_units, tables, own_units, epsilon);

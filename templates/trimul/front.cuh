@@ -20,7 +20,7 @@ namespace hone::trimul_op {
 constexpr Pipeline kPipeline = Pipeline::PIPELINE;
 constexpr FrontLayout kLayout{kPacking, SIDES, STORES_GATE != 0, STAGES, STAGE_SLABS, GROUPS};
 constexpr SlabStream kStream = kLayout.stream();
-constexpr int kThreads = GROUPS * kGroupThreads;
+constexpr int kThreads = GROUPS * kWarpgroupThreads;
 constexpr int kSideChunks = kPacking.side_chunks();
 constexpr int kChunkChannels = kPacking.chunk_channels();
 

@@ -156,8 +156,8 @@ class FusedPlanner {
     arguments.insert(arguments.end(), {sizes_.n, of.samples.count, of.rows.count, of.columns.count,
                                        static_cast<int>(of.pitch)});
     return {.kernel = sizes_.kernel(name, std::move(constants)),
-            .grid = {ceil_div(of.samples.count * of.plane_size() / kGroupRows, groups)},
-            .block = {i64{groups} * kGroupThreads},
+            .grid = {ceil_div(of.samples.count * of.plane_size() / kWarpgroupRows, groups)},
+            .block = {i64{groups} * kWarpgroupThreads},
             .arguments = std::move(arguments),
             .persistent = true,
             .dependent = true};
@@ -171,7 +171,7 @@ class FusedPlanner {
                      .type = type,
                      .extents = {of.plane_size(), form_.hidden, i64{stacks} * of.samples.count},
                      .stride_bytes = {plane_bytes, plane_bytes * form_.hidden},
-                     .box = {kGroupRows, channels, 1},
+                     .box = {kWarpgroupRows, channels, 1},
                      .swizzle_bytes = kSlabRowBytes};
   }
 

@@ -77,7 +77,7 @@ class RecomputedGate {
   const float* biases_;
   const TileWalk<kGroups>& walk_;
   InputReader<kInput, kGroups> input_;
-  SlabRing<kStream, kPipeline, kGroups * kGroupThreads> ring_;
+  SlabRing<kStream, kPipeline, kGroups * kWarpgroupThreads> ring_;
 };
 
 }  // namespace hone::trimul_op

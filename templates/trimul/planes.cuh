@@ -37,9 +37,9 @@ struct PlaneBox {
 template <int kChannels, class Visit>
 __device__ __forceinline__ void for_each_unit(PlaneBox box, int plane_size, Visit visit) {
   const int unit = thread_id() % kUnitsPerRow;
-  const int first_row = thread_id() % kGroupThreads / kUnitsPerRow;
+  const int first_row = thread_id() % kWarpgroupThreads / kUnitsPerRow;
 #pragma unroll
-  for (int rows_done = 0; rows_done < kChannels; rows_done += kGroupThreads / kUnitsPerRow) {
+  for (int rows_done = 0; rows_done < kChannels; rows_done += kWarpgroupThreads / kUnitsPerRow) {
     const int row = first_row + rows_done;
     if (box.first_channel + row >= HIDDEN) break;
     const i64 plane = i64{box.stack} * HIDDEN + box.first_channel + row;
@@ -47,7 +47,7 @@ __device__ __forceinline__ void for_each_unit(PlaneBox box, int plane_size, Visi
   }
 }
 
-__device__ __forceinline__ bool leads_group() { return thread_id() % kGroupThreads == 0; }
+__device__ __forceinline__ bool leads_group() { return thread_id() % kWarpgroupThreads == 0; }
 
 /// A group's way out to the planes, through two staging tiles used in turn.
 template <Pipeline kPipeline, int kChannels, int kGroups>
@@ -70,10 +70,10 @@ class PlaneWriter {
     if constexpr (kPipeline >= Pipeline::tma) {
       fence_shared_for_async();
       finish();
-      walk_.sync_group();
+      walk_.sync_warpgroup();
       if (leads_group()) tensor_store(planes_.map, box.offset, box.first_channel, box.stack, tile);
     } else {
-      walk_.sync_group();
+      walk_.sync_warpgroup();
       for_each_unit<kChannels>(box, walk_.plane_size(), [&](int staged, i64 global) {
         *reinterpret_cast<uint4*>(planes_.data + global) =
             *reinterpret_cast<const uint4*>(tile + staged);
@@ -114,14 +114,14 @@ class PlaneReader {
   __device__ __forceinline__ PlaneReader(const Source& planes, u8* tile, Mbarrier& landed,
                                          const TileWalk<kGroups>& walk)
       : planes_(planes), tile_(tile), landed_(landed), walk_(walk) {
-    if (leads_group()) landed_.init(kPipeline >= Pipeline::tma ? 1 : kGroupThreads);
+    if (leads_group()) landed_.init(kPipeline >= Pipeline::tma ? 1 : kWarpgroupThreads);
   }
 
   /// Starts the load for a pass, as soon as the whole group has read the tile before it.
   __device__ __forceinline__ void request(int pass) {
     const Tile tile = walk_.tile(pass);
     if constexpr (kPipeline >= Pipeline::tma) fence_shared_for_async();
-    walk_.sync_group();
+    walk_.sync_warpgroup();
     if constexpr (kPipeline >= Pipeline::tma) {
       if (!leads_group()) return;
       landed_.arrive_expecting(HIDDEN * kSlabRowBytes);

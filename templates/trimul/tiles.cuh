@@ -56,7 +56,9 @@ template <int kGroups>
 class TileWalk {
  public:
   __device__ __forceinline__ explicit TileWalk(const Window& window)
-      : window_(window), tiles_(window.samples * (plane_size() / kGroupRows)), warp_(warp_id()) {}
+      : window_(window),
+        tiles_(window.samples * (plane_size() / kWarpgroupRows)),
+        warp_(warp_id()) {}
 
   __device__ __forceinline__ int group() const { return warp_ / 4; }
   __device__ __forceinline__ int warp_in_group() const { return warp_ % 4; }
@@ -68,8 +70,8 @@ class TileWalk {
   __device__ __forceinline__ Tile tile(int pass) const {
     const int wanted = first() + pass * stride() + group();
     const u32 number = min(wanted, tiles_ - 1);
-    const u32 per_sample = plane_size() / kGroupRows;
-    const u32 offset = number % per_sample * kGroupRows;
+    const u32 per_sample = plane_size() / kWarpgroupRows;
+    const u32 offset = number % per_sample * kWarpgroupRows;
     const u32 pair = offset + warp_in_group() * kWarpRows;
     return {.window = window_,
             .number = static_cast<int>(number),
@@ -86,7 +88,9 @@ class TileWalk {
     return (i64{tile.number} * 4 + warp_in_group()) * kForm.gate_steps() * 32;
   }
 
-  __device__ __forceinline__ void sync_group() const { sync_some(1 + group(), kGroupThreads); }
+  __device__ __forceinline__ void sync_warpgroup() const {
+    named_barrier_sync(1 + group(), kWarpgroupThreads);
+  }
 
  private:
   __device__ __forceinline__ int first() const { return static_cast<int>(blockIdx.x) * kGroups; }

@@ -49,7 +49,7 @@ extern "C" __global__ void matrix_moves(uint4* out, const uint4* in) {
   *reinterpret_cast<Fragment*>(row + 48) = plain;
   *reinterpret_cast<Fragment*>(row + 64) = transposed;
   store_shared_if(thread_id() % 3 == 0, reinterpret_cast<float*>(row + 80), 1.5F);
-  sync_some(1, 128);
+  named_barrier_sync(1, 128);
   write_back(out, shared);
 }
 

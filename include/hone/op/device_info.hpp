@@ -22,7 +22,7 @@ struct DeviceInfo {
   i64 l2_bytes = 0;
   i64 memory_bytes = 0;
 
-  /// Bulk and tensor copies, and dependent launch.
+  /// Bulk and tensor copies, and programmatic dependent launch (PDL).
   bool has_tma() const { return capability >= 90; }
   bool has_wgmma() const { return capability == 90; }
   bool has_clusters() const { return capability >= 90; }

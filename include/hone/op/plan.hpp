@@ -44,7 +44,7 @@ struct ScalarOperand {
   int operand;
 };
 
-/// A kernel argument that describes a tensor to the copy engine. Dimensions go innermost first.
+/// A kernel argument that describes a tensor to TMA. Dimensions go innermost first.
 struct TensorMap {
   Ref base;
   DType type;

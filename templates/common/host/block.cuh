@@ -11,7 +11,9 @@ inline void store_shared_if(bool condition, float* destination, float value) {
   if (condition) *destination = value;
 }
 
-HONE_HARDWARE void sync_some(int id, int threads) { host::block->barrier(id, threads, false); }
+HONE_HARDWARE void named_barrier_sync(int id, int threads) {
+  host::block->barrier(id, threads, false);
+}
 
 // Launches never overlap here.
 inline void wait_for_previous_kernel() {}

@@ -24,18 +24,19 @@ __device__ __forceinline__ void store_shared_if(bool condition, float* destinati
 }
 
 /// Like __syncthreads(), among the `threads` threads that name barrier `id` (1 to 15).
-__device__ __forceinline__ void sync_some(int id, int threads) {
+__device__ __forceinline__ void named_barrier_sync(int id, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
 }
 
-/// In a dependent launch, waits until the previous kernel has ended and its writes are visible.
+/// In a programmatic dependent launch (PDL), waits until the previous kernel has ended and its
+/// writes are visible.
 __device__ __forceinline__ void wait_for_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 
-/// Lets a dependent launch start once every block has said so.
+/// Lets a PDL launch start once every block has said so.
 __device__ __forceinline__ void let_next_kernel_start() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");

@@ -8,7 +8,7 @@ namespace hone {
 struct Mbarrier {
   u64 state;
 
-  /// One thread calls this, then fence_shared_for_async() if the copy engine will count here. The
+  /// One thread calls this, then fence_shared_for_async() if TMA will count here. The
   /// block synchronises before anyone uses the barrier.
   __device__ __forceinline__ void init(int arrivals) {
     asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(arrivals)
@@ -21,7 +21,7 @@ struct Mbarrier {
         : "memory");
   }
 
-  /// Arrives, and makes this phase wait for `bytes` more bytes from the copy engine. Needs sm_90.
+  /// Arrives, and makes this phase wait for `bytes` more bytes from TMA. Needs sm_90.
   __device__ __forceinline__ void arrive_expecting(int bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(this)),
                  "r"(bytes)

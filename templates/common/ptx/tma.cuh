@@ -1,4 +1,4 @@
-// The copy engine (TMA, sm_90). One thread starts each copy.
+// The tensor memory accelerator (TMA, sm_90). One thread starts each copy.
 #pragma once
 
 #include "common/ptx/mbarrier.cuh"
@@ -71,7 +71,7 @@ __device__ __forceinline__ void wait_for_store_reads() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kPending) : "memory");
 }
 
-/// Orders this thread's use of shared memory before that of the copy engine and of wgmma. A
+/// Orders this thread's use of shared memory before that of TMA and of wgmma. A
 /// barrier must follow if another thread starts those.
 __device__ __forceinline__ void fence_shared_for_async() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");

@@ -150,7 +150,7 @@ Space model_space(const Pass& pass, const DeviceInfo& device) {
       space.parameters.end(),
       {{"START",
         "order",
-        "the norms, skinny products and heads: after the previous kernel, or as dependent launches",
+        "the norms, skinny products and heads: after the previous kernel, or with PDL",
         {"after", "early"}},
        {"BRANCHES", "order", "cuBLAS runs the low-rank branches beside r, k and v", {0, 1}},
        {"HEADS",

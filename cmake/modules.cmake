@@ -18,13 +18,13 @@ function(hone_configure target)
     $<$<CONFIG:Release>:-O2>)
 endfunction()
 
-# A room is a folder and a static library. It can call only into the rooms that it links.
-function(hone_room name)
-  cmake_parse_arguments(PARSE_ARGV 1 room "" "" LINKS)
+# A module is a folder and a static library. It may use only the modules that it links.
+function(hone_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 module "" "" LINKS)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
   add_library(hone_${name} STATIC ${sources})
   hone_configure(hone_${name})
   target_include_directories(hone_${name} PUBLIC
     ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/generated)
-  target_link_libraries(hone_${name} PUBLIC ${room_LINKS})
+  target_link_libraries(hone_${name} PUBLIC ${module_LINKS})
 endfunction()

@@ -41,10 +41,10 @@ __device__ __forceinline__ void wgmma_wait() {
 #define HONE_4_NAMES HONE_2_NAMES ", %8, %9, %10, %11, %12, %13, %14, %15"
 #define HONE_8_NAMES \
   HONE_4_NAMES ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define HONE_16_NAMES                                                                    \
-  HONE_8_NAMES                                                                           \
-      ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
-      ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define HONE_12_NAMES \
+  HONE_8_NAMES ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47"
+#define HONE_16_NAMES \
+  HONE_12_NAMES ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
 #define HONE_WGMMA_N(tiles, n, inputs, k_and_types, flags)                                      \
   if constexpr (kTiles == (tiles)) {                                                            \
     asm volatile("wgmma.mma_async.sync.aligned.m64n" #n k_and_types " {" HONE_##tiles##_NAMES   \

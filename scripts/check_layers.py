@@ -24,6 +24,7 @@ def upward_includes(root: Path) -> Iterator[str]:
         below[module] = {module}.union(*linked)
     if not below:
         yield "CMakeLists.txt declares no module"
+    below["models"] = {"models"} | below.get("api", set())
     # Public headers are for everyone, and so include none of a module's own.
     below["include"] = set()
     for folder, allowed in below.items():

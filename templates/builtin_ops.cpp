@@ -17,7 +17,7 @@ const OpRegistry& builtin_ops() {
     for (const auto& op : registry->all()) op->declare_proven();
     for (SourceTree::File& file : embedded::result_files()) {
       for (const auto& op : registry->all()) {
-        if (file.name == op->name() + ".json") op->ship_results(std::move(file.text));
+        if (file.name.ends_with("/" + op->name() + ".json")) op->ship_results(std::move(file.text));
       }
     }
     return registry;

@@ -1,4 +1,4 @@
-#include "catalog/manifest/expression.hpp"
+#include "hone/op/expression.hpp"
 
 #include <fmt/format.h>
 

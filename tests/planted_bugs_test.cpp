@@ -16,13 +16,14 @@ struct PlantedBug {
 };
 
 const PlantedBug kPlantedBugs[] = {
-    {"WrongColumn", "wgmma", "trimul/form.cuh", "position % 8 / 2 * kRun", "position % 8 / 2 * 2"},
-    {"RowPastTheEnd", "wgmma", "trimul/tiles.cuh", "min(i, window.rows - 1)", "i"},
-    {"PaddingNotMasked", "wgmma", "trimul/tiles.cuh", "j(half) < window.columns",
+    {"WrongColumn", "wgmma", "trimul/kernels/form.cuh", "position % 8 / 2 * kRun",
+     "position % 8 / 2 * 2"},
+    {"RowPastTheEnd", "wgmma", "trimul/kernels/tiles.cuh", "min(i, window.rows - 1)", "i"},
+    {"PaddingNotMasked", "wgmma", "trimul/kernels/tiles.cuh", "j(half) < window.columns",
      "j(half) <= window.columns"},
-    {"NoGroupBarrierWithTma", "wgmma", "trimul/tiles.cuh",
+    {"NoGroupBarrierWithTma", "wgmma", "trimul/kernels/tiles.cuh",
      "named_barrier_sync(1 + group(), kWarpgroupThreads);", ""},
-    {"NoGroupBarrierWithoutTma", "cp_async", "trimul/tiles.cuh",
+    {"NoGroupBarrierWithoutTma", "cp_async", "trimul/kernels/tiles.cuh",
      "named_barrier_sync(1 + group(), kWarpgroupThreads);", ""},
     {"NoBlockBarrier", "cp_async", "common/slab_ring.cuh", "__syncthreads();", ""},
     {"NoWaitForAFullStage", "tma", "common/slab_ring.cuh", "full_[place.stage].wait(place.lap);",
@@ -30,10 +31,11 @@ const PlantedBug kPlantedBugs[] = {
     {"NoWaitForAnEmptyStage", "wgmma", "common/slab_ring.cuh",
      "empty_[place.stage].wait(place.lap - 1);", ""},
     {"NoWaitForProducts", "wgmma", "common/chunk_product.cuh", "    wgmma_wait<0>();\n", ""},
-    {"NoWaitForStores", "wgmma", "trimul/planes.cuh", "wait_for_store_reads<0>();", "{}"},
-    {"TNotScaledBack", "wgmma", "trimul/rescale.cuh", "bounds[side] * mask_unit", "mask_unit"},
-    {"NoFenceBeforeALoad", "wgmma", "trimul/planes.cuh", "Pipeline::tma) fence_shared_for_async();",
-     "Pipeline::tma) {}"},
+    {"NoWaitForStores", "wgmma", "trimul/kernels/planes.cuh", "wait_for_store_reads<0>();", "{}"},
+    {"TNotScaledBack", "wgmma", "trimul/kernels/rescale.cuh", "bounds[side] * mask_unit",
+     "mask_unit"},
+    {"NoFenceBeforeALoad", "wgmma", "trimul/kernels/planes.cuh",
+     "Pipeline::tma) fence_shared_for_async();", "Pipeline::tma) {}"},
 };
 
 Plan with_sources(const Plan& plan, const std::shared_ptr<const SourceTree>& sources) {

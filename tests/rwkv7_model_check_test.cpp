@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "hone/op/steps.hpp"
-#include "templates/rwkv7/model/reference.hpp"
+#include "templates/rwkv7/model/checks/reference.hpp"
 #include "tests/support/testbed.hpp"
 #include "tuner/workbench.hpp"
 
@@ -22,16 +22,16 @@ struct ModelBug {
 };
 
 const ModelBug kModelBugs[] = {
-    {"DecayATenthTooQuick", "fused", "typical weights", "rwkv7/model/heads.cuh", "loss_of(in.d[i])",
-     "1.1F * loss_of(in.d[i])"},
-    {"BonusLostInFourChannels", "operators", "random vectors", "rwkv7/model/unfused.cuh",
+    {"DecayATenthTooQuick", "fused", "typical weights", "rwkv7/model/kernels/heads.cuh",
+     "loss_of(in.d[i])", "1.1F * loss_of(in.d[i])"},
+    {"BonusLostInFourChannels", "operators", "random vectors", "rwkv7/model/kernels/unfused.cuh",
      "bonuses[own.at / kHead],", "own.channel == 0 ? 0 : bonuses[own.at / kHead],"},
-    {"StateLeftDivided", "operators", "random vectors", "rwkv7/wkv.cuh",
+    {"StateLeftDivided", "operators", "random vectors", "rwkv7/wkv/kernels/wkv.cuh",
      "rows.scale(power_of_two(exponent()))", "rows.scale(1)"},
-    {"ChannelMixRoundedToHalf", "fused", "activations beyond fp16", "rwkv7/model/norm.cuh",
+    {"ChannelMixRoundedToHalf", "fused", "activations beyond fp16", "rwkv7/model/kernels/norm.cuh",
      "fmaf(added[i / 8](i % 8), power_of_two(2 * exponent_),",
      "fmaf(to_float(from_float<f16>(added[i / 8](i % 8) * power_of_two(2 * exponent_))), 1,"},
-    {"OverflowedHeadsSaturated", "fused", "activations beyond fp16", "rwkv7/model/norm.cuh",
+    {"OverflowedHeadsSaturated", "fused", "activations beyond fp16", "rwkv7/model/kernels/norm.cuh",
      "unrounded[at + i]", "copysignf(65504, inputs(i))"},
 };
 

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "templates/builtin_ops.hpp"
-#include "templates/trimul/unfused.hpp"
+#include "templates/trimul/checks/unfused.hpp"
 #include "tests/support/testbed.hpp"
 #include "tests/support/trimul_case.hpp"
 #include "tuner/workbench.hpp"

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "catalog/manifest/expression.hpp"
 #include "core/json.hpp"
+#include "hone/op/expression.hpp"
 
 namespace hone {
 

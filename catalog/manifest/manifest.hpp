@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "catalog/manifest/expression.hpp"
+#include "hone/op/expression.hpp"
 #include "hone/op/steps.hpp"
 
 namespace hone::manifest {

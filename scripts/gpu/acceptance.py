@@ -20,12 +20,13 @@ from pathlib import Path
 from typing import Any
 
 import performance_page
-from parts import RESULTS, ROOT, Part, leave_unfinished, parser, shipped
+from parts import ROOT, Part, leave_unfinished, parser, shipped
 
 SLACK = 1.03
 STEP_SECONDS = 240
 SOURCES = (
-    "api cache catalog cli compiler core device include python runtime system templates tests tuner"
+    "api cache catalog cli compiler core device include models python runtime system templates tests "
+    "tuner"
 )
 ON_GPU = "*/gpu:*OnGpu*:Gpu*:Twins*"
 # These need all of the GPU's memory, or look at whether it is shared.
@@ -98,7 +99,7 @@ def source_digest(*, with_results: bool) -> str:
         if (
             path.is_file()
             and "__pycache__" not in path.parts
-            and (with_results or path.parent != RESULTS)
+            and (with_results or path.parent.name != "results")
         ):
             digest.update(path.read_bytes())
     return digest.hexdigest()[:16]

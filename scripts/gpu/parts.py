@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
-RESULTS = ROOT / "templates/results"
 UNFINISHED = 3
 
 
@@ -64,9 +63,19 @@ class Part:
                     yield Suite(op["name"], name, shapes, weights)
 
 
+def results_files() -> list[Path]:
+    return sorted(ROOT.glob("templates/*/results/*.json"))
+
+
+def results_file(op: str) -> Path:
+    """In the folder of the workload whose name is part of the op's."""
+    (workload,) = (folder for folder in (ROOT / "templates").iterdir() if folder.name in op)
+    return workload / "results" / f"{op}.json"
+
+
 def shipped(op: str) -> list[dict[str, Any]]:
     """An op's shipped results, with each device named as `hone bench` names it."""
-    file = RESULTS / f"{op}.json"
+    file = results_file(op)
     results = json.loads(file.read_text())["results"] if file.exists() else []
     return [each | {"device": each["device"].rpartition(" (")[0]} for each in results]
 

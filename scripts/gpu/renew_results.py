@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from parts import RESULTS, Part, parser, shape_text
+from parts import Part, parser, results_files, shape_text
 
 # NVRTC compiles a few kernels in more than one way, from one run to the next.
 ATTEMPTS = 4
@@ -50,7 +50,7 @@ def renew(options: argparse.Namespace, file: Path) -> list[str]:
 def main() -> None:
     options = parser(__doc__).parse_args()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        lists = pool.map(partial(renew, options), sorted(RESULTS.glob("*.json")))
+        lists = pool.map(partial(renew, options), results_files())
         stale = [line for lines in lists for line in lines]
     if stale:
         sys.exit("\n".join(["These are stale:", *stale]))

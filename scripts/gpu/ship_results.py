@@ -1,4 +1,4 @@
-"""Tunes every suite on this GPU, into templates/results, which the next build embeds.
+"""Tunes every suite on this GPU, into each workload's results/, which the next build embeds.
 
 It resumes from those files: a fresh result is kept, a stale one is confirmed, and only a shape with
 neither is searched. It then writes their times into docs/performance.md. The exit status is 3 if it
@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import performance_page
-from parts import RESULTS, Part, leave_unfinished, parser, shape_text
+from parts import Part, leave_unfinished, parser, results_file, results_files, shape_text
 
 
 def export(part: Part, op: str) -> None:
@@ -20,7 +20,8 @@ def export(part: Part, op: str) -> None:
         if suite.op == op
         for shape in suite.shapes
     ]
-    part.hone("cache", "export", op, *shapes, "--output", RESULTS / f"{op}.json")
+    results_file(op).parent.mkdir(exist_ok=True)
+    part.hone("cache", "export", op, *shapes, "--output", results_file(op))
 
 
 def ship(part: Part, op: str, shape: str, budget: str, *, again: bool) -> None:
@@ -47,8 +48,7 @@ def main() -> None:
     arguments = options.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         part = Part(arguments, arguments.cache or Path(folder) / "cache.db")
-        RESULTS.mkdir(exist_ok=True)
-        if earlier := sorted(RESULTS.glob("*.json")):
+        if earlier := results_files():
             part.hone("cache", "import", *earlier)
         for suite in part.suites():
             for shape in suite.shapes if suite.op in (arguments.op or [suite.op]) else []:

@@ -23,13 +23,14 @@ Launch launch_over(i64 count, std::string file, std::string entry, Config consta
 }
 
 Launch fill_step(Ref out, DType type, i64 count, const RandomValues& values, i64 seed) {
-  return launch_over(count, "common/fill.cuh", "hone::fill_random", {{"TYPE", type_constant(type)}},
+  return launch_over(count, "common/checks/fill.cuh", "hone::fill_random",
+                     {{"TYPE", type_constant(type)}},
                      {out, count, seed, static_cast<int>(values.distribution), values.scale,
                       values.offset, values.chance});
 }
 
 Launch fill_integers_step(Ref out, DType type, i64 count, i64 least, i64 most, i64 seed) {
-  return launch_over(count, "common/fill.cuh", "hone::fill_integers",
+  return launch_over(count, "common/checks/fill.cuh", "hone::fill_integers",
                      {{"TYPE", type_constant(type)}}, {out, count, seed, least, most});
 }
 
@@ -44,21 +45,22 @@ Launch convert_step(Ref out, DType to, Ref in, DType from, i64 count) {
 
 Launch compare_step(Ref actual, DType type, Ref expected, i64 count, Tolerance tolerance, Ref score,
                     DType expected_type) {
-  return launch_over(count, "common/compare.cuh", "hone::compare_elements",
+  return launch_over(count, "common/checks/compare.cuh", "hone::compare_elements",
                      {{"TYPE", type_constant(type)}, {"EXPECTED", type_constant(expected_type)}},
                      {actual, expected, count, tolerance.absolute, tolerance.relative, score});
 }
 
 void add_size_counts(Plan& plan, Ref counts, Ref values, DType type, i64 count) {
   plan.add("reference", clear_step(counts, kSizeCountsBytes / 4));
-  plan.add("reference", launch_over(count, "common/sized_compare.cuh", "hone::count_sizes",
+  plan.add("reference", launch_over(count, "common/checks/sized_compare.cuh", "hone::count_sizes",
                                     {{"TYPE", type_constant(type)}}, {counts, values, count}));
 }
 
 Launch sized_compare_step(std::optional<Ref> actual, DType type, Ref expected, i64 count,
                           Ref counts, SizedTolerance tolerance, Ref score) {
   return launch_over(
-      count, "common/sized_compare.cuh", "hone::compare_by_size", {{"TYPE", type_constant(type)}},
+      count, "common/checks/sized_compare.cuh", "hone::compare_by_size",
+      {{"TYPE", type_constant(type)}},
       {actual.value_or(expected), actual ? 1 : 0, expected, count, counts, tolerance.absolute,
        tolerance.of_typical_size, tolerance.relative, tolerance.saturates ? 1 : 0, score});
 }
@@ -68,10 +70,10 @@ void add_rms_score(Plan& plan, Ref actual, DType type, Ref exact, i64 count, dou
   const Config constants = {{"TYPE", type_constant(type)}};
   const Ref sums = plan.reserve("squared errors", 16);
   plan.add("measure", clear_step(sums, 4));
-  plan.add("measure", launch_over(count, "common/rms.cuh", "hone::sum_squared_errors", constants,
-                                  {sums, actual, exact, count}));
-  plan.add("measure", launch_over(1, "common/rms.cuh", "hone::score_squared_errors", constants,
-                                  {score, sums, allowed}));
+  plan.add("measure", launch_over(count, "common/checks/rms.cuh", "hone::sum_squared_errors",
+                                  constants, {sums, actual, exact, count}));
+  plan.add("measure", launch_over(1, "common/checks/rms.cuh", "hone::score_squared_errors",
+                                  constants, {score, sums, allowed}));
 }
 
 }  // namespace hone

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
-#include "templates/qr/strips.hpp"
-#include "templates/qr/sweeps.hpp"
+#include "templates/qr/plan/strips.hpp"
+#include "templates/qr/plan/sweeps.hpp"
 
 namespace hone::qr_op {
 namespace {

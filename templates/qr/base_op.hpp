@@ -3,8 +3,8 @@
 #include <memory>
 
 #include "hone/op/op.hpp"
-#include "templates/qr/checks.hpp"
-#include "templates/qr/method.hpp"
+#include "templates/qr/checks/checks.hpp"
+#include "templates/qr/plan/method.hpp"
 
 namespace hone::qr_op {
 

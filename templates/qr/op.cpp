@@ -4,7 +4,7 @@
 
 #include "core/fail.hpp"
 #include "templates/qr/base_op.hpp"
-#include "templates/qr/baselines.hpp"
+#include "templates/qr/checks/baselines.hpp"
 
 namespace hone::qr_op {
 namespace {

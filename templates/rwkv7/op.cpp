@@ -1,9 +1,9 @@
 #include "templates/rwkv7/op.hpp"
 
+#include "templates/rwkv7/ffn/op.hpp"
 #include "templates/rwkv7/model/op.hpp"
-#include "templates/rwkv7/pointwise.hpp"
-#include "templates/rwkv7/products.hpp"
-#include "templates/rwkv7/wkv.hpp"
+#include "templates/rwkv7/pointwise/op.hpp"
+#include "templates/rwkv7/wkv/op.hpp"
 
 namespace hone::rwkv7_op {
 namespace {
@@ -35,7 +35,7 @@ void add_time_mix(OpRegistry& registry) {
                   {"x_v", mix_weights},
                   {"x_a", mix_weights},
                   {"x_g", mix_weights}}},
-                {.file = "mix.cuh", .name = "tmix_mix6", .items = 2});
+                {.file = "token_shift.cuh", .name = "tmix_mix6", .items = 2});
   add_pointwise(registry,
                 {"tmix_kk_a_gate",
                  "The keys that wkv adds and removes",

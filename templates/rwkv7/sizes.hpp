@@ -3,7 +3,7 @@
 #include "hone/op/plan.hpp"
 #include "hone/op/problem.hpp"
 #include "hone/op/steps.hpp"
-#include "templates/rwkv7/layout.hpp"
+#include "templates/rwkv7/kernels/layout.hpp"
 
 namespace hone::rwkv7_op {
 

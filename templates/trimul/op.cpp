@@ -1,11 +1,11 @@
 #include "templates/trimul/op.hpp"
 
 #include "core/fail.hpp"
-#include "templates/trimul/checks.hpp"
-#include "templates/trimul/cuts.hpp"
-#include "templates/trimul/fused.hpp"
-#include "templates/trimul/space.hpp"
-#include "templates/trimul/unfused.hpp"
+#include "templates/trimul/checks/checks.hpp"
+#include "templates/trimul/checks/unfused.hpp"
+#include "templates/trimul/plan/cuts.hpp"
+#include "templates/trimul/plan/plan.hpp"
+#include "templates/trimul/plan/space.hpp"
 
 namespace hone::trimul_op {
 namespace {

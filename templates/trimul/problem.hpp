@@ -1,6 +1,6 @@
 #pragma once
 
-#include "templates/trimul/weights.hpp"
+#include "templates/trimul/layer.hpp"
 
 namespace hone::trimul_op {
 

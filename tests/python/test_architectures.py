@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-SHIPPED = Path(__file__).parents[2] / "templates/results"
+SHIPPED = Path(__file__).parents[2] / "templates/rwkv7/results"
 OLD_NVRTC = """
 extern "C" int nvrtcVersion(int* major, int* minor) { *major = 12; *minor = 4; return 0; }
 """

@@ -4,8 +4,8 @@
 
 #include "core/config.hpp"
 #include "core/fail.hpp"
-#include "templates/rwkv7/model/checks.hpp"
-#include "templates/rwkv7/model/planner.hpp"
+#include "templates/rwkv7/model/checks/checks.hpp"
+#include "templates/rwkv7/model/plan/plan.hpp"
 
 namespace hone::rwkv7_op {
 namespace {

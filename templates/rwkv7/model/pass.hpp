@@ -1,7 +1,7 @@
 #pragma once
 
+#include "templates/rwkv7/ffn/projection.hpp"
 #include "templates/rwkv7/model/weights.hpp"
-#include "templates/rwkv7/projection.hpp"
 
 namespace hone::rwkv7_op {
 
@@ -35,7 +35,7 @@ struct Pass {
   /// A kernel of unfused.cuh, on arrays of [rows, width].
   Launch unfused(const std::string& name, i64 width, std::vector<KernelArgument> arguments) const {
     arguments.insert(arguments.end(), {rows * width, static_cast<int>(width)});
-    return {.kernel = rwkv7_kernel("model/unfused.cuh", name, type(), {}),
+    return {.kernel = rwkv7_kernel("model/kernels/unfused.cuh", name, type(), {}),
             .grid = {ceil_div(rows * width, i64{kUnfusedVector} * kUnfusedThreads)},
             .block = {kUnfusedThreads},
             .arguments = std::move(arguments),

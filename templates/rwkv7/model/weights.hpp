@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "hone/rwkv7_model.hpp"
-#include "templates/rwkv7/model/layout.hpp"
+#include "templates/rwkv7/model/kernels/layout.hpp"
 
 namespace hone::rwkv7_op {
 

@@ -1,0 +1,130 @@
+#include "hone/rwkv7_model.hpp"
+
+#include "core/fail.hpp"
+#include "hone/catalog.hpp"
+#include "hone/op/op.hpp"
+#include "models/rwkv7/files.hpp"
+#include "models/rwkv7/weights.hpp"
+#include "templates/rwkv7/model/loading/checkpoint.hpp"
+
+namespace hone::rwkv7 {
+namespace {
+
+constexpr std::string_view kModelOp = "rwkv7.model";
+
+std::vector<FieldValue> fields_of(const ModelSizes& sizes, DType type, double density) {
+  return {{"layers", sizes.layers},         {"channels", sizes.channels}, {"ffn", sizes.ffn},
+          {"vocabulary", sizes.vocabulary}, {"rank_w", sizes.rank_w},     {"rank_a", sizes.rank_a},
+          {"rank_v", sizes.rank_v},         {"rank_g", sizes.rank_g},     {"density", density},
+          {"dtype", to_string(type)}};
+}
+
+ModelSizes legal_sizes(std::span<const NamedTensor> tensors, DType type, double density) {
+  const ModelSizes sizes = rwkv7_op::Checkpoint(tensors).sizes();
+  const Problem is_legal(find_op(kModelOp), fields_of(sizes, type, density));
+  return sizes;
+}
+
+template <class T>
+Buffer uploaded(const Dispatcher& dispatcher, const std::vector<T>& values) {
+  Buffer buffer(dispatcher, values.size() * sizeof(T));
+  buffer.upload(values.data(), buffer.size());
+  return buffer;
+}
+
+}  // namespace
+
+void check_tokens(std::span<const i64> tokens, i64 vocabulary) {
+  for (std::size_t at = 0; at < tokens.size(); ++at) {
+    if (tokens[at] < 0 || tokens[at] >= vocabulary)
+      reject("token {}, at position {}, is out of range: the model has 0 to {}", tokens[at], at,
+             vocabulary - 1);
+  }
+}
+
+void check_slots(std::span<const int> slots, i64 sequences, const State& state) {
+  if (std::ssize(slots) != sequences)
+    reject("there are {} slots for {} sequences", slots.size(), sequences);
+  std::vector<bool> is_taken(state.slots());
+  for (const int slot : slots) {
+    if (slot < 0 || slot >= state.slots())
+      reject("there is no slot {}: the state has 0 to {}", slot, state.slots() - 1);
+    if (is_taken[slot]) reject("slot {} is given to two sequences", slot);
+    is_taken[slot] = true;
+  }
+}
+
+Model::Model(const Dispatcher& dispatcher, const std::filesystem::path& checkpoint, DType type,
+             double density)
+    : Model(dispatcher, CheckpointFiles(checkpoint).tensors(), type, density) {}
+
+Model::Model(const Dispatcher& dispatcher, std::span<const NamedTensor> tensors, DType type,
+             double density)
+    : dispatcher_(dispatcher),
+      type_(type),
+      density_(density),
+      sizes_(legal_sizes(tensors, type, density)),
+      weights_(load_weights(dispatcher, tensors, sizes_, type)) {}
+
+State Model::state(i64 slots, DType type) const {
+  std::vector<FieldValue> fields = fields_of(sizes_, type_, density_);
+  fields.insert(fields.end(), {{"slots", slots}, {"state", to_string(type)}});
+  const Problem is_legal(find_op(kModelOp), fields);
+  return {dispatcher_, sizes_, slots, type};
+}
+
+std::vector<FieldValue> Model::shape(i64 sequences, i64 rows, const State& state,
+                                     Logits logits) const {
+  if (state.sizes_ != sizes_ || state.dispatcher_.device().kind != dispatcher_.device().kind ||
+      state.dispatcher_.device().index != dispatcher_.device().index)
+    reject("the state is of a model of other sizes, or on another device");
+  if (sequences < 1 || rows < sequences)
+    reject("a pass needs at least one sequence, and a token in each, but has {} tokens in {}", rows,
+           sequences);
+  const i64 tokens = ceil_div(rows, sequences);
+  std::vector<FieldValue> fields = fields_of(sizes_, type_, density_);
+  fields.insert(fields.end(), {{"batch", sequences},
+                               {"tokens", tokens},
+                               {"missing", sequences * tokens - rows},
+                               {"slots", state.slots()},
+                               {"state", to_string(state.type())},
+                               {"logits", logits == Logits::all ? "all" : "last"}});
+  return fields;
+}
+
+Prepared Model::forward(float* out, const Batch& batch, State& state, Logits logits,
+                        const RunOptions& options) const {
+  Prepared prepared =
+      dispatcher_.prepare(kModelOp, shape(batch.sequences, batch.rows, state, logits));
+  prepared.run(std::array<Argument, 6>{out, batch.tokens, batch.starts, batch.slots, state.data(),
+                                       weights_.data()},
+               options);
+  return prepared;
+}
+
+std::vector<float> Model::forward(const std::vector<std::vector<i64>>& sequences, State& state,
+                                  const std::vector<int>& slots, Logits logits) const {
+  std::vector<i64> tokens;
+  std::vector<int> starts;
+  for (const std::vector<i64>& sequence : sequences) {
+    if (sequence.empty()) reject("sequence {} has no tokens", starts.size());
+    starts.push_back(static_cast<int>(tokens.size()));
+    tokens.insert(tokens.end(), sequence.begin(), sequence.end());
+  }
+  check_tokens(tokens, sizes_.vocabulary);
+  if (!slots.empty()) check_slots(slots, std::ssize(sequences), state);
+
+  std::vector<float> values((logits == Logits::all ? tokens.size() : starts.size()) *
+                            sizes_.vocabulary);
+  const Buffer out(dispatcher_, values.size() * sizeof(float));
+  const std::array inputs = {uploaded(dispatcher_, tokens), uploaded(dispatcher_, starts),
+                             uploaded(dispatcher_, slots)};
+  forward(out.data<float>(),
+          {inputs[0].data<i64>(), std::ssize(tokens), std::ssize(starts), inputs[1].data<int>(),
+           slots.empty() ? nullptr : inputs[2].data<int>()},
+          state, logits);
+  out.download(values.data(), out.size());
+  return values;
+}
+
+}  // namespace hone::rwkv7

@@ -1,0 +1,283 @@
+// The model's layer norms, with what comes just before and after them. A block takes one row.
+//
+// The residual stream x is fp32. What a block of the model adds to it comes as `delta`, and the
+// next norm does the adding. The channel mix's delta is fp32, and the time mix's is of TYPE.
+//
+// Constants: TYPE and STATE; CHANNELS.
+#include "rwkv7/model/kernels/exponents.cuh"
+
+namespace hone::rwkv7_op {
+
+constexpr int kThreads = norm_threads(CHANNELS);
+
+using Halves = Packed<TYPE, 8>;
+
+/// Threads past the end of the row repeat its last channels, and count for nothing.
+__device__ __forceinline__ int own_channel() { return min(8 * thread_id(), CHANNELS - 8); }
+__device__ __forceinline__ bool has_channels() {
+  return CHANNELS == 8 * kThreads || 8 * thread_id() < CHANNELS;
+}
+
+template <class T>
+__device__ __forceinline__ Packed<T, 8> load_own(const T* array, i64 row) {
+  return Packed<T, 8>::load(array + row * CHANNELS + own_channel());
+}
+
+template <class T, class Value>
+__device__ __forceinline__ void store_own(T* array, i64 row, Value value) {
+  if (has_channels()) Packed<T, 8>::of(value).store(array + row * CHANNELS + own_channel());
+}
+
+/// The block's mean of term(row, i) over the channels, for kRows rows at once.
+template <int kRows, class Term>
+__device__ __forceinline__ void mean_over_block(float (&means)[kRows], float (&shared)[kRows][32],
+                                                Term term) {
+#pragma unroll
+  for (int row = 0; row < kRows; ++row) {
+    float sum = 0;
+#pragma unroll
+    for (int i = 0; i < 8; ++i) sum += term(row, i);
+    sum = sum_over_lanes(has_channels() ? sum : 0);
+    if (lane_id() == 0) shared[row][thread_id() / 32] = sum;
+  }
+  __syncthreads();
+#pragma unroll
+  for (int row = 0; row < kRows; ++row)
+    means[row] = sum_over_lanes(lane_id() < kThreads / 32 ? shared[row][lane_id()] : 0) / CHANNELS;
+}
+
+class LayerNorm {
+ public:
+  /// The bias follows the weight.
+  __device__ __forceinline__ explicit LayerNorm(const TYPE* weight)
+      : weight_(load_own(weight, 0)), bias_(load_own(weight, 1)) {}
+
+  /// The whole block calls this, once.
+  template <int kRows>
+  __device__ __forceinline__ void apply(float (&rows)[kRows][8]) const {
+    __shared__ float shared[2][kRows][32];
+    float means[kRows];
+    float variances[kRows];
+    mean_over_block(means, shared[0], [&](int row, int i) { return rows[row][i]; });
+    mean_over_block(variances, shared[1], [&](int row, int i) {
+      return (rows[row][i] - means[row]) * (rows[row][i] - means[row]);
+    });
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) {
+      const float scale = rsqrtf(variances[row] + 1e-5F);
+#pragma unroll
+      for (int i = 0; i < 8; ++i)
+        rows[row][i] = fmaf((rows[row][i] - means[row]) * scale, weight_(i), bias_(i));
+    }
+  }
+
+ private:
+  Halves weight_;
+  Halves bias_;
+};
+
+/// x plus a channel mix's output, which comes divided by the square of its mix's power of two.
+class AfterChannelMix {
+ public:
+  __device__ __forceinline__ AfterChannelMix(const float* x, const float* delta,
+                                             const int* exponents)
+      : x_(x), delta_(delta), exponent_(exponent_of(exponents, Exponent::ffn)) {}
+
+  template <int kRows>
+  __device__ __forceinline__ void add(float (&sums)[kRows][8], const int (&rows)[kRows]) const {
+    Packed<float, 8> old[kRows];
+    Packed<float, 8> added[kRows];
+#pragma unroll
+    for (int n = 0; n < kRows; ++n) {
+      old[n] = load_own(x_, rows[n]);
+      added[n] = load_own(delta_, rows[n]);
+    }
+#pragma unroll
+    for (int i = 0; i < 8 * kRows; ++i)
+      sums[i / 8][i % 8] =
+          fmaf(added[i / 8](i % 8), power_of_two(2 * exponent_), old[i / 8](i % 8));
+  }
+
+ private:
+  const float* x_;
+  const float* delta_;
+  int exponent_;
+};
+
+/// x plus a time mix's output, delta = gated weights'. An overflow in `gated` spoils its whole row
+/// of delta, so every overflow shows there. Such an element is worked out again here, in fp32.
+struct AfterTimeMix {
+  const float* x;
+  const TYPE* delta;
+  const TYPE* gated;
+  const float* unrounded;  ///< Valid where `gated` is infinite.
+  const TYPE* weights;
+
+  template <int kRows>
+  __device__ __forceinline__ void add(float (&sums)[kRows][8], const int (&rows)[kRows]) const {
+    float total = 0;
+#pragma unroll
+    for (int n = 0; n < kRows; ++n) {
+      const Packed<float, 8> old = load_own(x, rows[n]);
+      const Halves added = load_own(delta, rows[n]);
+      float of_row = 0;
+#pragma unroll
+      for (int i = 0; i < 8; ++i) of_row += sums[n][i] = old(i) + added(i);
+      total += of_row;
+    }
+    if (!kSame<TYPE, f16> || __builtin_expect(__all_sync(kAllLanes, isfinite(total)), 1)) return;
+#pragma unroll
+    for (int n = 0; n < kRows; ++n) mend(sums[n], rows[n]);
+  }
+
+ private:
+  /// The whole warp calls these. It gives up at once on a row that is spoilt for another reason.
+  __device__ __forceinline__ void mend(float (&sums)[8], i64 row) const {
+#pragma unroll 1
+    for (int i = 0; i < 8; ++i) {
+      const i64 at = row * CHANNELS + own_channel() + i;
+      const bool is_lost = isfinite(x[at]) && !isfinite(to_float(delta[at]));
+#pragma unroll 1
+      for (u32 lanes = __ballot_sync(kAllLanes, is_lost ? 1 : 0); lanes != 0; lanes &= lanes - 1) {
+        const int lane = __ffs(static_cast<int>(lanes)) - 1;
+        const float added = product(row, __shfl_sync(kAllLanes, own_channel(), lane) + i);
+        if (!isfinite(added)) return;
+        const float sum = x[at] + added;
+#pragma unroll
+        for (int j = 0; j < 8; ++j) sums[j] = lane == lane_id() && j == i ? sum : sums[j];
+      }
+    }
+  }
+
+  __device__ __forceinline__ float product(i64 row, int channel) const {
+    constexpr int kAtOnce = 4;
+    float sum = 0;
+#pragma unroll 1
+    for (int first = kAtOnce * lane_id(); first < CHANNELS; first += kAtOnce * 32) {
+      const i64 at = row * CHANNELS + first;
+      const auto inputs = Packed<TYPE, kAtOnce>::load(gated + at);
+      const auto factors = Packed<TYPE, kAtOnce>::load(weights + (channel * CHANNELS + first));
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i)
+        sum = fmaf(isinf(inputs(i)) ? unrounded[at + i] : inputs(i), factors(i), sum);
+    }
+    return sum_over_lanes(sum);
+  }
+};
+
+/// Starts x from the tokens, and fills the tables that the layers read. `starts` and `slots` may be
+/// null. A token or a slot that is out of range makes NaN.
+extern "C" __global__ void __launch_bounds__(kThreads)
+    rwkv7_embed(float* x, float* delta, Sequence* sequences, RowPlace* places, const i64* tokens,
+                const int* starts, const int* slots, const TYPE* norm_weight,
+                const TYPE* embeddings, int vocabulary, int batch, int slot_count) {
+  const auto row = static_cast<int>(blockIdx.x);
+  const auto rows = static_cast<int>(gridDim.x);
+  const auto start = [&](int number) {
+    return number == batch ? rows : starts == nullptr ? number * (rows / batch) : starts[number];
+  };
+  int number = 0;
+  for (int end = batch; end - number > 1;) {
+    const int middle = (number + end) / 2;
+    (start(middle) <= row ? number : end) = middle;
+  }
+  const int slot = slots == nullptr ? number : slots[number];
+  const bool has_slot = slot >= 0 && slot < slot_count;
+  const int end = start(number + 1);
+  if (thread_id() == 0) {
+    const bool is_first = row == start(number);
+    places[row] = {is_first && has_slot ? slot : -1, end - 1};
+    if (is_first) sequences[number] = {row, has_slot ? end - row : 0, slot};
+  }
+
+  const i64 token = tokens[row];
+  const bool is_valid = has_slot && token >= 0 && token < vocabulary;
+  const Halves embedding = load_own(embeddings, is_valid ? token : 0);
+  float values[1][8];
+#pragma unroll
+  for (int i = 0; i < 8; ++i) values[0][i] = is_valid ? embedding(i) : __uint_as_float(0x7FFFFFFFU);
+  LayerNorm(norm_weight).apply(values);
+  store_own(x, row, [&](int i) { return values[0][i]; });
+  store_own(delta, row, [](int) { return 0.0F; });
+}
+
+/// next_x = x + delta, and `mixed` = kMixes arrays of its norm mixed with that of the token before,
+/// each divided by 2 to the power of its own among `exponents`.
+///
+/// A block works out that token's norm for itself. A sequence's first works out its last instead,
+/// so that one block both reads and replaces the state. Nothing else in a pass touches that state
+/// or the table, so it reads them before the previous kernel has ended.
+template <int kMixes, class Stream>
+__device__ __forceinline__ void norm_and_mix(TYPE* mixed, float* next_x, STATE* state,
+                                             const TYPE* vectors, const int* exponents,
+                                             const RowPlace* places, i64 slot_size,
+                                             const Stream& stream) {
+  let_next_kernel_start();
+  const auto row = static_cast<int>(blockIdx.x);
+  const LayerNorm norm(vectors);
+#pragma unroll
+  for (int q = 0; q < kMixes; ++q) prefetch(vectors + (2 + q) * CHANNELS + own_channel());
+  // A lane holds just one, which saves registers.
+  const int exponent = exponents[lane_id() % kMixes];
+  const RowPlace place = places[row];
+  const bool is_first = place.slot >= 0;
+  STATE* const shift = state + max(place.slot, 0) * slot_size;
+  const auto stored = is_first ? load_own(shift, 0) : Packed<STATE, 8>{};
+  wait_for_previous_kernel();
+
+  float rows[2][8];
+  stream.add(rows, {row, is_first ? place.last_row : max(row - 1, 0)});
+  store_own(next_x, row, [&](int i) { return rows[0][i]; });
+  // Only now are there registers for these. They come while the norm adds up.
+  Halves mixes[kMixes];
+#pragma unroll
+  for (int q = 0; q < kMixes; ++q) mixes[q] = load_own(vectors, 2 + q);
+  norm.apply(rows);
+  float change[8];
+#pragma unroll
+  for (int i = 0; i < 8; ++i) change[i] = (is_first ? stored(i) : rows[1][i]) - rows[0][i];
+#pragma unroll
+  for (int q = 0; q < kMixes; ++q) {
+    const float scale =
+        power_of_two(-(kMixes == 1 ? exponent : __shfl_sync(kAllLanes, exponent, q)));
+    store_own(mixed, i64{q} * gridDim.x + row,
+              [&](int i) { return fmaf(change[i], mixes[q](i), rows[0][i]) * scale; });
+  }
+  if (is_first) store_own(shift, 0, [&](int i) { return rows[1][i]; });
+}
+
+/// `earlier` has the exponents of the layer that made `delta`.
+extern "C" __global__ void __launch_bounds__(kThreads)
+    rwkv7_first_norm(TYPE* mixed, float* next_x, STATE* state, const TYPE* vectors,
+                     const int* exponents, const RowPlace* places, i64 slot_size, const float* x,
+                     const float* delta, const int* earlier) {
+  norm_and_mix<6>(mixed, next_x, state, vectors, exponents, places, slot_size,
+                  AfterChannelMix(x, delta, earlier));
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads)
+    rwkv7_second_norm(TYPE* mixed, float* next_x, STATE* state, const TYPE* vectors,
+                      const int* exponents, const RowPlace* places, i64 slot_size, const float* x,
+                      const TYPE* delta, const TYPE* gated, const float* unrounded,
+                      const TYPE* weights) {
+  norm_and_mix<1>(mixed, next_x, state, vectors, exponents, places, slot_size,
+                  AfterTimeMix{x, delta, gated, unrounded, weights});
+}
+
+/// The norm of x + delta, for every row or for each sequence's last.
+extern "C" __global__ void __launch_bounds__(kThreads)
+    rwkv7_norm_out(TYPE* out, const float* x, const float* delta, const int* earlier,
+                   const TYPE* norm_weight, const Sequence* sequences, int takes_all) {
+  let_next_kernel_start();
+  const LayerNorm norm(norm_weight);
+  const AfterChannelMix stream(x, delta, earlier);
+  auto row = static_cast<int>(blockIdx.x);
+  if (takes_all == 0) row = sequences[row].first_row + max(sequences[row].length - 1, 0);
+  wait_for_previous_kernel();
+  float values[1][8];
+  stream.add(values, {row});
+  norm.apply(values);
+  store_own(out, blockIdx.x, [&](int i) { return values[0][i]; });
+}
+
+}  // namespace hone::rwkv7_op

@@ -1,0 +1,92 @@
+#include "templates/rwkv7/wkv/op.hpp"
+
+#include "core/config.hpp"
+
+namespace hone::rwkv7_op {
+namespace {
+
+constexpr int kLoaders = 128;
+
+int block_rows(const Config& config) {
+  return integer(config, "THREADS") / kStateLanes * integer(config, "ROWS");
+}
+
+}  // namespace
+
+WkvOp::WkvOp()
+    : BaseOp({"wkv",
+              "The recurrence of each head's state",
+              {{"out", Kind::output},
+               {"r", Kind::rows},
+               {"d", Kind::varied_rows},
+               {"k", Kind::rows},
+               {"v", Kind::rows},
+               {"neg_u", Kind::negated_unit},
+               {"u_a", Kind::half_unit},
+               {"state", Kind::wkv_state}},
+              4},
+             fields_with(kHead, false,
+                         {Field::choice("state", "its type; half is dtype", {"f32", "half"})}),
+             {{"standard",
+               {"batch=1,tokens=1,channels=4096", "batch=256,tokens=1,channels=4096",
+                "batch=1,tokens=1024,channels=4096"}},
+              {"small", {"batch=2,tokens=19,channels=128"}}}) {}
+
+Space WkvOp::space(const Problem& /*problem*/, const DeviceInfo& /*device*/) const {
+  return {{{"THREADS", "", "that hold a block's rows of the state", {32, 64, 128, 256}},
+           {"ROWS", "", "of the state for each thread", {1, 2, 4, 8}},
+           {"LOADERS", "", "further threads that bring the tokens meanwhile", {0, kLoaders}},
+           {"START", "", "after the previous kernel, or with PDL", {"after", "early"}}},
+          {{"a block has at most a head",
+            [](const Config& config) { return block_rows(config) <= kHead; }}}};
+}
+
+Config WkvOp::default_config(const Problem& problem, const DeviceInfo& device) const {
+  return default_wkv_config(Sizes::of(problem), device);
+}
+
+Plan WkvOp::plan(const Problem& problem, const Config& config, const DeviceInfo& /*device*/) const {
+  Plan plan;
+  plan.add("all", wkv_launch(Sizes::of(problem), state_type(problem), config, operand_refs(),
+                             std::nullopt));
+  return plan;
+}
+
+// Few heads are cut into as many blocks as have an SM each.
+Config default_wkv_config(const Sizes& sizes, const DeviceInfo& device) {
+  const i64 heads = sizes.batch * sizes.channels / kHead;
+  const bool is_long = sizes.tokens > 16;
+  return {{"THREADS", 128},
+          {"ROWS", 2 * heads > device.sm_count   ? 4
+                   : 4 * heads > device.sm_count ? 2
+                                                 : 1},
+          {"LOADERS", is_long ? kLoaders : 0},
+          // Blocks that start early crowd onto whichever SMs have room, which slows a long run.
+          {"START", is_long ? "after" : "early"}};
+}
+
+Launch wkv_launch(const Sizes& sizes, DType state, const Config& config,
+                  std::vector<KernelArgument> arguments, const std::optional<WkvInModel>& model) {
+  const int threads = integer(config, "THREADS");
+  const int loaders = integer(config, "LOADERS");
+  const i64 buffered = (loaders > 0 ? 2 * loaders : threads) / kStateLanes;
+  const i64 longest = model && sizes.tokens > 1 ? buffered : sizes.tokens;
+  arguments.insert(arguments.end(),
+                   {model ? model->sequences : Ref{0}, model ? model->exponents : Ref{0},
+                    model ? model->slot_size : sizes.channels * kHead,
+                    static_cast<int>(sizes.channels), model ? 0 : static_cast<int>(sizes.tokens)});
+  return {.kernel = rwkv7_kernel("wkv/kernels/wkv.cuh", "wkv", sizes.type,
+                                 {{"STATE", type_constant(state)},
+                                  {"OUT", type_constant(model ? DType::f32 : sizes.type)},
+                                  {"SCALED", model ? 1 : 0},
+                                  {"THREADS", threads},
+                                  {"ROWS", config.at("ROWS")},
+                                  {"LOADERS", loaders}}),
+          .grid = {sizes.batch * sizes.channels / block_rows(config)},
+          .block = {threads + loaders},
+          .shared_bytes = static_cast<int>(std::min(buffered, longest)) * kTokenBytes,
+          .arguments = std::move(arguments),
+          .dependent = text(config, "START") != "after"};
+}
+
+}  // namespace hone::rwkv7_op

@@ -1,0 +1,34 @@
+// The form of TriMul that a kernel is compiled for.
+//
+// Constants: DIM and HIDDEN; TYPE, of x and y; GATES_AFTER; PARTS, as in SlabStream.
+#pragma once
+
+#include "common/packed.cuh"
+#include "common/warp.cuh"
+#include "trimul/kernels/layout.hpp"
+
+namespace hone::trimul_op {
+
+using Activation = TYPE;
+constexpr int kRun = 16 / sizeof(Activation);
+constexpr int kSpan = 4 * kRun;  ///< The columns that a quad moves at once.
+constexpr Form kForm{DIM, HIDDEN, GATES_AFTER != 0, kRun, PARTS};
+using Run = Packed<Activation, kRun>;
+
+/// A lane reads or writes a run of neighbouring columns, but holds positions 2q, 2q + 1, 2q + 8 and
+/// 2q + 9 of each 16. The weights are permuted to match: this is the column at a position.
+__device__ __forceinline__ int column_at(int position) {
+  const int in_run = position % kSpan / 8 * 2 + position % 2;
+  return position / kSpan * kSpan + position % 8 / 2 * kRun + in_run;
+}
+
+/// The weights of a and b are scaled so that no gated value is larger. It keeps them under 4 for an
+/// open gate, which leaves fp16 room to make up for a shut one.
+__device__ __forceinline__ float gated_bound() { return 4 * sqrtf(DIM); }
+
+/// Of a positive number that is not subnormal.
+__device__ __forceinline__ float power_of_two_below(float x) {
+  return __uint_as_float(__float_as_uint(x) & 0x7F800000);
+}
+
+}  // namespace hone::trimul_op

@@ -1,0 +1,229 @@
+// Packs TriMul's weights as layout.hpp says: fp16, in the order and layout of a SlabStream.
+//
+// The first layer norm's weight is folded into the rows that meet x, and its bias into their
+// biases. Rows of a and b are also scaled so that no gated value can exceed gated_bound(), and rows
+// of the output to fill fp16's range. One warp packs one row.
+//
+// Constants: as in form.cuh; WEIGHT, the type of the linear layers; NORM, that of the layer norms.
+#include "common/swizzle.cuh"
+#include "trimul/kernels/gates.cuh"
+
+namespace hone::trimul_op {
+
+template <class T>
+__device__ __forceinline__ float element_or(const T* array, int index, float absent) {
+  return array == nullptr ? absent : to_float(array[index]);
+}
+
+struct Linear {
+  const WEIGHT* matrix;
+  const WEIGHT* bias;
+};
+
+struct Weights {
+  const NORM* norm_weight;
+  const NORM* norm_bias;
+  Linear projections[2];  ///< Of a and b.
+  Linear gates[3];        ///< Of a, b and the output.
+  Linear out;
+};
+
+/// A lane's share of a row of `kSlabs` slabs. The kernel's time is all latency, so every load is
+/// made at the start, and just once.
+template <int kSlabs>
+struct RowShare {
+  float values[2 * kSlabs];
+
+  /// Of an array with `size` elements, or `absent` in each place if it is null. Padding is zero.
+  template <class T, class IndexAt>
+  static __device__ __forceinline__ RowShare load(const T* array, int size, IndexAt index_at,
+                                                  float absent = 0) {
+    RowShare share;
+#pragma unroll
+    for (int i = 0; i < 2 * kSlabs; ++i) {
+      const int index = index_at(i / 2 * kSlabDepth + 2 * lane_id()) + i % 2;
+      share.values[i] = index < size ? element_or(array, index, absent) : 0;
+    }
+    return share;
+  }
+
+  template <SlabStream kStream>
+  __device__ __forceinline__ void write(u8* stream, int row, float scale) const {
+    u8* unit = stream + row / kStream.chunk_rows * kStream.chunk_bytes() +
+               swizzled(row % kStream.chunk_rows, lane_id() / 4);
+#pragma unroll
+    for (int slab = 0; slab < kSlabs; ++slab) {
+      float2 pair{values[2 * slab] * scale, values[2 * slab + 1] * scale};
+      u32 parts[PARTS];
+      for (u32& part : parts) part = take_part<f16>(pair.x, pair.y);
+#pragma unroll
+      for (int term = 0; term < kStream.terms(); ++term) {
+        u8* place = unit + (term * kSlabs + slab) * kStream.slab_bytes();
+        reinterpret_cast<u32*>(place)[lane_id() % 4] = parts[kStream.weight_part(term)];
+      }
+    }
+  }
+};
+
+using ShareOfX = RowShare<Packing{kForm, kSmallChunk}.of_x(1).slabs_per_term()>;
+using ShareOfT = RowShare<Packing{kForm, kSmallChunk}.of_t().slabs_per_term()>;
+
+template <class T>
+__device__ __forceinline__ ShareOfX load_columns(const T* array, float absent = 0) {
+  return ShareOfX::load(
+      array, DIM, [](int position) { return column_at(position); }, absent);
+}
+
+// Where x nearly cancels a bias, `full` would notice the rounding of this sum.
+#if PARTS == 1
+using Shift = float;
+#else
+using Shift = double;
+#endif
+
+/// A row of a linear layer that meets x.
+struct RowOfX {
+  ShareOfX weights;
+  float bias;
+  /// The most that x can add, by Cauchy-Schwarz: a normalised row is at most sqrt(DIM) long.
+  float reach = 0;
+
+  __device__ __forceinline__ RowOfX(const Linear& layer, int channel)
+      : weights(load_columns(layer.matrix + channel * DIM)),
+        bias(element_or(layer.bias, channel, 0)) {}
+
+  __device__ __forceinline__ void fold(const ShareOfX& norm_weight, const ShareOfX& norm_bias) {
+    float squares = 1e-37F;  // A root by way of its reciprocal must not meet a zero.
+    Shift shift = 0;
+    int i = 0;
+#pragma unroll
+    for (float& weight : weights.values) {
+      shift += Shift{weight} * norm_bias.values[i];
+      weight *= norm_weight.values[i++];
+      squares = fmaf(weight, weight, squares);
+    }
+    constexpr float kRounding = 1.002F;
+    bias = static_cast<float>(bias + sum_over_lanes(shift));
+    squares = DIM * sum_over_lanes(squares);
+    reach = kRounding * squares * fast_rsqrt(squares);
+  }
+};
+
+/// How far a gate of a or b can open. The projection's weights make up for that, but fp16 lets them
+/// do so only down to kShut. Below it a sigmoid is an exponential, so the bias is raised instead.
+struct Opening {
+  static constexpr float kShut = -9.6F;
+
+  float bias;         ///< As it is packed.
+  float widest;       ///< With that bias.
+  float lowered = 1;  ///< The true gate over the packed one.
+
+  __device__ __forceinline__ explicit Opening(const RowOfX& gate) {
+    const bool is_raised = gate.bias + gate.reach < kShut;
+    bias = is_raised ? kShut - gate.reach : gate.bias;
+    widest = fast_reciprocal(1 + fast_exp2(kGateFactor * (is_raised ? kShut : bias + gate.reach)));
+    if (is_raised) lowered = expf(gate.bias - bias) * (1 + expf(bias)) / (1 + expf(gate.bias));
+  }
+};
+
+/// Returns the row's bias.
+template <Packing kPacking>
+__device__ __forceinline__ float pack_row_of_x(u8* packed, int row, const Weights& weights) {
+  constexpr float kSmallestBound = 1e-15F;  // All zeros must not make a division by zero.
+  constexpr int kSideRows = kPacking.side_chunks() * kPacking.chunk_rows;
+  const int side = min(row / kSideRows, 2);
+  const int within = row - side * kSideRows;
+  const bool is_gate = side == 2 || within / 8 % 2 != 0;
+  const bool is_wide = side == 2 && kForm.gates_after;
+  const int channel = is_wide     ? column_at(within)
+                      : side == 2 ? within
+                                  : within / 16 * 8 + within % 8;
+  const bool is_padding = channel >= (is_wide ? DIM : HIDDEN);
+  const Linear gate = side == 0   ? weights.gates[0]
+                      : side == 1 ? weights.gates[1]
+                                  : weights.gates[2];
+  const Linear linear = is_gate     ? gate
+                        : side == 0 ? weights.projections[0]
+                                    : weights.projections[1];
+  constexpr SlabStream kStream = kPacking.of_x(kPacking.first_out_chunk());
+  constexpr int kOffset = kPacking.weight_offset(0);
+  if (is_padding) {
+    ShareOfX{}.write<kStream>(packed + kOffset, row, 0);
+    return 0;
+  }
+
+  const ShareOfX norm_weight = load_columns(weights.norm_weight, 1);
+  const ShareOfX norm_bias = load_columns(weights.norm_bias);
+  RowOfX own(linear, channel);
+  RowOfX of_gate(gate, channel);
+  own.fold(norm_weight, norm_bias);
+  of_gate.fold(norm_weight, norm_bias);
+  const Opening opening(of_gate);
+  // A gate's NaN reaches the values through this.
+  const float bound = fmaxf(own.reach + fabsf(own.bias), kSmallestBound) * opening.widest;
+  const float scale = is_gate ? kGateFactor : gated_bound() / bound;
+  own.weights.write<kStream>(packed + kOffset, row, scale);
+  if (!is_gate && lane_id() == 0 && kPacking.chunk_rows == kSmallChunk)
+    reinterpret_cast<PackedHeader*>(packed)->bound[side][channel] = bound * opening.lowered;
+  return (is_gate && side < 2 ? opening.bias : own.bias) * scale;
+}
+
+template <Packing kPacking>
+__device__ __forceinline__ float pack_row_of_t(u8* packed, int row, const Linear& out) {
+  constexpr int kOffset = kPacking.weight_offset(kPacking.first_out_chunk());
+  const int column = column_at(row);
+  const bool is_padding = column >= DIM;
+  const ShareOfT share = ShareOfT::load(is_padding ? nullptr : out.matrix + column * HIDDEN, HIDDEN,
+                                        [](int position) { return position; });
+  const float bias = is_padding ? 0 : element_or(out.bias, column, 0);
+  float largest = 1e-30F;
+#pragma unroll
+  for (const float weight : share.values) largest = fmaxf(largest, fabsf(weight));
+  const float unit = power_of_two_below(max_over_lanes(largest)) * 0x1p-14F;
+  share.write<kPacking.of_t()>(packed + kOffset, row, 1 / unit);
+  if (lane_id() == 0 && kPacking.chunk_rows == kLargeChunk)
+    reinterpret_cast<PackedHeader*>(packed)->out_unit[row] = unit;
+  return bias;
+}
+
+template <Packing kPacking>
+__device__ __forceinline__ void pack_row(u8* packed, int row, const Weights& weights) {
+  constexpr int kRowsOfX = kPacking.first_out_chunk() * kPacking.chunk_rows;
+  constexpr int kBiasOffset = kPacking.bias_offset(0);
+  const float bias = row < kRowsOfX ? pack_row_of_x<kPacking>(packed, row, weights)
+                                    : pack_row_of_t<kPacking>(packed, row - kRowsOfX, weights.out);
+  if (lane_id() == 0) reinterpret_cast<float*>(packed + kBiasOffset)[row] = bias;
+}
+
+/// The layer norms' arrays and the biases may be null.
+extern "C" __global__ void __launch_bounds__(kPackThreads)
+    trimul_pack(u8* packed, const NORM* norm_weight, const NORM* norm_bias, const WEIGHT* left_proj,
+                const WEIGHT* right_proj, const WEIGHT* left_gate, const WEIGHT* right_gate,
+                const WEIGHT* out_gate, const NORM* out_norm_weight, const NORM* out_norm_bias,
+                const WEIGHT* to_out, const WEIGHT* left_proj_bias, const WEIGHT* right_proj_bias,
+                const WEIGHT* left_gate_bias, const WEIGHT* right_gate_bias,
+                const WEIGHT* out_gate_bias, const WEIGHT* to_out_bias, float epsilon) {
+  let_next_kernel_start();
+  constexpr Packing kSmall{kForm, kSmallChunk};
+  constexpr Packing kLarge{kForm, kLargeChunk};
+  const Weights weights{
+      norm_weight,
+      norm_bias,
+      {{left_proj, left_proj_bias}, {right_proj, right_proj_bias}},
+      {{left_gate, left_gate_bias}, {right_gate, right_gate_bias}, {out_gate, out_gate_bias}},
+      {to_out, to_out_bias}};
+  const int row = static_cast<int>(blockIdx.x) * (kPackThreads / 32) + warp_id();
+  if (row < kSmall.rows()) {
+    pack_row<kSmall>(packed, row, weights);
+  } else if (row < kSmall.rows() + kLarge.rows()) {
+    pack_row<kLarge>(packed, row - kSmall.rows(), weights);
+  } else if (const int channel = thread_id(); channel < HIDDEN) {
+    static_assert(kMaxHidden <= kPackThreads);
+    auto& header = *reinterpret_cast<PackedHeader*>(packed);
+    header.norm_weight[channel] = element_or(out_norm_weight, channel, 1);
+    header.norm_bias[channel] = element_or(out_norm_bias, channel, 0);
+    if (channel == 0) header.epsilon = epsilon;
+  }
+}
+
+}  // namespace hone::trimul_op

@@ -1,0 +1,54 @@
+// A chunk of one of TriMul's linear layers, for a group's tile.
+//
+// Constants: as in form.cuh, and CHUNK.
+#pragma once
+
+#include "trimul/kernels/gates.cuh"
+
+namespace hone::trimul_op {
+
+constexpr Packing kPacking{kForm, CHUNK};
+constexpr int kChunkSteps = CHUNK / kStepDepth;
+
+using Sums = Accumulator<CHUNK>;
+
+/// sums = the chunk's biases + rows times the ring's next chunk.
+template <class Rows, class Ring>
+__device__ __forceinline__ void project(Sums& sums, const float* biases, Rows& rows, Ring& ring) {
+  const auto* pairs = reinterpret_cast<const float2*>(biases) + lane_id() % 4;
+  // The tensor cores round their sums toward zero. With a large bias in them, `full` would notice.
+  constexpr bool kStartsWithBias = PARTS == 1;
+#pragma unroll
+  for (int tile = 0; tile < CHUNK / 8; ++tile) {
+    const float2 bias = kStartsWithBias ? pairs[4 * tile] : float2{0, 0};
+    sums[tile][0] = sums[tile][2] = bias.x;
+    sums[tile][1] = sums[tile][3] = bias.y;
+  }
+  multiply_chunk(sums, rows, ring);
+  if constexpr (!kStartsWithBias) {
+#pragma unroll
+    for (int i = 0; i < CHUNK / 2; ++i)
+      sums[i / 4][i % 4] += i % 2 == 0 ? pairs[i / 4 * 4].x : pairs[i / 4 * 4].y;
+  }
+}
+
+/// The two sums that belong in a word of a step's fragment.
+__device__ __forceinline__ float2 pair_of(const Sums& sums, int step, int word) {
+  const float* pair = sums[2 * step + word / 2] + word % 2 * 2;
+  return {pair[0], pair[1]};
+}
+
+/// Puts the sigmoids of a chunk of the output gate into `gates`, from `first_step` on.
+template <int kSteps, int kParts>
+__device__ __forceinline__ void put_gate(HeldRows<kSteps, kParts>& gates, int first_step,
+                                         const Sums& sums) {
+  const Sigmoid sigmoid;
+#pragma unroll
+  for (int i = 0; i < 4 * kChunkSteps; ++i) {
+    if (first_step + i / 4 >= kSteps) break;
+    const float2 pair = pair_of(sums, i / 4, i % 4);
+    hold_gates(gates, first_step + i / 4, i % 4, {sigmoid(pair.x), sigmoid(pair.y)});
+  }
+}
+
+}  // namespace hone::trimul_op

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <vector>
+
+#include "hone/op/op.hpp"
+#include "templates/trimul/kernels/layout.hpp"
+
+namespace hone::trimul_op {
+
+/// The operands that make up the weights, in order.
+enum Weight {
+  kNormWeight,
+  kNormBias,
+  kLeftProj,
+  kRightProj,
+  kLeftGate,
+  kRightGate,
+  kOutGate,
+  kOutNormWeight,
+  kOutNormBias,
+  kToOut,
+  kLeftProjBias,
+  kRightProjBias,
+  kLeftGateBias,
+  kRightGateBias,
+  kOutGateBias,
+  kToOutBias,
+  kEpsilon,
+};
+
+constexpr float kUsualEpsilon = 1e-5F;
+
+/// The fields that `trimul` and `trimul_pack` share, and what follows from them.
+struct Layer {
+  explicit Layer(const Problem& problem);
+
+  static std::vector<Field> fields();
+
+  /// One for each Weight.
+  std::vector<Operand> weights() const;
+  Operand packed(Role role) const;
+  /// Its operands are the packed weights, then weights().
+  Plan pack_plan() const;
+  /// A kernel that includes form.cuh.
+  Kernel kernel(const std::string& name, Config constants) const;
+
+  DType type;
+  DType weight_type;
+  DType norm_type;
+  Form form;
+};
+
+template <class T>
+std::vector<T> joined(std::vector<T> first, const std::vector<T>& rest) {
+  first.insert(first.end(), rest.begin(), rest.end());
+  return first;
+}
+
+/// `count` operands from `first` on.
+std::vector<Ref> operands_from(int first, int count);
+
+}  // namespace hone::trimul_op

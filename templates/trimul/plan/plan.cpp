@@ -1,0 +1,269 @@
+#include "templates/trimul/plan/plan.hpp"
+
+#include "core/config.hpp"
+#include "hone/op/steps.hpp"
+#include "templates/trimul/plan/cuts.hpp"
+#include "templates/trimul/plan/resources.hpp"
+
+namespace hone::trimul_op {
+namespace {
+
+struct Range {
+  int first;
+  int count;
+};
+
+std::vector<Range> ranges(int length, int piece) {
+  std::vector<Range> all;
+  for (int first = 0; first < length; first += piece)
+    all.push_back({first, std::min(piece, length - first)});
+  return all;
+}
+
+/// As Window in tiles.cuh, with its place in the problem.
+struct Piece {
+  Range samples;
+  Range rows;
+  Range columns;
+  i64 pitch;
+
+  i64 padded_rows() const { return round_up(rows.count, kWarpRows); }
+  i64 plane_size() const { return padded_rows() * pitch; }
+};
+
+/// The planes of a or of b: [part, sample, channel, pair], where parts may lie apart.
+struct Side {
+  Ref data;
+  Piece piece;
+  i64 part_bytes;
+};
+
+class FusedPlanner {
+ public:
+  FusedPlanner(const Sizes& sizes, const Config& config, const DeviceInfo& device)
+      : sizes_(sizes),
+        form_(sizes.form),
+        config_(config),
+        device_(device),
+        padding_(integer(config, "PADDING")),
+        cuts_(Cuts::of(sizes, padding_, stores_gate(config)).value()),
+        plane_type_(text(config, "PLANES") == "f16" ? DType::f16 : DType::bf16),
+        t_type_(form_.parts == 1 ? plane_type_ : DType::f32) {}
+
+  Plan build() && {
+    reserve();
+    prepare();
+    for (const Range samples : ranges(sizes_.batch, cuts_.samples)) {
+      if (cuts_.takes_whole_samples(sizes_)) {
+        add_whole(samples);
+      } else {
+        add_in_pieces(samples);
+      }
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  Piece piece(Range samples, Range rows, Range columns) const {
+    return {samples, rows, columns, round_up(columns.count, padding_)};
+  }
+
+  /// The pairs that some lines of a or b come from.
+  Piece lines(Range samples, Range range) const {
+    const Range all{0, sizes_.n};
+    return sizes_.incoming ? piece(samples, all, range) : piece(samples, range, all);
+  }
+
+  i64 stack_bytes(const Piece& of, DType type) const {
+    return of.samples.count * of.plane_size() * form_.hidden * size_of(type);
+  }
+
+  /// Where a piece starts in an array that has `bytes` for each pair.
+  Ref corner(Ref array, const Piece& of, i64 bytes) const {
+    return array +
+           ((i64{of.samples.first} * sizes_.n + of.rows.first) * sizes_.n + of.columns.first) *
+               bytes;
+  }
+
+  Ref corner(Ref activations, const Piece& of) const {
+    return corner(activations, of, i64{form_.dim} * size_of(sizes_.type));
+  }
+
+  Ref mask_parts_of(const Piece& of) const {
+    return mask_parts_ + 4 * i64{of.samples.first} * sizes_.mask_parts();
+  }
+
+  void reserve() {
+    const Range samples{0, cuts_.samples};
+    const Piece t = piece(samples, {0, cuts_.a_lines}, {0, cuts_.b_lines});
+    b_offset_ = form_.parts * stack_bytes(lines(samples, t.rows), plane_type_);
+    sides_ = plan_.reserve(
+        "a and b", b_offset_ + form_.parts * stack_bytes(lines(samples, t.columns), plane_type_));
+    t_ = plan_.reserve("t", stack_bytes(t, t_type_));
+    gates_ = stores_gate(config_) ? plan_.reserve("gates", cuts_.samples * t.plane_size() *
+                                                               form_.gate_steps() * kStepDepth * 2)
+                                  : t_;
+    mask_parts_ = plan_.reserve("mask's sizes", 4 * i64{sizes_.batch} * sizes_.mask_parts());
+    units_ = plan_.reserve("units of b and t", 8 * i64{cuts_.samples} * form_.hidden);
+    scratch_ = plan_.reserve("gemm scratch", kGemmScratchBytes);
+    packed_ =
+        sizes_.is_packed ? Ref{kFirstWeight} : plan_.reserve("packed weights", packed_bytes(form_));
+  }
+
+  void prepare() {
+    if (!sizes_.is_packed)
+      plan_.append(sizes_.pack_plan(),
+                   joined({packed_}, operands_from(kFirstWeight, kEpsilon + 1)));
+    plan_.add("pack",
+              Launch{.kernel = {template_sources(),
+                                "trimul/kernels/mask.cuh",
+                                "hone::trimul_op::trimul_mask",
+                                {{"MASK", type_constant(sizes_.mask_type)}}},
+                     .grid = {i64{sizes_.batch} * sizes_.mask_parts()},
+                     .block = {kPackThreads},
+                     .arguments = {mask_parts_, kMask, sizes_.n * sizes_.n, sizes_.mask_parts()},
+                     .dependent = !sizes_.is_packed});
+  }
+
+  void add_whole(Range samples) {
+    const Piece all = lines(samples, {0, sizes_.n});
+    const i64 bytes = stack_bytes(all, plane_type_);
+    add_front(sides_, all, 0, 2);
+    add_rest({sides_, all, 2 * bytes}, {sides_ + bytes, all, 2 * bytes}, all);
+  }
+
+  void add_in_pieces(Range samples) {
+    const auto add_side = [&](int side, Range range) {
+      const Piece from = lines(samples, range);
+      const Ref data = sides_ + side * b_offset_;
+      add_front(data, from, side, 1);
+      return Side{data, from, stack_bytes(from, plane_type_)};
+    };
+    for (const Range columns : ranges(sizes_.n, cuts_.b_lines)) {
+      const Side b = add_side(1, columns);
+      for (const Range rows : ranges(sizes_.n, cuts_.a_lines))
+        add_rest(add_side(0, rows), b, piece(samples, rows, columns));
+    }
+  }
+
+  /// The front or the back: parameters that start with `prefix` are its constants.
+  Launch tiled_launch(const std::string& name, const std::string& prefix, Config constants,
+                      const Piece& of, std::vector<KernelArgument> arguments) const {
+    for (const auto& [parameter, value] : config_) {
+      if (parameter.starts_with(prefix)) constants.emplace(parameter.substr(prefix.size()), value);
+    }
+    const int groups = integer(constants, "GROUPS");
+    arguments.insert(arguments.end(), {sizes_.n, of.samples.count, of.rows.count, of.columns.count,
+                                       static_cast<int>(of.pitch)});
+    return {.kernel = sizes_.kernel(name, std::move(constants)),
+            .grid = {ceil_div(of.samples.count * of.plane_size() / kWarpgroupRows, groups)},
+            .block = {i64{groups} * kWarpgroupThreads},
+            .arguments = std::move(arguments),
+            .persistent = true,
+            .dependent = true};
+  }
+
+  KernelArgument planes(Ref base, DType type, const Piece& of, int stacks, int channels,
+                        std::string_view pipeline) const {
+    if (text(config_, pipeline) == "cp_async" || type == DType::f32) return base;
+    const i64 plane_bytes = of.plane_size() * size_of(type);
+    return TensorMap{.base = base,
+                     .type = type,
+                     .extents = {of.plane_size(), form_.hidden, i64{stacks} * of.samples.count},
+                     .stride_bytes = {plane_bytes, plane_bytes * form_.hidden},
+                     .box = {kWarpgroupRows, channels, 1},
+                     .swizzle_bytes = kSlabRowBytes};
+  }
+
+  void add_front(Ref data, const Piece& of, int first_side, int sides) {
+    const FrontLayout layout = front_layout(form_, config_, sides);
+    Launch launch = tiled_launch(
+        "front", "FRONT_",
+        {{"PLANE", type_constant(plane_type_)},
+         {"MASK", type_constant(sizes_.mask_type)},
+         {"SIDES", sides},
+         {"STORES_GATE", layout.stores_gate ? 1 : 0},
+         {"STAGES", layout.stream().stages()}},
+        of,
+        {planes(data, plane_type_, of, form_.parts * sides, layout.packing.chunk_channels(),
+                "FRONT_PIPELINE"),
+         gates_, corner(kX, of), corner(kMask, of, size_of(sizes_.mask_type)), packed_,
+         mask_parts_of(of), sizes_.mask_parts(), first_side * layout.packing.side_chunks()});
+    launch.shared_bytes = layout.shared_bytes();
+    plan_.add("front", std::move(launch));
+    add_rescale(data, of, first_side, sides);
+  }
+
+  void add_rescale(Ref data, const Piece& of, int first_side, int sides) {
+    // A small plane has little to share out, and there may be very many.
+    const i64 threads = std::clamp<i64>(of.plane_size() / 8192 * 32, 32, kMostRescaleThreads);
+    plan_.add("front",
+              Launch{.kernel = sizes_.kernel(
+                         "rescale", {{"PLANE", type_constant(plane_type_)}, {"SIDES", sides}}),
+                     .grid = {i64{of.samples.count} * form_.hidden},
+                     .block = {threads},
+                     .arguments = {units_, data, packed_, mask_parts_of(of), sizes_.mask_parts(),
+                                   first_side, static_cast<int>(of.plane_size()), sizes_.n},
+                     .dependent = true});
+  }
+
+  void add_rest(const Side& a, const Side& b, const Piece& t) {
+    add_contraction(a, b, t);
+    const BackLayout layout = back_layout(form_, config_, device_);
+    Launch launch = tiled_launch(
+        "back", "BACK_",
+        {{"PLANE", type_constant(t_type_)},
+         {"RESIDUAL", sizes_.is_residual ? 1 : 0},
+         {"READING", back_input(form_, config_)},
+         {"STAGES", layout.stream().stages()},
+         {"GATE_STAGES", layout.gate_stream().stages()}},
+        t,
+        {planes(t_, t_type_, t, 1, form_.hidden, "BACK_PIPELINE"), corner(kY, t), gates_,
+         corner(kX, t), packed_, units_ + 4 * i64{t.samples.count} * form_.hidden});
+    launch.shared_bytes = layout.shared_bytes();
+    plan_.add("back", std::move(launch));
+  }
+
+  /// The padding of a and b is zero, and that of t, where it is left unwritten, reaches no output.
+  void add_contraction(const Side& a, const Side& b, const Piece& t) {
+    const SlabStream terms = Packing{form_, kSmallChunk}.of_t();
+    const auto operand = [&](const Side& side, int part, bool transposed) {
+      return Matrices{side.data + part * side.part_bytes, plane_type_, side.piece.pitch,
+                      side.piece.plane_size(), transposed};
+    };
+    for (int term = 0; term < terms.terms(); ++term) {
+      plan_.add("contraction", Gemm{.m = t.padded_rows(),
+                                    .n = round_up(t.columns.count, kWarpRows),
+                                    .k = round_up(sizes_.n, kWarpRows),
+                                    .batch = i64{t.samples.count} * form_.hidden,
+                                    .a = operand(a, terms.left_part(term), sizes_.incoming),
+                                    .b = operand(b, terms.weight_part(term), !sizes_.incoming),
+                                    .c = {t_, t_type_, t.pitch, t.plane_size()},
+                                    .alpha = double{kProductScale} / sizes_.n,
+                                    .beta = term == 0 ? 0.0 : 1.0,
+                                    .algorithm = integer(config_, "GEMM_ALGORITHM"),
+                                    .scratch = scratch_,
+                                    .scratch_bytes = kGemmScratchBytes});
+    }
+  }
+
+  const Sizes& sizes_;
+  const Form& form_;
+  const Config& config_;
+  const DeviceInfo& device_;
+  int padding_;
+  Cuts cuts_;
+  DType plane_type_;
+  DType t_type_;
+  Plan plan_;
+  Ref sides_, t_, gates_, mask_parts_, units_, scratch_, packed_;
+  i64 b_offset_ = 0;
+};
+
+}  // namespace
+
+Plan fused_plan(const Sizes& sizes, const Config& config, const DeviceInfo& device) {
+  return FusedPlanner(sizes, config, device).build();
+}
+
+}  // namespace hone::trimul_op

@@ -1,9 +1,20 @@
 #include "hone/dispatcher.hpp"
 
+#include "core/fail.hpp"
+#include "core/text.hpp"
 #include "hone/catalog.hpp"
 #include "runtime/runtime.hpp"
+#include "templates/builtin_ops.hpp"
 
 namespace hone {
+
+std::vector<const Signature*> builtin_signatures() {
+  std::vector<const Signature*> all;
+  for (const auto& op : builtin_ops().all()) {
+    for (const Signature& signature : op->signatures()) all.push_back(&signature);
+  }
+  return all;
+}
 
 const Choice& Prepared::choice() const { return routine_->choice(); }
 
@@ -11,6 +22,19 @@ std::size_t Prepared::workspace_bytes() const { return routine_->workspace_bytes
 
 void Prepared::run(std::span<const Argument> operands, const RunOptions& options) const {
   routine_->run(operands, options);
+}
+
+void Prepared::run_by_name(std::span<const NamedArgument> named, const RunOptions& options) const {
+  const std::vector<Operand>& all = operands();
+  std::vector<Argument> arguments;
+  arguments.reserve(all.size());
+  for (const Operand& operand : all) arguments.push_back(operand.sample);
+  for (const auto& [name, value] : named) {
+    const auto found = std::ranges::find(all, name, &Operand::name);
+    if (found == all.end()) reject("there is no operand {}. `hone ops OP` lists them", quote(name));
+    arguments[found - all.begin()] = value;
+  }
+  run(arguments, options);
 }
 
 const std::vector<Operand>& Prepared::operands() const { return routine_->operands(); }

@@ -17,19 +17,6 @@ class Expression::Evaluator {
                        std::holds_alternative<std::string>(value) ? "text, and " : ""));
   }
 
- private:
-  const Value& value_of(const std::string& name) const {
-    const auto found = config_.find(name);
-    return found != config_.end() ? found->second : shape_.at(name);
-  }
-
-  [[noreturn]] void refuse(const std::string& why) const {
-    Config used;
-    for (const std::string& name : expression_.names_) used[name] = value_of(name);
-    reject("{}: in {}: {}{}{}", expression_.where_, quote(expression_.text_), why,
-           used.empty() ? "" : " with ", to_string(used));
-  }
-
   Value value_at(int index) const {
     const auto& [operation, value, operands, depth] = expression_.nodes_[index];
     if (operation == "value") return value;
@@ -44,6 +31,30 @@ class Expression::Evaluator {
     for (std::size_t next = 1; next < operands.size(); ++next)
       result = apply(operation, result, integer_at(operands[next]));
     return result;
+  }
+
+  void write_postfix(int index, std::vector<std::pair<std::string, Value>>& out) const {
+    const auto& [operation, value, operands, depth] = expression_.nodes_[index];
+    if (operation == "?") return write_postfix(operands[integer_at(operands[0]) != 0 ? 1 : 2], out);
+    if (operands.size() == 1 || operation == "compare") refuse("it cannot be traced");
+    if (operands.empty()) out.emplace_back(operation, value);
+    for (std::size_t next = 0; next < operands.size(); ++next) {
+      write_postfix(operands[next], out);
+      if (next > 0) out.emplace_back(operation, Value());
+    }
+  }
+
+ private:
+  const Value& value_of(const std::string& name) const {
+    const auto found = config_.find(name);
+    return found != config_.end() ? found->second : shape_.at(name);
+  }
+
+  [[noreturn]] void refuse(const std::string& why) const {
+    Config used;
+    for (const std::string& name : expression_.names_) used[name] = value_of(name);
+    reject("{}: in {}: {}{}{}", expression_.where_, quote(expression_.text_), why,
+           used.empty() ? "" : " with ", to_string(used));
   }
 
   bool holds(std::string_view operators, const std::vector<int>& operands) const {
@@ -126,6 +137,16 @@ class Expression::Evaluator {
 
 i64 Expression::operator()(const Config& shape, const Config& config) const {
   return Evaluator(*this, shape, config).integer_at(static_cast<int>(nodes_.size()) - 1);
+}
+
+Value Expression::value(const Config& shape, const Config& config) const {
+  return Evaluator(*this, shape, config).value_at(static_cast<int>(nodes_.size()) - 1);
+}
+
+std::vector<std::pair<std::string, Value>> Expression::postfix(const Config& shape) const {
+  std::vector<std::pair<std::string, Value>> out;
+  Evaluator(*this, shape, shape).write_postfix(static_cast<int>(nodes_.size()) - 1, out);
+  return out;
 }
 
 }  // namespace hone

@@ -11,7 +11,8 @@ namespace hone {
 
 class Expression::Parser {
  public:
-  Parser(Expression& expression, const std::vector<std::string>& known)
+  /// With no `known`, any name will do.
+  Parser(Expression& expression, const std::vector<std::string>* known)
       : expression_(expression), known_(known), rest_(expression.text_) {}
 
   void parse() {
@@ -184,10 +185,10 @@ class Expression::Parser {
       return constant(token.substr(1, token.size() - 2));
     if (!is_identifier(token)) return constant(number(token));
     if (accept("(")) return call(token);
-    if (std::find(known_.begin(), known_.end(), token) == known_.end()) {
+    if (known_ != nullptr && std::ranges::count(*known_, token) == 0) {
       if (equal_ignoring_case(token, "true")) return constant(1);
       if (equal_ignoring_case(token, "false")) return constant(0);
-      refuse(fmt::format("unknown name {}. {}", quote(token), suggest(token, known_)));
+      refuse(fmt::format("unknown name {}. {}", quote(token), suggest(token, *known_)));
     }
     expression_.names_.insert(token);
     return add({"name", token});
@@ -222,7 +223,7 @@ class Expression::Parser {
   }
 
   Expression& expression_;
-  const std::vector<std::string>& known_;
+  const std::vector<std::string>* known_;
   std::string_view rest_;
   std::string_view token_;
   int depth_ = 0;
@@ -230,7 +231,13 @@ class Expression::Parser {
 
 Expression::Expression(std::string text, const std::vector<std::string>& known, std::string where)
     : text_(std::move(text)), where_(std::move(where)) {
-  Parser(*this, known).parse();
+  Parser(*this, &known).parse();
 }
+
+Expression::Expression(const char* text) : text_(text), where_("an op's declaration") {
+  Parser(*this, nullptr).parse();
+}
+
+Expression::Expression(int number) : text_(std::to_string(number)), nodes_{{"value", number}} {}
 
 }  // namespace hone

@@ -1,17 +1,9 @@
 #include "hone/op/op.hpp"
 
-#include <functional>
-#include <numeric>
-
 #include "core/fail.hpp"
 #include "core/text.hpp"
 
 namespace hone {
-
-i64 Operand::bytes() const {
-  if (role == Role::scalar) return 0;
-  return std::accumulate(extents.begin(), extents.end(), i64{size_of(type)}, std::multiplies());
-}
 
 Op::Op(std::string name, std::string summary, std::vector<Field> fields, std::vector<Suite> suites)
     : name_(std::move(name)),
@@ -21,6 +13,29 @@ Op::Op(std::string name, std::string summary, std::vector<Field> fields, std::ve
   if (fields_.size() > Problem::kMaxFields) {
     reject("{} has {} fields, and the limit is {}", name_, fields_.size(), Problem::kMaxFields);
   }
+}
+
+void Op::declare(Signature signature) {
+  for (const OperandSpec& spec : signature.operands) {
+    for (const std::string& name : spec.fields()) {
+      if (std::ranges::count(fields_, name, &Field::name) == 0)
+        reject("{}: {} depends on {}, which is not a field", name_, spec.name, quote(name));
+    }
+  }
+  signature.op = this;
+  signatures_.push_back(std::move(signature));
+}
+
+std::vector<Operand> Op::operands(const Problem& problem) const {
+  const Config values = problem.values();
+  for (const Signature& signature : signatures_) {
+    if (!std::ranges::includes(values, signature.fixed)) continue;
+    std::vector<Operand> all;
+    for (const OperandSpec& spec : signature.operands)
+      all.push_back(spec.for_problem(problem, values));
+    return all;
+  }
+  reject("{} declares no operands for {}", name_, problem.to_string());
 }
 
 bool Op::has_suite(std::string_view name) const {

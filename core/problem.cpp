@@ -113,12 +113,7 @@ bool Problem::take_default(std::size_t index, const std::bitset<kMaxFields>& kno
 }
 
 Problem Problem::parse(const Op& op, std::string_view text) {
-  const Config values = parse_assignments(text);
-  std::vector<FieldValue> fields;
-  for (const auto& [name, value] : values) {
-    fields.push_back({name, view_of(value)});
-  }
-  return {op, fields};
+  return {op, shape_of(parse_assignments(text))};
 }
 
 std::size_t Problem::index_of(std::string_view field) const {

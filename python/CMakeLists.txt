@@ -3,11 +3,17 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
   OPTIONAL_COMPONENTS Development.SABIModule)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS bindings.cpp)
-target_link_libraries(_core PRIVATE hone::hone)
-target_compile_definitions(_core PRIVATE HONE_VERSION="${PROJECT_VERSION}")
-set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+function(hone_extension name source package rpath)
+  nanobind_add_module(${name} STABLE_ABI NB_SUPPRESS_WARNINGS ${source})
+  target_link_libraries(${name} PRIVATE hone::hone)
+  target_compile_definitions(${name} PRIVATE HONE_VERSION="${PROJECT_VERSION}")
+  set_target_properties(${name} PROPERTIES INSTALL_RPATH ${rpath})
+  install(TARGETS ${name} DESTINATION ${package})
+endfunction()
 
-install(TARGETS _core DESTINATION hone)
+hone_extension(_core bindings/core.cpp hone $ORIGIN/lib)
+# A model is a class of its own, and so has bindings of its own.
+hone_extension(_native rwkv7/model.cpp hone/rwkv7 $ORIGIN/../lib)
+
 install(TARGETS hone DESTINATION hone/lib)
 install(TARGETS hone_cli DESTINATION hone/bin)

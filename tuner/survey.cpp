@@ -91,8 +91,7 @@ class Survey {
     }
     for (const Operand& operand : operands) {
       // A scalar that follows from the shape moves with it, and means something else on its own.
-      if (operand.role == Role::scalar && operand.depends_on.empty() &&
-          std::ranges::all_of(operand.fields, &std::string::empty))
+      if (operand.role == Role::scalar && !operand.follows_shape)
         add_sides(operand.name, operand.type, value_of(operand.type, operand.sample), 0);
     }
   }

@@ -14,6 +14,19 @@ using manifest::Manifest;
 using manifest::Planner;
 using manifest::Variable;
 
+namespace {
+
+OperandSpec spec_of(const Variable& variable) {
+  return {.name = variable.name,
+          .role = variable.role,
+          .type = variable.type,
+          .extents = variable.extents,
+          .fit = Fit::loose,
+          .value = variable.value};
+}
+
+}  // namespace
+
 ManifestOp::ManifestOp(const ManifestOp& op, Config scalars)
     : Op(op.name(), "", op.fields(), {}),
       manifest_(op.manifest_),
@@ -24,6 +37,12 @@ ManifestOp::ManifestOp(Manifest manifest)
     : Op(manifest.name, manifest.summary, manifest.fields, manifest.suites),
       manifest_(std::make_shared<const Manifest>(std::move(manifest))),
       key_(name() + "@" + manifest_->digest.substr(0, 16)) {
+  Signature signature{.takes_outputs = true, .is_traced = false};
+  for (const Variable& variable : manifest_->variables) {
+    if (variable.operand) signature.operands.push_back(spec_of(variable));
+  }
+  for (const Field& field : fields()) signature.options.push_back(field.name);
+  declare(std::move(signature));
   for (const Suite& each : suites()) {
     try {
       suite(each.name);
@@ -76,6 +95,7 @@ Config ManifestOp::constraint_values(const Problem& problem) const {
   return values;
 }
 
+// As declared, with the manifest's limits on sizes and its places in the messages.
 std::vector<Operand> ManifestOp::operands(const Problem& problem) const {
   const Planner planner(*manifest_, problem);
   std::vector<Operand> all;
@@ -85,13 +105,7 @@ std::vector<Operand> ManifestOp::operands(const Problem& problem) const {
                                                 planner.extents(variable), variable.alignment});
     if (variable.role == Role::scalar) operand.sample = planner.scalar(variable);
     operand.is_constrained = is_constrained(variable);
-    const auto follow = [&](const Expression& expression) {
-      operand.fields.push_back(expression.sole_name());
-      operand.depends_on.insert(operand.depends_on.end(), expression.names().begin(),
-                                expression.names().end());
-    };
-    if (const auto* value = std::get_if<Expression>(&variable.value)) follow(*value);
-    std::ranges::for_each(variable.extents, follow);
+    operand.follows_shape = variable.role == Role::scalar && !spec_of(variable).fields().empty();
   }
   return all;
 }

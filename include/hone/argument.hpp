@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <string_view>
 #include <type_traits>
 
 namespace hone {
@@ -26,6 +27,11 @@ class Argument {
 
  private:
   std::uint64_t bits_ = 0;
+};
+
+struct NamedArgument {
+  std::string_view name;
+  Argument value;
 };
 
 }  // namespace hone

@@ -4,12 +4,14 @@
 #include <filesystem>
 #include <memory>
 #include <string_view>
+#include <vector>
 
 #include "hone/export.hpp"
 
 namespace hone {
 
 class Op;
+struct Signature;
 
 /// Reads a kernel manifest and its sources as they are now. Like every op here, the result lives
 /// until the process ends.
@@ -20,6 +22,9 @@ HONE_API const Op& register_op(std::unique_ptr<Op> op);
 
 /// A built-in or registered op. A name that ends in .json is read with load_manifest(), each time.
 HONE_API const Op& find_op(std::string_view name);
+
+/// All the ways to call hone's own ops.
+HONE_API std::vector<const Signature*> builtin_signatures();
 
 /// Only its own program knows a registered op, so the tuner starts that as its worker. Call this
 /// at the start of main(), once the ops are registered. In a worker it does not return.

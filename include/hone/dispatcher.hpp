@@ -39,6 +39,8 @@ class HONE_API Prepared {
 
   /// Enqueues the work and returns. `hone ops OP` lists the operands in order.
   void run(std::span<const Argument> operands, const RunOptions& options = {}) const;
+  /// The same in any order. An array that is left out is null, and a scalar has the op's value.
+  void run_by_name(std::span<const NamedArgument> named, const RunOptions& options = {}) const;
 
  private:
   friend class Dispatcher;

@@ -29,6 +29,14 @@ inline decltype(FieldValue::value) view_of(const Value& value) {
   return std::visit([](const auto& held) { return decltype(FieldValue::value)(held); }, value);
 }
 
+/// The values must outlive it.
+inline std::vector<FieldValue> shape_of(const Config& values) {
+  std::vector<FieldValue> fields;
+  fields.reserve(values.size());
+  for (const auto& [name, value] : values) fields.push_back({name, view_of(value)});
+  return fields;
+}
+
 /// The fields of a problem, in any order; those left out take their defaults. Like a string_view
 /// it owns nothing, so it is for passing to a function and not for keeping.
 class Shape : public std::span<const FieldValue> {

@@ -77,15 +77,26 @@ inline std::array<FieldValue, 14> trimul_fields(const TrimulShape& shape,
            {"workspace", shape.workspace_limit}}};
 }
 
-template <class... First>
-auto followed_by(const TrimulWeights& w, First... first) {
-  return std::array<Argument, sizeof...(First) + 17>{
-      first...,           w.norm_weight,    w.norm_bias,
-      w.left_proj,        w.right_proj,     w.left_gate,
-      w.right_gate,       w.out_gate,       w.to_out_norm_weight,
-      w.to_out_norm_bias, w.to_out,         w.left_proj_bias,
-      w.right_proj_bias,  w.left_gate_bias, w.right_gate_bias,
-      w.out_gate_bias,    w.to_out_bias,    Argument::scalar(w.epsilon)};
+template <class... Others>
+auto with_weights(const TrimulWeights& w, Others... others) {
+  return std::to_array<NamedArgument>({others...,
+                                       {"norm.weight", w.norm_weight},
+                                       {"norm.bias", w.norm_bias},
+                                       {"left_proj.weight", w.left_proj},
+                                       {"left_proj.bias", w.left_proj_bias},
+                                       {"right_proj.weight", w.right_proj},
+                                       {"right_proj.bias", w.right_proj_bias},
+                                       {"left_gate.weight", w.left_gate},
+                                       {"left_gate.bias", w.left_gate_bias},
+                                       {"right_gate.weight", w.right_gate},
+                                       {"right_gate.bias", w.right_gate_bias},
+                                       {"out_gate.weight", w.out_gate},
+                                       {"out_gate.bias", w.out_gate_bias},
+                                       {"to_out_norm.weight", w.to_out_norm_weight},
+                                       {"to_out_norm.bias", w.to_out_norm_bias},
+                                       {"to_out.weight", w.to_out},
+                                       {"to_out.bias", w.to_out_bias},
+                                       {"eps", Argument::scalar(w.epsilon)}});
 }
 
 inline Prepared prepare_trimul_pack(const Dispatcher& dispatcher, const TrimulShape& shape,
@@ -112,7 +123,9 @@ inline Prepared trimul(const Dispatcher& dispatcher, const TrimulShape& shape, v
                        const void* x, const void* mask, const TrimulWeights& weights,
                        const RunOptions& options = {}) {
   Prepared prepared = prepare_trimul(dispatcher, shape, weights);
-  prepared.run(detail::followed_by(weights, y, x, mask), options);
+  prepared.run_by_name(detail::with_weights(weights, NamedArgument{"y", y}, NamedArgument{"x", x},
+                                            NamedArgument{"mask", mask}),
+                       options);
   return prepared;
 }
 
@@ -134,7 +147,7 @@ inline void pack_trimul(const Dispatcher& dispatcher, const TrimulShape& shape,
                         PackedTrimulWeights packed, const TrimulWeights& weights,
                         const RunOptions& options = {}) {
   detail::prepare_trimul_pack(dispatcher, shape, weights)
-      .run(detail::followed_by(weights, packed.data), options);
+      .run_by_name(detail::with_weights(weights, NamedArgument{"packed", packed.data}), options);
 }
 
 }  // namespace hone

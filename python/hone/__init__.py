@@ -1,10 +1,10 @@
 """GPU kernels that are specialised, tuned and dispatched at run time."""
 
-from hone import rwkv7
-from hone._core import __version__
+from hone import _core, rwkv7
 from hone._dispatch import Choice, choice, pinned, refresh, set_cache
 from hone._kernel import Kernel
-from hone._qr import GeqrfResult, QRResult, geqrf, orgqr, qr
+from hone._qr import geqrf, orgqr, qr
+from hone._results import GeqrfResult, QRResult
 from hone._trimul import (
     PackedTrimul,
     pack_trimul,
@@ -14,6 +14,8 @@ from hone._trimul import (
     unswap,
 )
 from hone._tuning import Progress, Trial, TuneResult, tune
+
+__version__ = _core.version()
 
 # TriMul is the only pair layer that hone has.
 swap = swap_trimul

@@ -25,8 +25,8 @@ from parts import ROOT, Part, leave_unfinished, parser, shipped
 SLACK = 1.03
 STEP_SECONDS = 240
 SOURCES = (
-    "api cache catalog cli compiler core device include models python runtime system templates tests "
-    "tuner"
+    "api cache catalog cli compiler core device include models python runtime system templates "
+    "tests tuner"
 )
 ON_GPU = "*/gpu:*OnGpu*:Gpu*:Twins*"
 # These need all of the GPU's memory, or look at whether it is shared.

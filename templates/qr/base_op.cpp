@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "templates/qr/plan/strips.hpp"
 #include "templates/qr/plan/sweeps.hpp"
+#include "templates/qr/strides.hpp"
 
 namespace hone::qr_op {
 namespace {
@@ -57,10 +58,23 @@ int BaseOp::least_side(const Problem& problem) {
   return static_cast<int>(std::min(problem["m"], problem["n"]));
 }
 
-Operand BaseOp::operand(std::string name, Role role, const View& view) {
-  if (view.span() != view.elements()) return {std::move(name), role, view.type, {view.span()}};
-  const View stored = view.column_major ? view.transposed() : view;
-  return {std::move(name), role, view.type, {view.batch, stored.rows, stored.columns}};
+OperandSpec BaseOp::matrices(std::string name, Role role, Expression rows, Expression columns) {
+  return {.name = std::move(name),
+          .role = role,
+          .type = DType::f32,
+          .extents = {"batch", std::move(rows), std::move(columns)},
+          .leading = 1,
+          .is_column_major = "layout == 'column_major'",
+          .infer = role == Role::out ? nullptr : infer_strides};
+}
+
+std::vector<Operand> BaseOp::operands(const Problem& problem) const {
+  std::vector<Operand> all = Op::operands(problem);
+  if (const View a = input(problem); a.span() != a.elements())
+    std::ranges::find_if(all, [](const Operand& each) {
+      return each.role != Role::out;
+    })->extents = {a.span()};
+  return all;
 }
 
 void BaseOp::validate(const Problem& problem) const {

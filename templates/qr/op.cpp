@@ -46,13 +46,16 @@ class Geqrf final : public BaseOp {
       : BaseOp("geqrf", "Batched Householder QR, in LAPACK's compact form",
                Field::choice("output", "in_place puts the factors where the input is",
                              {"separate", "in_place"}),
-               suites_of_geqrf()) {}
-
-  std::vector<Operand> operands(const Problem& problem) const override {
-    const Views views(problem);
-    const Operand tau{"tau", Role::out, DType::f32, {views.a.batch, least_side(problem)}};
-    if (views.in_place) return {operand("a", Role::inout, views.a), tau};
-    return {operand("h", Role::out, views.h), tau, operand("a", Role::in, views.a)};
+               suites_of_geqrf()) {
+    const OperandSpec tau{"tau", Role::out, DType::f32, {"batch", "min(m, n)"}, 1};
+    declare(
+        {.operands = {matrices("h", Role::out, "m", "n"), tau, matrices("a", Role::in, "m", "n")},
+         .options = {"accuracy"},
+         .fixed = {{"output", "separate"}}});
+    declare({.operands = {matrices("a", Role::inout, "m", "n"), tau},
+             .options = {"accuracy"},
+             .suffix = "_",
+             .fixed = {{"output", "in_place"}}});
   }
 
   Plan plan(const Problem& problem, const Config& config, const DeviceInfo& device) const override {
@@ -99,13 +102,16 @@ class Orgqr final : public BaseOp {
                 .min = 0,
                 .max = kMaxCount,
                 .default_field = "n"},
-               suites_of_all()) {}
-
-  std::vector<Operand> operands(const Problem& problem) const override {
-    const Views views(problem);
-    return {operand("q", Role::out, views.q),
-            operand("h", Role::in, views.h),
-            {"tau", Role::in, DType::f32, {views.h.batch, views.k}}};
+               suites_of_all()) {
+    OperandSpec tau{"tau", Role::in, DType::f32, {"batch", "min(k, m, n)"}, 1};
+    // The default stands for all the reflectors that there can be.
+    tau.infer = [](const ArrayView& array, Config& fields) {
+      if (Value(array.extents.back()) < std::min(fields.at("m"), fields.at("n")))
+        fields["k"] = array.extents.back();
+      return array.is_contiguous();
+    };
+    declare({{matrices("q", Role::out, "m", "min(m, n)"), matrices("h", Role::in, "m", "n"), tau},
+             {"accuracy"}});
   }
 
   Plan plan(const Problem& problem, const Config& config, const DeviceInfo& device) const override {
@@ -150,7 +156,13 @@ class Qr final : public BaseOp {
       : BaseOp("qr", "Batched QR with Q and R written out",
                Field::choice("mode", "Q has min(m, n) columns, or m, or is left out",
                              {"reduced", "complete", "r"}),
-               suites_of_qr()) {}
+               suites_of_qr()) {
+    const Expression inner = "mode == 'complete' ? m : min(m, n)";
+    OperandSpec q = matrices("q", Role::out, "m", inner);
+    q.is_empty = "mode == 'r'";
+    declare({{q, matrices("r", Role::out, inner, "n"), matrices("a", Role::in, "m", "n")},
+             {"mode", "accuracy"}});
+  }
 
   void validate(const Problem& problem) const override {
     BaseOp::validate(problem);
@@ -162,12 +174,6 @@ class Qr final : public BaseOp {
           "reduced",
           problem["m"], problem["batch"]);
     }
-  }
-
-  std::vector<Operand> operands(const Problem& problem) const override {
-    const Views views(problem);
-    return {operand("q", Role::out, views.q.value_or(output(problem, 0, 0, 0))),
-            operand("r", Role::out, views.r), operand("a", Role::in, views.a)};
   }
 
   Plan plan(const Problem& problem, const Config& config, const DeviceInfo& device) const override {

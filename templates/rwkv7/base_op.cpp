@@ -10,25 +10,59 @@ namespace {
 constexpr i64 kMaxRows = 1 << 30;
 constexpr i64 kMaxElements = i64{1} << 33;
 
-std::vector<i64> extents_of(Kind kind, const Sizes& sizes) {
+std::vector<Expression> extents_of(Kind kind) {
   switch (kind) {
     case Kind::vector:
-    case Kind::mix_weights: return {sizes.channels};
-    case Kind::shift_state: return {sizes.batch, sizes.channels};
-    case Kind::wkv_state: return {sizes.batch, sizes.channels / kHead, kHead, kHead};
+    case Kind::mix_weights: return {"channels"};
+    case Kind::shift_state: return {"batch", "channels"};
+    case Kind::wkv_state: return {"batch", "channels / 64", kHead, kHead};
     case Kind::activations:
-    case Kind::preactivations: return {sizes.batch, sizes.tokens, sizes.ffn};
+    case Kind::preactivations: return {"batch", "tokens", "ffn"};
     case Kind::key:
-    case Kind::value: return {sizes.ffn, sizes.channels};
-    default: return {sizes.batch, sizes.tokens, sizes.channels};
+    case Kind::value: return {"ffn", "channels"};
+    default: return {"batch", "tokens", "channels"};
   }
+}
+
+bool is_state(const Slot& slot) {
+  return slot.kind == Kind::shift_state || slot.kind == Kind::wkv_state;
+}
+
+bool infer_alignment(const ArrayView& array, Config& fields) {
+  if (array.is_contiguous() && array.address % 16 != 0) fields["alignment"] = "element";
+  return array.is_contiguous();
 }
 
 }  // namespace
 
-BaseOp::BaseOp(Signature signature, std::vector<Field> fields, std::vector<Suite> suites)
-    : Op("rwkv7." + signature.name, signature.summary, std::move(fields), std::move(suites)),
-      signature_(std::move(signature)) {}
+BaseOp::BaseOp(Declaration declaration, std::vector<Field> fields, std::vector<Suite> suites)
+    : Op("rwkv7." + declaration.name, declaration.summary, std::move(fields), std::move(suites)),
+      declaration_(std::move(declaration)) {
+  const std::vector<Slot>& slots = declaration_.slots;
+  const bool needs_state =
+      std::ranges::any_of(slots, [](const Slot& slot) { return is_state(slot) && !slot.optional; });
+  const bool takes_any_alignment =
+      std::ranges::count(this->fields(), "alignment", &Field::name) > 0;
+  Signature signature;
+  for (const Slot& slot : slots) {
+    OperandSpec& spec = signature.operands.emplace_back(OperandSpec{
+        .name = slot.name,
+        .role = slot.kind == Kind::output ? Role::out
+                : is_state(slot)          ? Role::inout
+                                          : Role::in,
+        .type = slot.kind == Kind::wkv_state ? "state == 'half' ? dtype : 'f32'" : "dtype",
+        .extents = extents_of(slot.kind),
+        .alignment = takes_any_alignment ? "alignment == 'vector' ? 16 : 1" : "16",
+        .optional = slot.optional,
+        .infer = takes_any_alignment ? infer_alignment : nullptr});
+    if (spec.extents.size() == 1) spec.fit = Fit::flat;
+    // Only a state needs to tell sequences from tokens, and only weights need a row's length.
+    if (spec.extents.size() == 3 && !needs_state && !slot.optional)
+      spec.leading = slots.size() == 2 ? 3 : 2;
+  }
+  if (has(Kind::value)) signature.options = {"density"};
+  declare(std::move(signature));
+}
 
 std::vector<Field> BaseOp::fields_with(i64 channel_multiple, bool has_product,
                                        std::vector<Field> own) {
@@ -65,34 +99,19 @@ void BaseOp::validate(const Problem& problem) const {
 }
 
 bool BaseOp::has(Kind kind) const {
-  return std::any_of(signature_.slots.begin(), signature_.slots.end(),
+  return std::any_of(declaration_.slots.begin(), declaration_.slots.end(),
                      [&](const Slot& slot) { return slot.kind == kind; });
 }
 
 DType BaseOp::state_type(const Problem& problem) const {
-  return has(Kind::wkv_state) && problem.choice("state") == "half" ? Sizes::of(problem).type
-                                                                   : DType::f32;
-}
-
-std::vector<Operand> BaseOp::operands(const Problem& problem) const {
-  const Sizes sizes = Sizes::of(problem);
-  std::vector<Operand> all;
-  for (const auto& [name, kind, optional] : signature_.slots) {
-    const bool is_state = kind == Kind::shift_state || kind == Kind::wkv_state;
-    all.push_back({name,
-                   kind == Kind::output ? Role::out
-                   : is_state           ? Role::inout
-                                        : Role::in,
-                   kind == Kind::wkv_state ? state_type(problem) : sizes.type,
-                   extents_of(kind, sizes), alignment(problem), optional});
-  }
-  return all;
+  return has(Kind::wkv_state) ? operands(problem).back().type : DType::f32;
 }
 
 std::vector<KernelArgument> BaseOp::operand_refs() const {
   std::vector<KernelArgument> refs;
-  refs.reserve(signature_.slots.size());
-  for (int index = 0; index < std::ssize(signature_.slots); ++index) refs.emplace_back(Ref{index});
+  refs.reserve(declaration_.slots.size());
+  for (int index = 0; index < std::ssize(declaration_.slots); ++index)
+    refs.emplace_back(Ref{index});
   return refs;
 }
 

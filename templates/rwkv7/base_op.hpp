@@ -28,7 +28,7 @@ struct Slot {
   bool optional = false;
 };
 
-struct Signature {
+struct Declaration {
   std::string name;  ///< After "rwkv7.".
   std::string summary;
   std::vector<Slot> slots;
@@ -38,10 +38,9 @@ struct Signature {
 /// What all the operators have in common: their fields, their operands and their checks.
 class BaseOp : public Op {
  public:
-  BaseOp(Signature signature, std::vector<Field> fields, std::vector<Suite> suites);
+  BaseOp(Declaration declaration, std::vector<Field> fields, std::vector<Suite> suites);
 
   void validate(const Problem& problem) const override;
-  std::vector<Operand> operands(const Problem& problem) const override;
   std::vector<Check> checks(const Problem& problem) const override;
   /// Every operand moved once, and a state twice.
   std::vector<StageCost> cost(const Problem& problem) const override;
@@ -51,18 +50,15 @@ class BaseOp : public Op {
   static std::vector<Field> fields_with(i64 channel_multiple, bool has_product,
                                         std::vector<Field> own = {});
 
-  const Signature& signature() const { return signature_; }
   bool has(Kind kind) const;
   /// All the operands in order, as a kernel's first arguments.
   std::vector<KernelArgument> operand_refs() const;
   DType state_type(const Problem& problem) const;
 
  private:
-  virtual int alignment(const Problem& /*problem*/) const { return 16; }
-
   Plan reference(const Problem& problem) const;
 
-  Signature signature_;
+  Declaration declaration_;
 };
 
 }  // namespace hone::rwkv7_op

@@ -12,8 +12,8 @@ constexpr Slot kOutSlot{"out", Kind::output};
 constexpr Slot kXSlot{"x", Kind::varied_rows};
 constexpr Slot kShiftSlot{"shift_state", Kind::shift_state};
 
-void add_pointwise(OpRegistry& registry, const Signature& signature, PointwiseKernel kernel) {
-  registry.add(std::make_unique<PointwiseOp>(signature, std::move(kernel)));
+void add_pointwise(OpRegistry& registry, const Declaration& declaration, PointwiseKernel kernel) {
+  registry.add(std::make_unique<PointwiseOp>(declaration, std::move(kernel)));
 }
 
 void add_time_mix(OpRegistry& registry) {
@@ -85,16 +85,16 @@ void add_channel_mix(OpRegistry& registry) {
       registry,
       {"cmix_mix", "Mixes each token with the one before", {kOutSlot, kXSlot, kShiftSlot, x_k}},
       cmix_mix_kernel());
-  for (const Signature& signature :
-       {Signature{
+  for (const Declaration& declaration :
+       {Declaration{
             "cmix_down", "act @ value, for a sparse act", {kOutSlot, {"act", activations}, values}},
-        Signature{
+        Declaration{
             "cmix_down_relu", "relu(pre)^2 @ value", {kOutSlot, {"pre", preactivations}, values}},
-        Signature{"cmix",
-                  "The whole channel mix",
-                  {kOutSlot, kXSlot, kShiftSlot, x_k, {"key", key}, values},
-                  4}}) {
-    registry.add(std::make_unique<ProductOp>(signature));
+        Declaration{"cmix",
+                    "The whole channel mix",
+                    {kOutSlot, kXSlot, kShiftSlot, x_k, {"key", key}, values},
+                    4}}) {
+    registry.add(std::make_unique<ProductOp>(declaration));
   }
 }
 

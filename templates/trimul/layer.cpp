@@ -10,8 +10,9 @@ std::vector<Ref> operands_from(int first, int count) {
   return refs;
 }
 
-Layer::Layer(const Problem& problem)
-    : type(problem.type("dtype")),
+Layer::Layer(const Problem& of)
+    : problem(of),
+      type(problem.type("dtype")),
       weight_type(problem.type("weights")),
       norm_type(problem.type("norms")),
       form{static_cast<int>(problem["dim"]), static_cast<int>(problem["hidden"]),
@@ -32,41 +33,56 @@ std::vector<Field> Layer::fields() {
           norms};
 }
 
-std::vector<Operand> Layer::weights() const {
-  const i64 d = form.dim;
-  const i64 h = form.hidden;
-  const i64 gate = form.gates_after ? d : h;
-  const auto norm = [&](const char* name, i64 length) {
-    return Operand{name, Role::in, norm_type, {length}, 1, true};
-  };
-  const auto linear = [&](const char* name, std::vector<i64> extents) {
-    const bool is_bias = extents.size() == 1;
-    return Operand{name, Role::in, weight_type, std::move(extents), 1, is_bias};
-  };
-  return {norm("norm.weight", d),
-          norm("norm.bias", d),
-          linear("left_proj.weight", {h, d}),
-          linear("right_proj.weight", {h, d}),
-          linear("left_gate.weight", {h, d}),
-          linear("right_gate.weight", {h, d}),
-          linear("out_gate.weight", {gate, d}),
-          norm("to_out_norm.weight", h),
-          norm("to_out_norm.bias", h),
-          linear("to_out.weight", {d, h}),
-          linear("left_proj.bias", {h}),
-          linear("right_proj.bias", {h}),
-          linear("left_gate.bias", {h}),
-          linear("right_gate.bias", {h}),
-          linear("out_gate.bias", {gate}),
-          linear("to_out.bias", {d}),
-          {.name = "eps",
-           .role = Role::scalar,
-           .type = DType::f32,
-           .sample = Argument::scalar(kUsualEpsilon)}};
+const std::vector<OperandSpec>& Layer::weight_specs() {
+  static const std::vector<OperandSpec> kSpecs = [] {
+    const auto spec = [](const char* name, const char* type, std::vector<Expression> extents) {
+      const bool is_vector = extents.size() == 1;
+      return OperandSpec{.name = name,
+                         .role = Role::in,
+                         .type = type,
+                         .extents = std::move(extents),
+                         .conversion = Conversion::mixed,
+                         .optional = is_vector};
+    };
+    const Expression gate = "gate == 'after' ? dim : hidden";
+    std::vector<OperandSpec> all(kEpsilon + 1);
+    all[kNormWeight] = spec("norm.weight", "norms", {"dim"});
+    all[kNormBias] = spec("norm.bias", "norms", {"dim"});
+    all[kLeftProj] = spec("left_proj.weight", "weights", {"hidden", "dim"});
+    all[kRightProj] = spec("right_proj.weight", "weights", {"hidden", "dim"});
+    all[kLeftGate] = spec("left_gate.weight", "weights", {"hidden", "dim"});
+    all[kRightGate] = spec("right_gate.weight", "weights", {"hidden", "dim"});
+    all[kOutGate] = spec("out_gate.weight", "weights", {gate, "dim"});
+    all[kOutNormWeight] = spec("to_out_norm.weight", "norms", {"hidden"});
+    all[kOutNormBias] = spec("to_out_norm.bias", "norms", {"hidden"});
+    all[kToOut] = spec("to_out.weight", "weights", {"dim", "hidden"});
+    all[kLeftProjBias] = spec("left_proj.bias", "weights", {"hidden"});
+    all[kRightProjBias] = spec("right_proj.bias", "weights", {"hidden"});
+    all[kLeftGateBias] = spec("left_gate.bias", "weights", {"hidden"});
+    all[kRightGateBias] = spec("right_gate.bias", "weights", {"hidden"});
+    all[kOutGateBias] = spec("out_gate.bias", "weights", {gate});
+    all[kToOutBias] = spec("to_out.bias", "weights", {"dim"});
+    all[kEpsilon] = {
+        .name = "eps", .role = Role::scalar, .type = DType::f32, .value = kUsualEpsilon};
+    return all;
+  }();
+  return kSpecs;
 }
 
-Operand Layer::packed(Role role) const {
-  return {"packed", role, DType::u8, {packed_bytes(form)}, 16};
+OperandSpec Layer::packed_spec(Role role) {
+  return {.name = "packed",
+          .role = role,
+          .type = DType::u8,
+          .fit = Fit::flat,
+          .alignment = 16,
+          .count = [](const Problem& problem) { return packed_bytes(Layer(problem).form); }};
+}
+
+std::vector<Operand> Layer::weights() const {
+  const Config values = problem.values();
+  std::vector<Operand> all;
+  for (const OperandSpec& spec : weight_specs()) all.push_back(spec.for_problem(problem, values));
+  return all;
 }
 
 Kernel Layer::kernel(const std::string& name, Config constants) const {

@@ -32,18 +32,21 @@ constexpr float kUsualEpsilon = 1e-5F;
 
 /// The fields that `trimul` and `trimul_pack` share, and what follows from them.
 struct Layer {
-  explicit Layer(const Problem& problem);
+  explicit Layer(const Problem& of);
 
   static std::vector<Field> fields();
 
   /// One for each Weight.
+  static const std::vector<OperandSpec>& weight_specs();
+  static OperandSpec packed_spec(Role role);
+
   std::vector<Operand> weights() const;
-  Operand packed(Role role) const;
   /// Its operands are the packed weights, then weights().
   Plan pack_plan() const;
   /// A kernel that includes form.cuh.
   Kernel kernel(const std::string& name, Config constants) const;
 
+  Problem problem;
   DType type;
   DType weight_type;
   DType norm_type;

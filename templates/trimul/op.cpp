@@ -58,7 +58,32 @@ class Trimul final : public Op {
  public:
   Trimul()
       : Op("trimul", "AlphaFold's triangle multiplicative update", trimul_fields(),
-           trimul_suites()) {}
+           trimul_suites()) {
+    const auto pairs = [](const char* name, Role role) {
+      return OperandSpec{.name = name,
+                         .role = role,
+                         .type = "dtype",
+                         .extents = {"batch", "n", "n", "dim"},
+                         .leading = 1,
+                         .alignment = 16};
+    };
+    const std::vector<OperandSpec> activations = {pairs("y", Role::out),
+                                                  pairs("x", Role::in),
+                                                  {.name = "mask",
+                                                   .role = Role::in,
+                                                   .type = "mask",
+                                                   .extents = {"batch", "n", "n"},
+                                                   .leading = 1,
+                                                   .conversion = Conversion::any,
+                                                   .optional = true}};
+    const std::vector<std::string> options = {"direction", "accuracy", "gate", "residual",
+                                              "workspace"};
+    declare({joined(activations, Layer::weight_specs()), options, "", {{"packed", "no"}}});
+    declare({joined(activations, {Layer::packed_spec(Role::in)}),
+             joined(options, {"hidden"}),
+             "_packed",
+             {{"packed", "yes"}}});
+  }
 
   void validate(const Problem& problem) const override {
     const Sizes sizes(problem);
@@ -71,12 +96,6 @@ class Trimul final : public Op {
              sizes.workspace_limit, sizes.batch, sizes.n,
              Cuts::finest(sizes).workspace_bytes(sizes, kWarpRows, false));
     }
-  }
-
-  std::vector<Operand> operands(const Problem& problem) const override {
-    const Sizes sizes(problem);
-    return joined(sizes.activations(),
-                  sizes.is_packed ? std::vector{sizes.packed(Role::in)} : sizes.weights());
   }
 
   Space space(const Problem& problem, const DeviceInfo& device) const override {
@@ -123,11 +142,10 @@ class Pack final : public Op {
  public:
   Pack()
       : Op("trimul_pack", "Packs TriMul's weights once, for calls with packed=yes", Layer::fields(),
-           {{"standard", {"dim=128,hidden=128"}}, {"small", {"dim=32,hidden=32"}}}) {}
-
-  std::vector<Operand> operands(const Problem& problem) const override {
-    const Layer layer(problem);
-    return joined({layer.packed(Role::out)}, layer.weights());
+           {{"standard", {"dim=128,hidden=128"}}, {"small", {"dim=32,hidden=32"}}}) {
+    declare({.operands = joined({Layer::packed_spec(Role::out)}, Layer::weight_specs()),
+             .options = {"dtype", "accuracy", "gate"},
+             .is_traced = false});
   }
 
   Space space(const Problem& /*problem*/, const DeviceInfo& /*device*/) const override {

@@ -12,8 +12,8 @@ constexpr int kFirstWeight = 3;
 
 /// A TriMul problem's fields, by name.
 struct Sizes : Layer {
-  explicit Sizes(const Problem& problem)
-      : Layer(problem),
+  explicit Sizes(const Problem& of)
+      : Layer(of),
         batch(static_cast<int>(problem["batch"])),
         n(static_cast<int>(problem["n"])),
         incoming(problem.choice("direction") == "incoming"),
@@ -29,14 +29,6 @@ struct Sizes : Layer {
 
   /// The blocks that share the search for one sample's largest mask value.
   int mask_parts() const { return pieces(kMaskParts, batch); }
-
-  /// The first three operands.
-  std::vector<Operand> activations() const {
-    const std::vector<i64> extents = {batch, n, n, form.dim};
-    return {{"y", Role::out, type, extents, 16},
-            {"x", Role::in, type, extents, 16},
-            {"mask", Role::in, mask_type, {batch, n, n}, 1, true}};
-  }
 
   int batch = 1;
   int n;

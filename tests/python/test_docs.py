@@ -98,7 +98,13 @@ def test_commands_work_or_lack_only_a_gpu(page, folder):
         if words[:1] != ["hone"]:
             continue
         if "part-*.db" in words:
-            run("hone", "cache", "import", ROOT / "templates/qr/results/qr.json", "--cache=part-1.db")
+            run(
+                "hone",
+                "cache",
+                "import",
+                ROOT / "templates/qr/results/qr.json",
+                "--cache=part-1.db",
+            )
             words[words.index("part-*.db")] = "part-1.db"
         done = run(*words)
         lacks_gpu = words[1] in ("tune", "bench") and (done.returncode, done.stderr) == (1, no_gpu)

@@ -56,7 +56,7 @@ def test_calls(project):
         (ValueError, "x must have at least 300 elements", [y, x[1:]], {}),
         (TypeError, "y must be float32", [y.astype(float), x], {}),
         (TypeError, "no argument or field 'alpha'", [y, x], {"alpha": 1}),
-        (TypeError, r"needs the arrays \['x'\]", [y], {}),
+        (TypeError, "x must be an array, and none is given", [y], {}),
         (ValueError, "overflows i32", [y, x], {"n": 2**31}),
     ]:
         with pytest.raises(kind, match=message):

@@ -64,7 +64,7 @@ def test_errors():
         hone.geqrf(a[0, 0])
     with pytest.raises(ValueError, match="mode must be"):
         hone.qr(a, "raw")
-    with pytest.raises(ValueError, match="k at most 3"):
+    with pytest.raises(ValueError, match=r"tau must have the shape \(2, 3\), but has \(2, 4\)"):
         hone.orgqr(a, matrices(2, 4))
     with pytest.raises(ValueError, match="read-only"):
         hone.geqrf(np.broadcast_to(a[0], a.shape), in_place=True)

@@ -61,9 +61,9 @@ def test_errors():
 
     refuses(TypeError, "x must be float16 or bfloat16, but is float32", x.astype("f"), state, x_k)
     refuses(TypeError, "x_k must be float16, but is float32", x, state, x_k.astype("f"))
-    refuses(ValueError, r"\[B, T, C\]", x[0], state, x_k)
-    refuses(ValueError, r"shift_state must have the shape \(2, 128\)", x, state[0], x_k)
-    refuses(ValueError, "x_k must have C = 128 elements", x, state, x_k[1:])
+    refuses(ValueError, r"\[batch, tokens, channels\]", x[0], state, x_k)
+    refuses(ValueError, r"shift_state must have the shape \(2, 128\)", x, state[:1], x_k)
+    refuses(ValueError, "x_k must have 128 elements", x, state, x_k[1:])
     refuses(ValueError, "read-only", x, np.broadcast_to(state[0], state.shape), x_k)
     shared = np.lib.stride_tricks.as_strided(state, strides=(2, 2))
     refuses(ValueError, "share memory", x, shared, x_k)

@@ -113,13 +113,6 @@ assert_right(compiled(*converted(torch.tensor, *data)).numpy(), *data)
     assert done.returncode == 0, done.stderr
 
 
-def test_the_custom_op_and_its_fake_agree():
-    x, mask, weights = tensors(inputs(), "cpu")
-    assert hone.trimul(*tensors(inputs(), "meta")).shape == x.shape
-    ordered = [weights.get(name) for name in hone._trimul.operands.EXTENTS]
-    torch.library.opcheck(torch.ops.hone.trimul, (x, mask, ordered, *hone._trimul.operands.Form()))
-
-
 @needs_gpu
 def test_a_side_stream():
     data = inputs(n=101, dim=128, hidden=128)

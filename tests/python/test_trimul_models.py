@@ -47,7 +47,7 @@ def test_keywords_are_checked_by_their_own_names():
     x, _ = pair_inputs("cpu")
     with pytest.raises(TypeError, match="g_in_weight is required"):
         hone.triangle_multiplicative_update(x, **given | {"g_in_weight": None})
-    with pytest.raises(ValueError, match=r"g_out_weight must have the shape \[D, D\]"):
+    with pytest.raises(ValueError, match=r"g_out_weight must have the shape .*gate=after"):
         hone.triangle_multiplicative_update(x, **given | {"g_out_weight": given["p_out_weight"]})
     with pytest.raises(ValueError, match="workspace limit is 100 bytes"):
         hone.triangle_multiplicative_update(x, **given, workspace_limit=100)

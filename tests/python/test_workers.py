@@ -154,16 +154,18 @@ def test_a_call_that_began_before_a_pin_leaves_no_shortcut_around_it(monkeypatch
     torch = pytest.importorskip("torch")
     from hone._arrays import shortcuts
     from hone._dispatch import shortcuts as known
+    from hone._eager import BUILT_IN
 
     x = torch.ones(1, 3, 64, dtype=torch.float16)
     pin, remember = hone.pinned("rwkv7.act_tanh"), shortcuts.remember
     hone.refresh()
     hone.rwkv7.act_tanh(x)
-    assert any(known.run("act_tanh", hint, (x,)) for hint in (0.0, 0.12))
+    signature = BUILT_IN["rwkv7.act_tanh"].signature
+    assert known.run(signature, (x,), {})
     hone.refresh()
     monkeypatch.setattr(shortcuts, "remember", lambda *call: (pin.__enter__(), remember(*call)))
     hone.rwkv7.act_tanh(x)
     try:
-        assert not any(known.run("act_tanh", hint, (x,)) for hint in (0.0, 0.12))
+        assert known.run(signature, (x,), {}) is None
     finally:
         pin.__exit__(None, None, None)

@@ -7,6 +7,7 @@
 #include "hone/config.hpp"
 #include "hone/op/integers.hpp"
 
+#pragma GCC visibility push(default)
 namespace hone {
 
 /// An expression over 64-bit integers. docs/manifest.md gives its grammar.
@@ -17,9 +18,18 @@ class Expression {
 
   /// Every error starts with `where`. It may use only the names in `known`.
   Expression(std::string text, const std::vector<std::string>& known, std::string where);
+  /// For an op's own declarations, whose names Op::declare() checks.
+  Expression(const char* text);
+  Expression(int number);
 
   /// Each name has its value in one of the two. Throws on overflow or a division by zero.
   i64 operator()(const Config& shape, const Config& config = {}) const;
+  /// The same for one that may come to text, such as the name of a type.
+  Value value(const Config& shape, const Config& config = {}) const;
+
+  /// In postfix order: "name" or "value" with that, and operations on the two results before. Of a
+  /// conditional there is just the branch that `shape` takes.
+  std::vector<std::pair<std::string, Value>> postfix(const Config& shape) const;
 
   const std::string& text() const { return text_; }
   const std::string& where() const { return where_; }
@@ -48,3 +58,4 @@ class Expression {
 };
 
 }  // namespace hone
+#pragma GCC visibility pop

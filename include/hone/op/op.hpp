@@ -1,8 +1,6 @@
 #pragma once
 
-#include <algorithm>
 #include <memory>
-
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,42 +8,11 @@
 #include "hone/op/device_info.hpp"
 #include "hone/op/plan.hpp"
 #include "hone/op/problem.hpp"
+#include "hone/op/signature.hpp"
 #include "hone/op/space.hpp"
 
 #pragma GCC visibility push(default)
 namespace hone {
-
-enum class Role { in, out, inout, scalar };
-
-constexpr std::array kRoleNames = {"in", "out", "inout", "scalar"};
-
-constexpr std::string_view to_string(Role role) {
-  return kRoleNames[static_cast<std::size_t>(role)];
-}
-
-struct HONE_API Operand {
-  std::string name;
-  Role role;
-  DType type;
-  std::vector<i64> extents = {};
-  int alignment = 1;      ///< In bytes, where more than the type's own is needed.
-  bool optional = false;  ///< It may be null.
-  Argument sample = {};   ///< For a scalar: the value to tune with.
-  /// For each extent, or for a scalar's value: the field that it is, or an empty name. A caller can
-  /// then infer the shape from the operands.
-  std::vector<std::string> fields = {};
-  /// Its address seldom changes from call to call, so a graph may hold it.
-  bool stays = false;
-  /// All the fields that its extents, or a scalar's `sample`, are worked out from.
-  std::vector<std::string> depends_on = {};
-  /// For a scalar: which configs are valid depends on its value. See Op::with_scalars().
-  bool is_constrained = false;
-
-  i64 bytes() const;
-  i64 elements() const { return bytes() / size_of(type); }
-  int required_alignment() const { return std::max(alignment, size_of(type)); }
-  bool is_written() const { return role == Role::out || role == Role::inout; }
-};
 
 /// A test of a check itself, which runs once the check's reference has. Its plan is like `measure`.
 struct Audit {
@@ -117,6 +84,7 @@ class HONE_API Op {
   const std::string& summary() const { return summary_; }
   const std::vector<Field>& fields() const { return fields_; }
   const std::vector<Suite>& suites() const { return suites_; }
+  const std::vector<Signature>& signatures() const { return signatures_; }
   bool has_suite(std::string_view name) const;
   const Suite& suite_named(std::string_view name) const;
   std::vector<Problem> suite(std::string_view name) const;
@@ -147,7 +115,8 @@ class HONE_API Op {
   virtual void validate(const Problem& /*problem*/) const {}
   /// For a problem that repeats the same work: a shorter one with the same space, to search on.
   virtual std::optional<Problem> stand_in(const Problem& /*problem*/) const { return {}; }
-  virtual std::vector<Operand> operands(const Problem& problem) const = 0;
+  /// By default, those of the signature that the problem selects.
+  virtual std::vector<Operand> operands(const Problem& problem) const;
   virtual Space space(const Problem& problem, const DeviceInfo& device) const = 0;
   /// Valid and decent for every legal problem on every supported device.
   virtual Config default_config(const Problem& problem, const DeviceInfo& device) const = 0;
@@ -159,11 +128,16 @@ class HONE_API Op {
   virtual std::vector<StageCost> cost(const Problem& problem) const = 0;
   virtual std::vector<Baseline> baselines(const Problem& /*problem*/) const { return {}; }
 
+ protected:
+  /// For constructors.
+  void declare(Signature signature);
+
  private:
   std::string name_;
   std::string summary_;
   std::vector<Field> fields_;
   std::vector<Suite> suites_;
+  std::vector<Signature> signatures_;
   std::string shipped_results_;
   bool is_proven_ = false;
 };

@@ -3,10 +3,10 @@
 import sys
 from typing import Any
 
-from hone._arrays.call import Call
-from hone._arrays.dlpack import DLPackCall
+from hone._arrays.dlpack import DLPackLibrary
+from hone._arrays.library import Library
 
-__all__ = ["Call", "is_tensor", "start_call"]
+__all__ = ["Library", "is_tensor", "library_of"]
 
 
 def is_tensor(array: object) -> bool:
@@ -14,15 +14,15 @@ def is_tensor(array: object) -> bool:
     return torch is not None and isinstance(array, torch.Tensor)
 
 
-def start_call(name: str, first: Any) -> Call:
-    """A call in the library, and on the device, of its first array."""
+def library_of(name: str, first: Any) -> Library:
+    """For a call with this first array."""
     if is_tensor(first):
-        from hone._arrays.pytorch import TorchCall
+        from hone._arrays.pytorch import TorchLibrary
 
-        return TorchCall(name, first)
+        return TorchLibrary(name, first)
     cupy = sys.modules.get("cupy")
     if cupy is not None and isinstance(first, cupy.ndarray):
-        from hone._arrays.cupy import CupyCall
+        from hone._arrays.cupy import CupyLibrary
 
-        return CupyCall(name, first)
-    return DLPackCall(name, first)
+        return CupyLibrary(name, first)
+    return DLPackLibrary(name, first)

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hone import _core, _dispatch
-from hone._arrays.call import Call, as_stored, type_name
-from hone._arrays.memory import Memory
+from hone._arrays.library import Library, as_stored, type_name
 from hone._dtypes import bytes_of
 
 _CPU, _CUDA, _CUDA_PINNED, _CUDA_MANAGED = 1, 2, 3, 13
@@ -69,13 +68,15 @@ def on_device(array: Any, device: str) -> Any:
     return placed
 
 
-class DLPackCall(Call):
+class DLPackLibrary(Library):
     def __init__(self, name: str, first: Any) -> None:
         self._place = _place_of(name, first)
         self._first = first
+        # The views must live until the work has been enqueued.
+        self._held: list[_core.View] = []
         super().__init__(name, _device_name(self._place))
 
-    def inspect(self, name: str, array: Any) -> Memory:
+    def inspect(self, name: str, array: Any) -> _core.ArrayView:
         place = _place_of(name, array)
         if place != self._place:
             raise self._wrong_device(name, self.device, _device_name(place))
@@ -89,9 +90,9 @@ class DLPackCall(Call):
         except (BufferError, TypeError):
             # DLPack cannot describe odd strides or another byte order.
             dtype = getattr(getattr(array, "dtype", None), "name", "of an unknown type")
-            return Memory(0, dtype, array.shape, None, is_writable)
+            return _core.ArrayView(0, dtype, array.shape, None, is_writable)
         self._held.append(view)
-        return Memory(view.address, view.dtype, view.shape, view.strides, is_writable)
+        return _core.ArrayView(view.address, view.dtype, view.shape, view.strides, is_writable)
 
     def from_numpy(self, array: Any) -> Any:
         return on_device(array, self.device)
@@ -105,13 +106,12 @@ class DLPackCall(Call):
         array.buffer.download(values.ctypes.data)
         return values
 
-    def results(self) -> list[Any]:
-        if not hasattr(self._first, "__array_namespace__"):
-            return self._outputs
-        adopt = self._first.__array_namespace__().from_dlpack
-        return [adopt(each) if isinstance(each, _Output) else each for each in self._outputs]
+    def adopt(self, output: Any) -> Any:
+        if isinstance(output, _Output) and hasattr(self._first, "__array_namespace__"):
+            return self._first.__array_namespace__().from_dlpack(output)
+        return output
 
-    def _copy(self, name: str, array: Any, dtype: str) -> Any:
+    def copy(self, name: str, array: Any, dtype: str) -> Any:
         if hasattr(array, "__array_interface__"):
             import numpy
 
@@ -127,7 +127,7 @@ class DLPackCall(Call):
         )
         return library.reshape(flat, array.shape)
 
-    def _empty(self, shape: Sequence[int], dtype: str, column_major: bool) -> tuple[Any, int]:
+    def empty(self, shape: Sequence[int], dtype: str, column_major: bool) -> tuple[Any, int]:
         if self._place[0] == _CPU and hasattr(self._first, "__array_interface__"):
             # What NumPy takes through DLPack can come out read-only.
             import numpy
@@ -137,6 +137,6 @@ class DLPackCall(Call):
         output = _Output(self.device, shape, dtype, column_major, self._place)
         return output, output.buffer.address
 
-    def _enqueue(self, prepared: _core.Prepared) -> None:
-        prepared.run(self._words, 0, 0)
+    def enqueue(self, prepared: _core.Prepared, words: Sequence[int]) -> None:
+        prepared.run(words, 0, 0)
         _dispatch.dispatcher(self.device).synchronize()

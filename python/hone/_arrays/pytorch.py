@@ -7,8 +7,7 @@ import torch
 from torch.autograd import forward_ad
 
 from hone import _core
-from hone._arrays.call import Call, as_stored
-from hone._arrays.memory import Memory
+from hone._arrays.library import Library, as_stored
 
 WORKSPACE_ALIGNMENT = 256
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
@@ -20,24 +19,52 @@ def refuse_gradients(op: str, operands: Iterable[tuple[str, Any]]) -> None:
     for name, tensor in operands:
         if isinstance(tensor, torch.Tensor) and tensor.requires_grad:
             raise RuntimeError(
-                f"hone.{op} has no backward pass, but {name} requires a gradient. Call it under "
-                f"torch.no_grad() or torch.inference_mode(), or detach {name}"
+                f"hone has no backward pass for {op}, but {name} requires a gradient. Call it "
+                f"under torch.no_grad() or torch.inference_mode(), or detach {name}"
             )
 
 
-def needs_custom_op(tensors: Sequence[Any]) -> bool:
+def needs_custom_op(first: torch.Tensor, tensors: Sequence[Any]) -> bool:
     """Whether something is watching the call, or a tensor's memory may not be what it seems."""
     return bool(
         torch.compiler.is_compiling()
         or torch.jit.is_tracing()
         or torch._C._are_functorch_transforms_active()
-        or tensors[0].is_meta
+        or first.is_meta
         or any(type(t) not in PLAIN_TYPES and isinstance(t, torch.Tensor) for t in tensors)
-        or torch.overrides.has_torch_function(tensors[:1])
+        or torch.overrides.has_torch_function((first,))
     )
 
 
-class TorchCall(Call):
+def multiplies_in_fp32(x: Any) -> bool:
+    """Whether PyTorch is set to keep all of fp32's bits in products with x."""
+    kind = "cuda" if x.is_cuda else "cpu"
+    return x.dtype == torch.float32 and not torch.is_autocast_enabled(kind) and not _allows_tf32()
+
+
+def _allows_tf32() -> bool:
+    matmul = torch.backends.cuda.matmul
+    # From PyTorch 2.9, reading the older switch raises an error once the newer one has been set.
+    newer = getattr(matmul, "fp32_precision", None)
+    return bool(matmul.allow_tf32 if newer is None else newer == "tf32")
+
+
+# What torch.compiler.assume_constant_result does, without the seconds that it takes to import the
+# compiler. That has a guard of its own on this setting.
+vars(_allows_tf32)["_dynamo_marked_constant"] = True
+
+
+def _dtype_name(tensor: torch.Tensor) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
+
+
+def meta_view(tensor: torch.Tensor) -> _core.ArrayView:
+    """Of a tensor that need have no memory. A size that is a symbol counts as 1."""
+    shape = [size if type(size) is int else 1 for size in tensor.shape]
+    return _core.ArrayView(0, _dtype_name(tensor), shape, None)
+
+
+class TorchLibrary(Library):
     def __init__(self, name: str, first: torch.Tensor) -> None:
         self._place = first.device
         if not (first.is_cuda or first.is_cpu):
@@ -46,7 +73,7 @@ class TorchCall(Call):
             )
         super().__init__(name, f"cuda:{first.device.index}" if first.is_cuda else "host")
 
-    def inspect(self, name: str, array: Any) -> Memory:
+    def inspect(self, name: str, array: Any) -> _core.ArrayView:
         if not isinstance(array, torch.Tensor):
             raise self._wrong_library(name, "a torch.Tensor", array)
         if array.device != self._place:
@@ -58,8 +85,8 @@ class TorchCall(Call):
         address = array.data_ptr()
         if address == 0 and array.numel() > 0:
             raise TypeError(f"{name} must be a tensor with memory of its own, but has none")
-        dtype = str(array.dtype).removeprefix("torch.")
-        return Memory(address, dtype, array.shape, None if array.is_neg() else array.stride())
+        strides = None if array.is_neg() else array.stride()
+        return _core.ArrayView(address, _dtype_name(array), array.shape, strides)
 
     def is_capturing(self) -> bool:
         return self.device != "host" and bool(torch.cuda.is_current_stream_capturing())
@@ -70,28 +97,28 @@ class TorchCall(Call):
     def to_numpy(self, array: Any) -> Any:
         return array.cpu().numpy()
 
-    def _copy(self, name: str, array: Any, dtype: str) -> Any:
-        return self._empty(array.shape, dtype, False)[0].copy_(array)
+    def copy(self, name: str, array: Any, dtype: str) -> Any:
+        return self.empty(array.shape, dtype, False)[0].copy_(array)
 
-    def _empty(self, shape: Sequence[int], dtype: str, column_major: bool) -> tuple[Any, int]:
+    def empty(self, shape: Sequence[int], dtype: str, column_major: bool) -> tuple[Any, int]:
         stored = as_stored(shape, column_major)
         tensor = torch.empty(stored, dtype=getattr(torch, dtype), device=self._place)
         return tensor.mT if column_major else tensor, tensor.data_ptr()
 
-    def _note_written(self, array: Any) -> None:
-        note_written(array)
+    def note_written(self, array: Any) -> None:
+        if isinstance(array, torch.Tensor):
+            note_written(array)
 
-    def _enqueue(self, prepared: _core.Prepared) -> None:
+    def enqueue(self, prepared: _core.Prepared, words: Sequence[int]) -> None:
         if self.device == "host":
-            prepared.run(self._words, 0, 0)
+            prepared.run(words, 0, 0)
             return
         # Freeing it at once is safe: the allocator reuses memory only in the order of the stream.
         size = prepared.workspace_bytes + WORKSPACE_ALIGNMENT
         workspace = torch.empty(size, dtype=torch.uint8, device=self._place)
         start = workspace.data_ptr()
-        # torch.cuda.current_stream() takes longer than a launch.
-        stream = torch._C._cuda_getCurrentRawStream(self._place.index)
-        prepared.run(self._words, stream, start + -start % WORKSPACE_ALIGNMENT)
+        stream = torch.cuda.current_stream(self._place).cuda_stream
+        prepared.run(words, stream, start + -start % WORKSPACE_ALIGNMENT)
 
 
 def note_written(tensor: torch.Tensor) -> None:

@@ -1,4 +1,8 @@
-"""Teaches _core.Shortcuts how to repeat a call on PyTorch tensors."""
+"""Teaches _core.Shortcuts how to repeat a call on PyTorch tensors.
+
+It uses some of PyTorch's private functions, where the public one takes longer than a launch or
+there is none.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -30,19 +34,20 @@ def _maker_of(like: torch.Tensor) -> Callable[[], Any]:
     if like.is_cuda and torch.cuda.device_count() == 1 and hasattr(guards, "_empty_strided_cuda"):
         allocate = torch._C._dynamo.guards._empty_strided_cuda
         return partial(allocate, tuple(like.shape), like.stride(), like.dtype)
-    return partial(torch.empty, like.shape, dtype=like.dtype, device=like.device)
+    return partial(
+        torch.empty_strided, like.shape, like.stride(), dtype=like.dtype, device=like.device
+    )
 
 
 def remember(
-    op: object,
-    hint: object,
-    tensors: tuple[Any, ...],
+    signature: _core.Signature,
+    arguments: tuple[Any, ...],
+    options: dict[str, object],
     prepared: _core.Prepared,
+    binding: _core.Binding,
     outputs: Sequence[torch.Tensor],
-    written: Sequence[int],
-    scalars: Sequence[int] = (),
+    device: torch.device,
 ) -> None:
-    device = outputs[0].device
     workspace = stream = None
     if device.type == "cuda":
         stream = partial(torch._C._cuda_getCurrentRawStream, device.index)
@@ -50,4 +55,4 @@ def remember(
         size = prepared.workspace_bytes + WORKSPACE_ALIGNMENT
         workspace = partial(torch.empty, size, dtype=torch.uint8, device=device)
     makers = [_maker_of(output) for output in outputs]
-    shortcuts.remember(op, hint, tensors, prepared, makers, workspace, stream, written, scalars)
+    shortcuts.remember(signature, arguments, options, prepared, binding, makers, workspace, stream)

@@ -2,18 +2,25 @@
 
 import math
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
-from hone import _core, _dispatch
-from hone._arrays import is_tensor, start_call
-from hone._arrays.call import check_strings, shape_of, type_name
+from hone import _eager
+from hone._arrays import is_tensor
+from hone._arrays.library import shape_of, type_name
+from hone._calls import call_function
 from hone._dtypes import short_name
-from hone._trimul import operands
-from hone._trimul.operands import BIASES, EXTENTS, LABELS, USUAL_EPS, WEIGHTS, Form
+from hone._eager import BUILT_IN
 
 Array = TypeVar("Array")
+
+USUAL_EPS = 1e-5
+PACK = BUILT_IN["trimul_pack"]
+NAMES = PACK.arguments[:-1]
+_BIASES = [name for name in NAMES if name.endswith(".bias") and "norm" not in name]
+_REQUIRED = [name for name in NAMES if name not in _BIASES]
+_LABELS = ("x", "mask", *(f"weights[{name!r}]" for name in NAMES), "eps")
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,18 +78,21 @@ def trimul(
     Returns:
         A new array like x. Arrays on the CPU run on the host device, which is not fast.
     """
-    form = checked_form(direction, accuracy, gate, residual, eps, workspace_limit)
     if not isinstance(weights, PackedTrimul):
-        return run(x, mask, _in_order(weights), form, LABELS)
+        options = checked_options(
+            direction, accuracy, "before" if gate is None else gate, residual, workspace_limit
+        )
+        return run(x, mask, _checked(weights), checked_eps(eps), options)
 
     if is_tensor(x) and not is_tensor(weights.data):
         raise TypeError("x is a torch.Tensor, so the weights must be packed from tensors too")
+    eps = weights.eps if eps is None else checked_eps(eps)
     asked = {
         "dim": (0, *shape_of("x", x))[-1],
         "dtype": short_name("x", getattr(x, "dtype", weights.dtype)),
         "accuracy": weights.accuracy if accuracy == "fast" else accuracy,
         "gate": weights.gate if gate is None else gate,
-        "eps": weights.eps if eps is None or math.isclose(eps, weights.eps, rel_tol=1e-6) else eps,
+        "eps": weights.eps if math.isclose(eps, weights.eps, rel_tol=1e-6) else eps,
     }
     for name, value in asked.items():
         if value != getattr(weights, name):
@@ -90,16 +100,11 @@ def trimul(
                 f"the weights were packed for {name}={getattr(weights, name)!r}, but this call "
                 f"has {value!r}"
             )
-    form = Form(
-        direction,
-        weights.accuracy,
-        weights.gate,
-        form.residual,
-        weights.eps,
-        form.workspace_limit,
-        weights.hidden,
-    )
-    return run(x, mask, [weights.data], form, ["weights"])
+    options = checked_options(direction, weights.accuracy, weights.gate, residual, workspace_limit)
+    y: Array = call_function(
+        BUILT_IN["trimul_packed"], (x, mask, weights.data), options | {"hidden": weights.hidden}
+    )[0]
+    return y
 
 
 def pack_trimul(
@@ -114,78 +119,73 @@ def pack_trimul(
 
     Later changes to the weights do not reach it.
     """
-    form = checked_form("outgoing", accuracy, gate, False, eps, None)
-    ordered = _in_order(weights)
-    call = start_call(LABELS[2], ordered[2])
-    dim = (0, *shape_of(LABELS[2], ordered[2]))[-1]
-    hidden = operands.checked_hidden(ordered, dim, gate, LABELS)
-    short = short_name("dtype", dtype)
-    fields: dict[str, _dispatch.Value] = {
-        "dim": dim,
-        "hidden": hidden,
-        "dtype": short,
-        "accuracy": accuracy,
-        "gate": gate,
-    }
-    types = operands.add_weights(call, ordered, form, LABELS)
-    prepared = _dispatch.prepare(_core.find_op("trimul_pack"), call.device, {**fields, **types})
-    call.add_output(prepared.operands[0].extents, "uint8")
-    call.move_inputs_last(len(EXTENTS) + 1)
-    call.run_prepared(prepared)
-    return PackedTrimul(call.results()[0], dim, hidden, short, accuracy, gate, form.eps)
+    short, eps = short_name("dtype", dtype), checked_eps(eps)
+    given = _checked(weights)
+    (data,) = _eager.run(
+        PACK,
+        (*map(given.get, NAMES), eps),
+        {"dtype": short, "accuracy": accuracy, "gate": gate},
+        _LABELS[2:],
+    ).outputs
+    hidden, dim = given["left_proj.weight"].shape
+    return PackedTrimul(data, dim, hidden, short, accuracy, gate, eps)
 
 
-def checked_form(
-    direction: str,
-    accuracy: str,
-    gate: str | None,
-    residual: bool,
-    eps: float | None,
-    workspace_limit: int | None,
-) -> Form:
-    gate = "before" if gate is None else gate
-    check_strings(direction=direction, accuracy=accuracy, gate=gate)
-    if not isinstance(residual, bool):
-        raise TypeError(f"residual must be True or False, but is {residual!r:.80}")
+def checked_eps(eps: float | None) -> float:
     if eps is not None and not (isinstance(eps, numbers.Real) and 0 <= eps <= 1):
         raise ValueError(f"eps must be a number from 0 to 1, but is {eps!r}")
+    return USUAL_EPS if eps is None else float(eps)
+
+
+def checked_limit(workspace_limit: int | None) -> int:
     if workspace_limit is not None and not (
         isinstance(workspace_limit, numbers.Real) and 1 <= workspace_limit < 2**50
     ):
         raise ValueError(f"workspace_limit must be a number of bytes, but is {workspace_limit!r}")
-    return Form(
-        direction,
-        accuracy,
-        gate,
-        residual,
-        USUAL_EPS if eps is None else float(eps),
-        int(workspace_limit or 0),
-    )
+    return int(workspace_limit or 0)
+
+
+def checked_options(
+    direction: str, accuracy: str, gate: str, residual: bool, workspace_limit: int | None
+) -> dict[str, object]:
+    if not isinstance(residual, bool):
+        raise TypeError(f"residual must be True or False, but is {residual!r:.80}")
+    return {
+        "direction": direction,
+        "accuracy": accuracy,
+        "gate": gate,
+        "residual": "yes" if residual else "no",
+        "workspace": checked_limit(workspace_limit),
+    }
 
 
 def run(
-    x: Array, mask: Array | None, weights: Sequence[Any], form: Form, labels: Sequence[str]
+    x: Array,
+    mask: Array | None,
+    weights: Mapping[str, Any],
+    eps: float,
+    options: dict[str, object],
+    labels: tuple[str, ...] = _LABELS,
 ) -> Array:
-    result: Array
-    if is_tensor(x):
-        from hone.torch_ops.trimul import on_tensors
+    y: Array = call_function(
+        BUILT_IN["trimul"],
+        (x, mask, *[weights.get(name) for name in NAMES], eps),
+        options,
+        labels,
+    )[0]
+    return y
 
-        result = on_tensors(x, mask, weights, form, labels)
-    else:
-        result = operands.run(x, mask, weights, form, labels)[0]
-    return result
 
-
-def _in_order(weights: Mapping[str, Any]) -> list[Any]:
+def _checked(weights: Mapping[str, Any]) -> Mapping[str, Any]:
     if not isinstance(weights, Mapping):
         raise TypeError(f"weights must be a dict of arrays, but is {type_name(weights)}")
-    missing = [name for name in WEIGHTS if name not in weights]
+    missing = [name for name in _REQUIRED if name not in weights]
     # An unknown one would otherwise be left out without a word.
-    unknown = [name for name in weights if name not in EXTENTS]
+    unknown = [name for name in weights if name not in NAMES]
     if missing or unknown:
         lacks = f" It lacks {missing}." if missing else ""
         has = f" It has {unknown}, which hone.trimul cannot use." if unknown else ""
         raise ValueError(
-            f"weights must have the keys {list(WEIGHTS)}, and may have {list(BIASES)}.{lacks}{has}"
+            f"weights must have the keys {_REQUIRED}, and may have {_BIASES}.{lacks}{has}"
         )
-    return [weights.get(name) for name in EXTENTS]
+    return weights

@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 
 import torch
 
-from hone import _core
-from hone._trimul.calls import checked_form
+from hone._arrays.pytorch import meta_view
+from hone._trimul.calls import NAMES, PACK, USUAL_EPS, checked_eps
 from hone._trimul.description import (
     Description,
     Differs,
     Parts,
 )
-from hone._trimul.layouts import PARTS, in_order, layout_of
-from hone._trimul.operands import USUAL_EPS, checked_hidden
+from hone._trimul.layouts import PARTS, layout_of, weights_of
 from hone._trimul.randomness import watch_draws
 from hone._trimul.stand_in import Call, CannotRun, run_stand_in
 from hone._trimul.trials import SCALES, USUAL, Layers, Scale, Trial, Wiring, trial
@@ -135,12 +134,15 @@ def _layers(description: Description) -> Layers:
     )
     if eps != other:
         raise Differs(f"its layer norms must share an eps, but have {eps} and {other}")
-    empty = {name: torch.empty(shape, device="meta") for name, shape in shapes.items()}
+    empty = {
+        name: torch.empty(shape, dtype=torch.float32, device="meta")
+        for name, shape in shapes.items()
+    }
     try:
-        dim = (*shapes[f"{layout.out}.weight"], 0)[0]
-        hidden = checked_hidden(in_order(empty, layout, False, False), dim, "after")
-        _core.find_op("trimul_pack").check({"dim": dim, "hidden": hidden})
-        eps = checked_form("outgoing", "fast", "after", False, eps, None).eps
+        weights = weights_of(empty, layout)
+        views = [None if weights[name] is None else meta_view(weights[name]) for name in NAMES]
+        PACK.signature.bind([*views, None], {"gate": "after"}, ())
+        eps = checked_eps(eps)
     except ValueError as error:
         raise Differs(f"hone cannot run its layers: {error}") from None
     return Layers(layout, tuple(shapes.items()), eps)

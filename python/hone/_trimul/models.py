@@ -4,30 +4,19 @@ import warnings
 from collections.abc import Iterable
 from typing import Any, Literal, TypeVar
 
-from hone._trimul.calls import checked_form, run
-from hone._trimul.operands import USUAL_EPS, halves
+from hone._trimul.calls import NAMES, USUAL_EPS, checked_eps, checked_limit, checked_options, run
+from hone._trimul.layouts import BOLTZ, PARTS, weights_of
 from hone._trimul.precision import accuracy_of, in_bfloat16, precision_name
 
 Array = TypeVar("Array")
 
-_KEYWORDS = (
-    "norm_in_weight",
-    "norm_in_bias",
-    "the first half of p_in_weight",
-    "the second half of p_in_weight",
-    "the first half of g_in_weight",
-    "the second half of g_in_weight",
-    "g_out_weight",
-    "norm_out_weight",
-    "norm_out_bias",
-    "p_out_weight",
-    "the first half of p_in_bias",
-    "the second half of p_in_bias",
-    "the first half of g_in_bias",
-    "the second half of g_in_bias",
-    "g_out_bias",
-    "p_out_bias",
-)
+# cuEquivariance's keywords are the names of Boltz's layers.
+_KEYWORDS = {
+    f"{ours}.{part}": f"{'' if side is None else 'each half of '}{theirs}_{part}"
+    for ours, theirs, side in BOLTZ.sources()
+    for part in PARTS
+}
+_LABELS = ("x", "mask", *(_KEYWORDS[name] for name in NAMES), "eps")
 
 
 def triangle_multiplicative_update(
@@ -62,36 +51,27 @@ def triangle_multiplicative_update(
     with TF32 and autocast off, and else "fast". "ieee" and "tf32x3" are "full". "bfloat16" rounds
     the arrays to that type first, and so returns it.
     """
-    matrices = {
-        "p_in": p_in_weight,
-        "g_in": g_in_weight,
-        "p_out": p_out_weight,
-        "g_out": g_out_weight,
+    layers = {
+        "norm_in": (norm_in_weight, norm_in_bias),
+        "p_in": (p_in_weight, p_in_bias),
+        "g_in": (g_in_weight, g_in_bias),
+        "norm_out": (norm_out_weight, norm_out_bias),
+        "p_out": (p_out_weight, p_out_bias),
+        "g_out": (g_out_weight, g_out_bias),
     }
-    for name, matrix in matrices.items():
-        if matrix is None:
-            raise TypeError(f"{name}_weight is required: hone does not make up weights")
+    tensors = {}
+    for layer, (weight, bias) in layers.items():
+        if weight is None and not layer.startswith("norm"):
+            raise TypeError(f"{layer}_weight is required: hone does not make up weights")
+        tensors[f"{layer}.weight"], tensors[f"{layer}.bias"] = weight, bias
     named = precision_name(precision)
-    weights = [
-        norm_in_weight,
-        norm_in_bias,
-        *halves("p_in_weight", p_in_weight),
-        *halves("g_in_weight", g_in_weight),
-        g_out_weight,
-        norm_out_weight,
-        norm_out_bias,
-        p_out_weight,
-        *halves("p_in_bias", p_in_bias),
-        *halves("g_in_bias", g_in_bias),
-        g_out_bias,
-        p_out_bias,
-    ]
-    form = checked_form(
-        direction, accuracy or accuracy_of(named, x), "after", residual, eps, workspace_limit
+    options = checked_options(
+        direction, accuracy or accuracy_of(named, x), "after", residual, workspace_limit
     )
     if named == "BFLOAT16":
-        x, mask, *weights = [in_bfloat16(array) for array in (x, mask, *weights)]
-    return run(x, mask, weights, form, _KEYWORDS)
+        x, mask = in_bfloat16(x), in_bfloat16(mask)
+        tensors = {name: in_bfloat16(array) for name, array in tensors.items()}
+    return run(x, mask, weights_of(tensors, BOLTZ), checked_eps(eps), options, _LABELS)
 
 
 def swap_trimul(
@@ -118,10 +98,9 @@ def swap_trimul(
     """
     from hone._trimul import swapping
 
-    form = checked_form("outgoing", accuracy, "after", False, None, workspace_limit)
     if accuracy not in ("fast", "full"):
         raise ValueError(f"accuracy must be fast or full, but is {accuracy!r}")
-    names, reasons = swapping.swap(model, skip, accuracy, form.workspace_limit)
+    names, reasons = swapping.swap(model, skip, accuracy, checked_limit(workspace_limit))
     for reason in dict.fromkeys(reasons.values()):
         left = ", ".join(name or "the model" for name in reasons if reasons[name] == reason)
         warnings.warn(f"hone did not swap {left}: {reason}", RuntimeWarning, stacklevel=2)

@@ -8,7 +8,7 @@ import torch
 from torch.autograd import forward_ad
 from torch.nn.modules import module as torch_modules
 
-from hone._trimul.calls import run
+from hone._trimul.calls import checked_options, run
 from hone._trimul.comparison import KERNEL_CHOICE, Behaviour, verdict
 from hone._trimul.description import (
     TENSOR_TYPES,
@@ -18,8 +18,7 @@ from hone._trimul.description import (
     describe,
     describe_value,
 )
-from hone._trimul.layouts import in_order, layout_of, tensors_of
-from hone._trimul.operands import LABELS, Form
+from hone._trimul.layouts import layout_of, tensors_of, weights_of
 from hone._trimul.stand_in import MASK, Call, CannotRun, X
 from hone._trimul.trials import Inputs
 
@@ -117,9 +116,9 @@ def _forward(
         return None
 
     direction, interleaved, b_first, eps, residual, writes_x, returns_x = behaviour
-    form = Form(direction, accuracy, "after", residual, eps, workspace_limit)
+    options = checked_options(direction, accuracy, "after", residual, workspace_limit or None)
     mask = None if mask is None else mask.expand(x.shape[:-1])
-    y = run(x, mask, in_order(weights, layout, interleaved, b_first), form, LABELS)
+    y = run(x, mask, weights_of(weights, layout, interleaved, b_first), eps, options)
     if writes_x:
         x.copy_(y)
     return x if returns_x else y

@@ -34,7 +34,7 @@ def accuracy_of(precision: str, x: Any) -> Literal["fast", "full"]:
 def _is_multiplied_in_fp32(x: Any) -> bool:
     if not is_tensor(x):
         return not hasattr(x, "dtype") or str(x.dtype) not in ("float16", "bfloat16")
-    from hone.torch_ops.trimul import multiplies_in_fp32
+    from hone._arrays.pytorch import multiplies_in_fp32
 
     return multiplies_in_fp32(x)
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from hone._arrays.call import type_name
+from hone._arrays.library import type_name
 from hone._trimul.description import Description, Differs, Value, build, build_value, describe
 from hone._trimul.layouts import tensors_of
 from hone._trimul.trials import Inputs, Layers, Trial

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from hone._arrays.call import type_name
+from hone._arrays.library import type_name
 from hone._trimul.comparison import KERNEL_CHOICE, Behaviour, verdict
 from hone._trimul.description import Description, Parts, Value, describe, describe_value
 from hone._trimul.layouts import layout_of

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.nn.functional import layer_norm, linear
 
-from hone._trimul.layouts import Layout, in_order
+from hone._trimul.layouts import Layout, weights_of
 
 
 class Wiring(NamedTuple):
@@ -74,19 +74,24 @@ class Trial:
 
     def _compute(self, wiring: Wiring, dtype: Any) -> Any:
         layout, _, eps = self._layers
-        ordered = in_order(self.weights, layout, wiring.interleaved, wiring.b_first)
-        w = [None if weight is None else weight.to(dtype) for weight in ordered]
-        z = layer_norm(self.x.to(dtype), self.x.shape[-1:], w[0], w[1], eps)
+        tensors = {name: weight.to(dtype) for name, weight in self.weights.items()}
+        w = weights_of(tensors, layout, wiring.interleaved, wiring.b_first)
+
+        def project(layer: str, rows: Any) -> Any:
+            return linear(rows, w[f"{layer}.weight"], w[f"{layer}.bias"])
+
+        def normalise(layer: str, rows: Any) -> Any:
+            return layer_norm(rows, rows.shape[-1:], w[f"{layer}.weight"], w[f"{layer}.bias"], eps)
+
+        z = normalise("norm", self.x.to(dtype))
         kept = 1 if self.mask is None else self.mask[..., None]
         a, b = (
-            linear(z, w[2 + side], w[10 + side])
-            * linear(z, w[4 + side], w[12 + side]).sigmoid()
-            * kept
-            for side in (0, 1)
+            project(f"{side}_proj", z) * project(f"{side}_gate", z).sigmoid() * kept
+            for side in ("left", "right")
         )
         sums = "...ikh,...jkh" if wiring.direction == "outgoing" else "...kih,...kjh"
-        t = layer_norm(torch.einsum(f"{sums}->...ijh", a, b), a.shape[-1:], w[7], w[8], eps)
-        return linear(t, w[9], w[15]) * linear(z, w[6], w[14]).sigmoid()
+        t = normalise("to_out_norm", torch.einsum(f"{sums}->...ijh", a, b))
+        return project("to_out", t) * project("out_gate", z).sigmoid()
 
 
 trial = functools.lru_cache(maxsize=32)(Trial)

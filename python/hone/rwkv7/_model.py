@@ -7,14 +7,15 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hone import _core, _dispatch, _tuning
-from hone._arrays import Call, is_tensor, start_call
-from hone._arrays.call import shape_of, type_name
+from hone import _core, _dispatch, _eager, _tuning
+from hone._arrays import Library, is_tensor, library_of
 from hone._arrays.dlpack import on_device
-from hone._dtypes import SHORT_NAMES, short_name
-from hone.rwkv7._signatures import DENSITY
+from hone._arrays.library import shape_of, type_name
+from hone._dtypes import LONG_NAMES, SHORT_NAMES, bytes_of, short_name
+from hone.rwkv7 import _native
 from hone.rwkv7._state import State, core_of, integer
 
+DENSITY = 0.12
 _OP = "rwkv7.model"
 _FLOATS = ("float16", "bfloat16", "float32", "float64")
 _INTEGERS = tuple(name for name in SHORT_NAMES if "int" in name)
@@ -30,11 +31,12 @@ class Model:
         density: The share of the channel mix's activations that are not zero, for speed only.
     """
 
-    _model: _core.Rwkv7Model
+    _model: _native.Model
     layers: int
     channels: int
     ffn: int
     vocabulary: int
+    _weight_count: int
 
     def __init__(
         self,
@@ -50,17 +52,17 @@ class Model:
         if not isinstance(density, numbers.Real):
             raise TypeError(f"density must be a number, but is {density!r:.80}")
         if isinstance(source, Mapping):
-            # Each holds any copy that it had to make.
-            calls = {name: start_call(name, array) for name, array in source.items()}
-            tensors = [self._describe(name, source[name], call) for name, call in calls.items()]
-            self._model = _core.Rwkv7Model(dispatcher, tensors, self.dtype, density)
+            held: list[object] = []
+            tensors = [self._describe(name, array, held) for name, array in source.items()]
+            self._model = _native.Model(dispatcher, tensors, self.dtype, density)
         elif isinstance(source, str | os.PathLike):
-            self._model = _core.Rwkv7Model(dispatcher, os.fspath(source), self.dtype, density)
+            self._model = _native.Model(dispatcher, os.fspath(source), self.dtype, density)
         else:
             raise TypeError(
                 f"source must be a path or a dict of arrays, but is {type_name(source)}"
             )
         self.layers, self.channels, self.ffn, self.vocabulary = self._model.sizes
+        self._weight_count = self._model.weights.size // bytes_of(LONG_NAMES[self.dtype])
 
     def __repr__(self) -> str:
         return f"<hone.rwkv7.Model {self.layers} x {self.channels}, {self.dtype}, {self.device}>"
@@ -105,35 +107,34 @@ class Model:
             )
         fields = self._model.shape(batch, math.prod(shape), core, bool(all_logits))
 
-        call = start_call("tokens", tokens)
-        call.dtype_of("tokens", tokens, _INTEGERS)
-        is_elsewhere = call.device != self.device
-        if is_elsewhere and call.device != "host":
+        library = library_of("tokens", tokens)
+        library.inspect_as("tokens", tokens, _INTEGERS)
+        is_elsewhere = library.device != self.device
+        if is_elsewhere and library.device != "host":
             raise ValueError(
-                f"tokens must be on {self.device} or the CPU, but are on {call.device}"
+                f"tokens must be on {self.device} or the CPU, but are on {library.device}"
             )
-        check = call.device == "host" or (check and not call.is_capturing())
+        check = library.device == "host" or (check and not library.is_capturing())
         if check:
-            ids = call.to_numpy(tokens).astype("int64", order="C")
+            ids = library.to_numpy(tokens).astype("int64", order="C")
             self._model.check_tokens(ids)
         if is_elsewhere:
             tokens = tokens.to(self.device) if is_tensor(tokens) else on_device(ids, self.device)
-            call = start_call("tokens", tokens)
+            library = library_of("tokens", tokens)
         if slots is not None and (
-            check or not hasattr(slots, "shape") or start_call("slots", slots).device == "host"
+            check or not hasattr(slots, "shape") or library_of("slots", slots).device == "host"
         ):
             slots = _integers("slots", slots)
             core.check_slots(slots, batch)
 
-        call.add_output((*(shape if all_logits else [batch]), self.vocabulary))
-        call.add_input("tokens", tokens, "int64", cast=True)
-        _add_table(call, "lengths", starts, batch)
-        _add_table(call, "slots", slots, batch)
-        call.add_word(core.address)
-        call.add_word(self._model.weights.address)
-        call.run(_OP, fields)
-        logits = call.results()[0]
-        return call.to_numpy(logits) if is_elsewhere and not is_tensor(logits) else logits
+        tables = _table(library, "lengths", starts), _table(library, "slots", slots)
+        memory = (
+            _contiguous(core.address, core.type, [core.slots, *core.slot_shape]),
+            _contiguous(self._model.weights.address, self.dtype, [self._weight_count]),
+        )
+        function = _eager.BUILT_IN[f"{_OP}_all" if all_logits else _OP]
+        (logits,) = _eager.run(function, (tokens, *tables, *memory), fields).outputs
+        return library.to_numpy(logits) if is_elsewhere and not is_tensor(logits) else logits
 
     __call__ = forward
 
@@ -150,31 +151,38 @@ class Model:
         return _tuning.tune(_OP, device=self.device, **fields, **settings)
 
     def _describe(
-        self, name: str, array: Any, call: Call
+        self, name: str, array: Any, held: list[object]
     ) -> tuple[str, str, Sequence[int], int, bool]:
-        if call.device not in ("host", self.device):
-            raise ValueError(f"{name} must be on {self.device} or the CPU, but is on {call.device}")
-        dtype, address = call.address_of(
-            name, array.detach() if is_tensor(array) else array, _FLOATS
-        )
-        return name, SHORT_NAMES[dtype], array.shape, address, call.device != "host"
+        """Adds to `held` what must live for as long as the address is in use."""
+        library = library_of(name, array)
+        if library.device not in ("host", self.device):
+            raise ValueError(
+                f"{name} must be on {self.device} or the CPU, but is on {library.device}"
+            )
+        array = array.detach() if is_tensor(array) else array
+        view = library.inspect_as(name, array, _FLOATS)
+        if not view.is_contiguous() or view.address % bytes_of(view.dtype) != 0:
+            array = library.copy(name, array, view.dtype)
+            view = library.inspect(name, array)
+        held += [library, array]
+        return name, SHORT_NAMES[view.dtype], array.shape, view.address, library.device != "host"
 
 
-def _add_table(call: Call, name: str, table: Any, batch: int) -> None:
+def _contiguous(address: int, dtype: str, shape: Sequence[int]) -> _core.ArrayView:
+    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    return _core.ArrayView(address, LONG_NAMES[dtype], shape, strides)
+
+
+def _table(library: Library, name: str, table: Any) -> Any:
     import numpy
 
-    if table is None:
-        call.add_word()
-        return
     if isinstance(table, list):
-        if call.is_capturing():
+        if library.is_capturing():
             raise ValueError(f"a graph cannot capture {name} from the CPU's memory")
-        table = call.from_numpy(numpy.array(table, numpy.int32))
-    call.dtype_of(name, table, _INTEGERS)
-    if tuple(table.shape) != (batch,):
-        raise ValueError(f"{name} must have the shape {(batch,)}, but has {tuple(table.shape)}")
-    call.add_input(name, table, "int32", cast=True)
-    call.hold(table)
+        return library.from_numpy(numpy.array(table, numpy.int32))
+    if table is not None:
+        library.inspect_as(name, table, _INTEGERS)
+    return table
 
 
 def _integers(name: str, values: Any) -> list[int]:

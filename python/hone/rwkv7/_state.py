@@ -3,15 +3,15 @@
 import operator
 from typing import Any
 
-from hone import _core
 from hone._arrays import is_tensor
-from hone._arrays.call import type_name
+from hone._arrays.library import type_name
+from hone.rwkv7 import _native
 
 
 class State:
     """One slot for each sequence. Model.state() makes it. These calls wait for the device."""
 
-    def __init__(self, core: _core.Rwkv7State) -> None:
+    def __init__(self, core: _native.State) -> None:
         self.core = core
         self.slot_shape = tuple(core.slot_shape)
         """[layers, 66, C]: the two token shifts, then 64 by 64 for each head."""
@@ -86,7 +86,7 @@ class State:
         self.core.load(integer("slot", slot), array)
 
 
-def core_of(state: State) -> _core.Rwkv7State:
+def core_of(state: State) -> _native.State:
     if not isinstance(state, State):
         raise TypeError(f"state must be what Model.state() made, but is {type_name(state)}")
     return state.core

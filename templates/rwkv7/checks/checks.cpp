@@ -75,7 +75,7 @@ float threshold_for(double chance) {
 
 Plan BaseOp::reference(const Problem& problem) const {
   const Sizes sizes = Sizes::of(problem);
-  const auto count = static_cast<int>(signature_.slots.size());
+  const auto count = static_cast<int>(declaration_.slots.size());
   const Ref expected{count};
   const Config constants = {{"TYPE", type_constant(sizes.type)},
                             {"STATE", type_constant(state_type(problem))}};
@@ -96,9 +96,9 @@ Plan BaseOp::reference(const Problem& problem) const {
   }
   std::vector<KernelArgument> arguments = {expected};
   for (int index = 0; index < count; ++index) {
-    if (signature_.slots[index].kind != Kind::output) arguments.emplace_back(Ref{index});
+    if (declaration_.slots[index].kind != Kind::output) arguments.emplace_back(Ref{index});
   }
-  add(signature_.name, sizes.elements(), std::move(arguments));
+  add(declaration_.name, sizes.elements(), std::move(arguments));
   return plan;
 }
 
@@ -112,7 +112,7 @@ std::vector<Check> BaseOp::checks(const Problem& problem) const {
     Check& check = checks.emplace_back(Check{.name = twist.name, .reference = reference(problem)});
     for (int index = 0; index < count; ++index) {
       const Operand& operand = all[index];
-      const Kind kind = signature_.slots[index].kind;
+      const Kind kind = declaration_.slots[index].kind;
       if (operand.role != Role::out) {
         const i64 seed =
             i64{count} * std::ssize(checks) + (kind == Kind::half_unit ? index - 1 : index);
@@ -124,7 +124,7 @@ std::vector<Check> BaseOp::checks(const Problem& problem) const {
       if (!operand.is_written()) continue;
       add_rms_score(check.measure, {index}, operand.type, Ref{count} + check.expected_bytes,
                     operand.elements(),
-                    operand.type == DType::f32 ? kAllowedStateError : signature_.allowed_error,
+                    operand.type == DType::f32 ? kAllowedStateError : declaration_.allowed_error,
                     {count + 1});
       check.expected_bytes += operand.elements() * size_of(DType::f64);
     }

@@ -64,8 +64,8 @@ Projection up_of(const Problem& problem) { return Projection::up(Sizes::of(probl
 
 }  // namespace
 
-ProductOp::ProductOp(const Signature& signature)
-    : BaseOp(signature, fields_with(kHead, true), product_suites()) {}
+ProductOp::ProductOp(const Declaration& declaration)
+    : BaseOp(declaration, fields_with(kHead, true), product_suites()) {}
 
 Projection ProductOp::down(const Problem& problem) const {
   const Sizes sizes = Sizes::of(problem);

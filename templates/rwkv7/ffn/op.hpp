@@ -8,7 +8,7 @@ namespace hone::rwkv7_op {
 /// cmix_down and cmix_down_relu; and cmix, which has a mix and an up projection before that.
 class ProductOp final : public BaseOp {
  public:
-  explicit ProductOp(const Signature& signature);
+  explicit ProductOp(const Declaration& declaration);
 
   Space space(const Problem& problem, const DeviceInfo& device) const override;
   Config default_config(const Problem& problem, const DeviceInfo& device) const override;

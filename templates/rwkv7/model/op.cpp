@@ -61,11 +61,54 @@ std::vector<Suite> model_suites() {
   return {standard, {"small", {"batch=2,tokens=3,layers=3,channels=64,vocabulary=50"}}};
 }
 
+Signature signature_for(bool gives_all_logits) {
+  const Expression rows = "batch * tokens - missing";
+  const auto integers = [](const char* name, DType type, const Expression& count) {
+    return OperandSpec{.name = name,
+                       .role = Role::in,
+                       .type = type,
+                       .extents = {count},
+                       .conversion = Conversion::any,
+                       .optional = type == DType::i32};
+  };
+  OperandSpec tokens = integers("tokens", DType::i64, rows);
+  tokens.leading = 1;
+  return {
+      .operands = {{.name = "logits",
+                    .role = Role::out,
+                    .type = DType::f32,
+                    .extents = {gives_all_logits ? rows : "batch", "vocabulary"},
+                    .leading = gives_all_logits ? 1 : 0,
+                    .alignment = 16},
+                   tokens,
+                   integers("starts", DType::i32, "batch"),
+                   integers("slots", DType::i32, "batch"),
+                   {.name = "state",
+                    .role = Role::inout,
+                    .type = "state",
+                    .extents = {"slots", "layers", kStateRows, "channels"},
+                    .alignment = 16,
+                    .stays = true},
+                   {.name = "weights",
+                    .role = Role::in,
+                    .type = "dtype",
+                    .fit = Fit::flat,
+                    .alignment = 256,
+                    .stays = true,
+                    .count = [](const Problem& problem) { return Pass(problem).weights.size(); }}},
+      .suffix = gives_all_logits ? "_all" : "",
+      .fixed = {{"logits", gives_all_logits ? "all" : "last"}},
+      .is_traced = false};
+}
+
 class ModelOp final : public Op {
  public:
   ModelOp()
       : Op("rwkv7.model", "A whole forward pass, from token ids to logits", model_fields(),
-           model_suites()) {}
+           model_suites()) {
+    declare(signature_for(false));
+    declare(signature_for(true));
+  }
 
   void validate(const Problem& problem) const override {
     const i64 batch = problem["batch"];
@@ -90,24 +133,9 @@ class ModelOp final : public Op {
   }
 
   std::vector<Operand> operands(const Problem& problem) const override {
-    const Pass pass(problem);
-    const rwkv7::ModelSizes& sizes = pass.weights.sizes;
-    return {{"logits", Role::out, DType::f32, {pass.logit_rows(), sizes.vocabulary}, 16},
-            {"tokens", Role::in, DType::i64, {pass.rows}},
-            {"starts", Role::in, DType::i32, {pass.sequences.batch}, 1, problem["missing"] == 0},
-            {"slots", Role::in, DType::i32, {pass.sequences.batch}, 1, true},
-            {.name = "state",
-             .role = Role::inout,
-             .type = pass.state_type,
-             .extents = {pass.slots, sizes.layers, kStateRows, sizes.channels},
-             .alignment = 16,
-             .stays = true},
-            {.name = "weights",
-             .role = Role::in,
-             .type = pass.type(),
-             .extents = {pass.weights.size()},
-             .alignment = 256,
-             .stays = true}};
+    std::vector<Operand> all = Op::operands(problem);
+    all[kStarts.operand].optional = problem["missing"] == 0;
+    return all;
   }
 
   Space space(const Problem& problem, const DeviceInfo& device) const override {

@@ -54,8 +54,9 @@ Launch pointwise_launch(const PointwiseKernel& kernel, const Sizes& sizes, const
 
 }  // namespace
 
-PointwiseOp::PointwiseOp(const Signature& signature, PointwiseKernel kernel)
-    : BaseOp(signature, fields_of(kernel), pointwise_suites(kernel)), kernel_(std::move(kernel)) {}
+PointwiseOp::PointwiseOp(const Declaration& declaration, PointwiseKernel kernel)
+    : BaseOp(declaration, fields_of(kernel), pointwise_suites(kernel)),
+      kernel_(std::move(kernel)) {}
 
 std::vector<Field> PointwiseOp::fields_of(const PointwiseKernel& kernel) {
   std::vector<Field> fields =
@@ -74,10 +75,6 @@ std::vector<Field> PointwiseOp::fields_of(const PointwiseKernel& kernel) {
     ffn.is_ignored = false;
   }
   return fields;
-}
-
-int PointwiseOp::alignment(const Problem& problem) const {
-  return problem.choice("alignment") == "vector" ? 16 : 1;
 }
 
 Space PointwiseOp::space(const Problem& problem, const DeviceInfo& /*device*/) const {
@@ -108,8 +105,8 @@ Config PointwiseOp::default_config(const Problem& problem, const DeviceInfo& /*d
 Plan PointwiseOp::plan(const Problem& problem, const Config& config,
                        const DeviceInfo& /*device*/) const {
   Plan plan;
-  plan.add("all", pointwise_launch(kernel_, Sizes::of(problem), config, alignment(problem) == 16,
-                                   operand_refs()));
+  plan.add("all", pointwise_launch(kernel_, Sizes::of(problem), config,
+                                   problem.choice("alignment") == "vector", operand_refs()));
   return plan;
 }
 

@@ -20,7 +20,7 @@ struct PointwiseKernel {
 
 class PointwiseOp final : public BaseOp {
  public:
-  PointwiseOp(const Signature& signature, PointwiseKernel kernel);
+  PointwiseOp(const Declaration& declaration, PointwiseKernel kernel);
 
   Space space(const Problem& problem, const DeviceInfo& device) const override;
   Config default_config(const Problem& problem, const DeviceInfo& device) const override;
@@ -32,8 +32,6 @@ class PointwiseOp final : public BaseOp {
 
  private:
   static std::vector<Field> fields_of(const PointwiseKernel& kernel);
-
-  int alignment(const Problem& problem) const override;
 
   PointwiseKernel kernel_;
 };

@@ -168,9 +168,9 @@ std::vector<Check> pack_checks(const Layer& layer, const DeviceInfo& device) {
   Check check{.name = kTestInputs[0].name};
   const std::vector<Ref> weights = filler.fill_weights(check.fill, 1);
   Plan& plan = check.measure;
-  std::vector<Ref> own;
-  for (const Operand& operand : sizes.activations())
-    own.push_back(plan.reserve(operand.name, operand.bytes()));
+  const i64 bytes = sizes.pairs() * sizes.form.dim * size_of(sizes.type);
+  const std::vector<Ref> own = {plan.reserve("y", bytes), plan.reserve("x", bytes),
+                                plan.reserve("mask", sizes.pairs() * size_of(sizes.mask_type))};
   const Ref expected = plan.reserve("expected", expected_bytes(sizes));
   filler.fill_input(plan, own[1], own[2]);
   plan.append(fused_plan(sizes, make_default_config(sizes, device), device),

@@ -1,18 +1,20 @@
-#pragma once
+// hone.rwkv7._native: the classes of <hone/rwkv7_model.hpp>. It builds on hone._core's.
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include <hone/hone.hpp>
+#include <hone/rwkv7_model.hpp>
 
-namespace hone::python {
+namespace hone {
+namespace {
 
 namespace nb = nanobind;
 
@@ -22,7 +24,7 @@ using CpuArray = nb::ndarray<T, nb::c_contig, nb::device::cpu>;
 /// The name, type, shape and address, and whether that is on the device.
 using TensorFields = std::tuple<std::string, std::string, std::vector<i64>, std::uintptr_t, bool>;
 
-inline std::vector<NamedTensor> named_tensors(const std::vector<TensorFields>& all) {
+std::vector<NamedTensor> named_tensors(const std::vector<TensorFields>& all) {
   std::vector<NamedTensor> tensors;
   tensors.reserve(all.size());
   for (const auto& [name, type, extents, address, is_on_device] : all)
@@ -31,11 +33,11 @@ inline std::vector<NamedTensor> named_tensors(const std::vector<TensorFields>& a
   return tensors;
 }
 
-inline void bind_rwkv7_model(nb::module_& module) {
+void bind_model(nb::module_& module) {
   using rwkv7::Model;
   using rwkv7::State;
   using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
-  nb::class_<State>(module, "Rwkv7State")
+  nb::class_<State>(module, "State")
       .def_prop_ro("slots", &State::slots)
       .def_prop_ro("slot_shape", &State::slot_shape)
       .def_prop_ro("type", [](const State& self) { return to_string(self.type()); })
@@ -57,7 +59,7 @@ inline void bind_rwkv7_model(nb::module_& module) {
       .def("check_slots", [](const State& self, const std::vector<int>& slots, i64 sequences) {
         check_slots(slots, sequences, self);
       });
-  nb::class_<Model>(module, "Rwkv7Model")
+  nb::class_<Model>(module, "Model")
       .def(
           "__init__",
           [](Model* self, const Dispatcher& dispatcher, const std::filesystem::path& path,
@@ -87,10 +89,10 @@ inline void bind_rwkv7_model(nb::module_& module) {
           WithoutGil())
       .def("shape",
            [](const Model& self, i64 sequences, i64 rows, const State& state, bool gives_all) {
-             nb::dict fields;
+             std::map<std::string_view, decltype(FieldValue::value)> fields;
              for (const auto& [name, value] : self.shape(
                       sequences, rows, state, gives_all ? rwkv7::Logits::all : rwkv7::Logits::last))
-               fields[nb::cast(name)] = value;
+               fields[name] = value;
              return fields;
            })
       .def("check_tokens", [](const Model& self, const CpuArray<const i64>& tokens) {
@@ -98,4 +100,10 @@ inline void bind_rwkv7_model(nb::module_& module) {
       });
 }
 
-}  // namespace hone::python
+}  // namespace
+}  // namespace hone
+
+NB_MODULE(_native, module) {
+  nanobind::module_::import_("hone._core");
+  hone::bind_model(module);
+}

@@ -1,10 +1,10 @@
-// hone._core: the public C++ API, with addresses as integers. It knows no array library.
+// hone._core: the public C++ API, with addresses as integers. It knows no array library, and no
+// op by name.
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
@@ -12,10 +12,10 @@
 
 #include <algorithm>
 #include <exception>
-#include <hone/hone.hpp>
-#include <hone/op/op.hpp>
+#include <hone/buffer.hpp>
+#include <hone/tune.hpp>
 
-#include "rwkv7_model.hpp"
+#include "binder.hpp"
 #include "shortcuts.hpp"
 
 namespace hone {
@@ -23,19 +23,10 @@ namespace {
 
 namespace nb = nanobind;
 using nb::literals::operator""_a;
-using Fields = std::map<std::string, Value, std::less<>>;
 using Address = std::uintptr_t;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 void* pointer(Address address) { return reinterpret_cast<void*>(address); }
-
-std::vector<FieldValue> to_shape(const Fields& fields) {
-  std::vector<FieldValue> shape;
-  for (const auto& [name, value] : fields) {
-    shape.push_back({name, view_of(value)});
-  }
-  return shape;
-}
 
 void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
@@ -44,6 +35,7 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
     PyObject* type = PyExc_RuntimeError;
     if (error.kind() == ErrorKind::invalid_argument) type = PyExc_ValueError;
     if (error.kind() == ErrorKind::out_of_memory) type = PyExc_MemoryError;
+    if (dynamic_cast<const TypeError*>(&error) != nullptr) type = PyExc_TypeError;
     // A compiler's log need not be UTF-8.
     const std::string_view text = error.what();
     const auto message = nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
@@ -51,10 +43,10 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
-Prepared prepare(const Dispatcher& dispatcher, const Op& op, const Fields& fields,
+Prepared prepare(const Dispatcher& dispatcher, const Op& op, const Config& fields,
                  const std::optional<Config>& config) {
-  return config ? dispatcher.prepare(op, to_shape(fields), *config)
-                : dispatcher.prepare(op, to_shape(fields));
+  return config ? dispatcher.prepare(op, shape_of(fields), *config)
+                : dispatcher.prepare(op, shape_of(fields));
 }
 
 void run(const Prepared& prepared, const std::vector<Address>& addresses, Address stream,
@@ -66,7 +58,7 @@ void run(const Prepared& prepared, const std::vector<Address>& addresses, Addres
 }
 
 /// Runs with the GIL released, taking it only to look for signals and to report progress.
-TuneResult tune_from_python(const Op& op, const Fields& fields, TuneOptions options,
+TuneResult tune_from_python(const Op& op, const Config& fields, TuneOptions options,
                             const nb::callable& report) {
   std::exception_ptr raised;
   options.progress = [&](const TuneProgress& progress) {
@@ -81,7 +73,7 @@ TuneResult tune_from_python(const Op& op, const Fields& fields, TuneOptions opti
   };
   try {
     const nb::gil_scoped_release released;
-    return tune(op, to_shape(fields), options);
+    return tune(op, shape_of(fields), options);
   } catch (const Error&) {
     if (raised) std::rethrow_exception(raised);
     throw;
@@ -89,34 +81,12 @@ TuneResult tune_from_python(const Op& op, const Fields& fields, TuneOptions opti
 }
 
 void bind_ops(nb::module_& module) {
-  nb::class_<Operand>(module, "Operand")
-      .def_ro("name", &Operand::name)
-      .def_prop_ro("role", [](const Operand& self) { return to_string(self.role); })
-      .def_prop_ro("type", [](const Operand& self) { return to_string(self.type); })
-      .def_ro("extents", &Operand::extents)
-      .def_prop_ro("alignment", &Operand::required_alignment)
-      .def_prop_ro("sample", [](const Operand& self) { return self.sample.bits(); })
-      .def_ro("fields", &Operand::fields)
-      .def_ro("depends_on", &Operand::depends_on);
-
   nb::class_<Op>(module, "Op")
       .def_prop_ro("name", &Op::name)
       .def_prop_ro("manifest", &Op::manifest)
       .def_prop_ro("warnings", &Op::warnings)
-      .def("describe",
-           [](const Op& self, const Fields& fields) {
-             const Problem problem(self, to_shape(fields));
-             return std::pair(problem.values(), self.operands(problem));
-           })
-      .def("check", [](const Op& self,
-                       const Fields& fields) { const Problem is_legal(self, to_shape(fields)); })
-      .def_prop_ro("fields",
-                   [](const Op& self) {
-                     std::vector<std::string> names;
-                     for (const Field& field : self.fields()) names.push_back(field.name);
-                     return names;
-                   })
-      .def_prop_ro("operands", [](const Op& self) { return self.operands(self.example()); });
+      .def_prop_ro("fields", &Op::fields)
+      .def_prop_ro("signatures", &Op::signatures);
 
   module.def("find_op", find_op, nb::rv_policy::reference);
   module.def(
@@ -130,7 +100,6 @@ void bind_dispatch(nb::module_& module) {
       .def_prop_ro("origin", [](const Prepared& self) { return to_string(self.choice().origin); })
       .def_prop_ro("tuned_shape", [](const Prepared& self) { return self.choice().tuned_shape; })
       .def_prop_ro("source", [](const Prepared& self) { return self.choice().source; })
-      .def_prop_ro("operands", &Prepared::operands, nb::rv_policy::copy)
       .def_prop_ro("workspace_bytes", &Prepared::workspace_bytes)
       .def("run", run, WithoutGil());
 
@@ -160,17 +129,17 @@ void bind_shortcuts(nb::module_& module) {
            })
       .def(
           "remember",
-          [](Shortcuts& self, nb::handle op, nb::handle hint, const nb::tuple& tensors,
-             const Prepared& prepared, Objects makers, nb::object workspace, nb::object stream,
-             std::vector<std::size_t> written, std::vector<std::uint64_t> scalars) {
-            self.remember(op, hint, tensors,
-                          {prepared, std::move(makers), std::move(workspace), std::move(stream),
-                           std::move(written), std::move(scalars)});
+          [](Shortcuts& self, const Signature& signature, const nb::tuple& arguments,
+             const nb::dict& options, const Prepared& prepared, const Binding& binding,
+             Objects makers, nb::object workspace, nb::object stream) {
+            self.remember(
+                signature, arguments, options,
+                {prepared, binding, std::move(makers), std::move(workspace), std::move(stream)});
           },
-          "op"_a, "hint"_a, "tensors"_a, "prepared"_a, "makers"_a, "workspace"_a.none(),
-          "stream"_a.none(), "written"_a, "scalars"_a)
+          "signature"_a, "arguments"_a, "options"_a, "prepared"_a, "binding"_a, "makers"_a,
+          "workspace"_a.none(), "stream"_a.none())
       .def("clear", &Shortcuts::clear)
-      .def("run", &Shortcuts::run, "op"_a, "hint"_a.none(), "tensors"_a);
+      .def("run", &Shortcuts::run);
 }
 
 void bind_tuning(nb::module_& module) {
@@ -195,7 +164,7 @@ void bind_tuning(nb::module_& module) {
 
   module.def(
       "tune",
-      [](const Op& op, const Fields& shape, std::string_view device, const std::string& cache,
+      [](const Op& op, const Config& shape, std::string_view device, const std::string& cache,
          double budget, std::optional<int> evaluations, double timeout,
          const nb::callable& report) {
         return tune_from_python(
@@ -257,6 +226,7 @@ void bind_dlpack(nb::module_& module) {
       .def(nb::init<const Dispatcher&, std::size_t>())
       .def_prop_ro("address",
                    [](const Buffer& self) { return reinterpret_cast<Address>(self.data()); })
+      .def_prop_ro("size", &Buffer::size)
       .def(
           "upload",
           [](const Buffer& self, Address source) { self.upload(pointer(source), self.size()); },
@@ -277,11 +247,11 @@ NB_MODULE(_core, module) {
   // Dispatchers live until the process ends, on purpose: captured graphs may use their kernels.
   nanobind::set_leak_warnings(false);
   nanobind::register_exception_translator(hone::translate_error);
-  module.attr("__version__") = HONE_VERSION;
+  module.def("version", [] { return HONE_VERSION; });
   hone::bind_ops(module);
+  hone::python::bind_signatures(module);
   hone::bind_dispatch(module);
   hone::bind_shortcuts(module);
   hone::bind_tuning(module);
   hone::bind_dlpack(module);
-  hone::python::bind_rwkv7_model(module);
 }

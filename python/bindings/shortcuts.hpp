@@ -1,0 +1,216 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <algorithm>
+#include <hone/binder.hpp>
+#include <hone/dispatcher.hpp>
+#include <unordered_map>
+
+namespace hone::python {
+
+namespace nb = nanobind;
+
+/// Repeated eager calls on plain tensors. A binding depends only on the options and on how the
+/// tensors lie, so once it is known, what is left is to make the outputs and to launch. In Python
+/// even that would take longer than the launch. It reaches PyTorch only through Python objects.
+class Shortcuts {
+ public:
+  struct Shortcut {
+    Prepared prepared;
+    Binding binding;  ///< With no copies.
+    std::vector<nb::object> output_makers;
+    nb::object make_workspace;  ///< None if it needs none of the caller's.
+    nb::object current_stream;  ///< None on the host device.
+  };
+
+  struct Hooks {
+    std::vector<nb::object> plain_types;
+    std::vector<nb::object> objections;  ///< If any returns true, the call must go the long way.
+    nb::object is_grad_enabled;
+    nb::object note_written;
+  };
+
+  void set_hooks(Hooks hooks) { hooks_ = std::move(hooks); }
+  void clear() { known_.clear(); }
+
+  void remember(const Signature& signature, const nb::tuple& arguments, const nb::dict& options,
+                Shortcut shortcut) {
+    constexpr std::size_t kCapacity = 4096;
+    if (known_.size() >= kCapacity) known_.clear();
+    if (Call call; describe(signature, arguments, options, call))
+      known_[call.key] = std::make_shared<Shortcut>(std::move(shortcut));
+  }
+
+  /// The outputs, or nothing if there is no shortcut.
+  std::optional<nb::list> run(const Signature& signature, const nb::tuple& arguments,
+                              const nb::dict& options) const {
+    Call call;
+    if (known_.empty() || !describe(signature, arguments, options, call)) return std::nullopt;
+    const auto found = known_.find(call.key);
+    if (found == known_.end()) return std::nullopt;
+    const std::shared_ptr<const Shortcut> shortcut = found->second;
+    for (const nb::object& objects : hooks_.objections) {
+      if (is_true(objects())) return std::nullopt;
+    }
+
+    nb::list outputs;
+    const std::vector<BoundOperand>& bound = shortcut->binding.operands;
+    const std::vector<Operand>& operands = shortcut->prepared.operands();
+    auto make_output = shortcut->output_makers.begin();
+    for (std::size_t index = 0; index < bound.size(); ++index) {
+      Argument& value = call.operands[index];
+      if (!bound[index].argument) {
+        const nb::object output = (*make_output++)();
+        value = Argument::scalar(address_of(output));
+        outputs.append(output);
+      } else if (operands[index].role != Role::scalar) {
+        if ((value.bits() & (operands[index].required_alignment() - 1)) != 0) return std::nullopt;
+      } else if (arguments[*bound[index].argument].is_none()) {
+        value = bound[index].value;
+      }
+    }
+    launch(*shortcut, call.operands);
+    for (const BoundOperand& operand : bound) {
+      if (operand.is_written) hooks_.note_written(arguments[*operand.argument]);
+    }
+    return outputs;
+  }
+
+ private:
+  struct Call {
+    std::string key;
+    std::vector<Argument> operands;
+
+    template <class... Words>
+    void add(Words... words) {
+      (key.append(reinterpret_cast<const char*>(&words), sizeof words), ...);
+    }
+  };
+
+  static bool is_true(nb::handle value) { return value.ptr() == Py_True; }
+  static std::uintptr_t identity(const void* object) {
+    return reinterpret_cast<std::uintptr_t>(object);
+  }
+  static nb::object interned(const char* name) {
+    return nb::steal(PyUnicode_InternFromString(name));
+  }
+
+  /// Only Python's own numbers, since the long way knows what else may stand for one.
+  static Given number_of(nb::handle value) {
+    if (PyFloat_CheckExact(value.ptr())) return nb::cast<double>(value);
+    if (PyLong_CheckExact(value.ptr())) return nb::cast<i64>(value);
+    return PyBool_Check(value.ptr()) ? Given(i64{is_true(value) ? 1 : 0}) : Given();
+  }
+
+  std::uint64_t address_of(nb::handle tensor) const {
+    return nb::cast<std::uint64_t>(tensor.attr(data_ptr_)());
+  }
+
+  void launch(const Shortcut& shortcut, const std::vector<Argument>& operands) const {
+    constexpr std::uint64_t kWorkspaceAlignment = 256;
+    RunOptions options;
+    const nb::object workspace =
+        shortcut.make_workspace.is_none() ? nb::none() : shortcut.make_workspace();
+    if (!workspace.is_none()) {
+      options.workspace = reinterpret_cast<void*>(
+          (address_of(workspace) + kWorkspaceAlignment - 1) & -kWorkspaceAlignment);
+      options.workspace_bytes = shortcut.prepared.workspace_bytes();
+    }
+    if (!shortcut.current_stream.is_none())
+      options.stream =
+          reinterpret_cast<Stream>(nb::cast<std::uintptr_t>(shortcut.current_stream()));
+    const nb::gil_scoped_release released;
+    shortcut.prepared.run(operands, options);
+  }
+
+  /// False unless every argument is of a kind whose binding can be remembered.
+  bool describe(const Signature& signature, const nb::tuple& arguments, const nb::dict& options,
+                Call& call) const try {
+    call.key.reserve(64 + 64 * (arguments.size() + options.size()));
+    call.add(identity(&signature), options.size());
+    for (const auto& [name, value] : options) {
+      if (!add_option(name, call) || !add_option(value, call)) return false;
+    }
+    call.operands.resize(signature.operands.size());
+    auto argument = arguments.begin();
+    for (std::size_t index = 0; index < signature.operands.size(); ++index) {
+      const OperandSpec& spec = signature.operands[index];
+      if (!signature.takes(spec)) continue;
+      if (argument == arguments.end()) return false;
+      const nb::handle given = *argument++;
+      call.add(given.is_none());
+      if (given.is_none()) continue;
+      if (!(spec.role == Role::scalar ? add_scalar(signature, spec, given, call, index)
+                                      : add_tensor(given, call, index)))
+        return false;
+    }
+    return argument == arguments.end();
+  } catch (const std::exception&) {
+    return false;  // Such as a sparse tensor, which has no address. The long way says so.
+  }
+
+  static bool add_option(nb::handle value, Call& call) {
+    if (PyUnicode_CheckExact(value.ptr())) {
+      const auto text = nb::cast<std::string_view>(value);
+      call.add('s', text.size());
+      call.key += text;
+    } else if (PyLong_CheckExact(value.ptr())) {
+      call.add('i', nb::cast<i64>(value));
+    } else if (PyFloat_CheckExact(value.ptr())) {
+      call.add('f', nb::cast<double>(value));
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  static bool add_scalar(const Signature& signature, const OperandSpec& spec, nb::handle value,
+                         Call& call, std::size_t index) {
+    const Given number = number_of(value);
+    if (std::holds_alternative<std::monostate>(number)) return false;
+    call.operands[index] = bind_scalar(spec.name, spec.type_for({}), number);
+    // Any other scalar, such as a learning rate, may change from call to call at no cost.
+    const auto* expression = std::get_if<Expression>(&spec.value);
+    if ((expression != nullptr && !expression->names().empty()) ||
+        std::ranges::count(signature.op->fields(), spec.name, &Field::name) > 0)
+      call.add(call.operands[index].bits(), number.index());
+    return true;
+  }
+
+  bool add_tensor(nb::handle tensor, Call& call, std::size_t index) const {
+    const auto is_its_type = [&](const nb::object& type) { return tensor.type().is(type); };
+    if (std::ranges::none_of(hooks_.plain_types, is_its_type)) return false;
+    const std::uint64_t address = address_of(tensor);
+    if (address == 0 || is_true(tensor.attr(is_neg_)()) ||
+        (is_true(nb::getattr(tensor, requires_grad_)) && is_true(hooks_.is_grad_enabled())))
+      return false;
+    call.operands[index] = Argument::scalar(address);
+    const bool is_contiguous = is_true(tensor.attr(is_contiguous_)());
+    call.add(address % 16, is_contiguous, identity(nb::getattr(tensor, dtype_).ptr()),
+             is_true(nb::getattr(tensor, is_cuda_)), nb::cast<int>(tensor.attr(get_device_)()));
+    add_integers(nb::getattr(tensor, shape_), call);
+    if (!is_contiguous) add_integers(tensor.attr(stride_)(), call);
+    return true;
+  }
+
+  static void add_integers(nb::handle tuple, Call& call) {
+    const auto integers = nb::borrow<nb::tuple>(tuple);
+    call.add(integers.size());
+    for (const nb::handle each : integers) call.add(nb::cast<i64>(each));
+  }
+
+  Hooks hooks_;
+  std::unordered_map<std::string, std::shared_ptr<const Shortcut>> known_;
+  nb::object data_ptr_ = interned("data_ptr");
+  nb::object dtype_ = interned("dtype");
+  nb::object get_device_ = interned("get_device");
+  nb::object is_contiguous_ = interned("is_contiguous");
+  nb::object is_cuda_ = interned("is_cuda");
+  nb::object is_neg_ = interned("is_neg");
+  nb::object requires_grad_ = interned("requires_grad");
+  nb::object shape_ = interned("shape");
+  nb::object stride_ = interned("stride");
+};
+
+}  // namespace hone::python

@@ -1,0 +1,36 @@
+"""The one way from a public function to its op."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from hone import _eager
+from hone._arrays import is_tensor
+from hone._dispatch import shortcuts
+from hone._eager import BUILT_IN, Function
+
+Array = TypeVar("Array")
+
+
+def call(name: str, /, *arguments: Array | None, **options: object) -> list[Array]:
+    """A built-in op's outputs. The arguments are in the order of its signature."""
+    return call_function(BUILT_IN[name], arguments, options)
+
+
+def call_function(
+    function: Function,
+    arguments: tuple[Any, ...],
+    options: dict[str, object],
+    labels: Sequence[str] = (),
+) -> list[Any]:
+    """`labels` are the arguments' names in messages, if not the operands' own."""
+    torch = sys.modules.get("torch")
+    if torch is not None and not torch.compiler.is_compiling():
+        outputs = shortcuts.run(function.signature, arguments, options)
+        if outputs is not None:
+            return outputs
+    if not is_tensor(arguments[function.first_array(arguments)]):
+        return _eager.run(function, arguments, options, labels).outputs
+    from hone.torch_ops import on_tensors
+
+    return on_tensors(function, arguments, options, labels)

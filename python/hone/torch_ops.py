@@ -1,0 +1,113 @@
+"""hone's ops as torch.ops.hone, which lets torch.compile and torch.export pass through them.
+
+Importing this registers them. The first call on a tensor does so too, so it is needed only to load
+an exported program. A plain eager call goes around them, since that is faster.
+"""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from hone import _core, _eager, _results
+from hone._arrays import shortcuts
+from hone._arrays.pytorch import meta_view, needs_custom_op, refuse_gradients
+from hone._eager import Function
+
+_OPERATORS = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.floordiv,
+    "min": torch.sym_min,
+    "max": torch.sym_max,
+}
+
+
+def _schema(signature: _core.Signature) -> str:
+    parameters, returns = [], []
+    for index, spec in enumerate(signature.operands):
+        if not signature.takes(spec):
+            returns.append("Tensor")
+        elif spec.role == "scalar":
+            parameters.append(f"{'float' if spec.is_floating else 'int'} {spec.name}")
+        else:
+            alias = "" if spec.role == "in" else f"(a{index}!)"
+            parameters.append(f"Tensor{alias}{'?' * spec.optional} {spec.name.replace('.', '_')}")
+    types = {field.name: field.type for field in signature.op.fields}
+    parameters += [f"{types[name]} {name}" for name in signature.options]
+    return f"({', '.join(parameters)}) -> ({', '.join(returns)})"
+
+
+def _evaluate(formula: Sequence[int | _core.ArgumentAxis | str], tensors: Sequence[Any]) -> Any:
+    stack: list[Any] = []
+    for term in formula:
+        if isinstance(term, str):
+            stack[-2:] = [_OPERATORS[term](*stack[-2:])]
+        else:
+            stack.append(term if isinstance(term, int) else tensors[term.argument].shape[term.axis])
+    return stack[0]
+
+
+def _register(function: Function) -> Any:
+    signature, count = function.signature, len(function.arguments)
+    written = [spec.name for spec in signature.operands if spec.role == "inout"]
+
+    def run(*given: Any) -> Any:
+        # Outputs may take an input's layout, and the fake promises that they are contiguous.
+        arguments = [
+            each.contiguous() if isinstance(each, torch.Tensor) and name not in written else each
+            for name, each in zip(function.arguments, given, strict=False)
+        ]
+        options = dict(zip(signature.options, given[count:], strict=True))
+        outputs = _eager.run(function, arguments, options).outputs
+        return tuple(outputs) if len(outputs) > 1 else outputs[0]
+
+    def fake(*given: Any) -> Any:
+        options = dict(zip(signature.options, given[count:], strict=True))
+        tensors = [each if isinstance(each, torch.Tensor) else None for each in given[:count]]
+        views = [None if tensor is None else meta_view(tensor) for tensor in tensors]
+        if all(type(size) is int for each in tensors if each is not None for size in each.shape):
+            signature.bind(views, options, ())
+        outputs = [
+            given[0].new_empty(
+                [_evaluate(formula, tensors) for formula in output.shape],
+                dtype=getattr(torch, output.dtype),
+            )
+            for output in signature.trace(views, options)
+        ]
+        return tuple(outputs) if len(outputs) > 1 else outputs[0]
+
+    name = "hone::" + function.name.replace(".", "_")
+    op = torch.library.custom_op(name, run, mutates_args=written, schema=_schema(signature))
+    op.register_fake(fake)
+    return op
+
+
+_OPS = {name: _register(each) for name, each in _eager.BUILT_IN.items() if each.is_traced}
+
+# Without a name, an exported program that returns one of these cannot be saved.
+for _result in _results.ALL:
+    torch.utils._pytree._register_namedtuple(
+        _result, serialized_type_name=f"hone.{_result.__name__}"
+    )
+
+
+def on_tensors(
+    function: Function,
+    arguments: tuple[Any, ...],
+    options: dict[str, object],
+    labels: Sequence[str],
+) -> list[Any]:
+    refuse_gradients(function.name, zip(labels or function.arguments, arguments, strict=True))
+    first = arguments[function.first_array(arguments)]
+    if function.is_traced and needs_custom_op(first, arguments):
+        result = _OPS[function.name](*arguments, **options)
+        return list(result) if isinstance(result, tuple | list) else [result]
+    outputs, binding, prepared = _eager.run(function, arguments, options, labels)
+    if prepared is not None and not any(operand.is_copied for operand in binding.operands):
+        shortcuts.remember(
+            function.signature, arguments, options, prepared, binding, outputs, first.device
+        )
+    return outputs

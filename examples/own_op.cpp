@@ -16,11 +16,9 @@ __global__ void square(float* y, const float* x, int n) {
 
 class Square final : public hone::Op {
  public:
-  Square() : Op("square", "y = x^2", {{.name = "n", .max = 1 << 30}}, {{"standard", {"n=1000"}}}) {}
-
-  std::vector<hone::Operand> operands(const hone::Problem& problem) const override {
-    return {{"y", hone::Role::out, hone::DType::f32, {problem["n"]}},
-            {"x", hone::Role::in, hone::DType::f32, {problem["n"]}}};
+  Square() : Op("square", "y = x^2", {{.name = "n", .max = 1 << 30}}, {{"standard", {"n=1000"}}}) {
+    declare({{{"y", hone::Role::out, hone::DType::f32, {"n"}},
+              {"x", hone::Role::in, hone::DType::f32, {"n"}}}});
   }
 
   hone::Space space(const hone::Problem& /*problem*/,

@@ -28,15 +28,14 @@ shortcuts.set_hooks(
 )
 
 
-def _maker_of(like: torch.Tensor) -> Callable[[], Any]:
+def _maker(
+    shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype, device: torch.device
+) -> Callable[[], Any]:
     # What torch.compile's own code allocates with. It is quicker, but takes no device.
-    guards = getattr(torch._C._dynamo, "guards", None)
-    if like.is_cuda and torch.cuda.device_count() == 1 and hasattr(guards, "_empty_strided_cuda"):
-        allocate = torch._C._dynamo.guards._empty_strided_cuda
-        return partial(allocate, tuple(like.shape), like.stride(), like.dtype)
-    return partial(
-        torch.empty_strided, like.shape, like.stride(), dtype=like.dtype, device=like.device
-    )
+    quick = getattr(getattr(torch._C._dynamo, "guards", None), "_empty_strided_cuda", None)
+    if device.type == "cuda" and torch.cuda.device_count() == 1 and quick is not None:
+        return partial(quick, shape, strides, dtype)
+    return partial(torch.empty_strided, shape, strides, dtype=dtype, device=device)
 
 
 def remember(
@@ -53,6 +52,6 @@ def remember(
         stream = partial(torch._C._cuda_getCurrentRawStream, device.index)
     if device.type == "cuda" and prepared.workspace_bytes > 0:
         size = prepared.workspace_bytes + WORKSPACE_ALIGNMENT
-        workspace = partial(torch.empty, size, dtype=torch.uint8, device=device)
-    makers = [_maker_of(output) for output in outputs]
+        workspace = _maker((size,), (1,), torch.uint8, device)
+    makers = [_maker(tuple(each.shape), each.stride(), each.dtype, device) for each in outputs]
     shortcuts.remember(signature, arguments, options, prepared, binding, makers, workspace, stream)

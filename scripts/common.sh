@@ -63,10 +63,10 @@ is_usable_toolkit() {
 }
 
 has_toolkit() {
-  local root roots=("${CUDA_HOME:-}" "${CUDA_PATH:-}" "${CONDA_PREFIX:-}" /usr/local/cuda /opt/cuda)
-  [[ -z ${HONE_CUDA_PATH:-} ]] || IFS=: read -ra roots <<<"$HONE_CUDA_PATH"
+  local root roots
+  mapfile -t roots < <(cmake -P cmake/cuda.cmake)
   for root in "${roots[@]}"; do
-    if [[ -n $root ]] && is_usable_toolkit "$root"; then return 0; fi
+    if is_usable_toolkit "$root"; then return 0; fi
   done
   return 1
 }
@@ -105,5 +105,7 @@ configure() {
 
 build() { cmake --build build --parallel "$(nproc)" "$@" >&2; }
 
-# Where build/ found its third-party libraries, as NAME=PATH, for another build folder to use.
-found_libraries() { sed -nE 's/^(HONE_\w+_(INCLUDE_DIR|LIBRARY)):\w+=/\1=/p' build/CMakeCache.txt; }
+# Settings, as NAME=PATH, with which another build folder finds the libraries that build/ did.
+found_libraries() {
+  sed -nE 's/^(HONE_(FETCH|CUDA_INCLUDE|NVTX_INCLUDE)_DIR|CMAKE_PREFIX_PATH):\w+=/\1=/p' build/CMakeCache.txt
+}

@@ -6,6 +6,7 @@
 #include <set>
 #include <vector>
 
+#include "embedded/cuda_places.hpp"
 #include "system/files.hpp"
 
 namespace hone {
@@ -36,13 +37,11 @@ std::optional<SharedLibrary> loaded_library(std::string_view name) {
   return std::nullopt;
 }
 
-// Each CUDA 12 wheel has a folder of its own; those of CUDA 13 share one.
 void add_wheels(std::vector<fs::path>& roots, const fs::path& site_packages) {
-  for (const char* package : {"cu13", "cuda_nvrtc", "cublas", "cusolver", "cuda_runtime"}) {
-    roots.push_back(site_packages / "nvidia" / package);
-  }
+  for (const char* wheel : embedded::kCudaWheels) roots.push_back(site_packages / "nvidia" / wheel);
 }
 
+/// cmake/cuda.cmake lists the places that the build shares.
 std::vector<fs::path> search_roots() {
   std::vector<fs::path> roots = environment_paths(kParentVariable);
   if (environment(kPathVariable)) {
@@ -56,7 +55,7 @@ std::vector<fs::path> search_roots() {
   const fs::path prefix = own_binary().parent_path().parent_path();
   add_wheels(roots, prefix.parent_path());
   add_wheels(roots, prefix / "cuda");
-  for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "VIRTUAL_ENV"}) {
+  for (const char* variable : embedded::kCudaVariables) {
     const std::optional<std::string> root = environment(variable);
     if (!root) continue;
     roots.emplace_back(*root);
@@ -65,7 +64,7 @@ std::vector<fs::path> search_roots() {
     }
   }
   for (const fs::path& folder : environment_paths("LD_LIBRARY_PATH")) roots.push_back(folder);
-  roots.insert(roots.end(), {"/usr/local/cuda", "/opt/cuda"});
+  roots.insert(roots.end(), embedded::kCudaFolders.begin(), embedded::kCudaFolders.end());
   return roots;
 }
 
@@ -91,6 +90,20 @@ std::optional<SharedLibrary> open_in(const fs::path& folder, std::string_view na
 bool is_there(const fs::path& path) {
   std::error_code ignored;
   return fs::exists(path, ignored);
+}
+
+/// The folder and major version of each usable copy of a library, in the order of the search.
+std::vector<std::pair<fs::path, int>> copies_of(std::string_view name) {
+  const std::vector<int> majors = usable_majors();
+  std::vector<std::pair<fs::path, int>> copies;
+  for (const fs::path& root : search_roots()) {
+    for (const fs::path& folder : folders_of(root, "lib")) {
+      for (const int major : majors) {
+        if (is_there(folder / library_file(name, major))) copies.emplace_back(folder, major);
+      }
+    }
+  }
+  return copies;
 }
 
 /// Of the CUDA whose headers these are, or 0.
@@ -125,17 +138,11 @@ std::optional<int> driver_version() {
 std::optional<SharedLibrary> open_cuda_library(
     std::string_view name, const std::function<bool(const SharedLibrary&)>& serves) {
   if (auto library = loaded_library(name); library && serves(*library)) return library;
-  const std::vector<int> majors = usable_majors();
-  for (const fs::path& root : search_roots()) {
-    for (const fs::path& folder : folders_of(root, "lib")) {
-      for (const int major : majors) {
-        if (auto library = open_in(folder, name, major); library && serves(*library))
-          return library;
-      }
-    }
+  for (const auto& [folder, major] : copies_of(name)) {
+    if (auto library = open_in(folder, name, major); library && serves(*library)) return library;
   }
   if (environment(kPathVariable)) return std::nullopt;
-  for (const int major : majors) {
+  for (const int major : usable_majors()) {
     if (auto library = SharedLibrary::open(library_file(name, major)); library && serves(*library))
       return library;
   }
@@ -144,23 +151,16 @@ std::optional<SharedLibrary> open_cuda_library(
 
 std::optional<std::string> nvrtc_release_on_disk() {
   if (loaded_library("nvrtc")) return std::nullopt;
-  const std::vector<int> majors = usable_majors();
-  for (const fs::path& root : search_roots()) {
-    for (const fs::path& folder : folders_of(root, "lib")) {
-      for (const int major : majors) {
-        if (std::error_code ignored; !fs::exists(folder / library_file("nvrtc", major), ignored))
-          continue;
-        const std::string prefix = library_file("nvrtc-builtins", major) + ".";
-        std::set<std::string> releases;
-        for (const fs::path& file : entries_starting_with(folder, prefix)) {
-          const std::string rest = file.filename().string().substr(prefix.size());
-          releases.insert(fmt::format("{}.{}", major, rest.substr(0, rest.find('.'))));
-        }
-        return releases.size() == 1 ? std::optional(*releases.begin()) : std::nullopt;
-      }
-    }
+  const auto copies = copies_of("nvrtc");
+  if (copies.empty()) return std::nullopt;
+  const auto& [folder, major] = copies.front();
+  const std::string prefix = library_file("nvrtc-builtins", major) + ".";
+  std::set<std::string> releases;
+  for (const fs::path& file : entries_starting_with(folder, prefix)) {
+    const std::string rest = file.filename().string().substr(prefix.size());
+    releases.insert(fmt::format("{}.{}", major, rest.substr(0, rest.find('.'))));
   }
-  return std::nullopt;
+  return releases.size() == 1 ? std::optional(*releases.begin()) : std::nullopt;
 }
 
 std::vector<fs::path> cuda_include_folders(fs::path nvrtc) {

@@ -1,4 +1,4 @@
-hone_dependency(gtest libgtest-dev gtest/gtest.h libgtest.a gtest)
+hone_dependency(gtest GTest::gtest libgtest-dev GTest 1.11 CONFIG)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp support/*.cpp)
 add_executable(hone_tests ${sources})

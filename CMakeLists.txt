@@ -25,7 +25,7 @@ hone_module(cache LINKS hone_system hone_sqlite)
 hone_module(runtime LINKS hone_compiler hone_device hone_cache hone_nvtx)
 hone_module(tuner LINKS hone_runtime)
 hone_module(templates LINKS hone_core)
-hone_module(catalog LINKS hone_templates hone_system)
+hone_module(catalog LINKS hone_templates hone_system hone_csv)
 
 hone_embed(hone_compiler prelude_files FROM . FILES compiler/prelude/* core/host_abi.hpp core/half_floats.hpp)
 hone_embed(hone_compiler shim_files FROM compiler/shims FILES *.h *.cuh)

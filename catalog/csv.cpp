@@ -2,60 +2,48 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "core/text.hpp"
 
 namespace hone {
 
+CsvReader::CsvReader(std::string_view text, char separator) : rest_(text) {
+  csv_init(&parser_, 0);
+  csv_set_delim(&parser_, separator);
+  csv_set_term_func(&parser_, [](unsigned char c) { return c == '\n' ? 1 : 0; });
+  csv_set_blk_size(&parser_, 1 << 20);  // Its buffer grows by this much at a time.
+}
+
 std::optional<CsvRow> CsvReader::next() {
-  while (!rest_.empty()) {
-    CsvRow row{line_, {}};
-    std::size_t column = 0;
-    for (bool is_last = false; !is_last && row.fault.empty(); ++column) {
-      // Empty cells at the end of a row are not kept.
-      if (std::string cell = take_cell(row); !cell.empty()) {
-        row.cells.resize(column);
-        row.cells.push_back(std::move(cell));
-      }
-      if (column == kMostColumns) row.fault = fmt::format("it has over {} cells", kMostColumns);
-      is_last = !rest_.starts_with(separator_);
-      rest_.remove_prefix(rest_.empty() ? 0 : 1);
-    }
-    ++line_;
-    if (!row.fault.empty()) rest_ = {};
-    if (!row.fault.empty() || !row.cells.empty()) return row;
+  while (!rest_.empty() && row_.fault.empty()) {
+    if (!is_row_open_) row_ = {row_.last_line + 1, row_.last_line};
+    ++row_.last_line;
+    // A title may have quotes anywhere. Past a line break, a stray one would swallow rows.
+    csv_set_opts(&parser_, CSV_REPALL_NL | (is_row_open_ ? CSV_STRICT : 0));
+    is_row_open_ = true;
+    if (!feed(take_line(rest_)) || !feed("\n") || (is_row_open_ && rest_.empty()))
+      row_.fault = "a quote opens here and is never closed at the end of a cell";
+    if (!row_.fault.empty() || (!is_row_open_ && !row_.cells.empty())) return row_;
   }
   return std::nullopt;
 }
 
-std::string CsvReader::take_cell(CsvRow& row) {
-  while (!rest_.starts_with(separator_) && (rest_.starts_with(' ') || rest_.starts_with('\t')))
-    rest_.remove_prefix(1);
-  const int first_line = line_;
-  std::string cell = rest_.starts_with('"') ? take_quoted(row) : "";
-  const auto ends_cell = [&](char c) { return c == separator_ || c == '\n'; };
-  const std::string_view plain(rest_.begin(), std::find_if(rest_.begin(), rest_.end(), ends_cell));
-  rest_.remove_prefix(plain.size());
-  // Two stray quotes would swallow the rows between them.
-  if (line_ > first_line && !trim(plain).empty())
-    row.fault = fmt::format("a quote opens here, and the next is in a cell of line {}", line_);
-  return std::string(trim(cell.append(plain)));
-}
-
-std::string CsvReader::take_quoted(CsvRow& row) {
-  std::string cell;
-  for (std::size_t at = 1; at < rest_.size(); ++at) {
-    if (rest_[at] == '"' && !rest_.substr(++at).starts_with('"')) {
-      rest_.remove_prefix(at);
-      return cell;
+bool CsvReader::feed(std::string_view text) {
+  const auto end_cell = [](void* bytes, std::size_t size, void* reader) {
+    CsvReader& self = *static_cast<CsvReader*>(reader);
+    const std::string_view cell = trim({static_cast<const char*>(bytes), size});
+    if (++self.columns_ > kMostColumns) {
+      if (self.row_.fault.empty())
+        self.row_.fault = fmt::format("it has over {} cells", kMostColumns);
+    } else if (!cell.empty()) {
+      self.row_.cells.resize(self.columns_);
+      self.row_.cells.back() = cell;
     }
-    line_ += rest_[at] == '\n' ? 1 : 0;
-    cell += rest_[at];
-  }
-  row.fault = "a quote opens here and is never closed";
-  rest_ = {};
-  return cell;
+  };
+  const auto end_row = [](int /*line_end*/, void* reader) {
+    static_cast<CsvReader*>(reader)->is_row_open_ = false;
+    static_cast<CsvReader*>(reader)->columns_ = 0;
+  };
+  return csv_parse(&parser_, text.data(), text.size(), end_cell, end_row, this) == text.size();
 }
 
 std::string csv_line(const std::vector<std::string>& cells) {

@@ -1,7 +1,6 @@
 #include "catalog/shape_cells.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "core/config.hpp"
@@ -12,12 +11,6 @@ namespace hone {
 namespace {
 
 constexpr std::size_t kLongestCell = 200;
-
-// Their values may well be numbers, or yes and no, so those cannot tell them from a field.
-constexpr std::array<std::string_view, 22> kOrdinaryColumns = {
-    "bench", "case",  "code", "cost", "count", "date",  "day",  "id",
-    "index", "label", "line", "mark", "match", "model", "name", "node",
-    "note",  "patch", "task", "time", "rate",  "weight"};
 
 std::string without(std::string text, std::initializer_list<std::string_view> marks) {
   for (const std::string_view mark : marks) {
@@ -59,21 +52,6 @@ Value integer_in(const Field& field, std::string number) {
   return static_cast<i64>(*real);
 }
 
-/// Letters added, lost, changed, or swapped with the next.
-std::size_t slips_between(std::string_view a, std::string_view b, std::size_t most) {
-  while (!a.empty() && !b.empty() && a.front() == b.front()) {
-    a.remove_prefix(1);
-    b.remove_prefix(1);
-  }
-  if (a.empty() || b.empty()) return std::max(a.size(), b.size());
-  if (most == 0) return 1;
-  const auto after = [&](std::size_t in_a, std::size_t in_b) {
-    return 1 + slips_between(a.substr(in_a), b.substr(in_b), most - 1);
-  };
-  const bool is_swap = a.size() > 1 && b.size() > 1 && a[0] == b[1] && a[1] == b[0];
-  return std::min({after(1, 0), after(0, 1), after(1, 1), is_swap ? after(2, 2) : most + 1});
-}
-
 bool could_hold(const Field& field, std::string_view cell) {
   if (field.kind != Field::Kind::choice)
     return cell.find_first_not_of("0123456789.,_'%eE+ ") == std::string_view::npos;
@@ -84,10 +62,8 @@ bool could_hold(const Field& field, std::string_view cell) {
 }  // namespace
 
 std::string column_name(std::string_view heading) {
-  std::string name =
-      without(std::string(heading.substr(0, kLongestCell)), {"\xC2\xA0", "\xEF\xBB\xBF"});
-  for (char& c : name) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return name;
+  return lower_case(
+      without(std::string(heading.substr(0, kLongestCell)), {"\xC2\xA0", "\xEF\xBB\xBF"}));
 }
 
 Value cell_value(const Field& field, std::string_view cell) {
@@ -100,29 +76,14 @@ Value cell_value(const Field& field, std::string_view cell) {
   return parse_value(text.ends_with('%') ? text.substr(0, text.size() - 1) + "e-2" : text);
 }
 
-bool is_spreadsheet_error(std::string_view cell) {
-  if (!cell.starts_with('#') || cell.size() < 3) return false;
-  if (cell.find_first_not_of('#') == std::string_view::npos) return true;
-  const bool is_one_word =
-      cell.find_first_of(" abcdefghijklmnopqrstuvwxyz") == std::string_view::npos;
-  return is_one_word &&
-         (cell.find_first_of("/!?") != std::string_view::npos || cell == "#NV" || cell == "#NA");
-}
-
 bool resembles(std::string_view column, std::string_view field) {
-  if (column.size() < 3 || field.size() < 3 ||
-      std::find(kOrdinaryColumns.begin(), kOrdinaryColumns.end(), column) != kOrdinaryColumns.end())
-    return false;
-  const std::size_t most = field.size() < 5 ? 1 : 2;
-  return slips_between(column, field, most) <= most;
+  return column.size() >= 3 && field.size() >= 3 &&
+         (std::ranges::is_permutation(column, field) ||
+          edit_distance(column, field) <= (field.size() < 5 ? 1 : 2));
 }
 
 bool is_misspelling(std::string_view column, const Field& field, std::string_view cell) {
-  const std::string name = column_name(field.name);
-  const bool has_other_letter = column.size() == name.size() &&
-                                !std::is_permutation(name.begin(), name.end(), column.begin());
-  return could_hold(field, cell) ||
-         (name.size() >= 5 && !has_other_letter && slips_between(column, name, 1) == 1);
+  return could_hold(field, cell) || std::ranges::is_permutation(column, column_name(field.name));
 }
 
 }  // namespace hone

@@ -11,14 +11,11 @@ std::string column_name(std::string_view heading);
 /// Takes numbers as any locale writes them, and refuses those that may mean two things.
 Value cell_value(const Field& field, std::string_view cell);
 
-/// Such as #N/A or #REF!, in any language, or the #### of a column that is too narrow.
-bool is_spreadsheet_error(std::string_view cell);
-
-/// Whether a column's name is a slip away from a field's, and is no word that tables often have.
+/// Whether a column's name is a slip of the finger away from a field's.
 bool resembles(std::string_view column, std::string_view field);
 
-/// For a column that resembles a field. Many short words are alike, so unless a long name has just
-/// lost, gained or swapped a letter, the cell must also hold what the field could.
+/// For a column that resembles a field. Many words are alike, as `date` and `gate` are, so unless
+/// it has just the field's letters, the cell must also hold what the field could.
 bool is_misspelling(std::string_view column, const Field& field, std::string_view cell);
 
 }  // namespace hone

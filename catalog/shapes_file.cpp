@@ -4,7 +4,6 @@
 #include <nlohmann/json.hpp>
 
 #include "catalog/csv.hpp"
-#include "catalog/shape_cells.hpp"
 #include "catalog/shape_rows.hpp"
 #include "core/fail.hpp"
 #include "core/json.hpp"
@@ -16,139 +15,101 @@ namespace {
 
 constexpr i64 kMostShapeFileBytes = 32 << 20;
 constexpr int kMostRowsBeforeHeader = 100;
-constexpr const char* kCommentedOut = "behind a #";
 
 std::string at_line(int number) { return fmt::format("line {}", number); }
-
-/// Takes the first line off the text.
-std::string_view take_line(std::string_view& text) {
-  const std::string_view line = text.substr(0, text.find('\n'));
-  text.remove_prefix(std::min(line.size() + 1, text.size()));
-  return trim(line);
-}
 
 /// Unlike a title or a remark, it has a number by itself or gives something a value.
 bool may_be_a_shape(std::string_view cell) {
   cell = trim(cell.substr(std::min(cell.find_first_not_of('#'), cell.size())));
   const bool is_number = cell.find_first_of("0123456789") == 0 &&
-                         cell.find_first_not_of("0123456789.,;|'%\t ") == std::string_view::npos;
+                         cell.find_first_not_of("0123456789.,;'%\t ") == std::string_view::npos;
   return is_number || (cell.find('=') < cell.find_last_not_of('=') && !cell.starts_with("sep="));
 }
 
 bool may_be_a_shape(const CsvRow& row) {
-  return std::any_of(row.cells.begin(), row.cells.end(),
-                     [](const std::string& cell) { return may_be_a_shape(cell); });
+  return std::ranges::any_of(row.cells, [](const auto& cell) { return may_be_a_shape(cell); });
 }
 
-class ShapeTable {
- public:
-  /// The header is whichever early row, with whichever separator, names the most fields.
-  ShapeTable(std::string_view text, ShapeRows& rows) : text_(text), rows_(rows) {
-    std::ptrdiff_t most_known = 0;
-    for (const char mark : {',', ';', '\t', '|'}) {
-      CsvReader reader(text, mark);
-      for (int at = 0; at < kMostRowsBeforeHeader; ++at) {
-        const std::optional<CsvRow> row = reader.next();
-        if (!row) break;
-        if (const std::ptrdiff_t known = columns_in(*row); known > most_known)
-          std::tie(most_known, separator_, header_line_) = std::tuple(known, mark, row->line);
-      }
-    }
-  }
+/// Whether the row is a comment. One that is not plainly in words gets a warning.
+bool pass_over_comment(const CsvRow& row, ShapeRows& rows) {
+  const std::string& first = row.cells.front();
+  const bool is_spreadsheet_error =
+      first == "#N/A" || first.find_first_of(" !?") == first.size() - 1;
+  if (!first.starts_with('#') || is_spreadsheet_error) return false;
+  const bool is_in_words = first == "#" || first.starts_with("# ");
+  if (!is_in_words || may_be_a_shape(row)) rows.pass_over(at_line(row.line), "behind a #");
+  return true;
+}
 
-  bool has_header() const { return header_line_ > 0; }
-
-  void read() {
-    CsvReader reader(text_, separator_);
-    while (std::optional<CsvRow> row = reader.next()) {
-      if (!row->fault.empty()) rows_.refuse(at_line(row->line), row->fault);
-      if (row->line == header_line_ || is_header(*row)) {
-        header_ = std::move(row->cells);
-      } else if (row->line > header_line_ || (may_be_a_shape(*row) && !header_.empty())) {
-        add(*row);
-      } else if (may_be_a_shape(*row) || !header_.empty()) {
-        rows_.pass_over(at_line(row->line), "above the header");
-      }
-    }
-  }
-
- private:
-  std::ptrdiff_t columns_in(const CsvRow& row) const {
-    return std::count_if(row.cells.begin(), row.cells.end(),
-                         [&](const std::string& cell) { return rows_.is_column(cell); });
-  }
-
-  /// Files that were joined have several.
-  bool is_header(const CsvRow& row) const {
-    const auto is_heading = [&](const std::string& cell) {
-      return cell.empty() || rows_.is_column(cell);
-    };
-    return row.cells == header_ || std::all_of(row.cells.begin(), row.cells.end(), is_heading);
-  }
-
-  void add(const CsvRow& row) {
-    const std::string place = at_line(row.line);
-    const std::string& first = row.cells.front();
-    const bool is_rule = row.cells.size() == 1 && header_.size() > 1 &&
-                         first.find_first_not_of('#') == std::string::npos;
-    if (first.starts_with('#') && (is_rule || !is_spreadsheet_error(first))) {
-      const bool is_prose = is_rule || first == "#" || first.starts_with("# ");
-      if (!is_prose || may_be_a_shape(row)) rows_.pass_over(place, kCommentedOut);
-      return;
-    }
-    if (row.cells.size() > header_.size()) {
-      rows_.refuse(place, fmt::format("it has {} cells, and the header {}. Quote any that has the "
-                                      "separator in it",
-                                      row.cells.size(), header_.size()));
-    }
-    const bool is_remark = row.cells.size() == 1 &&
-                           std::isalpha(static_cast<unsigned char>(first[0])) != 0 &&
-                           first.find('=') == std::string::npos;
-    if (is_remark) return rows_.pass_over(place, "with no shape");
-    const auto is_first = [&](const char* word) { return equal_ignoring_case(first, word); };
-    if (is_first("total") || is_first("sum")) return rows_.pass_over(place, "of totals");
-    ShapeRows::Cells cells;
-    for (std::size_t at = 0; at < row.cells.size(); ++at) {
-      if (row.cells[at].empty()) continue;
-      cells.emplace_back(header_[at], row.cells[at]);
-      note_quoted_rows(row.cells[at], place);
-    }
-    rows_.add(place, cells);
-  }
-
-  /// Two ditto marks, say, make one cell of the rows between them.
-  void note_quoted_rows(std::string_view cell, const std::string& place) {
-    if (cell.find('\n') == std::string_view::npos && !cell.ends_with(separator_)) return;
-    while (!cell.empty()) {
-      const std::string_view part = take_line(cell);
-      const auto separators = std::count(part.begin(), part.end(), separator_);
-      if (separators + 1 == std::ssize(header_) &&
-          may_be_a_shape(CsvReader(part, separator_).next().value_or(CsvRow{})))
-        rows_.pass_over("in a cell of " + place, "inside quotes");
-    }
-  }
-
-  std::string_view text_;
-  ShapeRows& rows_;
-  char separator_ = ',';
-  int header_line_ = 0;
-  std::vector<std::string> header_;
+struct Header {
+  char separator;
+  CsvRow row;
 };
+
+/// Whichever early row, with whichever separator, names the most fields.
+std::optional<Header> find_header(std::string_view text, const ShapeRows& rows) {
+  std::optional<Header> header;
+  std::ptrdiff_t most_known = 0;
+  for (const char separator : {',', ';', '\t'}) {
+    CsvReader reader(text, separator);
+    for (int at = 0; at < kMostRowsBeforeHeader; ++at) {
+      const std::optional<CsvRow> row = reader.next();
+      if (!row) break;
+      const std::ptrdiff_t known =
+          std::ranges::count_if(row->cells, [&](const auto& cell) { return rows.is_column(cell); });
+      if (known > most_known) header = {separator, *row};
+      most_known = std::max(most_known, known);
+    }
+  }
+  return header;
+}
+
+void add_table_row(const CsvRow& row, const std::vector<std::string>& header, ShapeRows& rows) {
+  const std::string place = at_line(row.line);
+  const std::string& first = row.cells.front();
+  if (row.cells.size() > header.size()) {
+    rows.refuse(place, fmt::format("it has {} cells, and the header {}. Quote any that has the "
+                                   "separator in it",
+                                   row.cells.size(), header.size()));
+  }
+  const bool is_remark = row.cells.size() == 1 && !rows.is_column(first) &&
+                         std::isalpha(static_cast<unsigned char>(first[0])) != 0 &&
+                         first.find('=') == std::string::npos;
+  if (is_remark) return rows.pass_over(place, "with no shape");
+  if (equal_ignoring_case(first, "total") || equal_ignoring_case(first, "sum"))
+    return rows.pass_over(place, "of totals");
+  ShapeRows::Cells cells;
+  for (std::size_t at = 0; at < row.cells.size(); ++at) {
+    if (!row.cells[at].empty()) cells.emplace_back(header[at], row.cells[at]);
+  }
+  rows.add(place, cells);
+}
+
+void read_shape_table(std::string_view text, const Header& header, ShapeRows& rows) {
+  CsvReader reader(text, header.separator);
+  while (const std::optional<CsvRow> row = reader.next()) {
+    if (!row->fault.empty()) rows.refuse(at_line(row->line), row->fault);
+    // Two ditto marks, say, make one cell of the rows between them.
+    for (int line = row->line + 1; line <= row->last_line; ++line)
+      rows.pass_over(at_line(line), "inside quotes");
+    if (row->line < header.row.line) {
+      if (may_be_a_shape(*row)) rows.pass_over(at_line(row->line), "above the header");
+    } else if (row->cells != header.row.cells && !pass_over_comment(*row, rows)) {
+      add_table_row(*row, header.row.cells, rows);
+    }
+  }
+}
 
 void read_shape_lines(std::string_view text, ShapeRows& rows) {
   for (int number = 1; !text.empty(); ++number) {
     // A spreadsheet that saves the file puts in its own separators and quotes.
-    std::string line(take_line(text));
+    std::string line(trim(take_line(text)));
     std::erase(line, '"');
-    std::replace_if(
-        line.begin(), line.end(), [](char c) { return c == ';' || c == '\t'; }, ',');
-    if (line.find_first_not_of(", ") == std::string::npos) continue;
-    const bool is_rule = line.find_first_not_of('#') == std::string_view::npos;
-    if (!line.starts_with('#') || (!is_rule && is_spreadsheet_error(line))) {
+    std::ranges::replace(line, ';', ',');
+    std::ranges::replace(line, '\t', ',');
+    line.erase(line.find_last_not_of(", ") + 1);
+    if (!line.empty() && !pass_over_comment({number, number, {line}}, rows))
       rows.add(at_line(number), {{"shape", line}});
-    } else if (may_be_a_shape(line)) {
-      rows.pass_over(at_line(number), kCommentedOut);
-    }
   }
 }
 
@@ -157,7 +118,7 @@ std::optional<std::string> json_lines_as_list(std::string_view text) {
   std::string list = "[";
   int items = 0;
   while (!text.empty()) {
-    const std::string_view line = take_line(text);
+    const std::string_view line = trim(take_line(text));
     const bool is_item = line.starts_with('{') && line.ends_with('}');
     if (!is_item && !line.empty() && !line.starts_with("//")) return std::nullopt;
     list.append(is_item && items++ > 0 ? "," : "").append(line) += '\n';
@@ -228,8 +189,8 @@ ShapeList parse_shapes(std::string_view text, const std::string& name,
   const std::string_view content = trim(text);
   if (content.starts_with('[') || content.starts_with('{') || content.starts_with("//")) {
     read_shape_json(content, name, rows);
-  } else if (ShapeTable table(text, rows); table.has_header()) {
-    table.read();
+  } else if (const std::optional<Header> header = find_header(text, rows)) {
+    read_shape_table(text, *header, rows);
   } else if (content.empty() || content.find('=') != std::string_view::npos) {
     read_shape_lines(text, rows);
   } else {

@@ -128,14 +128,10 @@ bool KeyFilter::operator()(const ResultKey& key, const std::string& manifest) co
   const auto fits = [&](const Config& wanted) {
     return has_fields(parse_assignments(key.shape), wanted);
   };
-  const auto same_letter = [](unsigned char a, unsigned char b) {
-    return std::tolower(a) == std::tolower(b);
-  };
   return ((ops_.empty() && names_.empty()) || std::any_of(ops_.begin(), ops_.end(), is_op) ||
           std::any_of(names_.begin(), names_.end(), is_named)) &&
          (shapes_.empty() || std::any_of(shapes_.begin(), shapes_.end(), fits)) &&
-         (device_.empty() || std::search(key.device.begin(), key.device.end(), device_.begin(),
-                                         device_.end(), same_letter) != key.device.end());
+         lower_case(key.device).find(lower_case(device_)) != std::string::npos;
 }
 
 void require_cache(const Options& options) {

@@ -62,7 +62,7 @@ TEST(ShapesFile, MistakesAndDoubtsAreNamed) {
            {"[{\"channels\": 64}, 7]", "item 2"},
            {"batch,channels\n#N/A,64\n2,64\n", "line 2: rwkv7.cmix: batch must be"},
            {"batch;channels\n2;64\n#BEZUG!;64\n", "line 3: rwkv7.cmix: batch must be"},
-           {"batch,channels\n####,64\n2,64\n", "line 2: rwkv7.cmix: batch must be"},
+           {"channels,batch\n64,2\nbatch\n64\n", "line 3: rwkv7.cmix: channels must be"},
            {"channels\n64\n#DIV/0!\n", "line 3: rwkv7.cmix: channels must be"},
            {"channels=64\n#REF!\n", "line 2: expected NAME=VALUE"},
            {"channels,note\n64,\"5 inch\n128,b\n", "line 2: a quote opens here and is never"},
@@ -91,7 +91,8 @@ TEST(ShapesFile, EveryRowGivesAShapeOrAWarning) {
            {"channels=64\n# channels=128\n", "behind a #: line 2"},
            {"Sizes\n2,128\nbatch,channels\n1,64\n", "above the header: line 2"},
            {"op,channels\nrwkv7.wkv,64\nrwkv7.cmix,64\n", "for another op: line 2"},
-           {"channels,note\n64,\"\n128,\"\n", "inside quotes: in a cell of line 2"},
+           {"channels,note\n64,\"\n128,\"\n", "inside quotes: line 3"},
+           {"channels\n####\n64\n", "behind a #: line 2"},
            {R"([{"channels": 64}, {"note": "soon"}])", "with no shape: item 2"},
            {R"({"shapes": ["channels=64"], "more": ["channels=128"]})", "'more'"},
            {"name,channels\na,64\nTotal,64\n", "of totals: line 3"},
@@ -102,7 +103,8 @@ TEST(ShapesFile, EveryRowGivesAShapeOrAWarning) {
     EXPECT_NE(said.find(warning), std::string::npos) << file << said;
   }
   for (const char* file :
-       {"name,batch,channels\n#N/A,1,64\nb,2,128\n", "channels\n64\nchannels,batch\n128,2\n",
+       {"name,batch,channels\n#N/A,1,64\nb,2,128\n", "channels,batch\n64\nchannels,batch\n128,2\n",
+        "The \"usual\" ones\nnote\tbatch\tchannels\n5\" disk\t\t64\n\t2\t128\n",
         R"({"shapes": ["channels=64"], "results": [{"shape": "channels=128", "batch": 2}]})"})
     EXPECT_EQ(shapes_in(file), "1 64 0.12 f16; 2 128 0.12 f16; ") << file;
   EXPECT_TRUE(
@@ -116,7 +118,7 @@ TEST(ShapesFile, OrdinaryColumnsArePassedOverAndMisspeltOnesRefused) {
         fmt::format(R"([{{"{}": "{}", "n": 8, "dim": 64, "hidden": 64}}])", column, cell)};
   };
   for (const char* column : {"name", "Note", "notes", "date", "time", "case", "rate", "task", "id",
-                             "model", "weight", "patch", "gpu", "tag", "size", "late", "share"}) {
+                             "model", "weight", "gpu", "tag", "size", "late", "share"}) {
     for (const char* cell : {"small", "12", "2026-01-31"}) {
       for (const std::string& file : with(column, cell))
         EXPECT_EQ(trimul_shapes(file).warnings.size(), 1) << file;

@@ -30,7 +30,7 @@ Json exported(const Result& result) {
                {"config", to_json(result.config)},
                {"time_us", result.time_us},
                {"default_time_us", or_null(result.default_time_us)},
-               {"floor_us", or_null(result.floor_us)},
+               {"floor_us", or_null(result.roofline_us)},
                {"runners_up", runners_up},
                {"sources", result.provenance.sources},
                {"libraries", result.provenance.libraries},

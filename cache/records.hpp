@@ -60,7 +60,7 @@ struct Result {
   std::optional<double> default_time_us = {};
   Provenance provenance = {};
   RunId run = 0;
-  std::optional<double> floor_us = {};
+  std::optional<double> roofline_us = {};  ///< Stored and printed as floor_us.
   std::vector<Config> runners_up = {};  ///< Best first. With the winner, they renew a stale result.
   std::string manifest = {};            ///< Op::manifest().
   std::string tuned_at = {};            ///< UTC, in ISO 8601. The cache fills it in if it is empty.

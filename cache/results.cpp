@@ -117,7 +117,7 @@ void Cache::store_result(const Result& result) {
         "coalesce(nullif(?, ''), strftime('%Y-%m-%dT%H:%M:%SZ', 'now')), nullif(?, ''), ?)",
         key.op, key.device, key.shape, config_to_json(result.config), std::optional(result.time_us),
         result.default_time_us, result.provenance.sources, result.provenance.libraries, result.run,
-        result.floor_us, dump(runners_up), result.manifest, locality.family,
+        result.roofline_us, dump(runners_up), result.manifest, locality.family,
         std::optional(locality.scale), result.tuned_at,
         result.coverage ? dump(to_json(*result.coverage)) : "", result.code);
     database_->execute(

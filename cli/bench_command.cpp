@@ -40,8 +40,9 @@ Json row_json(const Row& row, const DeviceInfo& device) {
   const BenchReport& report = row.report;
   Json stages = Json::array();
   for (const StageReport& stage : report.stages) {
-    stages.push_back(
-        {{"name", stage.name}, {"time_us", stage.time_us}, {"floor_us", or_null(stage.floor_us)}});
+    stages.push_back({{"name", stage.name},
+                      {"time_us", stage.time_us},
+                      {"floor_us", or_null(stage.roofline_us)}});
   }
   Json baselines = Json::object();
   for (const auto& [name, us] : report.baselines) baselines[name] = us;
@@ -56,7 +57,7 @@ Json row_json(const Row& row, const DeviceInfo& device) {
                {"default_time_us", or_null(report.default_time_us)},
                {"baseline_time_us", or_null(report.baseline_time_us)},
                {"baselines_us", baselines},
-               {"floor_us", or_null(report.floor_us)},
+               {"floor_us", or_null(report.roofline_us)},
                {"weight", row.weight},
                {"workspace_bytes", report.workspace_bytes},
                {"compiles", report.compiles},
@@ -81,7 +82,7 @@ void print_totals(const std::vector<Row>& rows) {
     table.add({problem.op().name(), brief_shape(problem),
                std::string(to_string(report.choice.origin)), format_us(report.time_us),
                format_us(report.default_time_us), format_us(report.baseline_time_us),
-               format_us(report.floor_us), fmt::format("{:.2f}", report.verdict.error),
+               format_us(report.roofline_us), fmt::format("{:.2f}", report.verdict.error),
                format_bytes(report.workspace_bytes)});
   }
   if (rows.size() > 1) {
@@ -90,7 +91,7 @@ void print_totals(const std::vector<Row>& rows) {
         std::any_of(rows.begin(), rows.end(), [](const Row& row) { return row.weight != 1; });
     table.add({is_weighted ? "weighted geomean" : "geomean", "", "", mean(&BenchReport::time_us),
                mean(&BenchReport::default_time_us), mean(&BenchReport::baseline_time_us),
-               mean(&BenchReport::floor_us)});
+               mean(&BenchReport::roofline_us)});
   }
   table.print();
 }
@@ -100,9 +101,9 @@ void print_stages(const std::vector<Row>& rows) {
   for (const auto& [problem, report, weight] : rows) {
     std::vector<std::string> parts;
     for (const StageReport& stage : report.stages) {
-      const std::string floor =
-          stage.floor_us ? fmt::format(" ({})", format_us(stage.floor_us)) : "";
-      parts.push_back(fmt::format("{} {}{}", stage.name, format_us(stage.time_us), floor));
+      const std::string roofline =
+          stage.roofline_us ? fmt::format(" ({})", format_us(stage.roofline_us)) : "";
+      parts.push_back(fmt::format("{} {}{}", stage.name, format_us(stage.time_us), roofline));
     }
     std::vector<std::string> baselines;
     for (const auto& [name, us] : report.baselines) {

@@ -20,7 +20,7 @@ Json result_json(const Result& result, const Appraiser::Appraisal& appraisal) {
                {"config", to_json(result.config)},
                {"time_us", result.time_us},
                {"default_time_us", or_null(result.default_time_us)},
-               {"floor_us", or_null(result.floor_us)},
+               {"floor_us", or_null(result.roofline_us)},
                {"status", appraisal.status},
                {"libraries", result.provenance.libraries},
                {"tuned_at", result.tuned_at}};
@@ -158,7 +158,7 @@ int list_cache(const Options& options) {
     } else if (options.csv) {
       table.add({result.key.op_name(), result.key.shape, device_name(result.key),
                  format_us(result.time_us), format_us(result.default_time_us),
-                 format_us(result.floor_us), appraisal.status, result.tuned_at,
+                 format_us(result.roofline_us), appraisal.status, result.tuned_at,
                  to_string(result.config)});
     } else {
       table.add({result.key.op_name(),

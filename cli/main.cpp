@@ -170,7 +170,8 @@ class CommandLine {
 
   void add_bench() {
     CLI::App& timing = command(
-        app_, "bench", "Check, then time: chosen config, default, library baseline, floor", bench);
+        app_, "bench", "Check, then time: chosen config, default, library baseline, roofline bound",
+        bench);
     add_problems(timing, "Ops or kernel manifests. Default: all the built-in ops");
     add_device(timing, "Default: the first GPU");
     add_cache_file(timing);

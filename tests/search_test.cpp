@@ -102,11 +102,11 @@ TEST(Search, PrefersWhatIsQuickToCompile) {
   EXPECT_LT(slow, 15);
 }
 
-TEST(Search, StopsEarlyAtTheFloorButNotFarUnderIt) {
-  for (const auto& [floor_us, stops] : {std::pair(99.0, true), {50.0, false}, {200.0, false}}) {
-    StoppingRule rule(Seconds(100), true, floor_us, 100);
+TEST(Search, StopsEarlyAtTheRooflineButNotFarUnderIt) {
+  for (const auto& [roofline_us, stops] : {std::pair(99.0, true), {50.0, false}, {200.0, false}}) {
+    StoppingRule rule(Seconds(100), true, roofline_us, 100);
     for (int trial = 0; trial < 20; ++trial) rule.note(101);
-    EXPECT_EQ(rule.says_stop(), stops) << floor_us;
+    EXPECT_EQ(rule.says_stop(), stops) << roofline_us;
   }
 }
 

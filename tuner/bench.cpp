@@ -85,11 +85,11 @@ void add_baselines(BenchReport& report, Workbench& workbench, const Problem& pro
   }
 }
 
-void add_floors(BenchReport& report, const Problem& problem, const Ceilings& ceilings) {
+void add_rooflines(BenchReport& report, const Problem& problem, const Ceilings& ceilings) {
   for (const StageCost& cost : problem.op().cost(problem)) {
-    report.floor_us = report.floor_us.value_or(0) + ceilings.floor_us(cost);
+    report.roofline_us = report.roofline_us.value_or(0) + ceilings.roofline_us(cost);
     for (StageReport& stage : report.stages) {
-      if (stage.name == cost.stage) stage.floor_us = ceilings.floor_us(cost);
+      if (stage.name == cost.stage) stage.roofline_us = ceilings.roofline_us(cost);
     }
   }
 }
@@ -155,7 +155,7 @@ BenchReport bench_problem(Runtime& runtime, const Problem& problem, const BenchO
   report.time_us = times[0];
   report.default_time_us = times[1];
   report.stages = time_stages(workbench, chosen);
-  if (options.ceilings) add_floors(report, problem, *options.ceilings);
+  if (options.ceilings) add_rooflines(report, problem, *options.ceilings);
   if (options.find_op)
     add_overhead(report, runtime, problem, workbench.loaded_invocation(chosen), options.find_op);
   if (options.times_baselines) add_baselines(report, workbench, problem);

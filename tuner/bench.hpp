@@ -13,7 +13,7 @@ namespace hone {
 struct StageReport {
   std::string name;
   double time_us = 0;
-  std::optional<double> floor_us;
+  std::optional<double> roofline_us;
 };
 
 struct BaselineReport {
@@ -29,7 +29,7 @@ struct BenchReport {
   std::optional<double> time_us = {};
   std::optional<double> default_time_us = {};
   std::optional<double> baseline_time_us = {};  ///< The least of `baselines`.
-  std::optional<double> floor_us = {};
+  std::optional<double> roofline_us = {};
   std::vector<StageReport> stages = {};
   std::vector<BaselineReport> baselines = {};
   /// The host's time for a warm call by name and shape, and for cuLaunchKernel with the same

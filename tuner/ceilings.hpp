@@ -9,8 +9,8 @@ struct Ceilings {
   double bytes_per_us = 0;  ///< Of a large copy, reads and writes together.
   double flops_per_us = 0;  ///< Of a large fp16 GEMM on random data.
 
-  /// No implementation of the stage runs much faster than this.
-  double floor_us(const StageCost& cost) const {
+  /// The roofline bound: no implementation of the stage runs much faster.
+  double roofline_us(const StageCost& cost) const {
     return std::max(cost.bytes / bytes_per_us, cost.tensor_flops / flops_per_us);
   }
 };

@@ -11,8 +11,8 @@ namespace hone {
 /// When a stage's search has done enough.
 class StoppingRule {
  public:
-  StoppingRule(Seconds time, bool may_end_early, std::optional<double> floor_us, double start_us)
-      : time_(time), may_end_early_(may_end_early), floor_us_(floor_us), best_us_(start_us) {}
+  StoppingRule(Seconds time, bool may_end_early, std::optional<double> roofline_us, double start_us)
+      : time_(time), may_end_early_(may_end_early), roofline_us_(roofline_us), best_us_(start_us) {}
 
   void note(double time_us) {
     ++trials_;
@@ -25,22 +25,23 @@ class StoppingRule {
   bool says_stop() const {
     if (elapsed_since(started_) > time_) return true;
     if (!may_end_early_ || !std::isfinite(best_us_)) return false;
-    // A time well under the floor shows that the op does less than its cost says.
-    const bool is_at_floor = floor_us_ && std::abs(best_us_ / *floor_us_ - 1) <= kNearFloor;
+    // A time well under the roofline bound shows that the op does less than its cost says.
+    const bool is_at_roofline =
+        roofline_us_ && std::abs(best_us_ / *roofline_us_ - 1) <= kNearRoofline;
     const int dry_trials = trials_ - trials_at_gain_;
-    return (is_at_floor && dry_trials >= kPatienceAtFloor) ||
+    return (is_at_roofline && dry_trials >= kPatienceAtRoofline) ||
            (dry_trials >= kPatience && elapsed_since(gained_) >= time_ / 4);
   }
 
  private:
   static constexpr double kRealGain = 0.005;
-  static constexpr double kNearFloor = 0.03;
+  static constexpr double kNearRoofline = 0.03;
   static constexpr int kPatience = 64;
-  static constexpr int kPatienceAtFloor = 12;
+  static constexpr int kPatienceAtRoofline = 12;
 
   Seconds time_;
   bool may_end_early_;
-  std::optional<double> floor_us_;
+  std::optional<double> roofline_us_;
   double best_us_;
   Clock::time_point started_ = Clock::now();
   Clock::time_point gained_ = started_;

@@ -148,12 +148,12 @@ class Tuning {
   double cost(int position) const { return book_->cost(position, stage_); }
 
   /// Of the stage, or of the whole if the op has no such stage.
-  std::optional<double> floor_us(const std::string& stage) const {
+  std::optional<double> roofline_us(const std::string& stage) const {
     std::optional<double> total;
     for (const StageCost& least :
          ceilings_ ? problem_.op().cost(problem_) : std::vector<StageCost>()) {
       if (stage.empty() || least.stage == stage)
-        total = total.value_or(0) + ceilings_->floor_us(least);
+        total = total.value_or(0) + ceilings_->roofline_us(least);
     }
     return total;
   }
@@ -197,7 +197,7 @@ class Tuning {
     const bool is_guided = options_.strategy == Strategy::guided;
     int leader = start_;
     // Asked for a number of evaluations, or for a yardstick, it does not end early.
-    StoppingRule rule(time, is_guided && !options_.evaluations, floor_us(stage_), cost(start_));
+    StoppingRule rule(time, is_guided && !options_.evaluations, roofline_us(stage_), cost(start_));
     std::size_t hints_used = 0;
     CompileQueue queue = compile_queue(options_.timeout);
     while (!rule.says_stop()) {
@@ -264,7 +264,7 @@ class Tuning {
                   default_time_us,
                   freshness_.provenance(problem_, config),
                   book_->run(),
-                  floor_us(""),
+                  roofline_us(""),
                   {},
                   problem_.op().manifest()};
     result.code = freshness_.code(problem_, config);

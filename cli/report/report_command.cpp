@@ -18,7 +18,7 @@ double speedup_of(const Result& result) {
 
 std::string summary_row(const Result& result, const std::string& title, const std::string& status,
                         double most_speedup) {
-  const double floor_share = result.floor_us.value_or(0) / std::max(result.time_us, 1e-9);
+  const double roofline_share = result.roofline_us.value_or(0) / std::max(result.time_us, 1e-9);
   return fmt::format(
       R"(<tr><td>{}</td><td>{}</td><td class="number">{}</td><td>{}</td><td>{}</td><td class="{}">{}</td></tr>)"
       "\n",
@@ -26,8 +26,9 @@ std::string summary_row(const Result& result, const std::string& title, const st
       result.default_time_us
           ? html_bar(speedup_of(result) / most_speedup, fmt::format("{:.2f}×", speedup_of(result)))
           : "–",
-      result.floor_us ? html_bar(floor_share, fmt::format("{:.0f}%", 100 * floor_share), "floor")
-                      : "–",
+      result.roofline_us
+          ? html_bar(roofline_share, fmt::format("{:.0f}%", 100 * roofline_share), "floor")
+          : "–",
       status, status);
 }
 

@@ -1,8 +1,8 @@
-# The rooms that dispatch uses, built again under ThreadSanitizer.
-set(rooms core system compiler device cache runtime)
-list(TRANSFORM rooms PREPEND ${PROJECT_SOURCE_DIR}/)
-list(TRANSFORM rooms APPEND /*.cpp)
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${rooms})
+# The modules that dispatch uses, built again under ThreadSanitizer.
+set(modules core system compiler device cache runtime)
+list(TRANSFORM modules PREPEND ${PROJECT_SOURCE_DIR}/)
+list(TRANSFORM modules APPEND /*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${modules})
 set(embedded ${PROJECT_BINARY_DIR}/generated/embedded)
 set_source_files_properties(${embedded}/prelude_files.cpp ${embedded}/shim_files.cpp
   PROPERTIES GENERATED ON SKIP_UNITY_BUILD_INCLUSION ON)

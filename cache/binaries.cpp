@@ -1,4 +1,4 @@
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "cache/cache.hpp"
 #include "cache/schema.hpp"

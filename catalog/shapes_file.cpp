@@ -130,7 +130,7 @@ void add_json_cells(const Json& item, ShapeRows::Cells& cells) {
   const auto is_shape = [](const auto& member) {
     return equal_ignoring_case(member.key(), "shape");
   };
-  const auto members = item.items();
+  auto members = item.items();
   // What hone itself prints has measurements beside the shape, and some are named as fields are.
   const bool is_listing =
       item.contains("device") && std::any_of(members.begin(), members.end(), is_shape);
@@ -167,7 +167,7 @@ void read_shape_json(std::string_view text, const std::string& name, ShapeRows& 
     return equal_ignoring_case(member.key(), "shapes") ||
            equal_ignoring_case(member.key(), "results");
   };
-  const auto members = json.items();
+  auto members = json.items();
   if (!json.is_object() || std::none_of(members.begin(), members.end(), is_list))
     return add_json_items(json, rows);
   for (const auto& member : members) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>  // Has fmt::join, from fmt 11 on.
 
 #include <utility>
 

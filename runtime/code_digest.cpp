@@ -1,6 +1,6 @@
 #include "runtime/code_digest.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <map>
 

@@ -1,6 +1,6 @@
 #include "system/cuda_search.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>

@@ -1,6 +1,6 @@
 #include "catalog/shapes_file.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "catalog/csv.hpp"
 #include "tests/support/testbed.hpp"

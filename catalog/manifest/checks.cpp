@@ -1,6 +1,6 @@
 #include "catalog/manifest/checks.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <utility>

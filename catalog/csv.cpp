@@ -17,10 +17,12 @@ std::optional<CsvRow> CsvReader::next() {
   while (!rest_.empty() && row_.fault.empty()) {
     if (!is_row_open_) row_ = {row_.last_line + 1, row_.last_line};
     ++row_.last_line;
+    const std::string_view line = take_line(rest_);
+    if (line.empty() && !is_row_open_) continue;
     // A title may have quotes anywhere. Past a line break, a stray one would swallow rows.
     csv_set_opts(&parser_, CSV_REPALL_NL | (is_row_open_ ? CSV_STRICT : 0));
     is_row_open_ = true;
-    if (!feed(take_line(rest_)) || !feed("\n") || (is_row_open_ && rest_.empty()))
+    if (!feed(line) || !feed("\n") || (is_row_open_ && rest_.empty()))
       row_.fault = "a quote opens here and is never closed at the end of a cell";
     if (!row_.fault.empty() || (!is_row_open_ && !row_.cells.empty())) return row_;
   }

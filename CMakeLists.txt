@@ -31,7 +31,7 @@ hone_embed(hone_compiler prelude_files FROM . FILES compiler/prelude/* core/host
 hone_embed(hone_compiler shim_files FROM compiler/shims FILES *.h *.cuh)
 hone_embed(hone_catalog manifest_files FROM catalog/manifest FILES *.h)
 hone_embed(hone_tuner tuner_files FROM tuner FILES *.cuh)
-hone_embed(hone_templates template_files FROM templates FILES *.cuh *layout.hpp *stream.hpp *pieces.hpp)
+hone_embed(hone_templates template_files FROM templates FILES *.cuh *layout.hpp)
 hone_embed(hone_templates result_files FROM templates FILES *.json)
 target_compile_definitions(hone_compiler PRIVATE HONE_HOST_PROCESSOR="${CMAKE_SYSTEM_PROCESSOR}")
 # Headers that plans share with kernels include each other as kernels do.

@@ -1,68 +1,70 @@
-// Shows that the TriMul tests can fail: each bug planted in the real templates must be caught.
+// Shows that the workloads' tests and checks can fail: each bug that is planted in the real
+// templates must be caught.
 
-#include "hone/op/steps.hpp"
+#include "tests/support/planted_bug.hpp"
 #include "tests/support/testbed.hpp"
 #include "tests/support/trimul_case.hpp"
+#include "tuner/workbench.hpp"
 
 namespace hone::test {
 namespace {
 
-struct PlantedBug {
+/// A bug shows as a wrong result, or as a fault of the host device.
+void expect_caught(const std::function<bool()>& is_wrong) {
+  try {
+    EXPECT_TRUE(is_wrong());
+  } catch (const Error& error) {
+    EXPECT_EQ(error.kind(), ErrorKind::fault) << error.what();
+  }
+}
+
+struct TrimulBug {
   const char* name;
   const char* pipeline;
-  const char* file;
-  const char* sound;
-  const char* faulty;
+  PlantedBug edit;
 };
 
-const PlantedBug kPlantedBugs[] = {
-    {"WrongColumn", "wgmma", "trimul/kernels/form.cuh", "position % 8 / 2 * kRun",
-     "position % 8 / 2 * 2"},
-    {"RowPastTheEnd", "wgmma", "trimul/kernels/tiles.cuh", "min(i, window.rows - 1)", "i"},
-    {"PaddingNotMasked", "wgmma", "trimul/kernels/tiles.cuh", "j(half) < window.columns",
-     "j(half) <= window.columns"},
-    {"NoGroupBarrierWithTma", "wgmma", "trimul/kernels/tiles.cuh",
-     "named_barrier_sync(1 + group(), kWarpgroupThreads);", ""},
-    {"NoGroupBarrierWithoutTma", "cp_async", "trimul/kernels/tiles.cuh",
-     "named_barrier_sync(1 + group(), kWarpgroupThreads);", ""},
-    {"NoBlockBarrier", "cp_async", "common/slab_ring.cuh", "__syncthreads();", ""},
-    {"NoWaitForAFullStage", "tma", "common/slab_ring.cuh", "full_[place.stage].wait(place.lap);",
-     ""},
-    {"NoWaitForAnEmptyStage", "wgmma", "common/slab_ring.cuh",
-     "empty_[place.stage].wait(place.lap - 1);", ""},
-    {"NoWaitForProducts", "wgmma", "common/chunk_product.cuh", "    wgmma_wait<0>();\n", ""},
-    {"NoWaitForStores", "wgmma", "trimul/kernels/planes.cuh", "wait_for_store_reads<0>();", "{}"},
-    {"TNotScaledBack", "wgmma", "trimul/kernels/rescale.cuh", "bounds[side] * mask_unit",
-     "mask_unit"},
-    {"NoFenceBeforeALoad", "wgmma", "trimul/kernels/planes.cuh",
-     "Pipeline::tma) fence_shared_for_async();", "Pipeline::tma) {}"},
+const TrimulBug kTrimulBugs[] = {
+    {"WrongColumn",
+     "wgmma",
+     {"trimul/kernels/form.cuh", "position % 8 / 2 * kRun", "position % 8 / 2 * 2"}},
+    {"RowPastTheEnd", "wgmma", {"trimul/kernels/tile_walk.cuh", "min(i, window.rows - 1)", "i"}},
+    {"PaddingNotMasked",
+     "wgmma",
+     {"trimul/kernels/tile_walk.cuh", "j(half) < window.columns", "j(half) <= window.columns"}},
+    {"NoWarpgroupBarrierWithTma",
+     "wgmma",
+     {"common/thread.cuh", "named_barrier_sync(1 + warpgroup, kWarpgroupThreads);", ""}},
+    {"NoWarpgroupBarrierWithoutTma",
+     "cp_async",
+     {"common/thread.cuh", "named_barrier_sync(1 + warpgroup, kWarpgroupThreads);", ""}},
+    {"NoBlockBarrier", "cp_async", {"common/pipeline/ring.cuh", "__syncthreads();", ""}},
+    {"NoWaitForAFullStage",
+     "tma",
+     {"trimul/kernels/weight_ring.cuh", "ring_.wait_until_full(at);", ""}},
+    {"NoWaitForAnEmptyStage",
+     "wgmma",
+     {"trimul/kernels/weight_ring.cuh", "ring_.wait_until_empty(at);", ""}},
+    {"NoWaitForProducts",
+     "wgmma",
+     {"trimul/kernels/chunk_product.cuh", "    wgmma_wait<0>();\n", ""}},
+    {"NoWaitForStores",
+     "wgmma",
+     {"common/pipeline/epilogue.cuh", "wait_for_store_reads<0>();", "{}"}},
+    {"TNotScaledBack",
+     "wgmma",
+     {"trimul/kernels/rescale.cuh", "bounds[side] * mask_unit", "mask_unit"}},
+    {"NoFenceBeforeALoad",
+     "wgmma",
+     {"trimul/kernels/planes.cuh", "Pipeline::tma) fence_shared_for_async();",
+      "Pipeline::tma) {}"}},
 };
 
-Plan with_sources(const Plan& plan, const std::shared_ptr<const SourceTree>& sources) {
-  Plan changed;
-  for (const Plan::Region& region : plan.regions()) changed.reserve(region.name, region.bytes);
-  for (Step step : plan.steps()) {
-    if (auto* launch = std::get_if<Launch>(&step.work)) launch->kernel.sources = sources;
-    changed.add(step.stage, step.work, step.after);
-  }
-  return changed;
-}
-
-SourceTree::File planted(const PlantedBug& bug) {
-  for (const SourceTree::File* file : template_sources()->closure(bug.file, true)) {
-    const std::size_t at = file->name == bug.file ? file->text.find(bug.sound) : std::string::npos;
-    if (at == std::string::npos) continue;
-    return {file->name,
-            std::string(file->text).replace(at, std::string_view(bug.sound).size(), bug.faulty)};
-  }
-  throw std::logic_error("the template no longer has the text to replace");
-}
-
-using Planted = testing::TestWithParam<PlantedBug>;
-INSTANTIATE_TEST_SUITE_P(, Planted, testing::ValuesIn(kPlantedBugs),
+using PlantedInTrimul = testing::TestWithParam<TrimulBug>;
+INSTANTIATE_TEST_SUITE_P(, PlantedInTrimul, testing::ValuesIn(kTrimulBugs),
                          [](const auto& test) { return test.param.name; });
 
-TEST_P(Planted, IsCaught) {
+TEST_P(PlantedInTrimul, IsCaught) {
   Runtime& runtime = runtime_for(DeviceId::host());
   const TrimulCase test("n=19,dim=72,hidden=24", 5);
   Config config = test.problem().op().default_config(test.problem(), runtime.device().info());
@@ -71,13 +73,70 @@ TEST_P(Planted, IsCaught) {
   config["GATE"] = "store";
   const Plan sound = test.problem().op().plan(test.problem(), config, runtime.device().info());
   ASSERT_LE(test.error(test.run(runtime, sound)), 1);
+  expect_caught(
+      [&] { return test.error(test.run(runtime, with_bug(sound, GetParam().edit))) > 1; });
+}
 
-  try {
-    EXPECT_GT(
-        test.error(test.run(runtime, with_sources(sound, test_sources({planted(GetParam())})))), 1);
-  } catch (const Error& error) {
-    EXPECT_EQ(error.kind(), ErrorKind::fault) << error.what();
-  }
+struct Subject {
+  const char* op;
+  const char* shape;
+  Config changes = {};
+};
+
+/// One that the op's own checks, which the tuner runs, must catch.
+struct CheckedBug {
+  const char* name;
+  Subject subject;
+  PlantedBug edit;
+};
+
+const Subject kQr = {"geqrf", "batch=1,m=70,n=40", {{"HELD", 1}, {"CLUSTER", 1}}};
+const Subject kStream = {
+    "rwkv7.cmix_down_relu",
+    "batch=9,channels=64,ffn=392",
+    {{"ALGORITHM", "stream"}, {"COLUMNS", 64}, {"STAGES", 2}, {"SPLITS", 2}, {"SUM", "cluster"}}};
+
+const CheckedBug kCheckedBugs[] = {
+    {"QrLowPartLost", kQr, {"common/mma/warp.cuh", "term(0, 1);", ""}},
+    {"QrNoWaitForAPanel",
+     kQr,
+     {"qr/kernels/packed_panels.cuh", "wait_for_copies<HELD - 1 - kHeld>();", ""}},
+    {"QrNoBarrierInASum", kQr, {"qr/kernels/team.cuh", "__syncthreads();", ""}},
+    {"QrRowPastTheEnd",
+     kQr,
+     {"qr/kernels/staged_tile.cuh", "line < lines_inside", "line <= lines_inside"}},
+    {"WkvNoBarrierBeforeARefill",
+     {"rwkv7.wkv", "tokens=37,channels=64", {{"LOADERS", 0}}},
+     {"rwkv7/wkv/kernels/wkv.cuh", "if (first > 0) __syncthreads();", ""}},
+    {"ShiftStateNotAdvanced",
+     {"rwkv7.cmix_mix", "batch=2,tokens=3,channels=64"},
+     {"rwkv7/pointwise/kernels/token_shift.cuh", "shift.advance();", ""}},
+    {"HeadNormWithoutItsMean",
+     {"rwkv7.tmix_lnx_rkvres_xg", "batch=2,channels=128"},
+     {"rwkv7/pointwise/kernels/gates.cuh", "x(item, i) - mean", "x(item, i)"}},
+    {"StreamStageRefilledEarly",
+     kStream,
+     {"rwkv7/ffn/kernels/stream.cuh", "Stages::barriers().stage_is_taken.wait(iteration);", ""}},
+    {"SplitKLosesASplit", kStream, {"common/pipeline/split_k.cuh", "int from = 0", "int from = 1"}},
+};
+
+using PlantedInAnOp = testing::TestWithParam<CheckedBug>;
+INSTANTIATE_TEST_SUITE_P(, PlantedInAnOp, testing::ValuesIn(kCheckedBugs),
+                         [](const auto& test) { return test.param.name; });
+
+TEST_P(PlantedInAnOp, IsCaughtByItsChecks) {
+  Runtime& runtime = runtime_for(DeviceId::host());
+  const DeviceInfo& device = runtime.device().info();
+  const Subject& subject = GetParam().subject;
+  const Problem problem = Problem::parse(find_op(subject.op), subject.shape);
+  const Op& op = problem.op();
+  const Config config =
+      op.space(problem, device).complete(subject.changes, op.default_config(problem, device));
+  const Plan sound = op.plan(problem, config, device);
+  Workbench workbench(runtime, problem);
+  ASSERT_EQ(workbench.verify(workbench.bind(sound), 0).problem, "");
+  const Contender faulty = workbench.bind(with_bug(sound, GetParam().edit));
+  expect_caught([&] { return !workbench.verify(faulty, 0).passed(); });
 }
 
 }  // namespace

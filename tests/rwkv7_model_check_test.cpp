@@ -4,8 +4,8 @@
 
 #include <cmath>
 
-#include "hone/op/steps.hpp"
 #include "templates/rwkv7/model/checks/reference.hpp"
+#include "tests/support/planted_bug.hpp"
 #include "tests/support/testbed.hpp"
 #include "tuner/workbench.hpp"
 
@@ -16,23 +16,32 @@ struct ModelBug {
   const char* name;
   const char* heads;
   const char* check;  ///< The one that must find it.
-  const char* file;
-  const char* sound;
-  const char* faulty;
+  PlantedBug edit;
 };
 
 const ModelBug kModelBugs[] = {
-    {"DecayATenthTooQuick", "fused", "typical weights", "rwkv7/model/kernels/heads.cuh",
-     "loss_of(in.d[i])", "1.1F * loss_of(in.d[i])"},
-    {"BonusLostInFourChannels", "operators", "random vectors", "rwkv7/model/kernels/unfused.cuh",
-     "bonuses[own.at / kHead],", "own.channel == 0 ? 0 : bonuses[own.at / kHead],"},
-    {"StateLeftDivided", "operators", "random vectors", "rwkv7/wkv/kernels/wkv.cuh",
-     "rows.scale(power_of_two(exponent()))", "rows.scale(1)"},
-    {"ChannelMixRoundedToHalf", "fused", "activations beyond fp16", "rwkv7/model/kernels/norm.cuh",
-     "fmaf(added[i / 8](i % 8), power_of_two(2 * exponent_),",
-     "fmaf(to_float(from_float<f16>(added[i / 8](i % 8) * power_of_two(2 * exponent_))), 1,"},
-    {"OverflowedHeadsSaturated", "fused", "activations beyond fp16", "rwkv7/model/kernels/norm.cuh",
-     "unrounded[at + i]", "copysignf(65504, inputs(i))"},
+    {"DecayATenthTooQuick",
+     "fused",
+     "typical weights",
+     {"rwkv7/model/kernels/heads.cuh", "loss_of(in.d[i])", "1.1F * loss_of(in.d[i])"}},
+    {"BonusLostInFourChannels",
+     "operators",
+     "random vectors",
+     {"rwkv7/model/kernels/unfused.cuh", "bonuses[own.at / kHead],",
+      "own.channel == 0 ? 0 : bonuses[own.at / kHead],"}},
+    {"StateLeftDivided",
+     "operators",
+     "random vectors",
+     {"rwkv7/wkv/kernels/wkv.cuh", "rows.scale(power_of_two(exponent()))", "rows.scale(1)"}},
+    {"ChannelMixRoundedToHalf",
+     "fused",
+     "activations beyond fp16",
+     {"rwkv7/model/kernels/norm.cuh", "fmaf(added[i / 8](i % 8), power_of_two(2 * exponent_),",
+      "fmaf(to_float(from_float<f16>(added[i / 8](i % 8) * power_of_two(2 * exponent_))), 1,"}},
+    {"OverflowedHeadsSaturated",
+     "fused",
+     "activations beyond fp16",
+     {"rwkv7/model/kernels/norm.cuh", "unrounded[at + i]", "copysignf(65504, inputs(i))"}},
 };
 
 /// cuBLAS's twin is much quicker on the host than the kernels are.
@@ -44,22 +53,6 @@ Plan plan_by_library(const Problem& problem, const DeviceInfo& device, const cha
   return op.plan(problem,
                  op.space(problem, device).complete(config, op.default_config(problem, device)),
                  device);
-}
-
-Plan with_bug(const Plan& plan, const ModelBug& bug) {
-  std::string text;
-  for (const SourceTree::File* file : template_sources()->closure(bug.file, true)) {
-    if (file->name == bug.file) text = file->text;
-  }
-  text.replace(text.find(bug.sound), std::string_view(bug.sound).size(), bug.faulty);
-  const auto sources = test_sources({{bug.file, text}});
-  Plan changed;
-  for (const Plan::Region& region : plan.regions()) changed.reserve(region.name, region.bytes);
-  for (Step step : plan.steps()) {
-    if (auto* launch = std::get_if<Launch>(&step.work)) launch->kernel.sources = sources;
-    changed.add(step.stage, step.work, step.after);
-  }
-  return changed;
 }
 
 using Rwkv7ModelCheck = testing::TestWithParam<ModelBug>;
@@ -76,7 +69,7 @@ TEST_P(Rwkv7ModelCheck, Catches) {
   Workbench workbench(runtime, problem);
   const Plan sound = plan_by_library(problem, runtime.device().info(), GetParam().heads);
   ASSERT_EQ(workbench.verify(workbench.bind(sound), check).problem, "");
-  EXPECT_GT(workbench.verify(workbench.bind(with_bug(sound, GetParam())), check).error, 1);
+  EXPECT_GT(workbench.verify(workbench.bind(with_bug(sound, GetParam().edit)), check).error, 1);
 }
 
 TEST(Rwkv7ModelScore, IsRelativeToThePlainPassAboveAFloor) {

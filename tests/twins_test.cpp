@@ -28,13 +28,19 @@ std::vector<std::uint32_t> twin_input(std::string_view kernel) {
 Launch twin_launch(const std::string& kernel) {
   Launch launch{.kernel = {test_sources(), "twins.cu", "hone::" + kernel},
                 .block = {128},
-                .shared_bytes = 4 * kWords + 8,
+                .shared_bytes = 80 << 10,
                 .arguments = {Ref{0}, Ref{1}}};
   if (kernel == "cluster_messages") launch.grid = launch.cluster = {3};
   if (kernel == "tensor_copies") {
     const std::vector<int> box = {64, 32, 1};
     launch.arguments = {Ref{0}, TensorMap{Ref{1}, DType::f16, {120, 30, 2}, {256, 8192}, box, 128},
                         TensorMap{Ref{0} + 4096, DType::f16, {56, 24, 2}, {128, 4096}, box, 128}};
+  }
+  if (kernel == "pipeline") {
+    launch.grid = launch.cluster = {2};
+    launch.block = {384};
+    launch.arguments = {TensorMap{Ref{1}, DType::f16, {64, 128}, {128}, {64, 16}, 128},
+                        TensorMap{Ref{0}, DType::f16, {256, 32}, {512}, {64, 64}, 128}};
   }
   return launch;
 }
@@ -50,10 +56,11 @@ using Twins = testing::TestWithParam<const char*>;
 INSTANTIATE_TEST_SUITE_P(, Twins,
                          testing::Values("conversions", "special_functions", "matrix_moves",
                                          "warp_products", "rectifying_conversions", "tf32_products",
-                                         "group_products_64", "group_products_128",
-                                         "group_products_f16", "group_products_bf16",
-                                         "group_products_tf32", "copies", "copy_groups",
-                                         "cluster_messages", "tensor_copies"),
+                                         "tiles_k_k_256", "tiles_k_mn_192", "tiles_mn_k_64",
+                                         "tiles_mn_mn_256", "held_k_mn_128", "held_mn_k_256",
+                                         "warpgroup_products_f16", "warpgroup_products_bf16",
+                                         "warpgroup_products_tf32", "copies", "copy_groups",
+                                         "cluster_messages", "tensor_copies", "pipeline"),
                          [](const auto& test) { return test.param; });
 
 TEST_P(Twins, MatchTheGpu) {
@@ -92,6 +99,48 @@ TEST(TwinKernels, CompileForTheGpuAndMoveTensorsOnTheHost) {
   }
 }
 
+float value_at(const std::vector<std::uint32_t>& words, int index) {
+  return widen_f16(words[index / 2] >> index % 2 * 16 & 0xFFFF);
+}
+
+TEST(TwinKernels, MultiplyTilesOfEitherMajorOnTheHost) {
+  struct Case {
+    const char* kernel;
+    bool a_is_k_major;
+    bool b_is_k_major;
+    int n;
+  };
+  for (const Case& each :
+       {Case{"tiles_k_k_256", true, true, 256}, Case{"tiles_k_mn_192", true, false, 192},
+        Case{"tiles_mn_k_64", false, true, 64}, Case{"tiles_mn_mn_256", false, false, 256},
+        Case{"held_k_mn_128", true, false, 128}, Case{"held_mn_k_256", false, true, 256}}) {
+    const std::vector<std::uint32_t> in = twin_input(each.kernel);
+    const std::vector<std::uint32_t> out = run_twin(DeviceId::host(), each.kernel);
+    for (int i = 0; i < 64 * 64; ++i) {
+      const int row = i / 64;
+      float expected = 0;
+      for (int column = i % 64, weight = 1; column < each.n; column += 64, ++weight) {
+        for (int k = 0; k < 128; ++k) {
+          const int of_a = each.a_is_k_major ? row * 128 + k : k * 64 + row;
+          const int of_b = each.b_is_k_major ? column * 128 + k : k * each.n + column;
+          expected += static_cast<float>(weight) * value_at(in, of_a % 8191) *
+                      value_at(in, (1000 + of_b) % 8191);
+        }
+      }
+      ASSERT_EQ(std::bit_cast<float>(out[i]), expected) << each.kernel << " element " << i;
+    }
+  }
+}
+
+TEST(TwinKernels, MulticastThroughARingOnTheHost) {
+  const std::vector<std::uint32_t> in = twin_input("pipeline");
+  const std::vector<std::uint32_t> out = run_twin(DeviceId::host(), "pipeline");
+  for (int i = 0; i < 32 * 256; ++i) {
+    const int tile = i % 256 / 64;
+    ASSERT_EQ(value_at(out, i), 2 * value_at(in, (32 * tile + i / 256) * 64 + i % 64)) << i;
+  }
+}
+
 // On these GPUs some forms of copy are calls into the driver, which a cubin names.
 TEST(TwinKernels, CopyWithoutTheDriverOnSm120) {
   const auto sources = test_sources({{"copies.cu", R"(
@@ -102,6 +151,7 @@ TEST(TwinKernels, CopyWithoutTheDriverOnSm120) {
         auto& barrier = *reinterpret_cast<Mbarrier*>(shared + 4096);
         bulk_load(shared, in, 1024, barrier);
         tensor_load(shared + 1024, map, 0, 0, 0, barrier);
+        tensor_load(shared + 3072, map, 0, 0, barrier);
         tensor_load_once(shared + 2048, map, 0, 0, 0, barrier);
         tensor_store(map, 0, 0, 0, shared);
         warp_prefetch(in, 1024);

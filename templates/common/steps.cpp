@@ -35,11 +35,12 @@ Launch fill_integers_step(Ref out, DType type, i64 count, i64 least, i64 most, i
 }
 
 Launch clear_step(Ref counters, i64 count) {
-  return launch_over(count, "common/clear.cuh", "hone::clear_counters", {}, {counters, count});
+  return launch_over(count, "common/steps/clear.cuh", "hone::clear_counters", {},
+                     {counters, count});
 }
 
 Launch convert_step(Ref out, DType to, Ref in, DType from, i64 count) {
-  return launch_over(count, "common/convert.cuh", "hone::convert_elements",
+  return launch_over(count, "common/steps/convert.cuh", "hone::convert_elements",
                      {{"TO", type_constant(to)}, {"FROM", type_constant(from)}}, {out, in, count});
 }
 

@@ -1,5 +1,5 @@
-// Scalar types. NVRTC has no <cstdint>, and the 16-bit floats are our own so that no kernel needs
-// the toolkit's headers.
+// The types that instructions take. NVRTC has no <cstdint>, and the 16-bit floats are our own so
+// that no kernel needs the toolkit's headers.
 #pragma once
 
 namespace hone {
@@ -27,6 +27,17 @@ constexpr bool kSame = false;
 template <class A>
 constexpr bool kSame<A, A> = true;
 
+template <bool kFirst, class A, class B>
+struct Choice {
+  using Type = A;
+};
+template <class A, class B>
+struct Choice<false, A, B> {
+  using Type = B;
+};
+template <bool kFirst, class A, class B>
+using Either = typename Choice<kFirst, A, B>::Type;
+
 /// A 16x16 operand of a tensor-core product. Lane 4g + q holds two neighbouring 16-bit values in
 /// each word: of rows g, g + 8, g and g + 8, from columns 2q, 2q, 2q + 8 and 2q + 8.
 struct alignas(16) Fragment {
@@ -37,6 +48,15 @@ struct alignas(16) Fragment {
 /// 2q + 1 of row g, then the same of row g + 8.
 template <int kColumns>
 using Accumulator = float[kColumns / 8][4];
+
+/// Which index of a wgmma's operand runs along the rows of its tile in shared memory.
+enum class Major { k, mn };
+
+/// One step of a wgmma's operand in shared memory, as the instruction takes it.
+template <class T, Major kMajor>
+struct MatrixDescriptor {
+  u64 bits;
+};
 
 /// TMA's description of a tensor, made by the host. Pass it as __grid_constant__.
 struct alignas(128) TensorMap {

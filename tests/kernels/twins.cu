@@ -1,8 +1,7 @@
 // Each primitive of templates/common at work, with all that it produces written out.
-#include "common/packed.cuh"
+#include "common/kernels.cuh"
 #include "common/primitives.cuh"
-#include "common/swizzle.cuh"
-#include "common/warp.cuh"
+#include "common/thread.cuh"
 
 namespace hone {
 
@@ -55,15 +54,15 @@ extern "C" __global__ void matrix_moves(uint4* out, const uint4* in) {
 
 extern "C" __global__ void warp_products(float4* out, const Fragment* in) {
   for (int i = thread_id(); i < 1024; i += 128) {
-    float sums[4] = {1, 2, 3, 4};
-    mma(sums, in[i], in[1023 - i].words[0], in[1023 - i].words[1]);
+    float acc[4] = {1, 2, 3, 4};
+    mma(acc, in[i], in[1023 - i].words[0], in[1023 - i].words[1]);
     const auto as_bf16 = [](u32 word) {
       return pack<bf16>(unpack<f16>(word).y, unpack<f16>(word).x);
     };
     Fragment other = in[i];
     for (u32& word : other.words) word = as_bf16(word);
-    mma<bf16>(sums, other, as_bf16(in[1023 - i].words[2]), as_bf16(in[1023 - i].words[3]));
-    out[i] = {sums[0], sums[1], sums[2], sums[3]};
+    mma<bf16>(acc, other, as_bf16(in[1023 - i].words[2]), as_bf16(in[1023 - i].words[3]));
+    out[i] = {acc[0], acc[1], acc[2], acc[3]};
   }
 }
 
@@ -84,42 +83,87 @@ extern "C" __global__ void rectifying_conversions(uint4* out, const uint4* in) {
 extern "C" __global__ void tf32_products(float4* out, const Fragment* in) {
   const auto widened = [](u32 word) { return unpack<f16>(word).x; };
   for (int i = thread_id(); i < 1024; i += 128) {
-    float sums[4] = {1, 2, 3, 4};
+    float acc[4] = {1, 2, 3, 4};
     Fragment left = in[i];
     for (u32& word : left.words) word = __float_as_uint(widened(word));
-    mma_tf32(sums, left, widened(in[1023 - i].words[0]), widened(in[1023 - i].words[1]));
-    out[i] = {sums[0], sums[1], sums[2], sums[3]};
+    mma_tf32(acc, left, widened(in[1023 - i].words[0]), widened(in[1023 - i].words[1]));
+    out[i] = {acc[0], acc[1], acc[2], acc[3]};
   }
 }
 
-template <int kColumns>
-__device__ void multiply_as_group(float4* out, const uint4* in) {
-  const u8* slab = stage_input(in);
+/// Fills a tile with the input's values from `first` on, row by row, wrapping at a prime.
+template <class Half, int kRows, int kColumns>
+__device__ void fill(SharedTile<Half, kRows, kColumns>& tile, const f16* in, int first) {
+#pragma unroll 1
+  for (int i = thread_id(); i < kRows * kColumns; i += 128) {
+    const int column = i % kColumns;
+    u8* panel = tile.bytes() + column / 64 * kRows * kSwizzleBytes;
+    reinterpret_cast<Half*>(panel + swizzled(i / kColumns, column % 64 / 8))[column % 8] =
+        converted<Half>(in[(first + i) % 8191]);
+  }
   fence_shared_for_async();
   __syncthreads();
-  Fragment a[4];
-  for (int step = 0; step < 4; ++step)
-    a[step] = reinterpret_cast<const Fragment*>(in)[4 * thread_id() + step];
-  Accumulator<kColumns> sums = {};
-  pin_registers(sums);
-  wgmma_begin();
-  for (int step = 0; step < 4; ++step) wgmma<f16>(sums, a[step], slab, step);
-  wgmma_commit();
-  wgmma_wait<0>();
-  pin_registers(sums);
-  for (int tile = 0; tile < 8; ++tile) {
-    const float* low = sums[tile];
-    const float* high = sums[kColumns / 8 - 1 - tile];
-    out[tile * 128 + thread_id()] = {low[0] + 3 * high[0], low[1] + 3 * high[1],
-                                     low[2] + 3 * high[2], low[3] + 3 * high[3]};
+}
+
+/// out[64, 64] is the sum of the accumulator's runs of 64 columns, times 1, 2 and so on.
+template <int kOctets>
+__device__ void write_folded(float* out, const float (&acc)[kOctets][4]) {
+#pragma unroll
+  for (int i = 0; i < 32; ++i) {
+    float total = 0;
+#pragma unroll
+    for (int run = 0; run < kOctets / 8; ++run)
+      total += static_cast<float>(run + 1) * acc[8 * run + i / 4][i % 4];
+    const int row = thread_id() / 32 * 16 + lane_id() / 4 + i % 4 / 2 * 8;
+    out[row * 64 + i / 4 * 8 + lane_id() % 4 * 2 + i % 2] = total;
   }
 }
 
-extern "C" __global__ void group_products_64(float4* out, const uint4* in) {
-  multiply_as_group<64>(out, in);
+template <class Half, Major kMajor, int kSide>
+using Operand =
+    Either<kMajor == Major::k, SharedTile<Half, kSide, 128>, SharedTile<Half, 128, kSide>>;
+
+/// a[64, 128] starts at the input's first value, and b[128, kN] at its 1000th. With kHoldsA, a goes
+/// through registers.
+template <class Half, Major kA, Major kB, int kN, bool kHoldsA = false>
+__device__ void multiply_tiles(float* out, const f16* in) {
+  auto& a = Operand<Half, kA, 64>::at(dynamic_shared());
+  auto& b = Operand<Half, kB, kN>::at(dynamic_shared() + sizeof a);
+  fill(a, in, 0);
+  fill(b, in, 1000);
+  Accumulator<kN> acc = {};
+  if constexpr (kHoldsA) {
+    RegisterTile<Half, 8> held;
+#pragma unroll
+    for (int step = 0; step < 8; ++step) {
+      held.fragments[0][step] =
+          kA == Major::k ? a.load(warp_id(), step) : a.load_transposed(step, warp_id());
+    }
+    start_product<kB>(acc, held, b);
+  } else {
+    start_product<kA, kB>(acc, a, b);
+  }
+  wait_for_products(acc);
+  write_folded(out, acc);
 }
-extern "C" __global__ void group_products_128(float4* out, const uint4* in) {
-  multiply_as_group<128>(out, in);
+
+extern "C" __global__ void tiles_k_k_256(float* out, const f16* in) {
+  multiply_tiles<bf16, Major::k, Major::k, 256>(out, in);
+}
+extern "C" __global__ void tiles_k_mn_192(float* out, const f16* in) {
+  multiply_tiles<f16, Major::k, Major::mn, 192>(out, in);
+}
+extern "C" __global__ void tiles_mn_k_64(float* out, const f16* in) {
+  multiply_tiles<f16, Major::mn, Major::k, 64>(out, in);
+}
+extern "C" __global__ void tiles_mn_mn_256(float* out, const f16* in) {
+  multiply_tiles<bf16, Major::mn, Major::mn, 256>(out, in);
+}
+extern "C" __global__ void held_k_mn_128(float* out, const f16* in) {
+  multiply_tiles<bf16, Major::k, Major::mn, 128, true>(out, in);
+}
+extern "C" __global__ void held_mn_k_256(float* out, const f16* in) {
+  multiply_tiles<f16, Major::mn, Major::k, 256, true>(out, in);
 }
 
 template <class T, int kColumns>
@@ -131,34 +175,34 @@ __device__ void multiply_in_type(float4* out, const Fragment* in) {
     }
     return fragment;
   };
-  auto* slab = reinterpret_cast<Fragment*>(dynamic_shared());
+  auto& b = SharedTile<T, 64>::at(dynamic_shared());
   Fragment a[4];
   for (int step = 0; step < 4; ++step) {
     a[step] = converted(in[4 * thread_id() + step]);
-    slab[4 * thread_id() + step] = converted(in[512 + 4 * thread_id() + step]);
+    reinterpret_cast<Fragment*>(b.bytes())[4 * thread_id() + step] =
+        converted(in[512 + 4 * thread_id() + step]);
   }
   fence_shared_for_async();
   __syncthreads();
-  Accumulator<kColumns> sums = {};
-  pin_registers(sums);
-  wgmma_begin();
-  for (int step = 0; step < 4; ++step) wgmma<T>(sums, a[step], slab, step);
+  Accumulator<kColumns> acc = {};
+  pin_registers(acc);
+  wgmma_fence();
+  for (int step = 0; step < 4; ++step) wgmma(acc, a[step], describe(b, step));
   wgmma_commit();
-  wgmma_wait<0>();
-  pin_registers(sums);
+  wait_for_products(acc);
   for (int tile = 0; tile < 8; ++tile) {
-    const float* four = sums[tile % (kColumns / 8)];
+    const float* four = acc[tile % (kColumns / 8)];
     out[tile * 128 + thread_id()] = {four[0], four[1], four[2], four[3]};
   }
 }
 
-extern "C" __global__ void group_products_f16(float4* out, const Fragment* in) {
+extern "C" __global__ void warpgroup_products_f16(float4* out, const Fragment* in) {
   multiply_in_type<f16, 16>(out, in);
 }
-extern "C" __global__ void group_products_bf16(float4* out, const Fragment* in) {
+extern "C" __global__ void warpgroup_products_bf16(float4* out, const Fragment* in) {
   multiply_in_type<bf16, 32>(out, in);
 }
-extern "C" __global__ void group_products_tf32(float4* out, const Fragment* in) {
+extern "C" __global__ void warpgroup_products_tf32(float4* out, const Fragment* in) {
   multiply_in_type<float, 64>(out, in);
 }
 
@@ -245,6 +289,51 @@ extern "C" __global__ void tensor_copies(uint4* out, const __grid_constant__ Ten
   if (thread_id() != 0) return;
   tensor_store(to, 0, 0, 1, shared + 4096);
   wait_for_store_reads<0>();
+}
+
+/// Two blocks share the four 32x64 tiles of `from` by multicast, through a ring of two stages. Each
+/// of their four consumers doubles one tile, and stores it into its own 64 columns of `to`.
+extern "C" __global__ void __launch_bounds__(Roles<2>::kThreads, 1)
+    pipeline(const __grid_constant__ TensorMap from, const __grid_constant__ TensorMap to) {
+  struct Shared {
+    SharedTile<f16, 32> stages[2];
+    Epilogue<f16>::Staging staging[2];
+    Ring<2, 2> ring;
+  };
+  auto& shared = *reinterpret_cast<Shared*>(dynamic_shared());
+  shared.ring.init(1, Roles<2>::kConsumerWarps);
+  const auto produce = [&] {
+    RingPosition<2> at;
+    for (int tile = 0; tile < 4; ++tile, at = at.after(1)) {
+      shared.ring.wait_until_empty(at);
+      shared.ring.full(at).arrive_expecting(sizeof shared.stages[0]);
+      load_tile<2>(shared.stages[at.stage], from, 32 * tile, 0, shared.ring.full(at));
+    }
+    shared.ring.drain(at);
+  };
+  const auto consume = [&](int consumer) {
+    const int own = 2 * cluster_rank() + consumer;
+    RegisterTile<f16, 4> rows = {};
+    RingPosition<2> at;
+    for (int tile = 0; tile < 4; ++tile, at = at.after(1)) {
+      shared.ring.wait_until_full(at);
+#pragma unroll
+      for (int step = 0; step < 4; ++step) {
+        if (tile == own)
+          rows.fragments[0][step] = shared.stages[at.stage].load(warp_id() % 2, step);
+      }
+      fence_shared_for_async();
+      __syncwarp();
+      shared.ring.release_as_warp(at.stage);
+    }
+    Epilogue<f16> epilogue(to, shared.staging[consumer], consumer);
+    epilogue.store<64>(0, 64 * own, [&](int octet, int i) {
+      const float2 pair = unpack<f16>(rows.fragments[0][octet / 2].words[octet % 2 * 2 + i / 2]);
+      return 2 * (i % 2 == 0 ? pair.x : pair.y);
+    });
+    epilogue.finish();
+  };
+  Roles<2>::run(produce, consume);
 }
 
 }  // namespace hone

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "common/checks/score.cuh"
-#include "common/elements.cuh"
-#include "common/warp.cuh"
+#include "common/tile/convert.cuh"
+#include "common/tile/reduce.cuh"
 
 namespace hone {
 

@@ -2,8 +2,8 @@
 //
 // Constants: TYPE, the element type.
 #include "common/checks/random.cuh"
-#include "common/elements.cuh"
-#include "common/warp.cuh"
+#include "common/thread.cuh"
+#include "common/tile/convert.cuh"
 
 namespace hone {
 

@@ -32,6 +32,10 @@ HONE_HARDWARE int cluster_rank() { return host::block->rank; }
 
 HONE_HARDWARE void sync_cluster() { host::block->cluster_barrier(); }
 
+HONE_HARDWARE void arrive_in_block(int rank, Mbarrier& barrier) {
+  host::in_block(rank, barrier)->arrive();
+}
+
 template <class T>
 HONE_HARDWARE void send_to_block(int rank, T& slot, T value, Mbarrier& barrier) {
   host::Delivery<T> delivery{host::in_block(rank, slot), host::in_block(rank, barrier)};

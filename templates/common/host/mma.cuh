@@ -67,8 +67,8 @@ struct LeftOperand {
     }
   }
 
-  /// Adds this lane's part of the product with b[16][8] to its four sums.
-  HONE_HARDWARE void multiply(int lane, const float (&b)[16][8], float* sums) const {
+  /// Adds this lane's part of the product with b[16][8] to its four accumulators.
+  HONE_HARDWARE void multiply(int lane, const float (&b)[16][8], float* acc) const {
     float products[4] = {};
     for (int k = 0; k < 16; ++k) {
       const float upper = values[lane / 4][k];
@@ -79,13 +79,13 @@ struct LeftOperand {
       products[2] += lower * pair[0];
       products[3] += lower * pair[1];
     }
-    for (int i = 0; i < 4; ++i) sums[i] += products[i];
+    for (int i = 0; i < 4; ++i) acc[i] += products[i];
   }
 };
 
 template <class Half>
 struct Mma {
-  float* sums;
+  float* acc;
   Fragment a;
   u32 b[2];
 
@@ -99,7 +99,7 @@ struct Mma {
             widen<Half>(lanes[lane]->b[i / 2] >> i % 2 * 16 & 0xFFFF);
       }
     }
-    for (int lane = 0; lane < kWarpSize; ++lane) a.multiply(lane, b, lanes[lane]->sums);
+    for (int lane = 0; lane < kWarpSize; ++lane) a.multiply(lane, b, lanes[lane]->acc);
   }
 };
 
@@ -115,13 +115,17 @@ HONE_HARDWARE Fragment load_matrices_transposed(const void* row) {
   return host::MatrixMove<false, true>::run(row, {});
 }
 
+HONE_HARDWARE void store_matrices(void* row, const Fragment& fragment) {
+  host::MatrixMove<true, false>::run(row, fragment);
+}
+
 HONE_HARDWARE void store_matrices_transposed(void* row, const Fragment& fragment) {
   host::MatrixMove<true, true>::run(row, fragment);
 }
 
 template <class Half = f16>
-HONE_HARDWARE void mma(float (&sum)[4], const Fragment& a, u32 b_low, u32 b_high) {
-  host::with_whole_warp("mma", host::Mma<Half>{sum, a, {b_low, b_high}});
+HONE_HARDWARE void mma(float (&acc)[4], const Fragment& a, u32 b_low, u32 b_high) {
+  host::with_whole_warp("mma", host::Mma<Half>{acc, a, {b_low, b_high}});
 }
 
 constexpr u32 kTf32Bits = 0xFFFFE000;
@@ -129,7 +133,7 @@ constexpr u32 kTf32Bits = 0xFFFFE000;
 namespace host {
 
 struct MmaTf32 {
-  float* sums;
+  float* acc;
   Fragment a;
   float b[2];
 
@@ -145,14 +149,14 @@ struct MmaTf32 {
         b[lane % 4 + 4 * i][lane / 4] =
             __uint_as_float(__float_as_uint(lanes[lane]->b[i]) & kTf32Bits);
     }
-    for (int lane = 0; lane < kWarpSize; ++lane) a.multiply(lane, b, lanes[lane]->sums);
+    for (int lane = 0; lane < kWarpSize; ++lane) a.multiply(lane, b, lanes[lane]->acc);
   }
 };
 
 }  // namespace host
 
-HONE_HARDWARE void mma_tf32(float (&sum)[4], const Fragment& a, float b_low, float b_high) {
-  host::with_whole_warp("mma", host::MmaTf32{sum, a, {b_low, b_high}});
+HONE_HARDWARE void mma_tf32(float (&acc)[4], const Fragment& a, float b_low, float b_high) {
+  host::with_whole_warp("mma", host::MmaTf32{acc, a, {b_low, b_high}});
 }
 
 }  // namespace hone

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/host/async_copy.cuh"
+#include "common/host/cluster.cuh"
 
 namespace hone::host {
 
@@ -24,17 +25,18 @@ struct BulkLoad {
   }
 };
 
-/// A box of a three-dimensional tensor, and its tile in shared memory.
+/// A box of a tensor of two or three dimensions, and its tile in shared memory.
 struct Box {
   TensorDescription tensor;
   int corner[3];
   u8* tile;
 
-  HONE_HARDWARE Box(const TensorMap& map, int x, int y, int z, const void* shared)
+  HONE_HARDWARE Box(const TensorMap& map, int rank, int x, int y, int z, const void* shared)
       : tensor(reinterpret_cast<const TensorDescription&>(map)),
         corner{x, y, z},
         tile(static_cast<u8*>(const_cast<void*>(shared))) {
-    if (tensor.rank != 3) fault("the tensor map does not have three dimensions");
+    if (tensor.rank != rank) fault("a copy needs one coordinate for each dimension of its map");
+    if (rank == 2) tensor.extents[2] = tensor.box[2] = 1;
     check_alignment(tile, 128);
     check_bounds(tile, bytes(), true);
   }
@@ -78,6 +80,12 @@ struct TensorLoad {
   Box box;
   Mbarrier* barrier;
 
+  HONE_HARDWARE void start() const {
+    check_fenced(box.tile, box.bytes(), true);
+    __real_memset(box.tile, kPoison, box.bytes());
+    barrier->defer(*this);
+  }
+
   HONE_HARDWARE void run() const {
     box.transfer(false);
     barrier->count(0, -box.bytes());
@@ -86,7 +94,13 @@ struct TensorLoad {
 
 struct TensorStore {
   Box box;
-  u64 fingerprint_at_start;
+  u64 fingerprint_at_start = box.fingerprint();
+
+  HONE_HARDWARE void start() const {
+    check_fenced(box.tile, box.bytes(), false);
+    defer(thread_queue(kTensorStores), *this);
+    block->commit(thread_queue(kTensorStores));
+  }
 
   HONE_HARDWARE void run() const {
     if (box.fingerprint() != fingerprint_at_start) {
@@ -113,12 +127,14 @@ HONE_HARDWARE void bulk_load(void* shared, const void* global, int bytes, Mbarri
   barrier.defer(host::BulkLoad{copy, &barrier});
 }
 
+HONE_HARDWARE void tensor_load(void* shared, const TensorMap& map, int x, int y,
+                               Mbarrier& barrier) {
+  host::TensorLoad{{map, 2, x, y, 0, shared}, &barrier}.start();
+}
+
 HONE_HARDWARE void tensor_load(void* shared, const TensorMap& map, int x, int y, int z,
                                Mbarrier& barrier) {
-  const host::Box box(map, x, y, z, shared);
-  host::check_fenced(shared, box.bytes(), true);
-  __real_memset(shared, host::kPoison, box.bytes());
-  barrier.defer(host::TensorLoad{box, &barrier});
+  host::TensorLoad{{map, 3, x, y, z, shared}, &barrier}.start();
 }
 
 HONE_HARDWARE void tensor_load_once(void* shared, const TensorMap& map, int x, int y, int z,
@@ -126,12 +142,21 @@ HONE_HARDWARE void tensor_load_once(void* shared, const TensorMap& map, int x, i
   tensor_load(shared, map, x, y, z, barrier);
 }
 
+HONE_HARDWARE void tensor_multicast(void* shared, const TensorMap& map, int x, int y,
+                                    Mbarrier& barrier, u16 blocks) {
+  for (int rank = 0; blocks >> rank != 0; ++rank) {
+    if ((blocks >> rank & 1) == 0) continue;
+    tensor_load(host::in_block(rank, *static_cast<u8*>(shared)), map, x, y,
+                *host::in_block(rank, barrier));
+  }
+}
+
+HONE_HARDWARE void tensor_store(const TensorMap& map, int x, int y, const void* shared) {
+  host::TensorStore{{map, 2, x, y, 0, shared}}.start();
+}
+
 HONE_HARDWARE void tensor_store(const TensorMap& map, int x, int y, int z, const void* shared) {
-  const host::Box box(map, x, y, z, shared);
-  host::check_fenced(shared, box.bytes(), false);
-  const host::Queue stores = host::thread_queue(host::kTensorStores);
-  host::defer(stores, host::TensorStore{box, box.fingerprint()});
-  host::block->commit(stores);
+  host::TensorStore{{map, 3, x, y, z, shared}}.start();
 }
 
 template <int kPending>

@@ -1,7 +1,8 @@
-// The host device's twin of ptx/wgmma.cuh. A product happens at the wait that covers it, so sums
-// read too early, or a slab given back too early, make a wrong result.
+// The host device's twin of ptx/wgmma.cuh. A product happens at the wait that covers it, so an
+// accumulator read too early, or a tile released too early, makes a wrong result.
 #pragma once
 
+#include "common/host/block.cuh"
 #include "common/host/mma.cuh"
 #include "common/host/tma.cuh"
 
@@ -9,58 +10,95 @@ namespace hone::host {
 
 inline constexpr char kProducts[] = "wgmma";
 
-/// One warp's quarter of a wgmma.
+HONE_HARDWARE float as_tf32(u32 bits) { return __uint_as_float(bits & kTf32Bits); }
+
+/// A matrix descriptor, read as the PTX manual lays out the 128-byte swizzle.
 template <class T>
-struct WarpgroupProduct {
-  LeftOperand a;
-  float* sums[kWarpSize];
-  const u8* columns;
-  int tiles;
+struct SharedOperand {
+  static constexpr int kK = 32 / sizeof(T);
 
-  HONE_HARDWARE static float as_tf32(u32 bits) { return __uint_as_float(bits & kTf32Bits); }
+  const u8* start = nullptr;
+  int leading_bytes = 0;
+  int stride_bytes = 0;
+  Major major = Major::k;
 
-  HONE_HARDWARE void take(int lane, const Fragment& fragment) {
-    if constexpr (kSame<T, float>) {
-      for (int i = 0; i < 4; ++i)
-        a.values[lane / 4 + i % 2 * 8][lane % 4 + i / 2 * 4] = as_tf32(fragment.words[i]);
-    } else {
-      a.take<T>(lane, fragment);
+  template <Major kMajor>
+  HONE_HARDWARE static SharedOperand of(MatrixDescriptor<T, kMajor> descriptor, int extent) {
+    const auto field = [&](int bit) {
+      return static_cast<int>(descriptor.bits >> bit & 0x3FFF) * 16;
+    };
+    if (descriptor.bits >> 46 != 1 << 16) fault("a wgmma's operand lacks the 128-byte swizzle");
+    if (field(0) % 1024 >= 128) fault("a wgmma's tile is not aligned to 1024 bytes");
+    const SharedOperand operand{dynamic_shared() + field(0), field(16), field(32), kMajor};
+    // The lanes share out the 16-byte units.
+    constexpr int kUnit = 16 / sizeof(T);
+    for (int at = lane() * kUnit; at < extent * kK; at += kWarpSize * kUnit) {
+      const u8* unit = kMajor == Major::k ? operand.address(at / kK, at % kK)
+                                          : operand.address(at % extent, at / extent);
+      check_bounds(unit, 16, false);
+      check_fenced(unit, 16, false);
     }
+    return operand;
   }
 
-  HONE_HARDWARE float right(int row, int column) const {
-    const u8* element = swizzle(columns + row * 128 + column * sizeof(T), 128);
-    if constexpr (kSame<T, float>) {
-      return as_tf32(*reinterpret_cast<const u32*>(element));
-    } else {
-      return widen<T>(*reinterpret_cast<const u16*>(element));
-    }
+  HONE_HARDWARE const u8* address(int mn, int k) const {
+    constexpr int kBytes = sizeof(T);
+    const int offset = major == Major::k ? mn / 8 * stride_bytes + mn % 8 * 128 + k * kBytes
+                                         : mn / 64 * leading_bytes + mn % 64 * kBytes +
+                                               k / 8 * stride_bytes + k % 8 * 128;
+    return swizzle(start + offset, 128);
   }
 
-  HONE_HARDWARE void run() const {
-    constexpr int kDepth = 32 / sizeof(T);
-    for (int tile = 0; tile < tiles; ++tile) {
-      float b[16][8] = {};
-      for (int i = 0; i < 8 * kDepth; ++i) b[i / 8][i % 8] = right(8 * tile + i % 8, i / 8);
-      for (int lane = 0; lane < kWarpSize; ++lane) a.multiply(lane, b, sums[lane] + 4 * tile);
+  HONE_HARDWARE float operator()(int mn, int k) const {
+    if constexpr (kSame<T, float>) {
+      return as_tf32(*reinterpret_cast<const u32*>(address(mn, k)));
+    } else {
+      return widen<T>(*reinterpret_cast<const u16*>(address(mn, k)));
     }
   }
 };
 
+/// What one lane passes to a wgmma. With a in registers, `shared_a` has no start.
 template <class T>
 struct WgmmaIssue {
-  float* sums;
+  float* acc;
+  int octets;
   Fragment a;
-  const u8* columns;
-  int tiles;
+  SharedOperand<T> shared_a;
+  SharedOperand<T> b;
+
+  /// One warp's quarter of the product.
+  struct Product {
+    WgmmaIssue first;
+    int first_row;
+    LeftOperand a;
+    float* acc[kWarpSize];
+
+    HONE_HARDWARE void run() const {
+      constexpr int kK = SharedOperand<T>::kK;
+      LeftOperand left;
+      __real_memmove(&left, &a, sizeof a);  // A plain copy would be checked as the kernel's own.
+      for (int i = 0; i < 16 * kK && first.shared_a.start != nullptr; ++i)
+        left.values[i / kK][i % kK] = first.shared_a(first_row + i / kK, i % kK);
+      for (int octet = 0; octet < first.octets; ++octet) {
+        float b[16][8] = {};
+        for (int i = 0; i < 8 * kK; ++i) b[i / 8][i % 8] = first.b(8 * octet + i % 8, i / 8);
+        for (int lane = 0; lane < kWarpSize; ++lane) left.multiply(lane, b, acc[lane] + 4 * octet);
+      }
+    }
+  };
 
   HONE_HARDWARE static void combine(WgmmaIssue* const* lanes) {
-    WarpgroupProduct<T> product = {};
-    product.columns = lanes[0]->columns;
-    product.tiles = lanes[0]->tiles;
+    Product product = {*lanes[0], block->thread / kWarpSize % 4 * 16};
     for (int lane = 0; lane < kWarpSize; ++lane) {
-      product.take(lane, lanes[lane]->a);
-      product.sums[lane] = lanes[lane]->sums;
+      product.acc[lane] = lanes[lane]->acc;
+      const Fragment& a = lanes[lane]->a;
+      if constexpr (kSame<T, float>) {
+        for (int i = 0; i < 4; ++i)
+          product.a.values[lane / 4 + i % 2 * 8][lane % 4 + i / 2 * 4] = as_tf32(a.words[i]);
+      } else {
+        product.a.template take<T>(lane, a);
+      }
     }
     defer(warp_queue(kProducts), product);
   }
@@ -85,10 +123,10 @@ struct WgmmaWait {
 
 namespace hone {
 
-template <int kTiles>
-void pin_registers(float (&/*sums*/)[kTiles][4]) {}
+template <int kOctets>
+void pin_registers(float (&/*acc*/)[kOctets][4]) {}
 
-inline void wgmma_begin() {}
+inline void wgmma_fence() {}
 
 HONE_HARDWARE void wgmma_commit() { host::with_whole_warp("wgmma_commit", host::WgmmaCommit{}); }
 
@@ -97,13 +135,20 @@ HONE_HARDWARE void wgmma_wait() {
   host::with_whole_warp("wgmma_wait", host::WgmmaWait{kPending});
 }
 
-template <class T, int kTiles>
-HONE_HARDWARE void wgmma(float (&sums)[kTiles][4], const Fragment& a, const void* slab, int step) {
-  host::check_alignment(slab, 1024);
-  host::check_bounds(slab, kTiles * 8 * 128, false);
-  if (host::lane() == 0) host::check_fenced(slab, kTiles * 8 * 128, false);
-  const u8* columns = static_cast<const u8*>(slab) + 32 * step;
-  host::with_whole_warp("wgmma", host::WgmmaIssue<T>{sums[0], a, columns, kTiles});
+template <class T, int kOctets, Major kB>
+HONE_HARDWARE void wgmma(float (&acc)[kOctets][4], const Fragment& a, MatrixDescriptor<T, kB> b) {
+  using Operand = host::SharedOperand<T>;
+  host::with_whole_warp("wgmma",
+                        host::WgmmaIssue<T>{acc[0], kOctets, a, {}, Operand::of(b, 8 * kOctets)});
+}
+
+template <class T, int kOctets, Major kA, Major kB>
+HONE_HARDWARE void wgmma(float (&acc)[kOctets][4], MatrixDescriptor<T, kA> a,
+                         MatrixDescriptor<T, kB> b) {
+  using Operand = host::SharedOperand<T>;
+  host::with_whole_warp(
+      "wgmma",
+      host::WgmmaIssue<T>{acc[0], kOctets, {}, Operand::of(a, 64), Operand::of(b, 8 * kOctets)});
 }
 
 }  // namespace hone

@@ -1,4 +1,4 @@
-// Shared memory and barriers of a block, and its place among kernels.
+// A block's shared memory, barriers and registers, and its order among kernels.
 #pragma once
 
 #include "common/types.cuh"
@@ -26,6 +26,18 @@ __device__ __forceinline__ void store_shared_if(bool condition, float* destinati
 /// Like __syncthreads(), among the `threads` threads that name barrier `id` (1 to 15).
 __device__ __forceinline__ void named_barrier_sync(int id, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
+}
+
+/// A whole warpgroup gives registers back to its block, down to kCount for each thread (sm_90a).
+template <int kCount>
+__device__ __forceinline__ void shrink_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kCount));
+}
+
+/// A whole warpgroup waits until others have given back enough for it to have kCount.
+template <int kCount>
+__device__ __forceinline__ void grow_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kCount));
 }
 
 /// In a programmatic dependent launch (PDL), waits until the previous kernel has ended and its

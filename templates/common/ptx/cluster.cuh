@@ -28,6 +28,13 @@ __device__ __forceinline__ u32 address_in_block(int rank, const void* own) {
   return address;
 }
 
+/// Arrives at block `rank`'s copy of `barrier`. That block must not have exited.
+__device__ __forceinline__ void arrive_in_block(int rank, Mbarrier& barrier) {
+  asm volatile(
+      "mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address_in_block(rank, &barrier))
+      : "memory");
+}
+
 /// Stores a value in block `rank`'s copy of `slot`, and counts its bytes at that block's `barrier`.
 __device__ __forceinline__ void send_to_block(int rank, float2& slot, float2 value,
                                               Mbarrier& barrier) {

@@ -26,6 +26,14 @@ __device__ __forceinline__ Fragment load_matrices_transposed(const void* row) {
   return f;
 }
 
+/// Needs sm_90.
+__device__ __forceinline__ void store_matrices(void* row, const Fragment& f) {
+  asm volatile(
+      "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(row)),
+      "r"(f.words[0]), "r"(f.words[1]), "r"(f.words[2]), "r"(f.words[3])
+      : "memory");
+}
+
 __device__ __forceinline__ void store_matrices_transposed(void* row, const Fragment& f) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
@@ -47,20 +55,20 @@ __device__ __forceinline__ void store_matrices_transposed(void* row, const Fragm
 #endif
 }
 
-/// sum[16,8] += a[16,16] b[16,8]. Lane 4g + q holds rows 2q and 2q + 1 of b's column g in
+/// acc[16,8] += a[16,16] b[16,8]. Lane 4g + q holds rows 2q and 2q + 1 of b's column g in
 /// `b_low`, and the two that are 8 rows further down in `b_high`.
 template <class Half = f16>
-__device__ __forceinline__ void mma(float (&sum)[4], const Fragment& a, u32 b_low, u32 b_high) {
+__device__ __forceinline__ void mma(float (&acc)[4], const Fragment& a, u32 b_low, u32 b_high) {
   if constexpr (kSame<Half, f16>) {
     asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
         " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+        : "+f"(acc[0]), "+f"(acc[1]), "+f"(acc[2]), "+f"(acc[3])
         : "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), "r"(b_low),
           "r"(b_high));
   } else {
     asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"
         " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+        : "+f"(acc[0]), "+f"(acc[1]), "+f"(acc[2]), "+f"(acc[3])
         : "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), "r"(b_low),
           "r"(b_high));
   }
@@ -69,13 +77,13 @@ __device__ __forceinline__ void mma(float (&sum)[4], const Fragment& a, u32 b_lo
 /// The bits of a float that a TF32 product reads.
 constexpr u32 kTf32Bits = 0xFFFFE000;
 
-/// sum[16,8] += a[16,8] b[8,8] in TF32. Lane 4g + q holds rows g and g + 8 of a's column q, then of
+/// acc[16,8] += a[16,8] b[8,8] in TF32. Lane 4g + q holds rows g and g + 8 of a's column q, then of
 /// its column q + 4; and rows q and q + 4 of b's column g.
-__device__ __forceinline__ void mma_tf32(float (&sum)[4], const Fragment& a, float b_low,
+__device__ __forceinline__ void mma_tf32(float (&acc)[4], const Fragment& a, float b_low,
                                          float b_high) {
   asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32"
       " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+      : "+f"(acc[0]), "+f"(acc[1]), "+f"(acc[2]), "+f"(acc[3])
       : "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]),
         "r"(__float_as_uint(b_low)), "r"(__float_as_uint(b_high)));
 }

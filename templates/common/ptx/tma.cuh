@@ -32,8 +32,17 @@ __device__ __forceinline__ void bulk_load(void* shared, const void* global, int 
                : "memory");
 }
 
-/// Copies the box at (x, y, z), with zeros for what lies outside the tensor, and counts the whole
-/// box's bytes at the barrier.
+/// Copies the box at (x, y) or (x, y, z), with zeros for what lies outside the tensor, and counts
+/// the whole box's bytes at the barrier. x is the innermost coordinate.
+__device__ __forceinline__ void tensor_load(void* shared, const TensorMap& map, int x, int y,
+                                            Mbarrier& barrier) {
+  asm volatile("cp.async.bulk.tensor.2d." HONE_OWN_SHARED
+               ".global.mbarrier::complete_tx::bytes"
+               " [%0], [%1, {%2, %3}], [%4];" ::"r"(shared_address(shared)),
+               "l"(&map), "r"(x), "r"(y), "r"(shared_address(&barrier))
+               : "memory");
+}
+
 __device__ __forceinline__ void tensor_load(void* shared, const TensorMap& map, int x, int y, int z,
                                             Mbarrier& barrier) {
   asm volatile("cp.async.bulk.tensor.3d." HONE_OWN_SHARED
@@ -55,7 +64,27 @@ __device__ __forceinline__ void tensor_load_once(void* shared, const TensorMap& 
                : "memory");
 }
 
-/// Copies to the box at (x, y, z), leaving out what lies outside the tensor.
+/// As tensor_load(), into each block of the cluster whose rank has its bit set in `blocks`. Each
+/// gets the box at the same address, and counts it at its own copy of the barrier.
+__device__ __forceinline__ void tensor_multicast(void* shared, const TensorMap& map, int x, int y,
+                                                 Mbarrier& barrier, u16 blocks) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      ".multicast::cluster [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(shared_address(shared)),
+      "l"(&map), "r"(x), "r"(y), "r"(shared_address(&barrier)), "h"(blocks)
+      : "memory");
+}
+
+/// Copies to the box at (x, y) or (x, y, z), leaving out what lies outside the tensor.
+__device__ __forceinline__ void tensor_store(const TensorMap& map, int x, int y,
+                                             const void* shared) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];\n"
+      "cp.async.bulk.commit_group;" ::"l"(&map),
+      "r"(x), "r"(y), "r"(shared_address(shared))
+      : "memory");
+}
+
 __device__ __forceinline__ void tensor_store(const TensorMap& map, int x, int y, int z,
                                              const void* shared) {
   asm volatile(

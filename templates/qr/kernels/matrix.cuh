@@ -1,7 +1,7 @@
 // What all QR kernels share: strided matrices, and the maths of a reflector.
 #pragma once
 
-#include "common/warp.cuh"
+#include "common/tile/reduce.cuh"
 #include "qr/kernels/layout.hpp"
 
 namespace hone::qr_op {

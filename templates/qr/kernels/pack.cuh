@@ -49,11 +49,11 @@ extern "C" __global__ void __maxnreg__(REGISTERS)
     __syncwarp();
     add_product<PARTS, false, 2>(gram.halves, stage.bytes(), v.halves);
   }
-  team.sum_tiles(gram, [&](int half, const Accumulator<kSide>& sums) {
+  team.sum_tiles(gram, [&](int half, const Accumulator<kSide>& acc) {
 #pragma unroll
     for (int i = 0; i < 16; ++i) {
       team.shared.gram[tile_column(2 * half + i % 4 / 2)][tile_row(i / 4, i % 2)] =
-          sums[i / 4][i % 4] / (kPackedScale * kPackedScale);
+          acc[i / 4][i % 4] / (kPackedScale * kPackedScale);
     }
   });
   if (team.place() != kTeamWarps - 1) return;

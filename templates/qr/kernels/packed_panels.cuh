@@ -82,13 +82,13 @@ class PackedPanels {
   __device__ __forceinline__ void apply(Team& team, Strip& strip, int panel, int next) const {
     Tile projection{};
     project<0>(projection, team, strip, panel);
-    team.sum_tiles(projection, [&](int half, const Accumulator<kSide>& sums) {
-      weigh<kForward>(team.shared, half, sums);
+    team.sum_tiles(projection, [&](int half, const Accumulator<kSide>& acc) {
+      weigh<kForward>(team.shared, half, acc);
     });
-    Split weights[2][2] = {};
+    Split<PARTS> weights[2][2] = {};
 #pragma unroll
     for (int i = 0; i < 4 * PARTS; ++i) {
-      weights[i / 2 % 2][i % 2].parts[i / 4] =
+      weights[i / 2 % 2][i % 2].fragments[i / 4][0] =
           team.shared.weights[i / 2 % 2][i % 2][i / 4][lane_id()];
     }
 #pragma unroll
@@ -182,10 +182,10 @@ class PackedPanels {
     add_product<2, kForward, 1>(&weighed, shared.triangle, &projection, 1 / kPackedScale);
 #pragma unroll
     for (int step = 0; step < 2; ++step) {
-      const Split weights = left_operand<PARTS>(weighed, step, 1 / kPackedScale);
+      const auto weights = Split<PARTS>::of(weighed, step, 1 / kPackedScale);
 #pragma unroll
       for (int part = 0; part < PARTS; ++part) {
-        shared.weights[half][step][part][lane_id()] = weights.parts[part];
+        shared.weights[half][step][part][lane_id()] = weights.fragments[part][0];
       }
     }
   }

@@ -3,7 +3,7 @@
 // conflicts. These loops need no unrolling, which keeps the kernels small and quick to compile.
 #pragma once
 
-#include "qr/kernels/tile.cuh"
+#include "qr/kernels/warp_tile.cuh"
 
 namespace hone::qr_op {
 
@@ -31,7 +31,7 @@ struct alignas(16) StagedTile {
     });
   }
 
-  /// A lane's element, as tile.cuh numbers them.
+  /// A lane's element, as warp_tile.cuh numbers them.
   __device__ __forceinline__ float& own(int t, int s, int e) {
     const int q = lane_id() & 3;
     const int g = lane_id() >> 2;

@@ -5,6 +5,7 @@
 // any row are spread evenly.
 #pragma once
 
+#include "common/pipeline/scheduler.cuh"
 #include "qr/kernels/team.cuh"
 
 namespace hone::qr_op {
@@ -30,10 +31,9 @@ struct Job {
   int strip;
 
   __device__ __forceinline__ Job(u32 number, u32 batch, u32 group, u32 strips) {
-    const u32 first = number / (group * strips) * group;
-    const u32 members = min(group, batch - first);
-    matrix = first + (number - first * strips) % members;
-    strip = static_cast<int>((number - first * strips) / members);
+    const GroupedTile tile(number, batch, strips, group);
+    matrix = tile.row;
+    strip = static_cast<int>(tile.column);
   }
 };
 

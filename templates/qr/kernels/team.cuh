@@ -6,6 +6,7 @@
 // sends before it has read sum i.
 #pragma once
 
+#include "common/pipeline/ring.cuh"
 #include "qr/kernels/staged_tile.cuh"
 
 namespace hone::qr_op {
@@ -25,7 +26,7 @@ struct TeamShared {
   float4 inboxes[2][CLUSTER > 1 ? (CLUSTER - 1) * kTileVectors : 1];
   float partial_rows[2][WARPS][32];
   float pivot_rows[2][32];
-  Mbarrier inbox_is_full[2];
+  StageBarriers<2> inbox_is_full;
   u32 panels_ready;
 };
 static_assert(sizeof(TeamShared) == team_shared_bytes(HELD, WARPS, CLUSTER));
@@ -69,7 +70,7 @@ class Team {
 
   __device__ __forceinline__ Team() {
     if constexpr (CLUSTER > 1) {
-      if (thread_id() < 2) shared.inbox_is_full[thread_id()].init(1);
+      if (thread_id() < 2) shared.inbox_is_full.of_stage[thread_id()].init(1);
       sync_cluster();
     }
   }
@@ -81,14 +82,14 @@ class Team {
   __device__ __forceinline__ StagedTile& stage(int held) const { return shared.stages[warp][held]; }
 
   /// The first warp may leave a row here, by lane, which comes back with the next combine_rows().
-  __device__ __forceinline__ float* pivot_row() const { return shared.pivot_rows[turn_ % 2]; }
+  __device__ __forceinline__ float* pivot_row() const { return shared.pivot_rows[iteration_ % 2]; }
 
   /// For each lane: the values of that lane in all warps combined, and its part of the pivot row.
   /// Every warp gets the same bits.
   template <class Combine>
   __device__ __forceinline__ float2 combine_rows(float value, Combine combine) {
     const int lane = lane_id();
-    auto& rows = shared.partial_rows[turn_ % 2];
+    auto& rows = shared.partial_rows[iteration_ % 2];
     if constexpr (WARPS > 1) rows[warp][lane] = value;
     __syncthreads();
     if constexpr (WARPS > 1) value = tree<0, WARPS>([&](int w) { return rows[w][lane]; }, combine);
@@ -104,7 +105,7 @@ class Team {
       result = {tree<0, CLUSTER>([&](int from) { return slots[32 * from].x; }, combine),
                 slots[0].y};
     }
-    ++turn_;
+    ++iteration_;
     return result;
   }
 
@@ -130,7 +131,7 @@ class Team {
       sum_half(sums, 128 * half + lane_id());
       use(half, sums);
     }
-    ++turn_;
+    ++iteration_;
     __syncthreads();
   }
 
@@ -181,17 +182,17 @@ class Team {
     memcpy(sums, totals, sizeof totals);
   }
 
-  __device__ __forceinline__ float4* inbox() const { return shared.inboxes[turn_ % 2]; }
+  __device__ __forceinline__ float4* inbox() const { return shared.inboxes[iteration_ % 2]; }
   __device__ __forceinline__ Mbarrier& inbox_is_full() const {
-    return shared.inbox_is_full[turn_ % 2];
+    return shared.inbox_is_full[iteration_];
   }
 
   __device__ __forceinline__ void receive(int bytes) const {
     if (thread_id() == 0) inbox_is_full().arrive_expecting(bytes);
-    inbox_is_full().wait(static_cast<int>(turn_ / 2));
+    shared.inbox_is_full.wait(iteration_);
   }
 
-  u32 turn_ = 0;
+  u32 iteration_ = 0;
 };
 
 }  // namespace hone::qr_op

@@ -4,7 +4,7 @@
 // of elements, it has the two floats. They too are times kPackedScale.
 #pragma once
 
-#include "qr/kernels/tile.cuh"
+#include "qr/kernels/warp_tile.cuh"
 
 namespace hone::qr_op {
 

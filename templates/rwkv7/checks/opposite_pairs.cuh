@@ -1,8 +1,8 @@
 // Test data: every second run of `stride` elements becomes the negative of the run before it.
 //
 // Constants: TYPE.
-#include "common/elements.cuh"
-#include "common/warp.cuh"
+#include "common/thread.cuh"
+#include "common/tile/convert.cuh"
 
 namespace hone::rwkv7_op {
 

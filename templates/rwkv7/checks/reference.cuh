@@ -6,8 +6,8 @@
 // Constants: TYPE and STATE.
 #pragma once
 
-#include "common/elements.cuh"
-#include "common/warp.cuh"
+#include "common/tile/convert.cuh"
+#include "common/tile/reduce.cuh"
 
 namespace hone::rwkv7_reference {
 

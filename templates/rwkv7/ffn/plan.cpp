@@ -21,13 +21,14 @@ class Planner {
         config_(config),
         rows_(static_cast<int>(of_.rows)),
         width_(static_cast<int>(of_.width)),
-        depth_(static_cast<int>(of_.depth)),
+        k_(static_cast<int>(of_.k)),
         columns_(integer(config, "COLUMNS")),
         splits_(integer(config, "SPLITS")),
         cluster_(text(config, "SUM") == "cluster" ? splits_ : 1),
         bands_(std::min(pieces(rows_, kBand), kMostBands)) {}
 
-  /// The sums, three spans of inputs, two of values, the operands of a product, and addresses.
+  /// The accumulators, three spans of inputs, two of values, the operands of a product, and
+  /// addresses.
   bool union_fits(const DeviceInfo& device) const {
     const int registers = bands_ * (16 + 6 * input_bytes()) + 64 + 20;
     return registers * 32 * warps() <= kRegistersOfABlock &&
@@ -48,7 +49,7 @@ class Planner {
          .grid = {rows_},
          .block = {i64{32} * warps()},
          .shared_bytes = inbox_bytes(1, columns_, cluster_) + warps() * rows_warp_bytes(columns_),
-         .arguments = {kOut, partial, kInput, kMatrix, rows_, width_, depth_, splits_}},
+         .arguments = {kOut, partial, kInput, kMatrix, rows_, width_, k_, splits_}},
         partial);
     return std::move(plan_);
   }
@@ -62,8 +63,7 @@ class Planner {
          .grid = {ceil_div(rows_, i64{kBand} * bands_)},
          .block = {i64{32} * warps()},
          .shared_bytes = union_shared_bytes(),
-         .arguments = {kOut, partial, kInput, kMatrix, rows_, width_, depth_, splits_,
-                       guessed_places()}},
+         .arguments = {kOut, partial, kInput, kMatrix, rows_, width_, k_, splits_, prefetched_k()}},
         partial);
     return std::move(plan_);
   }
@@ -71,10 +71,10 @@ class Planner {
   Plan streamed() && {
     const Ref partial = reserve_partial();
     const StreamLayout layout = stream_layout();
-    const TensorMap inputs = map_of(kInput, of_.input_type, rows_, depth_, layout.rows, 0);
+    const TensorMap inputs = map_of(kInput, of_.input_type, rows_, k_, layout.rows, 0);
     const TensorMap weights =
-        map_of(kMatrix, of_.type, of_.is_transposed ? width_ : depth_,
-               of_.is_transposed ? depth_ : width_, kWarpgroupRows, kSlabRowBytes);
+        map_of(kMatrix, of_.type, of_.is_transposed ? width_ : k_, of_.is_transposed ? k_ : width_,
+               kWarpgroupRows, kSwizzleBytes);
     add_splits({.kernel = kernel("stream", {{"CLUSTER", cluster_},
                                             {"BLOCK_ROWS", layout.rows},
                                             {"COLUMNS", columns_},
@@ -85,8 +85,8 @@ class Planner {
                 .block = {i64{columns_} / kWarpgroupRows * kWarpgroupThreads +
                           integer(config_, "CONVERTERS")},
                 .shared_bytes = layout.bytes(),
-                .arguments = {kOut, partial, inputs, weights, kMatrix, rows_, width_, depth_,
-                              splits_, pieces(guessed_places(), splits_ * kSlabDepth)}},
+                .arguments = {kOut, partial, inputs, weights, kMatrix, rows_, width_, k_, splits_,
+                              pieces(prefetched_k(), splits_ * kTileK)}},
                partial);
     return std::move(plan_);
   }
@@ -98,18 +98,18 @@ class Planner {
     }
     const i64 parts = of_.may_round ? 1 : 2;
     const Config constants = {{"PARTS", parts}, {"TRANSPOSED", of_.is_transposed ? 1 : 0}};
-    const Ref scaled = plan_.reserve("activations", parts * rows_ * depth_ * size_of(of_.type));
+    const Ref scaled = plan_.reserve("activations", parts * rows_ * k_ * size_of(of_.type));
     const Ref scales = plan_.reserve("scales", i64{rows_} * kScaledRowBytes);
     const Ref sums = plan_.reserve("sums", parts * elements() * size_of(DType::f32));
-    add({.kernel = kernel("scale_rows", constants, "dense"),
+    add({.kernel = kernel("scale_rows", constants, "row_scaling"),
          .grid = {rows_},
          .block = {rows_ > kMostRowsOfWideBlocks ? 256 : 1024},
-         .arguments = {scaled, scales, kInput, depth_}});
+         .arguments = {scaled, scales, kInput, k_}});
     add_gemm(parts * rows_, {sums, DType::f32, width_}, scaled);
-    add({.kernel = kernel("restore_rows", constants, "dense"),
+    add({.kernel = kernel("restore_rows", constants, "row_scaling"),
          .grid = {rows_ * ceil_div(width_, kDenseBlockColumns)},
          .block = {kDenseBlockColumns / 4},
-         .arguments = {kOut, sums, scales, kInput, kMatrix, width_, depth_}});
+         .arguments = {kOut, sums, scales, kInput, kMatrix, width_, k_}});
     return std::move(plan_);
   }
 
@@ -139,7 +139,7 @@ class Planner {
             .stages = integer(config_, "STAGES"),
             .cluster = cluster_,
             .input_bytes = input_bytes(),
-            .slabs_of_parts = part_slabs(is_wide(), of_.type == DType::f16)};
+            .tiles_of_parts = part_tiles(is_wide(), of_.type == DType::f16)};
   }
 
   /// A row-major matrix, in boxes of 64 columns.
@@ -150,12 +150,12 @@ class Planner {
             .type = type,
             .extents = {columns, rows, 1},
             .stride_bytes = {row_bytes, row_bytes},
-            .box = {kSlabDepth, box_rows, 1},
+            .box = {kTileK, box_rows, 1},
             .swizzle_bytes = swizzle_bytes};
   }
 
-  int guessed_places() const {
-    return std::min((integer(config_, "GUESSED") << 20) / (2 * width_), depth_);
+  int prefetched_k() const {
+    return std::min((integer(config_, "GUESSED") << 20) / (2 * width_), k_);
   }
 
   void add(Launch launch) {
@@ -166,9 +166,9 @@ class Planner {
   void add_gemm(i64 rows, const Matrices& out, Ref activations) {
     const Matrices weights{.data = kMatrix,
                            .type = of_.type,
-                           .row_stride = of_.is_transposed ? depth_ : width_,
+                           .row_stride = of_.is_transposed ? k_ : width_,
                            .transposed = of_.is_transposed};
-    plan_.add(of_.stage(), product_of(plan_, rows, out, {activations, of_.type, depth_}, weights,
+    plan_.add(of_.stage(), product_of(plan_, rows, out, {activations, of_.type, k_}, weights,
                                       integer(config_, "GEMM")));
   }
 
@@ -193,7 +193,7 @@ class Planner {
   const Config& config_;
   int rows_;
   int width_;
-  int depth_;
+  int k_;
   int columns_;
   int splits_;
   int cluster_;

@@ -6,17 +6,17 @@
 
 namespace hone::rwkv7_op {
 
-/// out[rows, width] = activations[rows, depth] weights, by one of four algorithms.
+/// out[rows, width] = activations[rows, k] weights, by one of four algorithms.
 struct Projection {
   i64 rows;
-  i64 depth;
+  i64 k;
   i64 width;
   DType type;  ///< Of the weights.
   DType input_type;
   DType output_type;
   double density = 1;
   bool rectifies = false;      ///< The activations are the input rectified and squared.
-  bool is_transposed = false;  ///< The weights are [width, depth], so all of them are read.
+  bool is_transposed = false;  ///< The weights are [width, k], so all of them are read.
   /// cuBLAS may take the activations rounded to `type`, which halves its work.
   bool may_round = false;
 

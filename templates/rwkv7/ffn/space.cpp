@@ -23,7 +23,7 @@ constexpr double kNearlyAll = 0.99;
 /// Larger clusters cannot use every SM, unless two blocks fit on one.
 constexpr i64 kPairOfBlocks = 2;
 
-/// The mean number of rows that are not zero at a place.
+/// The mean number of rows that are not zero at a k index.
 double active_rows(const Projection& of) { return static_cast<double>(of.rows) * of.density; }
 
 /// The share of the weights that meet a non-zero.
@@ -106,7 +106,7 @@ Config default_streamed(const Projection& of, const DeviceInfo& device) {
 
 Projection Projection::down(const Sizes& sizes, DType input_type, bool rectifies) {
   return {.rows = sizes.rows(),
-          .depth = sizes.ffn,
+          .k = sizes.ffn,
           .width = sizes.channels,
           .type = sizes.type,
           .input_type = input_type,
@@ -118,7 +118,7 @@ Projection Projection::down(const Sizes& sizes, DType input_type, bool rectifies
 // The pre-activations stay in fp32, since squaring doubles their rounding error.
 Projection Projection::up(const Sizes& sizes, DType input_type) {
   return {.rows = sizes.rows(),
-          .depth = sizes.channels,
+          .k = sizes.channels,
           .width = sizes.ffn,
           .type = sizes.type,
           .input_type = input_type,
@@ -130,7 +130,7 @@ Space Projection::space(const DeviceInfo& device) const {
   std::vector<Value> sums = {"kernel"};
   if (device.has_clusters()) sums.emplace_back("cluster");
   const auto is_own = with_algorithm({"stream", "union", "rows"});
-  // Dependent launches cannot be timed apart from what they follow, so these have no stage.
+  // Launches with PDL cannot be timed apart from what they follow, so these have no stage.
   Space space{
       {{"ALGORITHM", "",
         "cuBLAS; wgmma; tensor cores over the union of the rows' non-zeros; or each row's own",
@@ -143,7 +143,7 @@ Space Projection::space(const DeviceInfo& device) const {
         with_algorithm({"stream", "union"})},
        {"SPLITS",
         "",
-        "parts of the depth that are read at once",
+        "split-K: parts of K that are read at once",
         {1, 2, 4, 8, 16, 32},
         false,
         is_own},
@@ -195,9 +195,8 @@ Config Projection::dense_config() const {
 
 // Each weight that any row needs is read once.
 StageCost Projection::cost() const {
-  const auto weights = static_cast<double>(depth * width);
-  return {stage(),
-          2 * (needed_share(*this) * weights + static_cast<double>(rows * (depth + width))),
+  const auto weights = static_cast<double>(k * width);
+  return {stage(), 2 * (needed_share(*this) * weights + static_cast<double>(rows * (k + width))),
           2 * active_rows(*this) * weights};
 }
 

@@ -1,8 +1,8 @@
 // The operators' scalar functions. NaN goes through all of them.
 #pragma once
 
-#include "common/packed.cuh"
-#include "common/warp.cuh"
+#include "common/tile/packed.cuh"
+#include "common/tile/reduce.cuh"
 #include "rwkv7/kernels/layout.hpp"
 
 namespace hone::rwkv7_op {

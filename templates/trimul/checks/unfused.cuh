@@ -2,8 +2,8 @@
 // They share nothing with the fused kernels, which they are there to check.
 //
 // Constants: REAL, the type of all arithmetic; TYPE, of x; MASK. Hidden values are [channel, pair].
-#include "common/elements.cuh"
-#include "common/warp.cuh"
+#include "common/tile/convert.cuh"
+#include "common/tile/reduce.cuh"
 
 namespace hone::trimul_op {
 

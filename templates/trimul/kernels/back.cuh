@@ -5,7 +5,7 @@
 //   gates   as the front left them. With GATE_STAGES it works them out from x instead
 //   y       [samples, n, n, DIM] TYPE, of which it writes a window. With RESIDUAL, x is added
 //
-// Tiles are owned as in the front. A group reads its tile of t into registers, which transposes
+// Tiles are owned as in the front. A warpgroup reads its tile of t into registers, which transposes
 // it, and at once asks for the next. It then multiplies by the packed weights, CHUNK columns of y
 // at a time. With PREFETCH it also asks for what the next tile's gate needs in L2.
 //
@@ -18,14 +18,14 @@ namespace hone::trimul_op {
 
 constexpr Pipeline kPipeline = Pipeline::PIPELINE;
 constexpr BackLayout kLayout{kPacking, STAGES, GATE_STAGES, GROUPS};
-constexpr SlabStream kStream = kLayout.stream();
+constexpr WeightStream kStream = kLayout.stream();
 constexpr int kThreads = GROUPS * kWarpgroupThreads;
 constexpr int kSteps = kForm.hidden_steps();
 constexpr int kChannelPairs = kLayout.padded_hidden() / 2;
 
 using Reader = PlaneReader<kPipeline, PLANE, GROUPS>;
 using HiddenRows = HeldRows<kSteps, PARTS>;
-/// A recomputed gate stays in floats if they fit beside x, t, the sums and some addresses.
+/// A recomputed gate stays in floats if they fit beside x, t, the accumulator and some addresses.
 constexpr int kRegisters = GROUPS > 2 ? 512 / GROUPS : 255;
 constexpr bool kHasRoom = GATE_STAGES > 0 && (DIM + HIDDEN) / 4 + CHUNK + 40 <= kRegisters;
 using ChunkGate = HeldRows<kChunkSteps, kHasRoom || PARTS == 2 ? 2 : 1>;
@@ -39,10 +39,10 @@ using Gate = StoredGate<GROUPS>;
 struct ChannelTables {
   float2 weight[kChannelPairs];
   float2 bias[kChannelPairs];
-  float2 units[GROUPS][kChannelPairs];  ///< For the sample that a group is at.
+  float2 units[GROUPS][kChannelPairs];  ///< For the sample that a warpgroup is at.
 };
 
-/// What turns two neighbouring sums into the output projection.
+/// What turns two neighbouring accumulators into the output projection.
 struct alignas(16) OutputPair {
   float2 unit;
   float2 bias;
@@ -79,7 +79,7 @@ __device__ __forceinline__ void fill_tables(ChannelTables& tables, float* gate_b
   }
 }
 
-/// A group reads a sample's units of t.
+/// A warpgroup reads a sample's units of t.
 __device__ __forceinline__ void load_units(float2* table, const float2* units, int sample) {
   static_assert(kMaxHidden / 2 <= kWarpgroupThreads);
   const int pair = thread_id() % kWarpgroupThreads;
@@ -132,19 +132,19 @@ __device__ __forceinline__ void normalise(HiddenRows& rows, const Reader::Values
   }
 }
 
-template <class Ring>
-__device__ __forceinline__ void project_output(Sums& sums, const OutputPair* outputs,
+template <class Weights>
+__device__ __forceinline__ void project_output(ChunkAccumulator& acc, const OutputPair* outputs,
                                                HiddenRows& rows, const float (&row_units)[2],
-                                               Ring& ring) {
+                                               Weights& ring) {
 #pragma unroll
-  for (int i = 0; i < CHUNK / 2; ++i) sums[i / 4][i % 4] = 0;
-  multiply_chunk(sums, rows, ring);
+  for (int i = 0; i < CHUNK / 2; ++i) acc[i / 4][i % 4] = 0;
+  multiply_chunk(acc, rows, ring);
 #pragma unroll
   for (int tile = 0; tile < CHUNK / 8; ++tile) {
     const OutputPair output = outputs[4 * tile + lane_id() % 4];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      float* pair = sums[tile] + 2 * half;
+      float* pair = acc[tile] + 2 * half;
       pair[0] = fmaf(pair[0] * row_units[half], output.unit.x, output.bias.x);
       pair[1] = fmaf(pair[1] * row_units[half], output.unit.y, output.bias.y);
     }
@@ -152,7 +152,8 @@ __device__ __forceinline__ void project_output(Sums& sums, const OutputPair* out
 }
 
 __device__ __forceinline__ void store_output(Activation* y, const Activation* x, const Tile& tile,
-                                             int chunk, const Sums& sums, const ChunkGate& gate) {
+                                             int chunk, const ChunkAccumulator& acc,
+                                             const ChunkGate& gate) {
   const int first_column = chunk * CHUNK + lane_id() % 4 * kRun;
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
@@ -172,7 +173,7 @@ __device__ __forceinline__ void store_output(Activation* y, const Activation* x,
       const auto output = [&](int i) {
         const int step = span * kSpanSteps + i / 4;
         const int word = i / 2 % 2 * 2 + half;
-        const float2 pair = pair_of(sums, step, word);
+        const float2 pair = pair_of(acc, step, word);
         const float2 gates = GATES_AFTER != 0 ? held_gates(gate, step, word) : float2{1, 1};
         const float update = i % 2 == 0 ? pair.x * gates.x : pair.y * gates.y;
         return RESIDUAL != 0 ? residuals[span](i) + update : update;
@@ -193,8 +194,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   const TileWalk<GROUPS> walk(window);
   const int passes = walk.passes();
   auto* tile_barriers = reinterpret_cast<Mbarrier*>(shared + kLayout.tile_barrier_offset());
-  Reader reader(planes, shared + kLayout.tile_offset() + walk.group() * kLayout.tile_bytes(),
-                tile_barriers[walk.group()], walk);
+  Reader reader(planes, shared + kLayout.tile_offset() + walk.warpgroup() * kLayout.tile_bytes(),
+                tile_barriers[walk.warpgroup()], walk);
   wait_for_previous_kernel();
   reader.request(0);
 
@@ -202,15 +203,15 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   auto& tables = *reinterpret_cast<ChannelTables*>(shared + kLayout.table_offset());
   auto* biases = reinterpret_cast<float*>(shared + kLayout.bias_offset());
   auto* outputs = reinterpret_cast<OutputPair*>(shared + kLayout.output_offset());
-  float2* const own_units = tables.units[walk.group()];
+  float2* const own_units = tables.units[walk.warpgroup()];
   int sample = walk.tile(0).sample;
   load_units(own_units, units, sample);
   fill_tables(tables, biases, outputs, packed);
   Gate gate({gates, x, packed + kGateWeights, biases, shared + kLayout.gate_ring_offset(),
              shared + kLayout.gate_barrier_offset(), epsilon},
             walk);
-  SlabRing<kStream, kPipeline, kThreads> ring(shared, shared + kLayout.barrier_offset(),
-                                              packed + kOutWeights, passes);
+  WeightRing<kStream, kPipeline, kThreads> ring(shared, shared + kLayout.barrier_offset(),
+                                                packed + kOutWeights, passes);
 
   for (int pass = 0; pass < passes; ++pass) {
     const Tile tile = walk.tile(pass);
@@ -228,9 +229,9 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
     }
     if (tile.sample != sample) {
       sample = tile.sample;
-      walk.sync_warpgroup();
+      sync_warpgroup(walk.warpgroup());
       load_units(own_units, units, sample);
-      walk.sync_warpgroup();
+      sync_warpgroup(walk.warpgroup());
     }
     float row_units[2];
     normalise(hidden, t, row_units, tables, own_units, epsilon);
@@ -239,9 +240,9 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
     for (int chunk = 0; chunk < kStream.chunks; ++chunk) {
       ChunkGate chunk_gate;
       if constexpr (GATES_AFTER != 0) gate.get(chunk_gate, 0, opened, chunk);
-      Sums sums;
-      project_output(sums, outputs + chunk * (CHUNK / 2), hidden, row_units, ring);
-      store_output(y, x, tile, chunk, sums, chunk_gate);
+      ChunkAccumulator acc;
+      project_output(acc, outputs + chunk * (CHUNK / 2), hidden, row_units, ring);
+      store_output(y, x, tile, chunk, acc, chunk_gate);
     }
   }
 }

@@ -1,10 +1,10 @@
 // The form of TriMul that a kernel is compiled for.
 //
-// Constants: DIM and HIDDEN; TYPE, of x and y; GATES_AFTER; PARTS, as in SlabStream.
+// Constants: DIM and HIDDEN; TYPE, of x and y; GATES_AFTER; PARTS, as in WeightStream.
 #pragma once
 
-#include "common/packed.cuh"
-#include "common/warp.cuh"
+#include "common/tile/packed.cuh"
+#include "common/tile/reduce.cuh"
 #include "trimul/kernels/layout.hpp"
 
 namespace hone::trimul_op {

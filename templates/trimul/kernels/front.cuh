@@ -5,10 +5,10 @@
 //   planes  [PARTS, SIDES, samples, HIDDEN, padded pairs] PLANE, zero in the padding
 //   gates   with STORES_GATE, the output gate's sigmoid as fragments (TileWalk::gate_index)
 //
-// The kernel is persistent. Each of its GROUPS groups owns a tile of 64 pairs at a time, and each
-// warp 16 of those. It multiplies them by the packed weights, CHUNK rows at a time, which the
-// whole block takes from one ring of STAGES x STAGE_SLABS slabs. READING says when it reads x, and
-// PREFETCH chunks before the end of a tile it asks for the next x in L2.
+// The kernel is persistent. Each of its GROUPS warpgroups owns a tile of 64 pairs at a time, and
+// each warp 16 of those. It multiplies them by the packed weights, CHUNK rows at a time, which the
+// whole block takes from one ring of STAGES x STAGE_SLABS k-tiles. READING says when it reads x,
+// and PREFETCH chunks before the end of a tile it asks for the next x in L2.
 //
 // Constants: as in projection.cuh; PIPELINE; those above.
 #include "trimul/kernels/input_rows.cuh"
@@ -19,24 +19,24 @@ namespace hone::trimul_op {
 
 constexpr Pipeline kPipeline = Pipeline::PIPELINE;
 constexpr FrontLayout kLayout{kPacking, SIDES, STORES_GATE != 0, STAGES, STAGE_SLABS, GROUPS};
-constexpr SlabStream kStream = kLayout.stream();
+constexpr WeightStream kStream = kLayout.stream();
 constexpr int kThreads = GROUPS * kWarpgroupThreads;
 constexpr int kSideChunks = kPacking.side_chunks();
 constexpr int kChunkChannels = kPacking.chunk_channels();
 
-using Writer = PlaneWriter<kPipeline, kChunkChannels, GROUPS>;
+using Writer = PlaneWriter<kPipeline, PLANE, kChunkChannels, GROUPS>;
 
-/// Stages one part of a chunk of a or b. What is left for the next part stays in the sums.
-__device__ __forceinline__ void stage_side(Writer& writer, Sums& sums, const Sigmoid (&masked)[2],
-                                           int part) {
+/// Stages one part of a chunk of a or b. What is left for the next part stays in the accumulator.
+__device__ __forceinline__ void stage_side(Writer& writer, ChunkAccumulator& acc,
+                                           const Sigmoid (&masked)[2], int part) {
 #pragma unroll
-  for (int step = 0; step < kChunkChannels / kStepDepth; ++step) {
+  for (int step = 0; step < kChunkChannels / kStepK; ++step) {
     Fragment fragment;
 #pragma unroll
     for (int word = 0; word < 4; ++word) {
       const int half = word % 2;
-      float* values = sums[4 * step + word / 2 * 2] + 2 * half;
-      const float* gates = sums[4 * step + word / 2 * 2 + 1] + 2 * half;
+      float* values = acc[4 * step + word / 2 * 2] + 2 * half;
+      const float* gates = acc[4 * step + word / 2 * 2 + 1] + 2 * half;
       if (part == 0) {
         values[0] *= masked[half](gates[0]);
         values[1] *= masked[half](gates[1]);
@@ -47,9 +47,10 @@ __device__ __forceinline__ void stage_side(Writer& writer, Sums& sums, const Sig
   }
 }
 
-__device__ __forceinline__ void store_gate(Fragment* warp_gates, int chunk, const Sums& sums) {
+__device__ __forceinline__ void store_gate(Fragment* warp_gates, int chunk,
+                                           const ChunkAccumulator& acc) {
   HeldRows<kChunkSteps, PARTS> gate;
-  put_gate(gate, 0, sums);
+  put_gate(gate, 0, acc);
 #pragma unroll
   for (int step = 0; step < kChunkSteps; ++step) {
     const int gate_step = chunk * kChunkSteps + step;
@@ -83,11 +84,12 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
     return kPlaneBound / gated_bound() * fast_reciprocal(largest_mask(mask_parts, parts, sample));
   };
   float mask_scale = mask_scale_of(walk.tile(0).sample);
-  SlabRing<kStream, kPipeline, kThreads> ring(
+  WeightRing<kStream, kPipeline, kThreads> ring(
       shared, shared + kLayout.barrier_offset(),
       packed + kWeightOffset + first_chunk * kStream.chunk_bytes(), passes);
-  Writer writer(
-      planes, shared + kLayout.staging_offset() + walk.group() * 2 * kLayout.staging_bytes(), walk);
+  Writer writer(planes,
+                shared + kLayout.staging_offset() + walk.warpgroup() * 2 * kLayout.staging_bytes(),
+                walk);
 
   // The mask comes a pass ahead, or the loads of x would wait for it.
   MASK coming[2] = {};
@@ -115,16 +117,16 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
     for (int chunk = 0; chunk < kStream.chunks; ++chunk) {
       if (PREFETCH > 0 && chunk == max(kStream.chunks - PREFETCH, 0))
         prefetch_input(x, walk.tile(pass + 1));
-      Sums sums;
-      project(sums, biases + chunk * CHUNK, z, ring);
+      ChunkAccumulator acc;
+      project(acc, biases + chunk * CHUNK, z, ring);
       if (!tile.exists) continue;
       if (STORES_GATE != 0 && chunk >= kLayout.plane_chunks()) {
-        store_gate(gates + walk.gate_index(tile), chunk - kLayout.plane_chunks(), sums);
+        store_gate(gates + walk.gate_index(tile), chunk - kLayout.plane_chunks(), acc);
         continue;
       }
 #pragma unroll
       for (int part = 0; part < PARTS; ++part) {
-        stage_side(writer, sums, masked, part);
+        stage_side(writer, acc, masked, part);
         writer.flush({.stack = (part * SIDES + chunk / kSideChunks) * samples + tile.sample,
                       .first_channel = chunk % kSideChunks * kChunkChannels,
                       .offset = tile.offset});

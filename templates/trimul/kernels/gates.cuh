@@ -2,7 +2,7 @@
 // however nearly a gate is shut, since the weights that meet it may make up for that.
 #pragma once
 
-#include "common/chunk_product.cuh"
+#include "trimul/kernels/chunk_product.cuh"
 #include "trimul/kernels/form.cuh"
 
 namespace hone::trimul_op {

@@ -3,14 +3,14 @@
 // A quad shares two rows, and each of its lanes reads one run of each span; see column_at().
 #pragma once
 
-#include "common/chunk_product.cuh"
-#include "common/row_norm.cuh"
-#include "trimul/kernels/tiles.cuh"
+#include "common/tile/row_norm.cuh"
+#include "trimul/kernels/chunk_product.cuh"
+#include "trimul/kernels/tile_walk.cuh"
 
 namespace hone::trimul_op {
 
 constexpr int kSpans = pieces(DIM, kSpan);
-constexpr int kSpanSteps = kSpan / kStepDepth;
+constexpr int kSpanSteps = kSpan / kStepK;
 
 /// Whether this lane's run of a span is inside the row.
 __device__ __forceinline__ bool has_run(int span) {
@@ -111,29 +111,29 @@ class RereadInput {
     }
   }
 
-  __device__ __forceinline__ const Fragment* slab(int part, int index) {
+  __device__ __forceinline__ const Fragment* k_tile(int part, int index) {
 #pragma unroll
-    for (int step = 0; step < kStepsPerSlab; step += kSpanSteps) {
-      const int span = (index * kStepsPerSlab + step) / kSpanSteps;
+    for (int step = 0; step < kStepsPerKTile; step += kSpanSteps) {
+      const int span = (index * kStepsPerKTile + step) / kSpanSteps;
       if (span >= kSpans) break;
 #pragma unroll
       for (int half = 0; half < 2; ++half)
-        norms_[half].put(slab_, step, half, span, rows_[half].run(span));
+        norms_[half].put(k_tile_, step, half, span, rows_[half].run(span));
     }
-    return slab_.slab(part, 0);
+    return k_tile_.k_tile(part, 0);
   }
 
  private:
   RowInMemory rows_[2];
   InputNorm norms_[2];
-  HeldRows<kStepsPerSlab, PARTS> slab_;
+  HeldRows<kStepsPerKTile, PARTS> k_tile_;
 };
 
-/// Gives a group's tiles of x, normalised, in the order of its passes.
-template <Input kInput, int kGroups>
+/// Gives a warpgroup's tiles of x, normalised, in the order of its passes.
+template <Input kInput, int kWarpgroups>
 class InputReader {
  public:
-  __device__ __forceinline__ InputReader(const Activation* x, const TileWalk<kGroups>& walk,
+  __device__ __forceinline__ InputReader(const Activation* x, const TileWalk<kWarpgroups>& walk,
                                          float epsilon)
       : x_(x), walk_(walk), epsilon_(epsilon) {
     if constexpr (kInput == Input::ahead) load(0);
@@ -160,7 +160,7 @@ class InputReader {
   }
 
   const Activation* x_;
-  const TileWalk<kGroups>& walk_;
+  const TileWalk<kWarpgroups>& walk_;
   float epsilon_;
   LoadedRow coming_[2];
 };

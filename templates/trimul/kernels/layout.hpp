@@ -4,7 +4,7 @@
 // numbered row by row. A tile is 64 such pairs, and a plane is one channel of all of them.
 #pragma once
 
-#include "common/slab_stream.hpp"
+#include "trimul/kernels/weight_layout.hpp"
 
 namespace hone::trimul_op {
 
@@ -30,13 +30,13 @@ struct Form {
   int hidden;
   bool gates_after;
   int run;    ///< The elements of x or y in 16 bytes, which a lane moves at once.
-  int parts;  ///< As in SlabStream.
+  int parts;  ///< As in WeightStream.
 
   /// Of a row of x, padded to whole runs for a quad.
-  constexpr int depth() const { return pieces(dim, 4 * run) * 4 * run; }
-  constexpr int gate_width() const { return gates_after ? depth() : hidden; }
-  constexpr int gate_steps() const { return pieces(gate_width(), kStepDepth); }
-  constexpr int hidden_steps() const { return pieces(hidden, kStepDepth); }
+  constexpr int k() const { return pieces(dim, 4 * run) * 4 * run; }
+  constexpr int gate_width() const { return gates_after ? k() : hidden; }
+  constexpr int gate_steps() const { return pieces(gate_width(), kStepK); }
+  constexpr int hidden_steps() const { return pieces(hidden, kStepK); }
 };
 
 /// The packed weights start with this.
@@ -63,10 +63,10 @@ struct Packing {
   constexpr int first_out_chunk() const { return first_gate_chunk() + gate_chunks(); }
   constexpr int rows() const { return first_out_chunk() * chunk_rows + of_t().rows(); }
 
-  constexpr SlabStream of_x(int chunks, int stages = 0, int stage_slabs = 1) const {
-    return {chunks, chunk_rows, form.depth(), stages, stage_slabs, form.parts};
+  constexpr WeightStream of_x(int chunks, int stages = 0, int stage_k_tiles = 1) const {
+    return {chunks, chunk_rows, form.k(), stages, stage_k_tiles, form.parts};
   }
-  constexpr SlabStream of_t(int stages = 0) const {
+  constexpr WeightStream of_t(int stages = 0) const {
     return {pieces(form.dim, chunk_rows), chunk_rows, form.hidden, stages, 1, form.parts};
   }
 
@@ -89,19 +89,19 @@ struct FrontLayout {
   int sides;  ///< Both a and b, or one of them.
   bool stores_gate;
   int max_stages;
-  int stage_slabs;
-  int groups;
+  int stage_k_tiles;
+  int warpgroups;
 
   constexpr int plane_chunks() const { return sides * packing.side_chunks(); }
-  constexpr SlabStream stream() const {
+  constexpr WeightStream stream() const {
     return packing.of_x(plane_chunks() + (stores_gate ? packing.gate_chunks() : 0), max_stages,
-                        stage_slabs);
+                        stage_k_tiles);
   }
 
-  // Shared memory: the ring, two staging tiles for each group, the biases, the ring's barriers.
-  constexpr int staging_bytes() const { return packing.chunk_channels() * kSlabRowBytes; }
+  // Shared memory: the ring, two staging tiles for each warpgroup, the biases, the ring's barriers.
+  constexpr int staging_bytes() const { return packing.chunk_channels() * kSwizzleBytes; }
   constexpr int staging_offset() const { return stream().ring_bytes(); }
-  constexpr int bias_offset() const { return staging_offset() + groups * 2 * staging_bytes(); }
+  constexpr int bias_offset() const { return staging_offset() + warpgroups * 2 * staging_bytes(); }
   constexpr int barrier_offset() const { return bias_offset() + stream().rows() * 4; }
   constexpr int shared_bytes() const { return barrier_offset() + stream().barrier_bytes(); }
 };
@@ -110,32 +110,34 @@ struct BackLayout {
   Packing packing;
   int max_stages;
   int max_gate_stages;  ///< 0 if the front has stored the gate.
-  int groups;
+  int warpgroups;
 
-  constexpr SlabStream stream() const { return packing.of_t(max_stages); }
-  constexpr SlabStream gate_stream() const {
+  constexpr WeightStream stream() const { return packing.of_t(max_stages); }
+  constexpr WeightStream gate_stream() const {
     return packing.of_x(max_gate_stages > 0 ? packing.gate_chunks() : 0, max_gate_stages);
   }
-  constexpr int padded_hidden() const { return packing.form.hidden_steps() * kStepDepth; }
+  constexpr int padded_hidden() const { return packing.form.hidden_steps() * kStepK; }
   constexpr int gate_rows() const { return packing.gate_chunks() * packing.chunk_rows; }
 
-  // Shared memory: both rings, a tile of t for each group unless t is fp32, the layer norm's weight
-  // and bias and each group's units of t, the gate's biases, the output's units and biases, both
-  // rings' barriers, a barrier for each tile.
+  // Shared memory: both rings, a tile of t for each warpgroup unless t is fp32, the layer norm's
+  // weight and bias and each warpgroup's units of t, the gate's biases, the output's units and
+  // biases, both rings' barriers, a barrier for each tile.
   constexpr int tile_bytes() const {
-    return packing.form.parts == 1 ? padded_hidden() * kSlabRowBytes : 0;
+    return packing.form.parts == 1 ? padded_hidden() * kSwizzleBytes : 0;
   }
   constexpr int gate_ring_offset() const { return stream().ring_bytes(); }
   constexpr int tile_offset() const { return gate_ring_offset() + gate_stream().ring_bytes(); }
-  constexpr int table_offset() const { return tile_offset() + groups * tile_bytes(); }
-  constexpr int bias_offset() const { return table_offset() + (2 + groups) * padded_hidden() * 4; }
+  constexpr int table_offset() const { return tile_offset() + warpgroups * tile_bytes(); }
+  constexpr int bias_offset() const {
+    return table_offset() + (2 + warpgroups) * padded_hidden() * 4;
+  }
   constexpr int output_offset() const { return bias_offset() + gate_rows() * 4; }
   constexpr int barrier_offset() const { return output_offset() + stream().rows() * 8; }
   constexpr int gate_barrier_offset() const { return barrier_offset() + stream().barrier_bytes(); }
   constexpr int tile_barrier_offset() const {
     return gate_barrier_offset() + gate_stream().barrier_bytes();
   }
-  constexpr int shared_bytes() const { return tile_barrier_offset() + groups * kMbarrierBytes; }
+  constexpr int shared_bytes() const { return tile_barrier_offset() + warpgroups * kMbarrierBytes; }
 };
 
 }  // namespace hone::trimul_op

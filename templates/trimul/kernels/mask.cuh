@@ -2,8 +2,8 @@
 // each.
 //
 // Constants: MASK, the element type.
-#include "common/elements.cuh"
-#include "common/warp.cuh"
+#include "common/tile/convert.cuh"
+#include "common/tile/reduce.cuh"
 #include "trimul/kernels/layout.hpp"
 
 namespace hone::trimul_op {

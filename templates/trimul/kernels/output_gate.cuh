@@ -17,10 +17,11 @@ struct GateSources {
   float epsilon;
 };
 
-template <int kGroups>
+template <int kWarpgroups>
 class StoredGate {
  public:
-  __device__ __forceinline__ StoredGate(const GateSources& sources, const TileWalk<kGroups>& walk)
+  __device__ __forceinline__ StoredGate(const GateSources& sources,
+                                        const TileWalk<kWarpgroups>& walk)
       : stored_(sources.stored), walk_(walk) {}
 
   __device__ __forceinline__ void prefetch(int pass) const {
@@ -45,14 +46,14 @@ class StoredGate {
 
  private:
   const Fragment* stored_;
-  const TileWalk<kGroups>& walk_;
+  const TileWalk<kWarpgroups>& walk_;
 };
 
-template <SlabStream kStream, Pipeline kPipeline, Input kInput, int kGroups>
+template <WeightStream kStream, Pipeline kPipeline, Input kInput, int kWarpgroups>
 class RecomputedGate {
  public:
   __device__ __forceinline__ RecomputedGate(const GateSources& sources,
-                                            const TileWalk<kGroups>& walk)
+                                            const TileWalk<kWarpgroups>& walk)
       : x_(sources.x),
         biases_(sources.biases),
         walk_(walk),
@@ -67,17 +68,17 @@ class RecomputedGate {
   template <int kSteps, int kParts, class Rows>
   __device__ __forceinline__ void get(HeldRows<kSteps, kParts>& gates, int first_step, Rows& z,
                                       int chunk) {
-    Sums sums;
-    project(sums, biases_ + chunk * CHUNK, z, ring_);
-    put_gate(gates, first_step, sums);
+    ChunkAccumulator acc;
+    project(acc, biases_ + chunk * CHUNK, z, ring_);
+    put_gate(gates, first_step, acc);
   }
 
  private:
   const Activation* x_;
   const float* biases_;
-  const TileWalk<kGroups>& walk_;
-  InputReader<kInput, kGroups> input_;
-  SlabRing<kStream, kPipeline, kGroups * kWarpgroupThreads> ring_;
+  const TileWalk<kWarpgroups>& walk_;
+  InputReader<kInput, kWarpgroups> input_;
+  WeightRing<kStream, kPipeline, kWarpgroups * kWarpgroupThreads> ring_;
 };
 
 }  // namespace hone::trimul_op

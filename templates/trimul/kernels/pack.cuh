@@ -1,11 +1,11 @@
-// Packs TriMul's weights as layout.hpp says: fp16, in the order and layout of a SlabStream.
+// Packs TriMul's weights as layout.hpp says: fp16, in the order and layout of a WeightStream.
 //
 // The first layer norm's weight is folded into the rows that meet x, and its bias into their
 // biases. Rows of a and b are also scaled so that no gated value can exceed gated_bound(), and rows
 // of the output to fill fp16's range. One warp packs one row.
 //
 // Constants: as in form.cuh; WEIGHT, the type of the linear layers; NORM, that of the layer norms.
-#include "common/swizzle.cuh"
+#include "common/tile/shared_tile.cuh"
 #include "trimul/kernels/gates.cuh"
 
 namespace hone::trimul_op {
@@ -28,11 +28,11 @@ struct Weights {
   Linear out;
 };
 
-/// A lane's share of a row of `kSlabs` slabs. The kernel's time is all latency, so every load is
+/// A lane's share of a row of `kKTiles` k-tiles. The kernel's time is all latency, so every load is
 /// made at the start, and just once.
-template <int kSlabs>
+template <int kKTiles>
 struct RowShare {
-  float values[2 * kSlabs];
+  float values[2 * kKTiles];
 
   /// Of an array with `size` elements, or `absent` in each place if it is null. Padding is zero.
   template <class T, class IndexAt>
@@ -40,33 +40,33 @@ struct RowShare {
                                                   float absent = 0) {
     RowShare share;
 #pragma unroll
-    for (int i = 0; i < 2 * kSlabs; ++i) {
-      const int index = index_at(i / 2 * kSlabDepth + 2 * lane_id()) + i % 2;
+    for (int i = 0; i < 2 * kKTiles; ++i) {
+      const int index = index_at(i / 2 * kTileK + 2 * lane_id()) + i % 2;
       share.values[i] = index < size ? element_or(array, index, absent) : 0;
     }
     return share;
   }
 
-  template <SlabStream kStream>
+  template <WeightStream kStream>
   __device__ __forceinline__ void write(u8* stream, int row, float scale) const {
     u8* unit = stream + row / kStream.chunk_rows * kStream.chunk_bytes() +
                swizzled(row % kStream.chunk_rows, lane_id() / 4);
 #pragma unroll
-    for (int slab = 0; slab < kSlabs; ++slab) {
-      float2 pair{values[2 * slab] * scale, values[2 * slab + 1] * scale};
+    for (int k_tile = 0; k_tile < kKTiles; ++k_tile) {
+      float2 pair{values[2 * k_tile] * scale, values[2 * k_tile + 1] * scale};
       u32 parts[PARTS];
       for (u32& part : parts) part = take_part<f16>(pair.x, pair.y);
 #pragma unroll
       for (int term = 0; term < kStream.terms(); ++term) {
-        u8* place = unit + (term * kSlabs + slab) * kStream.slab_bytes();
-        reinterpret_cast<u32*>(place)[lane_id() % 4] = parts[kStream.weight_part(term)];
+        u8* words = unit + (term * kKTiles + k_tile) * kStream.k_tile_bytes();
+        reinterpret_cast<u32*>(words)[lane_id() % 4] = parts[kStream.weight_part(term)];
       }
     }
   }
 };
 
-using ShareOfX = RowShare<Packing{kForm, kSmallChunk}.of_x(1).slabs_per_term()>;
-using ShareOfT = RowShare<Packing{kForm, kSmallChunk}.of_t().slabs_per_term()>;
+using ShareOfX = RowShare<Packing{kForm, kSmallChunk}.of_x(1).k_tiles_per_term()>;
+using ShareOfT = RowShare<Packing{kForm, kSmallChunk}.of_t().k_tiles_per_term()>;
 
 template <class T>
 __device__ __forceinline__ ShareOfX load_columns(const T* array, float absent = 0) {
@@ -145,7 +145,7 @@ __device__ __forceinline__ float pack_row_of_x(u8* packed, int row, const Weight
   const Linear linear = is_gate     ? gate
                         : side == 0 ? weights.projections[0]
                                     : weights.projections[1];
-  constexpr SlabStream kStream = kPacking.of_x(kPacking.first_out_chunk());
+  constexpr WeightStream kStream = kPacking.of_x(kPacking.first_out_chunk());
   constexpr int kOffset = kPacking.weight_offset(0);
   if (is_padding) {
     ShareOfX{}.write<kStream>(packed + kOffset, row, 0);

@@ -4,8 +4,8 @@
 // t. In shared memory a tile is [channel, 64 pairs], swizzled.
 #pragma once
 
-#include "common/swizzle.cuh"
-#include "trimul/kernels/tiles.cuh"
+#include "common/pipeline/epilogue.cuh"
+#include "trimul/kernels/tile_walk.cuh"
 
 namespace hone::trimul_op {
 
@@ -19,21 +19,14 @@ struct Planes<Pipeline::cp_async> {
   u8* data;
 };
 
-/// The row that a lane passes to move the fragment of its warp's 16 pairs and 16 channels.
-__device__ __forceinline__ int fragment_row(int warp_in_group, int step) {
-  const int lane = lane_id();
-  return swizzled(lane / 16 * 8 + lane % 8, 2 * warp_in_group + lane / 8 % 2) +
-         step * kStepDepth * kSlabRowBytes;
-}
-
-/// A place in the planes.
+/// Where a box starts in the planes.
 struct PlaneBox {
   int stack;
   int first_channel;
   int offset;
 };
 
-/// A group visits each 16 bytes of a box of kChannels: visit(offset in tile, offset in planes).
+/// A warpgroup visits each 16 bytes of a box of kChannels: visit(offset in tile, offset in planes).
 template <int kChannels, class Visit>
 __device__ __forceinline__ void for_each_unit(PlaneBox box, int plane_size, Visit visit) {
   const int unit = thread_id() % kUnitsPerRow;
@@ -47,33 +40,28 @@ __device__ __forceinline__ void for_each_unit(PlaneBox box, int plane_size, Visi
   }
 }
 
-__device__ __forceinline__ bool leads_group() { return thread_id() % kWarpgroupThreads == 0; }
-
-/// A group's way out to the planes, through two staging tiles used in turn.
-template <Pipeline kPipeline, int kChannels, int kGroups>
+/// A warpgroup's way out to the planes.
+template <Pipeline kPipeline, class Plane, int kChannels, int kWarpgroups>
 class PlaneWriter {
  public:
   __device__ __forceinline__ PlaneWriter(const Planes<kPipeline>& planes, u8* staging,
-                                         const TileWalk<kGroups>& walk)
-      : planes_(planes), staging_(staging), walk_(walk) {}
+                                         const TileWalk<kWarpgroups>& walk)
+      : planes_(planes), writer_(&Staged::at(staging)), walk_(walk) {}
 
   /// Stages channels 16 `step` onward of this warp's pairs.
   __device__ __forceinline__ void stage(int step, const Fragment& values) {
-    store_matrices_transposed(staging_ + turn_ + fragment_row(walk_.warp_in_group(), step), values);
+    writer_.tile().store_transposed(step, walk_.warp_in_warpgroup(), values);
   }
 
-  /// Writes out what the group has staged. One barrier serves twice: after it this tile is whole,
-  /// and the other one has been read.
+  /// Writes out what the warpgroup has staged.
   __device__ __forceinline__ void flush(PlaneBox box) {
-    const u8* tile = staging_ + turn_;
-    turn_ ^= kChannels * kSlabRowBytes;
     if constexpr (kPipeline >= Pipeline::tma) {
-      fence_shared_for_async();
-      finish();
-      walk_.sync_warpgroup();
-      if (leads_group()) tensor_store(planes_.map, box.offset, box.first_channel, box.stack, tile);
+      writer_.flush(walk_.warpgroup(), [&](const Staged& tile) {
+        tensor_store(planes_.map, box.offset, box.first_channel, box.stack, &tile);
+      });
     } else {
-      walk_.sync_warpgroup();
+      const u8* tile = writer_.swap().bytes();
+      sync_warpgroup(walk_.warpgroup());
       for_each_unit<kChannels>(box, walk_.plane_size(), [&](int staged, i64 global) {
         *reinterpret_cast<uint4*>(planes_.data + global) =
             *reinterpret_cast<const uint4*>(tile + staged);
@@ -81,22 +69,20 @@ class PlaneWriter {
     }
   }
 
-  /// Shared memory must outlive the stores that read it.
   __device__ __forceinline__ void finish() {
-    if constexpr (kPipeline >= Pipeline::tma) {
-      if (leads_group()) wait_for_store_reads<0>();
-    }
+    if constexpr (kPipeline >= Pipeline::tma) writer_.finish();
   }
 
  private:
+  using Staged = SharedTile<Plane, kChannels>;
+
   const Planes<kPipeline>& planes_;
-  u8* staging_;
-  const TileWalk<kGroups>& walk_;
-  int turn_ = 0;
+  StagedWriter<Staged> writer_;
+  const TileWalk<kWarpgroups>& walk_;
 };
 
-/// A group's way in from 16-bit planes: all channels of one tile at a time.
-template <Pipeline kPipeline, class Plane, int kGroups>
+/// A warpgroup's way in from 16-bit planes: all channels of one tile at a time.
+template <Pipeline kPipeline, class Plane, int kWarpgroups>
 class PlaneReader {
  public:
   using Source = Planes<kPipeline>;
@@ -112,19 +98,19 @@ class PlaneReader {
   };
 
   __device__ __forceinline__ PlaneReader(const Source& planes, u8* tile, Mbarrier& landed,
-                                         const TileWalk<kGroups>& walk)
+                                         const TileWalk<kWarpgroups>& walk)
       : planes_(planes), tile_(tile), landed_(landed), walk_(walk) {
-    if (leads_group()) landed_.init(kPipeline >= Pipeline::tma ? 1 : kWarpgroupThreads);
+    if (leads_warpgroup()) landed_.init(kPipeline >= Pipeline::tma ? 1 : kWarpgroupThreads);
   }
 
-  /// Starts the load for a pass, as soon as the whole group has read the tile before it.
+  /// Starts the load for a pass, as soon as the whole warpgroup has read the tile before it.
   __device__ __forceinline__ void request(int pass) {
     const Tile tile = walk_.tile(pass);
     if constexpr (kPipeline >= Pipeline::tma) fence_shared_for_async();
-    walk_.sync_warpgroup();
+    sync_warpgroup(walk_.warpgroup());
     if constexpr (kPipeline >= Pipeline::tma) {
-      if (!leads_group()) return;
-      landed_.arrive_expecting(HIDDEN * kSlabRowBytes);
+      if (!leads_warpgroup()) return;
+      landed_.arrive_expecting(HIDDEN * kSwizzleBytes);
       tensor_load(tile_, planes_.map, tile.offset, 0, tile.sample, landed_);
     } else {
       for_each_unit<HIDDEN>(
@@ -138,23 +124,24 @@ class PlaneReader {
     landed_.wait(pass);
     Values values;
 #pragma unroll
-    for (int step = 0; step < kForm.hidden_steps(); ++step) {
+    for (int step = 0; step < kForm.hidden_steps(); ++step)
       values.fragments[step] =
-          load_matrices_transposed(tile_ + fragment_row(walk_.warp_in_group(), step));
-    }
+          Staged::at(tile_).template rows<16>(step).load_transposed(0, walk_.warp_in_warpgroup());
     return values;
   }
 
  private:
+  using Staged = SharedTile<Plane, 16 * kForm.hidden_steps()>;
+
   const Source& planes_;
   u8* tile_;
   Mbarrier& landed_;
-  const TileWalk<kGroups>& walk_;
+  const TileWalk<kWarpgroups>& walk_;
 };
 
 /// Planes of fp32 need no staging: eight lanes read a whole sector of a channel.
-template <Pipeline kPipeline, int kGroups>
-class PlaneReader<kPipeline, f32, kGroups> {
+template <Pipeline kPipeline, int kWarpgroups>
+class PlaneReader<kPipeline, f32, kWarpgroups> {
  public:
   using Source = Planes<Pipeline::cp_async>;
 
@@ -169,7 +156,7 @@ class PlaneReader<kPipeline, f32, kGroups> {
   };
 
   __device__ __forceinline__ PlaneReader(const Source& planes, u8* /*tile*/, Mbarrier& /*landed*/,
-                                         const TileWalk<kGroups>& walk)
+                                         const TileWalk<kWarpgroups>& walk)
       : planes_(reinterpret_cast<const float*>(planes.data)), walk_(walk) {}
 
   __device__ __forceinline__ void request(int /*pass*/) {}
@@ -177,13 +164,13 @@ class PlaneReader<kPipeline, f32, kGroups> {
   __device__ __forceinline__ Values read(int pass) {
     const Tile tile = walk_.tile(pass);
     const i64 plane = i64{tile.sample} * HIDDEN + lane_id() % 4 * 2;
-    const int pair = tile.offset + walk_.warp_in_group() * kWarpRows + lane_id() / 4;
+    const int pair = tile.offset + walk_.warp_in_warpgroup() * kWarpRows + lane_id() / 4;
     return {planes_ + plane * walk_.plane_size() + pair, walk_.plane_size()};
   }
 
  private:
   const float* planes_;
-  const TileWalk<kGroups>& walk_;
+  const TileWalk<kWarpgroups>& walk_;
 };
 
 }  // namespace hone::trimul_op

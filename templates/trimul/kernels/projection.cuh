@@ -1,4 +1,4 @@
-// A chunk of one of TriMul's linear layers, for a group's tile.
+// A chunk of one of TriMul's linear layers, for a warpgroup's tile.
 //
 // Constants: as in form.cuh, and CHUNK.
 #pragma once
@@ -8,45 +8,41 @@
 namespace hone::trimul_op {
 
 constexpr Packing kPacking{kForm, CHUNK};
-constexpr int kChunkSteps = CHUNK / kStepDepth;
+constexpr int kChunkSteps = CHUNK / kStepK;
 
-using Sums = Accumulator<CHUNK>;
+using ChunkAccumulator = Accumulator<CHUNK>;
 
-/// sums = the chunk's biases + rows times the ring's next chunk.
-template <class Rows, class Ring>
-__device__ __forceinline__ void project(Sums& sums, const float* biases, Rows& rows, Ring& ring) {
+/// acc = the chunk's biases + rows times the ring's next chunk.
+template <class Rows, class Weights>
+__device__ __forceinline__ void project(ChunkAccumulator& acc, const float* biases, Rows& rows,
+                                        Weights& ring) {
   const auto* pairs = reinterpret_cast<const float2*>(biases) + lane_id() % 4;
-  // The tensor cores round their sums toward zero. With a large bias in them, `full` would notice.
+  // The tensor cores round their results toward zero. With a large bias in the accumulator, `full`
+  // would notice.
   constexpr bool kStartsWithBias = PARTS == 1;
 #pragma unroll
   for (int tile = 0; tile < CHUNK / 8; ++tile) {
     const float2 bias = kStartsWithBias ? pairs[4 * tile] : float2{0, 0};
-    sums[tile][0] = sums[tile][2] = bias.x;
-    sums[tile][1] = sums[tile][3] = bias.y;
+    acc[tile][0] = acc[tile][2] = bias.x;
+    acc[tile][1] = acc[tile][3] = bias.y;
   }
-  multiply_chunk(sums, rows, ring);
+  multiply_chunk(acc, rows, ring);
   if constexpr (!kStartsWithBias) {
 #pragma unroll
     for (int i = 0; i < CHUNK / 2; ++i)
-      sums[i / 4][i % 4] += i % 2 == 0 ? pairs[i / 4 * 4].x : pairs[i / 4 * 4].y;
+      acc[i / 4][i % 4] += i % 2 == 0 ? pairs[i / 4 * 4].x : pairs[i / 4 * 4].y;
   }
-}
-
-/// The two sums that belong in a word of a step's fragment.
-__device__ __forceinline__ float2 pair_of(const Sums& sums, int step, int word) {
-  const float* pair = sums[2 * step + word / 2] + word % 2 * 2;
-  return {pair[0], pair[1]};
 }
 
 /// Puts the sigmoids of a chunk of the output gate into `gates`, from `first_step` on.
 template <int kSteps, int kParts>
 __device__ __forceinline__ void put_gate(HeldRows<kSteps, kParts>& gates, int first_step,
-                                         const Sums& sums) {
+                                         const ChunkAccumulator& acc) {
   const Sigmoid sigmoid;
 #pragma unroll
   for (int i = 0; i < 4 * kChunkSteps; ++i) {
     if (first_step + i / 4 >= kSteps) break;
-    const float2 pair = pair_of(sums, i / 4, i % 4);
+    const float2 pair = pair_of(acc, i / 4, i % 4);
     hold_gates(gates, first_step + i / 4, i % 4, {sigmoid(pair.x), sigmoid(pair.y)});
   }
 }

@@ -6,7 +6,7 @@
 //   units   [2, samples, HIDDEN]: what 1 stands for in a plane of b, if it is made apart, and of t
 //
 // Constants: as in form.cuh; PLANE and SIDES, as in the front.
-#include "trimul/kernels/tiles.cuh"
+#include "trimul/kernels/tile_walk.cuh"
 
 namespace hone::trimul_op {
 
@@ -59,8 +59,8 @@ extern "C" __global__ void __launch_bounds__(kMostRescaleThreads)
   const i64 stack = gridDim.x;
   const int vectors = plane_size / 8;
   const auto plane = [&](int side) { return planes + (side * stack + blockIdx.x) * vectors; };
-  const int places = min(static_cast<int>(blockDim.x / 32), 8);
-  const int glimpse = vectors / places * (warp_id() % places) + lane_id();
+  const int spots = min(static_cast<int>(blockDim.x / 32), 8);
+  const int glimpse = vectors / spots * (warp_id() % spots) + lane_id();
   wait_for_previous_kernel();
 
   const auto& header = *reinterpret_cast<const PackedHeader*>(packed);

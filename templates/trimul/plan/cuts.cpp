@@ -33,7 +33,7 @@ i64 Cuts::workspace_bytes(const Sizes& sizes, int padding, bool stores_gate) con
   const i64 a = round_up(a_lines, padding);
   const i64 b = round_up(b_lines, padding);
   const i64 planes = ((a + b) * round_up(sizes.n, padding) + a * b) * 2 * form.parts * form.hidden;
-  const i64 gates = stores_gate ? a * b * 2 * kStepDepth * form.gate_steps() : 0;
+  const i64 gates = stores_gate ? a * b * 2 * kStepK * form.gate_steps() : 0;
   const auto region = [](i64 bytes) { return round_up(bytes, Plan::kWorkspaceAlignment); };
   const i64 packed = sizes.is_packed ? 0 : region(packed_bytes(form));
   const i64 scales =

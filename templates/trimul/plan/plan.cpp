@@ -20,7 +20,7 @@ std::vector<Range> ranges(int length, int piece) {
   return all;
 }
 
-/// As Window in tiles.cuh, with its place in the problem.
+/// As Window in tile_walk.cuh, with its place in the problem.
 struct Piece {
   Range samples;
   Range rows;
@@ -101,7 +101,7 @@ class FusedPlanner {
         "a and b", b_offset_ + form_.parts * stack_bytes(lines(samples, t.columns), plane_type_));
     t_ = plan_.reserve("t", stack_bytes(t, t_type_));
     gates_ = stores_gate(config_) ? plan_.reserve("gates", cuts_.samples * t.plane_size() *
-                                                               form_.gate_steps() * kStepDepth * 2)
+                                                               form_.gate_steps() * kStepK * 2)
                                   : t_;
     mask_parts_ = plan_.reserve("mask's sizes", 4 * i64{sizes_.batch} * sizes_.mask_parts());
     units_ = plan_.reserve("units of b and t", 8 * i64{cuts_.samples} * form_.hidden);
@@ -152,12 +152,12 @@ class FusedPlanner {
     for (const auto& [parameter, value] : config_) {
       if (parameter.starts_with(prefix)) constants.emplace(parameter.substr(prefix.size()), value);
     }
-    const int groups = integer(constants, "GROUPS");
+    const int warpgroups = integer(constants, "GROUPS");
     arguments.insert(arguments.end(), {sizes_.n, of.samples.count, of.rows.count, of.columns.count,
                                        static_cast<int>(of.pitch)});
     return {.kernel = sizes_.kernel(name, std::move(constants)),
-            .grid = {ceil_div(of.samples.count * of.plane_size() / kWarpgroupRows, groups)},
-            .block = {i64{groups} * kWarpgroupThreads},
+            .grid = {ceil_div(of.samples.count * of.plane_size() / kWarpgroupRows, warpgroups)},
+            .block = {i64{warpgroups} * kWarpgroupThreads},
             .arguments = std::move(arguments),
             .persistent = true,
             .dependent = true};
@@ -172,7 +172,7 @@ class FusedPlanner {
                      .extents = {of.plane_size(), form_.hidden, i64{stacks} * of.samples.count},
                      .stride_bytes = {plane_bytes, plane_bytes * form_.hidden},
                      .box = {kWarpgroupRows, channels, 1},
-                     .swizzle_bytes = kSlabRowBytes};
+                     .swizzle_bytes = kSwizzleBytes};
   }
 
   void add_front(Ref data, const Piece& of, int first_side, int sides) {
@@ -226,7 +226,7 @@ class FusedPlanner {
 
   /// The padding of a and b is zero, and that of t, where it is left unwritten, reaches no output.
   void add_contraction(const Side& a, const Side& b, const Piece& t) {
-    const SlabStream terms = Packing{form_, kSmallChunk}.of_t();
+    const WeightStream terms = Packing{form_, kSmallChunk}.of_t();
     const auto operand = [&](const Side& side, int part, bool transposed) {
       return Matrices{side.data + part * side.part_bytes, plane_type_, side.piece.pitch,
                       side.piece.plane_size(), transposed};

@@ -7,9 +7,9 @@
 namespace hone::trimul_op {
 namespace {
 
-bool fits_registers(int needed, int groups) {
+bool fits_registers(int needed, int warpgroups) {
   constexpr int kAddressing = 28;
-  return needed + kAddressing <= std::min(255, 512 / groups / 8 * 8);
+  return needed + kAddressing <= std::min(255, 512 / warpgroups / 8 * 8);
 }
 
 /// For a warp's rows of `width` values.
@@ -55,20 +55,20 @@ const char* back_input(const Form& form, const Config& config) {
   // A gate that comes before is done with x before t is read.
   const int beside = form.gates_after ? back_registers(form, chunk)
                                       : held_registers(form, form.hidden) + chunk / 2;
-  const int needed = held_registers(form, form.depth()) + std::max(beside, form.depth() / 8);
+  const int needed = held_registers(form, form.k()) + std::max(beside, form.k() / 8);
   return stores_gate(config) || fits_registers(needed, integer(config, "BACK_GROUPS")) ? "hold"
                                                                                        : "reread";
 }
 
 bool front_fits_registers(const Form& form, const Config& config) {
   const std::string& input = text(config, "FRONT_READING");
-  const int sums = integer(config, "FRONT_CHUNK") / 2;
-  const int held = held_registers(form, form.depth());
-  const int loaded_row = form.depth() / form.run;
+  const int acc = integer(config, "FRONT_CHUNK") / 2;
+  const int held = held_registers(form, form.k());
+  const int loaded_row = form.k() / form.run;
   // While the second row is still as it was loaded, the first is already fp16.
-  const int needed = input == "reread" ? sums + form.parts * kSlabDepth / 2
-                     : input == "hold" ? held + std::max(sums, loaded_row / 2)
-                                       : held + sums + 2 * loaded_row;
+  const int needed = input == "reread" ? acc + form.parts * kTileK / 2
+                     : input == "hold" ? held + std::max(acc, loaded_row / 2)
+                                       : held + acc + 2 * loaded_row;
   return fits_registers(needed, integer(config, "FRONT_GROUPS"));
 }
 

@@ -27,15 +27,15 @@ bool can_store_gate(const Sizes& sizes) {
 }
 
 // Any more stages than hold the whole stream would be the same kernel again.
-bool has_no_spare_stages(const SlabStream& stream) {
+bool has_no_spare_stages(const WeightStream& stream) {
   return std::none_of(kStageCounts.begin(), kStageCounts.end(), [&](int stages) {
     return stages >= stream.loads() && stages < stream.max_stages;
   });
 }
 
-bool has_useful_stage_size(const SlabStream& stream) {
-  return stream.stage_slabs == 1 ||
-         (stream.slabs_per_chunk() % stream.stage_slabs == 0 && !stream.resident());
+bool has_useful_stage_size(const WeightStream& stream) {
+  return stream.stage_k_tiles == 1 ||
+         (stream.k_tiles_per_chunk() % stream.stage_k_tiles == 0 && !stream.resident());
 }
 
 struct Preference {
@@ -98,7 +98,7 @@ Space make_space(const Sizes& sizes, const DeviceInfo& device) {
   const std::vector<Value> stages(kStageCounts.begin(), kStageCounts.end());
   const std::vector<Value> chunks = {kSmallChunk, kLargeChunk};
   const char* const pipeline = "the newest instructions that it uses";
-  const char* const groups = "groups of four warps in a block; each has a tile of 64 pairs";
+  const char* const warpgroups = "groups of four warps in a block; each has a tile of 64 pairs";
   const char* const ring = "stages in the ring of weights";
   Space space{
       {{"PLANES", "", "the type of a, b and t in the workspace", planes, true},
@@ -110,7 +110,7 @@ Space make_space(const Sizes& sizes, const DeviceInfo& device) {
         false,
         [n = sizes.n](const Config&) { return round_up(n, kWarpRows) % 64 != 0; }},
        {"FRONT_PIPELINE", "front", pipeline, pipelines(device)},
-       {"FRONT_GROUPS", "front", groups, {1, 2, 3, 4}},
+       {"FRONT_GROUPS", "front", warpgroups, {1, 2, 3, 4}},
        {"FRONT_CHUNK", "front", "projections computed at a time", chunks},
        {"FRONT_STAGES", "front", ring, stages},
        {"FRONT_STAGE_SLABS", "front", "slabs of 64 columns in each stage", {1, 2, 3, 6}},
@@ -126,7 +126,7 @@ Space make_space(const Sizes& sizes, const DeviceInfo& device) {
         [](const Config& config) { return text(config, "FRONT_READING") != "ahead"; }},
        Parameter::gemm_rank("GEMM_ALGORITHM", "contraction", 6),
        {"BACK_PIPELINE", "back", pipeline, pipelines(device)},
-       {"BACK_GROUPS", "back", groups, {1, 2, 3, 4}},
+       {"BACK_GROUPS", "back", warpgroups, {1, 2, 3, 4}},
        {"BACK_CHUNK", "back", "columns of y computed at a time", chunks},
        {"BACK_STAGES", "back", ring, stages},
        {"BACK_PREFETCH", "back", "ask for the next tile's gate or x in L2", {0, 1}}},
@@ -142,11 +142,11 @@ Space make_space(const Sizes& sizes, const DeviceInfo& device) {
 
 Config make_default_config(const Sizes& sizes, const DeviceInfo& device) {
   const Form& form = sizes.form;
-  // Without wgmma the weights pass through registers too, which leaves no room for a third group,
-  // nor for large chunks beside wide rows. TMA alone gains little.
+  // Without wgmma the weights pass through registers too, which leaves no room for a third
+  // warpgroup, nor for large chunks beside wide rows. TMA alone gains little.
   const bool has_wgmma = device.has_wgmma();
   const Value pipeline = has_wgmma ? "wgmma" : "cp_async";
-  const int most_groups = has_wgmma && form.parts == 1 ? 3 : 2;
+  const int most_warpgroups = has_wgmma && form.parts == 1 ? 3 : 2;
   const int front_chunk = has_wgmma || form.parts * form.dim <= 256 ? 128 : 64;
   // A stored gate is written and read, where x would only be read.
   const bool stores = can_store_gate(sizes) && !sizes.is_residual &&
@@ -165,10 +165,10 @@ Config make_default_config(const Sizes& sizes, const DeviceInfo& device) {
                    {"BACK_PREFETCH", stores ? 0 : 1}};
   const std::vector<Preference> front = {
       {"FRONT_READING", {"hold", "reread"}},
-      {"FRONT_GROUPS", {most_groups, 2}},
+      {"FRONT_GROUPS", {most_warpgroups, 2}},
       {"FRONT_CHUNK", {front_chunk, 64}},
       {"FRONT_STAGES", stores ? std::vector<Value>{6, 4, 3} : stages}};
-  const std::vector<Preference> back = {{"BACK_GROUPS", {most_groups, 2, 1}},
+  const std::vector<Preference> back = {{"BACK_GROUPS", {most_warpgroups, 2, 1}},
                                         {"BACK_CHUNK", {back_chunk, 64}},
                                         {"BACK_STAGES", {6, 4, 3}}};
   if (!settle(config, front, front_constraints(form, device)) ||

@@ -1,11 +1,12 @@
 // The down projection for very few rows, each on its own. A block takes COLUMNS columns of one row
-// of the output and one split of the depth. Each warp lists the non-zeros in its part of that, and
+// of the output and one split of K. Each warp lists the non-zeros in its part of that, and
 // reads just their rows of `value`, IN_FLIGHT loads at a time.
 //
-// Constants: as in split_k.cuh, and COLUMNS, WARPS and IN_FLIGHT.
+// Constants: as in activations.cuh; CLUSTER, as in SplitK; COLUMNS, WARPS and IN_FLIGHT.
 #pragma once
 
-#include "rwkv7/ffn/kernels/split_k.cuh"
+#include "common/pipeline/split_k.cuh"
+#include "rwkv7/ffn/kernels/activations.cuh"
 
 namespace hone::rwkv7_op {
 
@@ -19,7 +20,7 @@ struct alignas(8) Term {
 
 struct RowsShared {
   Term terms[WARPS][kChunk];
-  float sums[WARPS][COLUMNS];
+  float acc[WARPS][COLUMNS];
 };
 static_assert(sizeof(RowsShared) == WARPS * rows_warp_bytes(COLUMNS));
 
@@ -44,7 +45,7 @@ __device__ __forceinline__ int list_terms(Term* terms, const Input* row, int fir
   return count;
 }
 
-__device__ __forceinline__ void add_terms(float (&sums)[8], const Term* terms, int count,
+__device__ __forceinline__ void add_terms(float (&acc)[8], const Term* terms, int count,
                                           const Half* columns, int channels) {
   for (int first = lane_id() / kLanesAcross; first < count; first += IN_FLIGHT * kRowsAtOnce) {
     Packed<Half, 8> values[IN_FLIGHT] = {};
@@ -58,52 +59,52 @@ __device__ __forceinline__ void add_terms(float (&sums)[8], const Term* terms, i
     }
 #pragma unroll
     for (int i = 0; i < 8 * IN_FLIGHT; ++i)
-      sums[i % 8] = fmaf(weights[i / 8], values[i / 8](i % 8), sums[i % 8]);
+      acc[i % 8] = fmaf(weights[i / 8], values[i / 8](i % 8), acc[i % 8]);
   }
 }
 
 extern "C" __global__ void __launch_bounds__(32 * WARPS, (IN_FLIGHT <= 8 ? 24 : 16) / WARPS)
     rwkv7_down_rows(Output* out, float* partial, const Input* input, const Half* value, int rows,
-                    int channels, int depth, int splits) {
-  using Sum = SplitSum<1, COLUMNS>;
-  auto& shared = *reinterpret_cast<RowsShared*>(dynamic_shared() + Sum::kSharedBytes);
+                    int channels, int k, int splits) {
+  using Reduction = SplitK<Output, 1, COLUMNS, CLUSTER>;
+  auto& shared = *reinterpret_cast<RowsShared*>(dynamic_shared() + Reduction::kSharedBytes);
   let_next_kernel_start();
-  const Sum sum(out, partial, rows, channels, splits);
-  Sum::open();
+  const Reduction reduction(out, partial, rows, channels, splits);
+  Reduction::open();
   const int warp = warp_id();
-  const int each = pieces(depth, splits * WARPS);
-  const int begin = (sum.split * WARPS + warp) * each;
-  const int end = min(begin + each, depth);
-  const Input* row = input + i64{sum.first_row} * depth;
+  const int each = pieces(k, splits * WARPS);
+  const int begin = (reduction.split * WARPS + warp) * each;
+  const int end = min(begin + each, k);
+  const Input* row = input + i64{reduction.first_row} * k;
   const int own_column = 8 * (lane_id() % kLanesAcross);
   for (int ahead = begin + 16 * lane_id(); ahead < end; ahead += 16 * 32) prefetch(row + ahead);
   wait_for_previous_kernel();
 
-  float sums[8] = {};
+  float acc[8] = {};
   for (int first = begin; first < end; first += kChunk) {
     const int count = list_terms(shared.terms[warp], row, first, end);
-    const int column = sum.first_column + own_column;
-    add_terms(sums, shared.terms[warp], column < channels ? count : 0, value + column, channels);
+    const int column = reduction.first_column + own_column;
+    add_terms(acc, shared.terms[warp], column < channels ? count : 0, value + column, channels);
     __syncwarp();
   }
 #pragma unroll
   for (int i = 0; i < 8; ++i) {
 #pragma unroll
     for (int distance = 16; distance >= kLanesAcross; distance /= 2)
-      sums[i] += __shfl_xor_sync(kAllLanes, sums[i], distance);
-    if (lane_id() < kLanesAcross) shared.sums[warp][own_column + i] = sums[i];
+      acc[i] += __shfl_xor_sync(kAllLanes, acc[i], distance);
+    if (lane_id() < kLanesAcross) shared.acc[warp][own_column + i] = acc[i];
   }
   __syncthreads();
 
-  const auto place_of = [](int pair) { return Place{0, 2 * pair}; };
+  const auto locate = [](int pair) { return Coordinate{0, 2 * pair}; };
   if (const int pair = thread_id(); pair < COLUMNS / 2) {
     float2 total{0, 0};
 #pragma unroll
-    for (const auto& of_warp : shared.sums)
+    for (const auto& of_warp : shared.acc)
       total = {total.x + of_warp[2 * pair], total.y + of_warp[2 * pair + 1]};
-    sum.put(pair, total, place_of);
+    reduction.put(pair, total, locate);
   }
-  sum.finish(place_of);
+  reduction.finish(locate);
 }
 
 }  // namespace hone::rwkv7_op

@@ -1,11 +1,11 @@
 // The down projection on the tensor cores, reading just the rows of `value` that meet a non-zero.
 //
 // A block takes BANDS bands of rows and COLUMNS columns. A warp takes 64 of those columns, and
-// spans of the depth in turn with the other warps that have them, in this block and in the other
+// spans of K in turn with the other warps that have them, in this block and in the other
 // splits.
 //
-// Constants: as in split_k.cuh, and BANDS, COLUMNS and WARPS.
-#include "rwkv7/ffn/kernels/split_k.cuh"
+// Constants: as in activations.cuh; CLUSTER, as in SplitK; BANDS, COLUMNS and WARPS.
+#include "common/pipeline/split_k.cuh"
 #include "rwkv7/ffn/kernels/union_product.cuh"
 
 namespace hone::rwkv7_op {
@@ -14,32 +14,33 @@ constexpr int kThreads = 32 * WARPS;
 constexpr int kWarpsAcross = COLUMNS / kWarpColumns;
 constexpr int kWarpsDown = WARPS / kWarpsAcross;
 
-using Sum = SplitSum<kBand * BANDS, COLUMNS>;
+using Reduction = SplitK<Output, kBand * BANDS, COLUMNS, CLUSTER>;
 using Span = UnionSpan<BANDS>;
 using Product = UnionProduct<BANDS>;
 
 /// The grid asks for some rows of `value` in L2 before it knows whether they are needed. They are
-/// spread over the depth: if they came first, the memory would idle while they were used.
-__device__ __forceinline__ void guess_rows(const Half* value, int channels, int depth, int guessed,
-                                           int warp) {
-  for (int turn = static_cast<int>(blockIdx.x) * WARPS + warp; turn < guessed;
-       turn += static_cast<int>(gridDim.x) * WARPS)
-    warp_prefetch(value + i64{depth} * turn / guessed * channels, 2 * channels);
+/// spread over K: if they came first, the memory would idle while they were used.
+__device__ __forceinline__ void prefetch_rows(const Half* value, int channels, int k,
+                                              int prefetched, int warp) {
+  for (int iteration = static_cast<int>(blockIdx.x) * WARPS + warp; iteration < prefetched;
+       iteration += static_cast<int>(gridDim.x) * WARPS)
+    warp_prefetch(value + i64{k} * iteration / prefetched * channels, 2 * channels);
 }
 
 /// Adds the warps that share columns, and hands the totals on.
-__device__ __forceinline__ void put_sums(const Sum& sum, Product& product, int warp) {
+__device__ __forceinline__ void put_accumulators(const Reduction& reduction, Product& product,
+                                                 int warp) {
   constexpr int kRowPairs = COLUMNS / 2;
   constexpr int kPairs = kBand * BANDS * kRowPairs;
   static_assert(kWarpsDown * kPairs * sizeof(float2) == WARPS * union_warp_bytes(BANDS));
-  auto* const shared = reinterpret_cast<float2*>(dynamic_shared() + Sum::kSharedBytes);
-  const auto place_of = [](u32 pair) {
-    return Place{static_cast<int>(pair / kRowPairs), static_cast<int>(pair % kRowPairs * 2)};
+  auto* const shared = reinterpret_cast<float2*>(dynamic_shared() + Reduction::kSharedBytes);
+  const auto locate = [](u32 pair) {
+    return Coordinate{static_cast<int>(pair / kRowPairs), static_cast<int>(pair % kRowPairs * 2)};
   };
   // Each pair of rows is shifted by a pair of columns, so that no two lanes meet in a bank.
   const auto index = [](u32 row, u32 pair) { return row * kRowPairs + (pair ^ row / 2 % 4); };
   float2* const own = shared + warp / kWarpsAcross * kPairs + warp % kWarpsAcross * 32;
-  product.finish([&](int row, int pair, float2 sums) { own[index(row, pair)] = sums; });
+  product.finish([&](int row, int pair, float2 acc) { own[index(row, pair)] = acc; });
   __syncthreads();
 #pragma unroll 2
   for (u32 pair = thread_id(); pair < kPairs; pair += kThreads) {
@@ -48,43 +49,42 @@ __device__ __forceinline__ void put_sums(const Sum& sum, Product& product, int w
 #pragma unroll
     for (int down = 0; down < kWarpsDown; ++down)
       total = {total.x + first[down * kPairs].x, total.y + first[down * kPairs].y};
-    sum.put(static_cast<int>(pair), total, place_of);
+    reduction.put(static_cast<int>(pair), total, locate);
   }
-  sum.finish(place_of);
+  reduction.finish(locate);
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads, 1)
     rwkv7_down_union(Output* out, float* partial, const Input* input, const Half* value, int rows,
-                     int channels, int depth, int splits, int guessed) {
+                     int channels, int k, int splits, int prefetched) {
   let_next_kernel_start();
-  const Sum sum(out, partial, rows, channels, splits);
-  Sum::open();
+  const Reduction reduction(out, partial, rows, channels, splits);
+  Reduction::open();
   const int warp = warp_id();
-  const int column = sum.first_column + warp % kWarpsAcross * kWarpColumns;
-  const int begin = (sum.split * kWarpsDown + warp / kWarpsAcross) * kUnionSpan;
+  const int column = reduction.first_column + warp % kWarpsAcross * kWarpColumns;
+  const int begin = (reduction.split * kWarpsDown + warp / kWarpsAcross) * kUnionSpan;
   const int stride = splits * kWarpsDown * kUnionSpan;
-  const int own_place = lane_id() % 4 * 8;
+  const int own_k = lane_id() % 4 * 8;
 
   // Rows past the last repeat it.
-  const Input* const corner = input + i64{sum.first_row} * depth + own_place;
+  const Input* const corner = input + i64{reduction.first_row} * k + own_k;
   const auto inputs_of = [&](int band, int first) {
-    return corner + (min(kBand * band + lane_id() / 4, rows - 1 - sum.first_row) * depth + first);
+    return corner + (min(kBand * band + lane_id() / 4, rows - 1 - reduction.first_row) * k + first);
   };
   const auto fetch = [&](int first) {
     Span::Inputs inputs = {};
 #pragma unroll
-    for (int band = 0; band < BANDS && first + own_place < depth; ++band)
+    for (int band = 0; band < BANDS && first + own_k < k; ++band)
       inputs.bands[band] = Packed<Input, 8>::load(inputs_of(band, first));
     return inputs;
   };
 #pragma unroll
-  for (int band = 0; band < BANDS && begin + own_place < depth; ++band)
-    prefetch(inputs_of(band, begin));
-  guess_rows(value, channels, depth, guessed, warp);
+  for (int band = 0; band < BANDS && begin + own_k < k; ++band) prefetch(inputs_of(band, begin));
+  prefetch_rows(value, channels, k, prefetched, warp);
   wait_for_previous_kernel();
 
-  const Half* const columns = value + i64{own_place} * channels + column + lane_id() / 4 * 8;
-  const int start = column < channels ? begin : depth;
+  const Half* const columns = value + i64{own_k} * channels + column + lane_id() / 4 * 8;
+  const int start = column < channels ? begin : k;
   // While a span is multiplied, the next one's values and the inputs after those are on their way.
   const Span::Inputs earliest = fetch(start);
   Span::Inputs later = fetch(start + stride);
@@ -93,10 +93,10 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   coming.load_values(columns + i64{start} * channels, 2 * channels);
   Product product;
 #pragma unroll 1
-  for (int next = start + stride; next - stride < depth; next += stride) {
+  for (int next = start + stride; next - stride < k; next += stride) {
     const Span span = coming;
     // The branch also keeps the compiler from sinking the loads among the products.
-    if (next < depth) {
+    if (next < k) {
       // These inputs are used up before more are fetched. Otherwise those land in spare registers,
       // and the products wait for the move from there.
       coming.set_inputs(later);
@@ -105,7 +105,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
     }
     product.add(span);
   }
-  put_sums(sum, product, warp);
+  put_accumulators(reduction, product, warp);
 }
 
 }  // namespace hone::rwkv7_op

@@ -1,14 +1,14 @@
 // What a projection's plan and kernels must agree on. Both include this file.
 #pragma once
 
-#include "common/slab_stream.hpp"
+#include "common/layout.hpp"
 
 namespace hone::rwkv7_op {
 
 /// The inputs that a warp of the kernel for single rows lists at a time.
 constexpr int kChunk = 256;
 
-/// What a warp of the union kernel multiplies at a time: rows, places of the depth, and columns.
+/// What a warp of the union kernel multiplies at a time: rows, k indices, and columns.
 constexpr int kBand = 8;
 constexpr int kMostBands = 4;
 constexpr int kUnionSpan = 32;
@@ -18,21 +18,16 @@ constexpr int kWarpColumns = 64;
 constexpr int kScaledRowBytes = 8;
 constexpr int kDenseBlockColumns = 512;
 
-/// A block's shared memory starts with this, for the sums that the others of its cluster send.
-constexpr int inbox_bytes(int rows, int columns, int cluster) {
-  return cluster > 1 ? 16 + 4 * rows * columns : 0;
-}
-
-/// After that come each warp's sums, and in the kernel for single rows its list too.
+/// After SplitK's inbox come each warp's accumulators, and for single rows its list too.
 constexpr int union_warp_bytes(int bands) { return 4 * kBand * bands * kWarpColumns; }
 constexpr int rows_warp_bytes(int columns) { return 8 * kChunk + 4 * columns; }
 
-/// The rows of a block of the streaming kernel, and a group's weights at 64 places.
+/// The rows of a block of the streaming kernel, and a warpgroup's weights of a k-tile.
 constexpr int kMostStreamRows = 64;
-constexpr int kStreamTileBytes = kWarpgroupRows * kSlabRowBytes;
+constexpr int kStreamTileBytes = kWarpgroupRows * kSwizzleBytes;
 
-/// Those that the activations at 64 places fill. TF32 takes two.
-constexpr int part_slabs(bool has_two_parts, bool is_f16) {
+/// Those that the activations of a k-tile fill. TF32 takes two.
+constexpr int part_tiles(bool has_two_parts, bool is_f16) {
   return !has_two_parts ? 1 : is_f16 ? 3 : 2;
 }
 
@@ -43,13 +38,13 @@ struct StreamLayout {
   int stages;
   int cluster;
   int input_bytes;
-  int slabs_of_parts;
+  int tiles_of_parts;
 
   constexpr int stage_bytes() const {
-    return columns * kSlabRowBytes + rows * kSlabDepth * input_bytes;
+    return columns * kSwizzleBytes + rows * kTileK * input_bytes;
   }
   constexpr int parts(int buffer) const {
-    return stages * stage_bytes() + buffer * slabs_of_parts * rows * kSlabRowBytes;
+    return stages * stage_bytes() + buffer * tiles_of_parts * rows * kSwizzleBytes;
   }
   constexpr int barriers() const {
     const int inbox = inbox_bytes(rows, columns, cluster);

@@ -1,103 +1,106 @@
 // A projection of a few dozen rows that streams all the weights through wgmma.
 //
-// A block takes BLOCK_ROWS rows and COLUMNS columns, and slabs of the depth in turn with the other
-// splits. TMA brings each slab's weights and inputs to a ring of STAGES stages. A group
-// of warps multiplies each 64 columns, while CONVERTERS further threads make the next slab's parts.
+// A block takes BLOCK_ROWS rows and COLUMNS columns, and k-tiles in turn with the other
+// splits. TMA brings each k-tile's weights and inputs to a ring of STAGES stages. A warpgroup
+// multiplies each 64 columns, while CONVERTERS further threads make the next k-tile's parts.
 //
-// Constants: as in split_k.cuh and stream_product.cuh, and COLUMNS, STAGES and CONVERTERS.
-#include "common/primitives.cuh"
-#include "rwkv7/ffn/kernels/split_k.cuh"
+// Constants: as in stream_product.cuh; CLUSTER, as in SplitK; COLUMNS, STAGES and CONVERTERS.
+#include "common/pipeline/ring.cuh"
+#include "common/pipeline/split_k.cuh"
 #include "rwkv7/ffn/kernels/stream_product.cuh"
 
 namespace hone::rwkv7_op {
 
-constexpr int kGroups = COLUMNS / kWarpgroupRows;
-constexpr int kMultipliers = kGroups * kWarpgroupThreads;
+constexpr int kWarpgroups = COLUMNS / kWarpgroupRows;
+constexpr int kMultipliers = kWarpgroups * kWarpgroupThreads;
 constexpr int kThreads = kMultipliers + CONVERTERS;
 constexpr StreamLayout kLayout{BLOCK_ROWS, COLUMNS,       STAGES,
-                               CLUSTER,    sizeof(Input), part_slabs(kHasTwoParts, kIsF16)};
+                               CLUSTER,    sizeof(Input), part_tiles(kHasTwoParts, kIsF16)};
 
-using Sum = SplitSum<BLOCK_ROWS, COLUMNS>;
+using Reduction = SplitK<Output, BLOCK_ROWS, COLUMNS, CLUSTER>;
 
-/// A block's slabs, numbered by its own turns.
-class Ring {
+/// Converters and multipliers go in step, so two barriers between them free all the stages.
+struct Barriers {
+  StageBarriers<STAGES> full;
+  Mbarrier parts_are_made;
+  Mbarrier stage_is_taken;
+};
+
+/// A block's k-tiles, numbered by its own iterations.
+class Stages {
  public:
   /// The whole block calls this, and is synchronised by it.
-  __device__ __forceinline__ Ring(const Sum& sum, const TensorMap& inputs, const TensorMap& weights,
-                                  int depth, int splits)
-      : sum_(sum),
+  __device__ __forceinline__ Stages(const Reduction& reduction, const TensorMap& inputs,
+                                    const TensorMap& weights, int k, int splits)
+      : reduction_(reduction),
         inputs_(inputs),
         weights_(weights),
         splits_(splits),
-        turns_(pieces(pieces(depth, kSlabDepth) - sum.split, splits)) {
+        iterations_(pieces(pieces(k, kTileK) - reduction.split, splits)) {
     if (thread_id() == 0) {
-      for (int stage = 0; stage < STAGES; ++stage) is_full(stage).init(1);
-      parts_are_made().init(CONVERTERS / 32);
-      stage_is_taken().init(kMultipliers / 32);
+      for (int stage = 0; stage < STAGES; ++stage) barriers().full[stage].init(1);
+      barriers().parts_are_made.init(CONVERTERS / 32);
+      barriers().stage_is_taken.init(kMultipliers / 32);
       fence_shared_for_async();
     }
     __syncthreads();
   }
 
-  __device__ __forceinline__ int turns() const { return turns_; }
-  __device__ __forceinline__ int first_place(int turn) const {
-    return (turn * splits_ + sum_.split) * kSlabDepth;
+  __device__ __forceinline__ int iterations() const { return iterations_; }
+  __device__ __forceinline__ int first_k(int iteration) const {
+    return (iteration * splits_ + reduction_.split) * kTileK;
   }
 
-  /// One warp calls this, once that turn's stage is free.
-  __device__ __forceinline__ void load(int turn) const {
-    if (turn >= turns_ || !elect_one()) return;
-    const int place = first_place(turn);
-    is_full(turn).arrive_expecting(kLayout.stage_bytes());
+  /// One warp calls this, once that iteration's stage is free.
+  __device__ __forceinline__ void load(int iteration) const {
+    if (iteration >= iterations_ || !elect_one()) return;
+    const int k_index = first_k(iteration);
+    // This is barriers().full[iteration]. Spelt so, its address is not held since the wait.
+    auto* const first_barrier = reinterpret_cast<Mbarrier*>(dynamic_shared() + kLayout.barriers());
+    Mbarrier& full = first_barrier[static_cast<u32>(iteration) % STAGES];
+    full.arrive_expecting(kLayout.stage_bytes());
 #pragma unroll
-    for (int group = 0; group < kGroups; ++group) {
-      const int column = sum_.first_column + group * kWarpgroupRows;
-      tensor_load_once(tile(turn, group), weights_, TRANSPOSED != 0 ? place : column,
-                       TRANSPOSED != 0 ? column : place, 0, is_full(turn));
+    for (int warpgroup = 0; warpgroup < kWarpgroups; ++warpgroup) {
+      const int column = reduction_.first_column + warpgroup * kWarpgroupRows;
+      tensor_load_once(&tile(iteration, warpgroup), weights_, TRANSPOSED != 0 ? k_index : column,
+                       TRANSPOSED != 0 ? column : k_index, 0, full);
     }
-    tensor_load(inputs(turn), inputs_, place, sum_.first_row, 0, is_full(turn));
+    tensor_load(inputs(iteration), inputs_, k_index, reduction_.first_row, 0, full);
   }
 
-  __device__ __forceinline__ static void wait(int turn) { is_full(turn).wait(turn / STAGES); }
-
-  __device__ __forceinline__ static u8* tile(u32 turn, int group) {
-    return dynamic_shared() + turn % STAGES * kLayout.stage_bytes() + group * kStreamTileBytes;
+  __device__ __forceinline__ static WeightTile& tile(u32 iteration, int warpgroup) {
+    return WeightTile::at(dynamic_shared() + iteration % STAGES * kLayout.stage_bytes() +
+                          warpgroup * kStreamTileBytes);
   }
-  __device__ __forceinline__ static Input* inputs(u32 turn) {
-    return reinterpret_cast<Input*>(tile(turn, kGroups));
+  __device__ __forceinline__ static Input* inputs(u32 iteration) {
+    return reinterpret_cast<Input*>(&tile(iteration, kWarpgroups));
   }
-  __device__ __forceinline__ static PartSlabs parts(int turn) {
-    return {dynamic_shared() + kLayout.parts(turn % 2)};
+  __device__ __forceinline__ static PartTiles parts(int iteration) {
+    return {dynamic_shared() + kLayout.parts(iteration % 2)};
   }
-
-  /// These two end in turn, so each needs only one phase at a time.
-  __device__ __forceinline__ static Mbarrier& parts_are_made() { return barrier(STAGES); }
-  __device__ __forceinline__ static Mbarrier& stage_is_taken() { return barrier(STAGES + 1); }
+  __device__ __forceinline__ static Barriers& barriers() {
+    return *reinterpret_cast<Barriers*>(dynamic_shared() + kLayout.barriers());
+  }
 
  private:
-  __device__ __forceinline__ static Mbarrier& barrier(u32 index) {
-    return reinterpret_cast<Mbarrier*>(dynamic_shared() + kLayout.barriers())[index];
-  }
-  __device__ __forceinline__ static Mbarrier& is_full(u32 turn) { return barrier(turn % STAGES); }
-
-  const Sum& sum_;
+  const Reduction& reduction_;
   const TensorMap& inputs_;
   const TensorMap& weights_;
   int splits_;
-  int turns_;
+  int iterations_;
 };
 
-/// Asks for a slab's weights in L2, which unlike a copy is safe while the previous kernel runs.
-__device__ __forceinline__ void guess_slab(const Half* weights, int first_column, int first_place,
-                                           int width, int depth) {
-  constexpr int kFetched = COLUMNS * kSlabDepth / kMultipliers;
-  constexpr int kFetchesInARow = (TRANSPOSED != 0 ? kSlabDepth : COLUMNS) / kFetched;
+/// Asks for a k-tile's weights in L2, which unlike a copy is safe while the previous kernel runs.
+__device__ __forceinline__ void prefetch_k_tile(const Half* weights, int first_column, int first_k,
+                                                int width, int k) {
+  constexpr int kFetched = COLUMNS * kTileK / kMultipliers;
+  constexpr int kFetchesInARow = (TRANSPOSED != 0 ? kTileK : COLUMNS) / kFetched;
   const int down = thread_id() / kFetchesInARow;
   const int along = thread_id() % kFetchesInARow * kFetched;
   const i64 column = first_column + (TRANSPOSED != 0 ? down : along);
-  const i64 place = first_place + (TRANSPOSED != 0 ? along : down);
-  if (column < width && place < depth)
-    prefetch(weights + (TRANSPOSED != 0 ? column * depth + place : place * width + column));
+  const i64 k_index = first_k + (TRANSPOSED != 0 ? along : down);
+  if (column < width && k_index < k)
+    prefetch(weights + (TRANSPOSED != 0 ? column * k + k_index : k_index * width + column));
 }
 
 /// A warp is done with what it read or wrote, and TMA or wgmma may have it.
@@ -106,79 +109,80 @@ __device__ __forceinline__ void hand_over(Mbarrier& barrier) {
   if (lane_id() == 0) barrier.arrive();
 }
 
-__device__ __forceinline__ void convert(const Ring& ring, bool is_loader) {
-  constexpr int kRuns = BLOCK_ROWS * kSlabDepth / kRun;
+__device__ __forceinline__ void convert(const Stages& stages, bool is_loader) {
+  constexpr int kRuns = BLOCK_ROWS * kTileK / kRun;
   constexpr int kOwnRuns = pieces(kRuns, CONVERTERS);
   const u32 first = thread_id() - kMultipliers;
-  for (int turn = 0; turn < STAGES && is_loader; ++turn) ring.load(turn);
+  for (int iteration = 0; iteration < STAGES && is_loader; ++iteration) stages.load(iteration);
 #pragma unroll 1
-  for (int turn = 0; turn < ring.turns(); ++turn) {
-    Ring::wait(turn);
+  for (int iteration = 0; iteration < stages.iterations(); ++iteration) {
+    Stages::barriers().full.wait(iteration);
     if (kRuns >= CONVERTERS || first < kRuns) {
       Run runs[kOwnRuns];
 #pragma unroll
       for (int i = 0; i < kOwnRuns; ++i)
-        runs[i] = Run::load(Ring::inputs(turn) + (first + i * CONVERTERS) * kRun);
+        runs[i] = Run::load(Stages::inputs(iteration) + (first + i * CONVERTERS) * kRun);
 #pragma unroll
       for (int i = 0; i < kOwnRuns; ++i) {
         const u32 at = (first + i * CONVERTERS) * kRun;
-        Ring::parts(turn).put(static_cast<int>(at / kSlabDepth), static_cast<int>(at % kSlabDepth),
-                              runs[i]);
+        Stages::parts(iteration).put(static_cast<int>(at / kTileK), static_cast<int>(at % kTileK),
+                                     runs[i]);
       }
     }
     fence_shared_for_async();
-    hand_over(Ring::parts_are_made());
-    Ring::stage_is_taken().wait(turn);
-    if (is_loader) ring.load(turn + STAGES);
+    hand_over(Stages::barriers().parts_are_made);
+    Stages::barriers().stage_is_taken.wait(iteration);
+    if (is_loader) stages.load(iteration + STAGES);
   }
 }
 
-__device__ __forceinline__ void multiply(StreamProduct& product, int turns, int warp) {
+__device__ __forceinline__ void multiply(StreamProduct& product, int iterations, int warp) {
 #pragma unroll 1
-  for (int turn = 0; turn < turns; ++turn) {
-    Ring::wait(turn);
-    product.load_weights(Ring::tile(turn, warp / 4), warp);
+  for (int iteration = 0; iteration < iterations; ++iteration) {
+    Stages::barriers().full.wait(iteration);
+    product.load_weights(Stages::tile(iteration, warp / 4), warp);
     fence_shared_for_async();
-    Ring::parts_are_made().wait(turn);
-    // The last turn's parts are given back with this turn's stage.
+    Stages::barriers().parts_are_made.wait(iteration);
+    // The last iteration's parts are given back with this iteration's stage.
     product.wait();
-    hand_over(Ring::stage_is_taken());
-    product.start(Ring::parts(turn));
+    hand_over(Stages::barriers().stage_is_taken);
+    product.start(Stages::parts(iteration));
   }
   product.wait();
 }
 
-__device__ __forceinline__ Place place_of(u32 pair) {
+__device__ __forceinline__ Coordinate locate(u32 pair) {
   return {static_cast<int>(pair / (COLUMNS / 2)), static_cast<int>(pair % (COLUMNS / 2) * 2)};
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads, 1)
     rwkv7_stream(Output* out, float* partial, const __grid_constant__ TensorMap input_map,
                  const __grid_constant__ TensorMap weight_map, const Half* weights, int rows,
-                 int width, int depth, int splits, int guessed_turns) {
+                 int width, int k, int splits, int prefetched_k_tiles) {
   let_next_kernel_start();
-  const Sum sum(out, partial, rows, width, splits);
-  const Ring ring(sum, input_map, weight_map, depth, splits);
+  const Reduction reduction(out, partial, rows, width, splits);
+  const Stages stages(reduction, input_map, weight_map, k, splits);
   const int warp = warp_id();
   const bool multiplies = warp < kMultipliers / 32;
-  for (int turn = 0; multiplies && turn < min(guessed_turns, ring.turns()); ++turn)
-    guess_slab(weights, sum.first_column, ring.first_place(turn), width, depth);
+  for (int iteration = 0; multiplies && iteration < min(prefetched_k_tiles, stages.iterations());
+       ++iteration)
+    prefetch_k_tile(weights, reduction.first_column, stages.first_k(iteration), width, k);
   wait_for_previous_kernel();
 
   StreamProduct product;
   if (multiplies) {
-    multiply(product, ring.turns(), warp);
+    multiply(product, stages.iterations(), warp);
   } else {
-    convert(ring, warp == kMultipliers / 32);
+    convert(stages, warp == kMultipliers / 32);
   }
-  // The inbox takes the ring's place.
-  Sum::open();
+  // The inbox reuses the ring's memory.
+  Reduction::open();
   if (multiplies) {
-    product.finish([&](int row, int column, float2 sums) {
-      sum.put((row * COLUMNS + kWarpRows * warp + column) / 2, sums, place_of);
+    product.finish([&](int row, int column, float2 acc) {
+      reduction.put((row * COLUMNS + kWarpRows * warp + column) / 2, acc, locate);
     });
   }
-  sum.finish(place_of);
+  reduction.finish(locate);
 }
 
 }  // namespace hone::rwkv7_op

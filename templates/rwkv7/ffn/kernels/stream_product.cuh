@@ -1,106 +1,102 @@
-// One group's product of 64 columns of weights by a block's activations, 64 places at a time.
+// One warpgroup's product of 64 columns of weights by a block's activations, a k-tile at a time.
 //
 // The product is transposed. The weights are then the operand that wgmma takes from registers,
 // where they can be converted to the type of each part. The parts lie in shared memory, so a block
-// makes them once for all its groups.
+// makes them once for all its warpgroups.
 //
-// Constants: as in activations.cuh; BLOCK_ROWS; TRANSPOSED, if the weights are [width, depth].
+// Constants: as in activations.cuh; BLOCK_ROWS; TRANSPOSED, if the weights are [width, k].
 #pragma once
 
-#include "common/primitives.cuh"
-#include "common/swizzle.cuh"
-#include "rwkv7/ffn/kernels/parts.cuh"
+#include "common/mma/warpgroup.cuh"
+#include "rwkv7/ffn/kernels/activations.cuh"
 
 namespace hone::rwkv7_op {
 
 constexpr int kRun = kUnitBytes / sizeof(Input);
 using Run = Packed<Input, kRun>;
+using WeightTile = SharedTile<Half, kWarpgroupRows>;
 
-/// The activations at 64 places: a slab of low parts, and one or two of high parts.
-struct PartSlabs {
-  static constexpr int kSlabBytes = BLOCK_ROWS * kSlabRowBytes;
+/// The activations of a k-tile: a tile of low parts, and one or two of high parts.
+struct PartTiles {
+  static constexpr int kTileBytes = BLOCK_ROWS * kSwizzleBytes;
 
   u8* memory;
 
-  __device__ __forceinline__ u8* low() const { return memory; }
-  __device__ __forceinline__ u8* high(int slab) const {
-    return memory + ((kHasTwoParts ? 1 : 0) + slab) * kSlabBytes;
+  __device__ __forceinline__ auto& low() const { return SharedTile<bf16, BLOCK_ROWS>::at(memory); }
+  __device__ __forceinline__ auto& high(int index) const {
+    return SharedTile<Either<kHasTwoParts, High, Half>, BLOCK_ROWS>::at(
+        memory + ((kHasTwoParts ? 1 : 0) + index) * kTileBytes);
   }
 
-  /// `place` is the first of the run's.
-  __device__ __forceinline__ void put(int row, int place, const Run& inputs) const {
-    const auto store = [&]<class T, int kCount>(u8* slab, int at, const Packed<T, kCount>& values) {
+  /// `k_index` is the first of the run's.
+  __device__ __forceinline__ void put(int row, int k_index, const Run& inputs) const {
+    const auto store = [&]<class T, int kCount>(auto& tile, int at,
+                                                const Packed<T, kCount>& values) {
       constexpr int kInAUnit = kUnitBytes / sizeof(T);
-      values.store(reinterpret_cast<T*>(slab + swizzled(row, at / kInAUnit)) + at % kInAUnit);
+      values.store(reinterpret_cast<T*>(tile.bytes() + swizzled(row, at / kInAUnit)) +
+                   at % kInAUnit);
     };
     const auto whole = [&](int i) { return activation(inputs(i)); };
-    if constexpr (!kHasTwoParts) return store(high(0), place, inputs);
-    store(low(), place, low_parts<kRun>(whole));
+    if constexpr (!kHasTwoParts) return store(high(0), k_index, inputs);
+    store(low(), k_index, low_parts<High, kRun, RELU != 0>(whole));
     if constexpr (kIsF16) {
-      // A lane holds the weights at two neighbouring places, and TF32 wants them four apart. So of
-      // each eight the even places come first. In the second slab the odd ones do, which spares a
-      // bank conflict.
-      const int slab = place / 32;
+      // A lane holds the weights at two neighbouring k indices, and TF32 wants them four apart. So
+      // of each eight the even k indices come first. In the second tile the odd ones do, which
+      // spares a bank conflict.
+      const int index = k_index / 32;
 #pragma unroll
       for (int odd = 0; odd < 2; ++odd) {
-        store(high(slab), place % 32 / 8 * 8 + 4 * (odd ^ slab) + place % 8 / 2,
-              Packed<float, kRun / 2>::of([&](int i) { return high_part(whole(2 * i + odd)); }));
+        store(high(index), k_index % 32 / 8 * 8 + 4 * (odd ^ index) + k_index % 8 / 2,
+              Packed<float, kRun / 2>::of(
+                  [&](int i) { return high_part<High>(whole(2 * i + odd)); }));
       }
     } else {
-      store(high(0), place, Packed<bf16, kRun>::of([&](int i) { return high_part(whole(i)); }));
+      store(high(0), k_index,
+            Packed<bf16, kRun>::of([&](int i) { return high_part<High>(whole(i)); }));
     }
   }
 };
 
 class StreamProduct {
  public:
-  /// Takes the warp's 16 columns out of its group's tile, which is then free.
-  __device__ __forceinline__ void load_weights(const u8* tile, int warp) {
+  /// Takes the warp's 16 columns out of its warpgroup's tile, which is then free.
+  __device__ __forceinline__ void load_weights(const WeightTile& tile, int warp) {
     // The last products read unconverted weights from these very registers.
     if constexpr (!kConverts) wait();
-    const int lane = lane_id();
-    const int eight_columns = 2 * (warp % 4) + lane / 8 % 2;
 #pragma unroll
-    for (int step = 0; step < kSteps; ++step) {
-      const int eight_places = 2 * step + lane / 16;
+    for (int step = 0; step < kStepsPerKTile; ++step)
       weights_[step] =
-          TRANSPOSED != 0
-              ? load_matrices(tile + swizzled(8 * eight_columns + lane % 8, eight_places))
-              : load_matrices_transposed(tile +
-                                         swizzled(8 * eight_places + lane % 8, eight_columns));
-    }
+          TRANSPOSED != 0 ? tile.load(warp % 4, step) : tile.load_transposed(step, warp % 4);
   }
 
   /// The parts must stay until wait().
-  __device__ __forceinline__ void start(const PartSlabs& parts) {
+  __device__ __forceinline__ void start(const PartTiles& parts) {
 #pragma unroll
-    for (int step = 0; step < kSteps; ++step) {
+    for (int step = 0; step < kStepsPerKTile; ++step) {
       const Fragment& weights = weights_[step];
       if constexpr (kConverts) {
         // So that only two steps' conversions take registers.
         if (step >= 2) wgmma_wait<1>();
-        const int slab = step / 2;
-        const Fragment halves[2] = {as_tf32(weights, 0, slab), as_tf32(weights, 1, slab)};
+        const int index = step / 2;
+        const Fragment halves[2] = {as_tf32(weights, 0, index), as_tf32(weights, 1, index)};
         const Fragment rounded = as_bf16(weights);
-        wgmma_begin();
-        wgmma<float>(sums_, halves[0], parts.high(slab), step % 2 * 2);
-        wgmma<float>(sums_, halves[1], parts.high(slab), step % 2 * 2 + 1);
-        wgmma<bf16>(sums_, rounded, parts.low(), step);
+        wgmma_fence();
+#pragma unroll
+        for (int half = 0; half < 2; ++half)
+          warpgroup_product(acc_, halves[half], parts.high(index), step % 2 * 2 + half);
+        warpgroup_product(acc_, rounded, parts.low(), step);
       } else {
-        wgmma_begin();
-        wgmma<Half>(sums_, weights, parts.high(0), step);
-        if constexpr (kHasTwoParts) wgmma<Half>(sums_, weights, parts.low(), step);
+        wgmma_fence();
+        warpgroup_product(acc_, weights, parts.high(0), step);
+        if constexpr (kHasTwoParts) warpgroup_product(acc_, weights, parts.low(), step);
       }
       wgmma_commit();
     }
   }
 
-  __device__ __forceinline__ void wait() {
-    wgmma_wait<0>();
-    pin_registers(sums_);
-  }
+  __device__ __forceinline__ void wait() { wait_for_products(acc_); }
 
-  /// After wait(), this calls put(row, column, sums) for the lane's pairs of the warp's columns.
+  /// After wait(), this calls put(row, column, acc) for the lane's pairs of the warp's columns.
   template <class Put>
   __device__ __forceinline__ void finish(Put put) const {
     // A lane has two rows of one column, and trades one of them with the lane of the next column.
@@ -108,7 +104,7 @@ class StreamProduct {
     const bool is_odd = column % 2 != 0;
 #pragma unroll
     for (int i = 0; i < BLOCK_ROWS / 4; ++i) {
-      const float* rows = sums_[i / 2] + i % 2 * 2;
+      const float* rows = acc_[i / 2] + i % 2 * 2;
       const float other = __shfl_xor_sync(kAllLanes, is_odd ? rows[0] : rows[1], 4);
       put(i / 2 * 8 + lane_id() % 4 * 2 + column % 2, i % 2 * 8 + column / 2 * 2,
           is_odd ? float2{other, rows[1]} : float2{rows[0], other});
@@ -117,15 +113,14 @@ class StreamProduct {
 
  private:
   static constexpr bool kConverts = kHasTwoParts && kIsF16;
-  static constexpr int kSteps = kSlabDepth / kStepDepth;
 
-  /// Half of the places, in the order of that slab of high parts.
-  __device__ __forceinline__ static Fragment as_tf32(const Fragment& weights, int half, int slab) {
+  /// Half of the k indices, in the order of that tile of high parts.
+  __device__ __forceinline__ static Fragment as_tf32(const Fragment& weights, int half, int index) {
     Fragment wide;
 #pragma unroll
     for (int word = 0; word < 4; ++word) {
       const float2 pair = unpack<f16>(weights.words[2 * half + word % 2]);
-      wide.words[word] = __float_as_uint(word / 2 == slab ? pair.x : pair.y);
+      wide.words[word] = __float_as_uint(word / 2 == index ? pair.x : pair.y);
     }
     return wide;
   }
@@ -140,8 +135,8 @@ class StreamProduct {
     return rounded;
   }
 
-  Fragment weights_[kSteps];
-  Accumulator<BLOCK_ROWS> sums_ = {};
+  Fragment weights_[kStepsPerKTile];
+  Accumulator<BLOCK_ROWS> acc_ = {};
 };
 
 }  // namespace hone::rwkv7_op

@@ -1,8 +1,8 @@
-// Adds the parts of a projection whose depth is split.
+// Adds the partial results of a projection with split-K.
 //
 // Constants: TYPE.
-#include "common/packed.cuh"
-#include "common/warp.cuh"
+#include "common/thread.cuh"
+#include "common/tile/packed.cuh"
 
 namespace hone::rwkv7_op {
 

@@ -2,7 +2,6 @@
 // time.
 #pragma once
 
-#include "rwkv7/ffn/kernels/parts.cuh"
 #include "rwkv7/ffn/kernels/union_span.cuh"
 
 namespace hone::rwkv7_op {
@@ -29,7 +28,7 @@ class UnionProduct {
     }
   }
 
-  /// The whole warp calls this, last. It calls put(row, pair, sums) for the lane's pairs of
+  /// The whole warp calls this, last. It calls put(row, pair, acc) for the lane's pairs of
   /// columns.
   template <class Put>
   __device__ __forceinline__ void finish(Put put) {
@@ -37,7 +36,7 @@ class UnionProduct {
     for (int band = 0; band < kBands; ++band) {
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
-        const float* four = sums_[band][i % 4] + i / 4;
+        const float* four = acc_[band][i % 4] + i / 4;
         put(kBand * band + lane_id() % 4 * 2 + i / 4, lane_id() / 4 * 4 + i % 4,
             float2{four[0], four[2]});
       }
@@ -46,12 +45,12 @@ class UnionProduct {
 
  private:
   /// The span's inputs are already rectified.
-  __device__ __forceinline__ static float square(const Span& span, int band, int place) {
-    const float input = span.inputs(band)(place);
+  __device__ __forceinline__ static float square(const Span& span, int band, int k_index) {
+    const float input = span.inputs(band)(k_index);
     return input * input;
   }
 
-  /// `activations(band)` are those at the four places from `first`.
+  /// `activations(band)` are those at the four k indices from `first`.
   template <class T, class Activations>
   __device__ __forceinline__ void multiply(const Span& span, int first, Activations activations) {
 #pragma unroll
@@ -60,7 +59,7 @@ class UnionProduct {
 #pragma unroll
       for (int band = 0; band < kBands; ++band) {
         const Packed<T, 4> right = activations(band);
-        mma<T>(sums_[band][pair], left, right.words[0], right.words[1]);
+        mma<T>(acc_[band][pair], left, right.words[0], right.words[1]);
       }
     }
   }
@@ -69,30 +68,31 @@ class UnionProduct {
     if constexpr (kIsF16) {
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
-        const int place = first + i / 4 * 2;
+        const int k_index = first + i / 4 * 2;
         const int pair = i % 4;
-        const Fragment left = span.columns_as_tf32(place, pair);
+        const Fragment left = span.columns_as_tf32(k_index, pair);
 #pragma unroll
         for (int band = 0; band < kBands; ++band)
-          mma_tf32(sums_[band][pair], left, high_part(square(span, band, place)),
-                   high_part(square(span, band, place + 1)));
+          mma_tf32(acc_[band][pair], left, high_part<High>(square(span, band, k_index)),
+                   high_part<High>(square(span, band, k_index + 1)));
       }
     } else {
       multiply<bf16>(span, first, [&](int band) {
-        return Packed<bf16, 4>::of([&](int i) { return high_part(square(span, band, first + i)); });
+        return Packed<bf16, 4>::of(
+            [&](int i) { return high_part<High>(square(span, band, first + i)); });
       });
     }
   }
 
   __device__ __forceinline__ void add_low_parts(const Span& span, int first) {
     multiply<bf16>(span, first, [&](int band) {
-      return low_parts<4>([&](int i) { return square(span, band, first + i); });
+      return low_parts<High, 4, RELU != 0>([&](int i) { return square(span, band, first + i); });
     });
   }
 
   /// The product is transposed: for each band and each pair of the lane's 8 columns, those two
   /// columns of rows 2q and 2q + 1.
-  float sums_[kBands][4][4] = {};
+  float acc_[kBands][4][4] = {};
 };
 
 }  // namespace hone::rwkv7_op

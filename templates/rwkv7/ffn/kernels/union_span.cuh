@@ -1,12 +1,11 @@
-// Both operands of a warp's product at a span of 32 places: some bands of 8 rows of inputs, and 64
-// columns of `value`. A row of `value` is read only if it meets a non-zero.
+// Both operands of a warp's product at a span of 32 k indices: some bands of 8 rows of inputs, and
+// 64 columns of `value`. A row of `value` is read only if it meets a non-zero.
 //
-// Lane 4g + q has the places from 8q, in row g of each band and in the columns from 8g. The order
-// of a sum is free, so that is all the layout that mma needs, and both operands go straight to
-// registers.
+// Lane 4g + q has the k indices from 8q, in row g of each band and in the columns from 8g. The
+// order of a sum is free, so that is all the layout that mma needs, and both operands go straight
+// to registers.
 #pragma once
 
-#include "common/primitives.cuh"
 #include "rwkv7/ffn/kernels/activations.cuh"
 
 namespace hone::rwkv7_op {
@@ -22,11 +21,11 @@ class UnionSpan {
   __device__ __forceinline__ void set_inputs(const Inputs& inputs) {
     inputs_ = inputs;
     if constexpr (RELU != 0) rectify_inputs();
-    live_ = live_places();
+    live_ = live_indices();
   }
 
-  /// Those that the inputs need. `corner` is the lane's first place and column of `value`. A place
-  /// that is not read keeps its earlier values, which are finite and meet only zeros.
+  /// Those that the inputs need. `corner` is the lane's first k index and column of `value`. A k
+  /// index that is not read keeps its earlier values, which are finite and meet only zeros.
   __device__ __forceinline__ void load_values(const Half* corner, u32 row_bytes) {
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
@@ -40,22 +39,22 @@ class UnionSpan {
     return inputs_.bands[band];
   }
 
-  /// A pair of columns at the four places from `first`, as the left operand of a 16-bit product.
+  /// A pair of columns at the four k indices from `first`, as the left operand of a 16-bit product.
   template <class T>
   __device__ __forceinline__ Fragment columns_as(int first, int pair) const {
     Fragment left;
 #pragma unroll
     for (int word = 0; word < 4; ++word) {
-      const Eight* places = values_ + first + word / 2 * 2;
+      const Eight* rows = values_ + first + word / 2 * 2;
       const int column = 2 * pair + word % 2;
-      left.words[word] = kSame<T, Half> ? __byte_perm(places[0].words[pair], places[1].words[pair],
+      left.words[word] = kSame<T, Half> ? __byte_perm(rows[0].words[pair], rows[1].words[pair],
                                                       word % 2 == 0 ? 0x5410 : 0x7632)
-                                        : pack<T>(places[0](column), places[1](column));
+                                        : pack<T>(rows[0](column), rows[1](column));
     }
     return left;
   }
 
-  /// The same at two places, for a TF32 product.
+  /// The same at two k indices, for a TF32 product.
   __device__ __forceinline__ Fragment columns_as_tf32(int first, int pair) const {
     Fragment left;
 #pragma unroll
@@ -69,8 +68,8 @@ class UnionSpan {
 
   static constexpr u32 kSigns = 0x80008000;
 
-  __device__ __forceinline__ static constexpr u32 bit_of(int place) {
-    return (place % 2 == 0 ? 0x8000U : 0x80000000U) >> place / 2;
+  __device__ __forceinline__ static constexpr u32 bit_of(int k_index) {
+    return (k_index % 2 == 0 ? 0x8000U : 0x80000000U) >> k_index / 2;
   }
 
   __device__ __forceinline__ void rectify_inputs() {
@@ -81,8 +80,8 @@ class UnionSpan {
     }
   }
 
-  /// Of the lane's places, in any row.
-  __device__ __forceinline__ u32 live_places() const {
+  /// Of the lane's k indices, in any row.
+  __device__ __forceinline__ u32 live_indices() const {
     u32 live = 0;
 #pragma unroll
     for (int pair = 0; pair < 4; ++pair) {

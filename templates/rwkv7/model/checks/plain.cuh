@@ -2,8 +2,8 @@
 //
 // Constants: STATE.
 #include "common/checks/score.cuh"
-#include "common/elements.cuh"
-#include "common/warp.cuh"
+#include "common/tile/convert.cuh"
+#include "common/tile/reduce.cuh"
 #include "rwkv7/model/checks/layout.hpp"
 
 namespace hone::rwkv7_reference {

@@ -1,8 +1,8 @@
 // What the model's fp64 reference needs beside the operators': the steps that know of sequences.
 //
 // Constants: TYPE, of the weights.
-#include "common/elements.cuh"
-#include "common/warp.cuh"
+#include "common/tile/convert.cuh"
+#include "common/tile/reduce.cuh"
 
 namespace hone::rwkv7_reference {
 

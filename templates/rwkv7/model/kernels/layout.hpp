@@ -1,7 +1,7 @@
 // Where a layer's weights and activations lie. Plans, kernels and the loader include this file.
 #pragma once
 
-#include "common/pieces.hpp"
+#include "common/layout.hpp"
 #include "rwkv7/kernels/layout.hpp"
 
 namespace hone::rwkv7_op {

@@ -1,7 +1,7 @@
 // All segments of one of the model's products, for at most TOKENS rows. It is bound by reading the
 // weights, which it starts to do while the previous kernel is still running.
 //
-// A block takes TILES tiles of 8 rows of the weights. Its WARPS warps share out the depth, LOADS
+// A block takes TILES tiles of 8 rows of the weights. Its WARPS warps share out K, LOADS
 // spans at a time. Lane 4g + q reads the 8 columns from 8q of a span, of row g of both operands:
 // the order of a sum is free, so that is all the layout that mma needs. FETCH says how the weights
 // come.
@@ -89,7 +89,7 @@ class SkinnyProduct {
   }
 
   /// The lanes of a quad take turns.
-  __device__ __forceinline__ void ask_for(int first) const {
+  __device__ __forceinline__ void prefetch_spans(int first) const {
 #pragma unroll
     for (int i = 0; i < (LOADS + 3) / 4 * TILES; ++i) {
       const int span = i / TILES * 4 + lane_id() % 4;
@@ -112,7 +112,7 @@ class SkinnyProduct {
         for (int i = 0; i < 2 * TILES; ++i) {
           const int word = i / TILES * 2;
           const u32* weights = loaded_[span][i % TILES].words + word;
-          mma<TYPE>(sums_[band][i % TILES],
+          mma<TYPE>(acc_[band][i % TILES],
                     {{upper.words[word], lower.words[word], upper.words[word + 1],
                       lower.words[word + 1]}},
                     weights[0], weights[1]);
@@ -125,9 +125,9 @@ class SkinnyProduct {
 #pragma unroll
     for (int i = 0; i < kEighths * TILES; ++i) {
       const int eighth = i / TILES;
-      const float* pair = sums_[eighth / 2][i % TILES] + eighth % 2 * 2;
-      float* place = &shared[8 * eighth + lane_id() / 4][i % TILES * 8 + lane_id() % 4 * 2];
-      *reinterpret_cast<float2*>(place) = {pair[0], pair[1]};
+      const float* pair = acc_[eighth / 2][i % TILES] + eighth % 2 * 2;
+      float* slot = &shared[8 * eighth + lane_id() / 4][i % TILES * 8 + lane_id() % 4 * 2];
+      *reinterpret_cast<float2*>(slot) = {pair[0], pair[1]};
     }
   }
 
@@ -136,7 +136,7 @@ class SkinnyProduct {
   const TYPE* weights_[TILES];
   const TYPE* in_[kEighths];
   Eight loaded_[LOADS][TILES];
-  float sums_[kBands][TILES][4] = {};
+  float acc_[kBands][TILES][4] = {};
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads)
@@ -158,7 +158,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
     wait_for_previous_kernel();
   }
   product.load(first);
-  if (kFetch == Fetch::ahead) product.ask_for(first + kStride);
+  if (kFetch == Fetch::ahead) product.prefetch_spans(first + kStride);
   wait_for_previous_kernel();
 
 #pragma unroll 1
@@ -167,7 +167,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
     first += kStride;
     if (first >= segment.k) break;
     product.load(first);
-    if (kFetch == Fetch::ahead) product.ask_for(first + kStride);
+    if (kFetch == Fetch::ahead) product.prefetch_spans(first + kStride);
   }
   product.put(of_warps[warp]);
   if constexpr (kActivates) activation.settle();

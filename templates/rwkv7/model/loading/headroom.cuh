@@ -4,8 +4,8 @@
 // weights alone bound each mix, and each product of a mix and a matrix.
 //
 // Constants: TYPE.
-#include "common/packed.cuh"
-#include "common/warp.cuh"
+#include "common/thread.cuh"
+#include "common/tile/packed.cuh"
 
 namespace hone::rwkv7_op {
 

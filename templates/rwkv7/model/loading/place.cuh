@@ -1,8 +1,8 @@
 // Puts some rows of a checkpoint's tensor where the model keeps them.
 //
 // Constants: FROM and TYPE, the element types.
-#include "common/elements.cuh"
-#include "common/warp.cuh"
+#include "common/thread.cuh"
+#include "common/tile/convert.cuh"
 
 namespace hone::rwkv7_op {
 

@@ -51,13 +51,8 @@ void ModelProduct::add_parameters(Space& space, const DeviceInfo& device) const 
         {1, 2, 4},
         false,
         is_skinny},
-       {name("WARPS"), stage, "that share the depth", {2, 4, 8, 16}, false, is_skinny},
-       {name("LOADS"),
-        stage,
-        "spans of the depth that a warp loads at once",
-        {2, 4, 8},
-        false,
-        is_skinny},
+       {name("WARPS"), stage, "that share K", {2, 4, 8, 16}, false, is_skinny},
+       {name("LOADS"), stage, "spans of K that a warp loads at once", {2, 4, 8}, false, is_skinny},
        {name("FETCH"), stage, "the way that the weights come", fetches, false, is_skinny}});
   space.constraints.push_back({fmt::format("the {} fits registers and shared memory", stage),
                                [*this, is_skinny, device](const Config& config) {

@@ -1,8 +1,8 @@
 // Copies an array from one type to another.
 //
 // Constants: FROM and TO, the element types.
-#include "common/elements.cuh"
-#include "common/warp.cuh"
+#include "common/thread.cuh"
+#include "common/tile/convert.cuh"
 
 namespace hone {
 

@@ -1,4 +1,4 @@
-// Single elements of any type, to and from the type that sums are done in.
+// Single elements of any type, to and from fp32.
 #pragma once
 
 #include "common/primitives.cuh"
@@ -33,16 +33,6 @@ __device__ __forceinline__ To converted(From value) {
   } else {
     return static_cast<To>(value);
   }
-}
-
-/// Packs two floats, and leaves in them what the rounding lost.
-template <class Half>
-__device__ __forceinline__ u32 take_part(float& low, float& high) {
-  const u32 word = pack<Half>(low, high);
-  const float2 taken = unpack<Half>(word);
-  low -= taken.x;
-  high -= taken.y;
-  return word;
 }
 
 }  // namespace hone

@@ -1,5 +1,5 @@
 // Zeroes counters for the next kernel, which may be launched with PDL.
-#include "common/warp.cuh"
+#include "common/thread.cuh"
 
 namespace hone {
 

@@ -1,7 +1,7 @@
 // Neighbouring elements that move as one access.
 #pragma once
 
-#include "common/elements.cuh"
+#include "common/tile/convert.cuh"
 
 namespace hone {
 

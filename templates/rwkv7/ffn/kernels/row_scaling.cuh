@@ -5,7 +5,7 @@
 // bits even so. That matters only if the large ones add little to the sums, and then the lost bits
 // are multiplied in fp32.
 //
-// Constants: as in activations.cuh; PARTS, 1 or 2; TRANSPOSED, if the weights are [width, depth].
+// Constants: as in activations.cuh; PARTS, 1 or 2; TRANSPOSED, if the weights are [width, k].
 #include "rwkv7/ffn/kernels/activations.cuh"
 
 namespace hone::rwkv7_op {
@@ -51,34 +51,34 @@ struct Scale {
 
 struct alignas(8) ScaledRow {
   Scale scale;
-  u32 faint_places;
+  u32 faint_count;
 };
 static_assert(sizeof(ScaledRow) == kScaledRowBytes);
 
-/// A block scales one row. `parts` is [rows, PARTS, depth].
+/// A block scales one row. `parts` is [rows, PARTS, k].
 extern "C" __global__ void __launch_bounds__(1024)
-    rwkv7_scale_rows(Half* parts, ScaledRow* rows, const Input* input, int depth) {
+    rwkv7_scale_rows(Half* parts, ScaledRow* rows, const Input* input, int k) {
   const int threads = static_cast<int>(blockDim.x);
   const i64 row = blockIdx.x;
   let_next_kernel_start();
-  input += row * depth;
-  parts += row * PARTS * depth;
-  for (int at = 32 * thread_id(); at < depth; at += 32 * threads) prefetch(input + at);
+  input += row * k;
+  parts += row * PARTS * k;
+  for (int at = 32 * thread_id(); at < k; at += 32 * threads) prefetch(input + at);
   wait_for_previous_kernel();
 
-  if (thread_id() == 0) rows[row].faint_places = 0;
+  if (thread_id() == 0) rows[row].faint_count = 0;
   float largest = 0;
 #pragma unroll 4
-  for (int at = 8 * thread_id(); at < depth; at += 8 * threads) {
+  for (int at = 8 * thread_id(); at < k; at += 8 * threads) {
     const auto inputs = Packed<Input, 8>::load(input + at);
 #pragma unroll
     for (int i = 0; i < 8; ++i) largest = fmaxf(largest, fabsf(activation(inputs(i))));
   }
   const Scale scale = Scale::for_largest(max_over_block(largest));
 
-  u32 faint_places = 0;
+  u32 faint_count = 0;
 #pragma unroll 2
-  for (int at = 8 * thread_id(); at < depth; at += 8 * threads) {
+  for (int at = 8 * thread_id(); at < k; at += 8 * threads) {
     const auto inputs = Packed<Input, 8>::load(input + at);
     const auto scaled = [&](int i) { return activation(inputs(i)) * scale.down; };
     const auto high = Packed<Half, 8>::of(scaled);
@@ -86,31 +86,31 @@ extern "C" __global__ void __launch_bounds__(1024)
     if constexpr (PARTS == 2) {
       Packed<Half, 8>::of([&](int i) {
         return low_part(scaled(i), high(i));
-      }).store(parts + depth + at);
+      }).store(parts + k + at);
     }
 #pragma unroll
-    for (int i = 0; i < 8; ++i) faint_places += scale.is_faint(activation(inputs(i))) ? 1 : 0;
+    for (int i = 0; i < 8; ++i) faint_count += scale.is_faint(activation(inputs(i))) ? 1 : 0;
   }
   if (thread_id() == 0) rows[row].scale = scale;
-  if (faint_places != 0) atomicAdd(&rows[row].faint_places, faint_places);
+  if (faint_count != 0) atomicAdd(&rows[row].faint_count, faint_count);
 }
 
 /// Whether a warp's scaled sums could be off by 2^-13 of their RMS. A weight is under 2^16.
-__device__ __forceinline__ bool loss_may_show(const float (&sums)[4], u32 faint_places) {
+__device__ __forceinline__ bool loss_may_show(const float (&acc)[4], u32 faint_count) {
   float squares = 0;
 #pragma unroll
-  for (const float sum : sums) squares += sum * sum;
-  const float least_rms = kMostLoss * 0x1p29F * static_cast<float>(faint_places);
+  for (const float sum : acc) squares += sum * sum;
+  const float least_rms = kMostLoss * 0x1p29F * static_cast<float>(faint_count);
   return sum_over_lanes(squares) < 4 * 32 * least_rms * least_rms;
 }
 
 /// The whole warp calls this. The lane's four columns start at `column`.
 __device__ __forceinline__ void add_lost(float (&totals)[4], Scale scale, const Input* input,
-                                         const Half* weights, i64 column, int width, int depth) {
+                                         const Half* weights, i64 column, int width, int k) {
 #pragma unroll 1
-  for (int first = 0; first < depth; first += 8 * 32) {
+  for (int first = 0; first < k; first += 8 * 32) {
     const int own = first + 8 * lane_id();
-    const auto inputs = own < depth ? Packed<Input, 8>::load(input + own) : Packed<Input, 8>{};
+    const auto inputs = own < k ? Packed<Input, 8>::load(input + own) : Packed<Input, 8>{};
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
       const float own_lost = scale.lost_of(activation(inputs(i)));
@@ -119,12 +119,11 @@ __device__ __forceinline__ void add_lost(float (&totals)[4], Scale scale, const 
            lanes &= lanes - 1) {
         const int lane = __ffs(static_cast<int>(lanes)) - 1;
         const float lost = __shfl_sync(kAllLanes, own_lost, lane);
-        const i64 place = first + 8 * lane + i;
+        const i64 k_index = first + 8 * lane + i;
         const Half* four =
-            weights + (TRANSPOSED != 0 ? column * depth + place : place * width + column);
+            weights + (TRANSPOSED != 0 ? column * k + k_index : k_index * width + column);
 #pragma unroll
-        for (int j = 0; j < 4; ++j)
-          totals[j] += lost * to_float(four[TRANSPOSED != 0 ? j * depth : j]);
+        for (int j = 0; j < 4; ++j) totals[j] += lost * to_float(four[TRANSPOSED != 0 ? j * k : j]);
       }
     }
   }
@@ -132,8 +131,8 @@ __device__ __forceinline__ void add_lost(float (&totals)[4], Scale scale, const 
 
 /// A warp adds the parts and undoes the scale, for some columns of one row.
 extern "C" __global__ void __launch_bounds__(kDenseBlockColumns / 4, 12)
-    rwkv7_restore_rows(Output* out, const float* sums, const ScaledRow* rows, const Input* input,
-                       const Half* weights, int width, int depth) {
+    rwkv7_restore_rows(Output* out, const float* acc, const ScaledRow* rows, const Input* input,
+                       const Half* weights, int width, int k) {
   let_next_kernel_start();
   const u32 blocks_across = (width - 1) / kDenseBlockColumns + 1;
   const i64 row = blockIdx.x / blocks_across;
@@ -148,16 +147,16 @@ extern "C" __global__ void __launch_bounds__(kDenseBlockColumns / 4, 12)
   float totals[4] = {};
 #pragma unroll
   for (int part = 0; part < PARTS && is_inside; ++part) {
-    const auto four = Packed<float, 4>::load(sums + (row * PARTS + part) * width + column);
+    const auto four = Packed<float, 4>::load(acc + (row * PARTS + part) * width + column);
 #pragma unroll
     for (int i = 0; i < 4; ++i) totals[i] += part == 0 ? four(i) : four(i) / kLowGain;
   }
   const ScaledRow scaled = rows[row];
   const bool adds_lost =
-      kIsF16 && scaled.faint_places != 0 && loss_may_show(totals, scaled.faint_places);
+      kIsF16 && scaled.faint_count != 0 && loss_may_show(totals, scaled.faint_count);
 #pragma unroll
   for (float& total : totals) total *= scaled.scale.up();
-  if (adds_lost) add_lost(totals, scaled.scale, input + row * depth, weights, column, width, depth);
+  if (adds_lost) add_lost(totals, scaled.scale, input + row * k, weights, column, width, k);
   if (is_inside)
     Packed<Output, 4>::of([&](int i) { return totals[i]; }).store(out + row * width + column);
 }

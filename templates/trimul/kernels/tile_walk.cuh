@@ -50,9 +50,9 @@ struct Tile {
   }
 };
 
-/// In each pass the blocks take neighbouring runs of tiles, one tile for each group. All groups of
-/// a block make the same number of passes, because they share its ring.
-template <int kGroups>
+/// In each pass the blocks take neighbouring runs of tiles, one tile for each warpgroup. All
+/// warpgroups of a block make the same number of passes, because they share its ring.
+template <int kWarpgroups>
 class TileWalk {
  public:
   __device__ __forceinline__ explicit TileWalk(const Window& window)
@@ -60,19 +60,19 @@ class TileWalk {
         tiles_(window.samples * (plane_size() / kWarpgroupRows)),
         warp_(warp_id()) {}
 
-  __device__ __forceinline__ int group() const { return warp_ / 4; }
-  __device__ __forceinline__ int warp_in_group() const { return warp_ % 4; }
+  __device__ __forceinline__ int warpgroup() const { return warp_ / 4; }
+  __device__ __forceinline__ int warp_in_warpgroup() const { return warp_ % 4; }
   __device__ __forceinline__ int passes() const { return pieces(tiles_ - first(), stride()); }
   __device__ __forceinline__ int plane_size() const {
     return pieces(window_.rows, kWarpRows) * kWarpRows * window_.pitch;
   }
 
   __device__ __forceinline__ Tile tile(int pass) const {
-    const int wanted = first() + pass * stride() + group();
+    const int wanted = first() + pass * stride() + warpgroup();
     const u32 number = min(wanted, tiles_ - 1);
     const u32 per_sample = plane_size() / kWarpgroupRows;
     const u32 offset = number % per_sample * kWarpgroupRows;
-    const u32 pair = offset + warp_in_group() * kWarpRows;
+    const u32 pair = offset + warp_in_warpgroup() * kWarpRows;
     return {.window = window_,
             .number = static_cast<int>(number),
             .sample = static_cast<int>(number / per_sample),
@@ -85,16 +85,16 @@ class TileWalk {
   /// Where this warp's part of a stored gate starts, in fragments. It goes from the front to the
   /// back just as the threads hold it: one fragment for each step and lane.
   __device__ __forceinline__ i64 gate_index(const Tile& tile) const {
-    return (i64{tile.number} * 4 + warp_in_group()) * kForm.gate_steps() * 32;
-  }
-
-  __device__ __forceinline__ void sync_warpgroup() const {
-    named_barrier_sync(1 + group(), kWarpgroupThreads);
+    return (i64{tile.number} * 4 + warp_in_warpgroup()) * kForm.gate_steps() * 32;
   }
 
  private:
-  __device__ __forceinline__ int first() const { return static_cast<int>(blockIdx.x) * kGroups; }
-  __device__ __forceinline__ int stride() const { return static_cast<int>(gridDim.x) * kGroups; }
+  __device__ __forceinline__ int first() const {
+    return static_cast<int>(blockIdx.x) * kWarpgroups;
+  }
+  __device__ __forceinline__ int stride() const {
+    return static_cast<int>(gridDim.x) * kWarpgroups;
+  }
 
   const Window& window_;
   int tiles_;

@@ -1,14 +1,15 @@
 // A 32x32 tile that one warp holds in registers, and its products on the tensor cores.
 //
 // Lane 4g + q holds rows 8t + 2q + e of columns 8s + g, for t and s below 4 and e below 2. That
-// is the transpose in the layout of an mma's sums, and also, once narrowed, of either operand.
+// is the transpose in the layout of an mma's accumulator, and also, once narrowed, of either
+// operand.
 //
 // A packed tile is fp16 times kPackedScale: 16 blocks of 8x8 in the order (t, s), each column by
 // column. With two parts, what rounding left follows in the same form, and a product is then three
 // mmas with 22 bits of each operand.
 #pragma once
 
-#include "common/elements.cuh"
+#include "common/mma/warp.cuh"
 #include "qr/kernels/matrix.cuh"
 
 namespace hone::qr_op {
@@ -39,16 +40,9 @@ __device__ __forceinline__ void for_each_element(Visit visit) {
   for (int i = 0; i < 32; ++i) visit(i / 8, i % 4, i / 4 % 2);
 }
 
-/// An operand of an mma, and what rounding it left.
-struct Split {
-  Fragment parts[2];
-};
-
+/// An operand of an mma, in parts.
 template <int kParts>
-__device__ __forceinline__ void split_pair(u32& high, u32& low, float first, float second) {
-  high = take_part<f16>(first, second);
-  if constexpr (kParts == 2) low = take_part<f16>(first, second);
-}
+using Split = RegisterTile<f16, 1, kParts>;
 
 /// Packs value(t, s, e), which is already times kPackedScale.
 template <int kParts, class Value>
@@ -56,92 +50,62 @@ __device__ __forceinline__ void store_packed(u8* packed, Value value) {
   u32* own = reinterpret_cast<u32*>(packed) + lane_id();
 #pragma unroll
   for (int block = 0; block < 16; ++block) {
-    u32 high = 0;
-    u32 low = 0;
-    split_pair<kParts>(high, low, value(block / 4, block % 4, 0), value(block / 4, block % 4, 1));
-    own[32 * block] = high;
-    if constexpr (kParts == 2) own[32 * (16 + block)] = low;
-  }
-}
-
-/// Rows 16 `step` onward of half a tile, times `scale`.
-template <int kParts>
-__device__ __forceinline__ Split left_operand(const Accumulator<kSide>& half, int step,
-                                              float scale = 1) {
-  Split left{};
+    float2 pair{value(block / 4, block % 4, 0), value(block / 4, block % 4, 1)};
 #pragma unroll
-  for (int word = 0; word < 4; ++word) {
-    const float* pair = &half[2 * step + word / 2][word % 2 * 2];
-    split_pair<kParts>(left.parts[0].words[word], left.parts[1].words[word], scale * pair[0],
-                       scale * pair[1]);
+    for (int part = 0; part < kParts; ++part)
+      own[32 * (16 * part + block)] = take_part<f16>(pair.x, pair.y);
   }
-  return left;
 }
 
 /// The 16x16 block of a packed tile in shared memory, or of its transpose, at (`step`, `pair`).
 template <int kParts, bool kTransposed>
-__device__ __forceinline__ Split right_operand(const u8* packed, int step, int pair) {
+__device__ __forceinline__ Split<kParts> right_operand(const u8* packed, int step, int pair) {
   const int down = 2 * step + lane_id() / 8 % 2;
   const int across = 2 * pair + lane_id() / 16;
   const int block = kTransposed ? 4 * across + down : 4 * down + across;
   const u8* row = packed + block * kBlockBytes + lane_id() % 8 * 16;
-  Split right{};
+  Split<kParts> right{};
 #pragma unroll
   for (int part = 0; part < kParts; ++part, row += packed_tile_bytes(1)) {
-    right.parts[part] = kTransposed ? load_matrices_transposed(row) : load_matrices(row);
+    right.fragments[part][0] = kTransposed ? load_matrices_transposed(row) : load_matrices(row);
   }
   return right;
 }
 
-/// sums += left * (the first 8 columns of right if `side` is 0, else the last 8).
-template <int kParts>
-__device__ __forceinline__ void multiply_add(float (&sums)[4], const Split& left,
-                                             const Split& right, int side) {
-  const auto term = [&](int of_left, int of_right) {
-    const u32* words = right.parts[of_right].words + 2 * side;
-    mma(sums, left.parts[of_left], words[0], words[1]);
-  };
-  if constexpr (kParts == 2) {
-    term(1, 0);
-    term(0, 1);
-  }
-  term(0, 0);
-}
-
-/// sums += P' tile, or P tile if kTransposed, for kHalves halves of a tile and a packed tile P.
+/// acc += P' tile, or P tile if kTransposed, for kHalves halves of a tile and a packed tile P.
 template <int kParts, bool kTransposed, int kHalves>
-__device__ __forceinline__ void add_product(Accumulator<kSide>* sums, const u8* packed,
+__device__ __forceinline__ void add_product(Accumulator<kSide>* acc, const u8* packed,
                                             const Accumulator<kSide>* halves, float scale = 1) {
 #pragma unroll
   for (int step = 0; step < 2; ++step) {
-    const Split rights[2] = {right_operand<kParts, kTransposed>(packed, step, 0),
-                             right_operand<kParts, kTransposed>(packed, step, 1)};
+    const Split<kParts> rights[2] = {right_operand<kParts, kTransposed>(packed, step, 0),
+                                     right_operand<kParts, kTransposed>(packed, step, 1)};
 #pragma unroll
     for (int half = 0; half < kHalves; ++half) {
-      const Split left = left_operand<kParts>(halves[half], step, scale);
+      const auto left = Split<kParts>::of(halves[half], step, scale);
 #pragma unroll
-      for (int t = 0; t < 4; ++t) multiply_add<kParts>(sums[half][t], left, rights[t / 2], t % 2);
+      for (int t = 0; t < 4; ++t) split_product(acc[half][t], left, rights[t / 2], t % 2);
     }
   }
 }
 
 /// tile -= P weights / kPackedScale, with `weights` by half and step. The tensor cores round their
-/// sums toward zero, so adding onto the tile itself would shrink it a little with every panel.
+/// results toward zero, so adding onto the tile itself would shrink it a little with every panel.
 template <int kParts>
 __device__ __forceinline__ void subtract_product(Tile& tile, const u8* packed,
-                                                 const Split (&weights)[2][2]) {
+                                                 const Split<kParts> (&weights)[2][2]) {
 #pragma unroll
   for (int pair = 0; pair < 2; ++pair) {
-    float sums[4][4] = {};
+    float acc[4][4] = {};
 #pragma unroll
     for (int step = 0; step < 2; ++step) {
-      const Split right = right_operand<kParts, true>(packed, step, pair);
+      const Split<kParts> right = right_operand<kParts, true>(packed, step, pair);
 #pragma unroll
-      for (int i = 0; i < 4; ++i) multiply_add<kParts>(sums[i], weights[i / 2][step], right, i % 2);
+      for (int i = 0; i < 4; ++i) split_product(acc[i], weights[i / 2][step], right, i % 2);
     }
 #pragma unroll
     for (int i = 0; i < 16; ++i) {
-      tile.halves[i / 8][2 * pair + i / 4 % 2][i % 4] -= sums[i / 4][i % 4] * (1 / kPackedScale);
+      tile.halves[i / 8][2 * pair + i / 4 % 2][i % 4] -= acc[i / 4][i % 4] * (1 / kPackedScale);
     }
   }
 }

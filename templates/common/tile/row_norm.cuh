@@ -1,7 +1,7 @@
 // Layer-norm statistics of a row that is spread over the four lanes of a quad.
 #pragma once
 
-#include "common/warp.cuh"
+#include "common/tile/reduce.cuh"
 
 namespace hone {
 

@@ -114,6 +114,12 @@ struct hone_Kernel<void (*)(hone_P...)> {
     return hone_at >= hone_count || hone_types[hone_at] == hone_given;
   }
 
+  /// Any struct of a CUtensorMap's size will do.
+  static constexpr bool hone_takes_map(int hone_at) {
+    constexpr bool hone_are_maps[] = {(__is_class(hone_P) && sizeof(hone_P) == 128)..., false};
+    return hone_at >= hone_count || hone_are_maps[hone_at];
+  }
+
   static constexpr bool hone_points_to(int hone_at, hone_Type hone_given) {
     constexpr hone_Type hone_types[] = {hone_To<hone_P>::hone_type..., {}};
     return hone_at >= hone_count || (hone_takes(hone_at, {hone_pointer, 0}) &&

@@ -19,8 +19,8 @@ constexpr std::size_t kMostVariables = 64;
 constexpr std::size_t kMostSteps = 256;
 
 std::vector<std::string> with_launch_keys(std::vector<std::string> keys) {
-  keys.insert(keys.end(),
-              {"source", "kernel", "grid", "block", "cluster", "shared_bytes", "arguments"});
+  keys.insert(keys.end(), {"source", "kernel", "grid", "block", "cluster", "shared_bytes",
+                           "persistent", "arguments"});
   return keys;
 }
 
@@ -202,10 +202,43 @@ class Reader {
     return steps;
   }
 
-  /// One of the manifest's variables, or a scalar that is made on the spot.
+  Variable read_tensor_map(const Entry& entry) const {
+    entry.allow({"array", "box", "swizzle"});
+    std::vector<std::string> names;
+    for (const Variable& each : manifest_.variables) names.push_back(each.name);
+    const Entry name = entry.at("array");
+    const auto found = std::ranges::find(manifest_.variables, name.text(), &Variable::name);
+    if (found == manifest_.variables.end())
+      name.refuse(
+          fmt::format("there is no array {}. {}", quote(name.text()), suggest(name.text(), names)));
+    Variable array = *found;
+    if (array.role == Role::scalar) name.refuse("it must name an array, and not a scalar");
+    if (array.alignment < 16) name.refuse("TMA needs an array with an alignment of at least 16");
+    if (array.extents.empty() || array.extents.size() > 5)
+      name.refuse("TMA needs an array of 1 to 5 extents");
+    array.where = entry.where();
+    array.mapping = {expressions(entry.at("box"), 8, names_.all)};
+    if (array.mapping->box.size() != array.extents.size()) {
+      entry.at("box").refuse(fmt::format("it needs a side for each of the {} extents of {}",
+                                         array.extents.size(), array.name));
+    }
+    if (const auto swizzle = entry.find("swizzle")) {
+      const i64 bytes = swizzle->integer();
+      if (bytes != 0 && bytes != 32 && bytes != 64 && bytes != 128)
+        swizzle->refuse("it must be 0, 32, 64 or 128");
+      array.mapping->swizzle_bytes = static_cast<int>(bytes);
+    }
+    return array;
+  }
+
+  /// One of the manifest's variables, or a scalar or a tensor map that is made on the spot.
   Variable read_passed(const Entry& entry) const {
     if (entry.json().is_object()) {
-      entry.allow({"type", "value"});
+      if (const auto map = entry.find("tensor_map")) {
+        entry.allow({"tensor_map"});
+        return read_tensor_map(*map);
+      }
+      entry.allow({"type", "value", "tensor_map"});
       return read_scalar(entry, "a value");
     }
     std::vector<std::string> known = names_.all;
@@ -236,6 +269,7 @@ class Reader {
     KernelCall call{.entry = kernel.text(),
                     .grid = expressions(require("grid"), 3, names_.all),
                     .block = expressions(require("block"), 3, names_.all),
+                    .persistent = (entry.find("persistent") ? entry : root_).flag("persistent"),
                     .arguments = own_arguments_};
     try {
       call.stage = Kernel{.entry = call.entry}.symbol();
@@ -272,7 +306,7 @@ class Reader {
                                              : Expression("1", {}, entry.where()));
     for (const char* key : {"a", "b", "c"}) {
       Variable& matrix = call.matrices.emplace_back(read_passed(entry.at(key)));
-      if (matrix.role == Role::scalar || !is_floating(matrix.type))
+      if (matrix.role == Role::scalar || matrix.mapping || !is_floating(matrix.type))
         entry.at(key).refuse("it must name an array of a floating type");
       matrix.where = entry.at(key).where();
     }

@@ -20,6 +20,12 @@ struct Data {
   std::filesystem::path file = {};
 };
 
+/// How a step passes an array as a tensor map.
+struct Mapping {
+  std::vector<Expression> box;  ///< Outermost first, as the array's extents are.
+  int swizzle_bytes = 0;
+};
+
 struct Variable {
   std::string name;
   std::string where;
@@ -34,6 +40,7 @@ struct Variable {
   std::string symbol = {};  ///< For the role `constant`, which is otherwise `in`: what it fills.
   bool is_bool = false;
   bool may_be_trivial = false;
+  std::optional<Mapping> mapping = {};
 };
 
 struct KernelCall {
@@ -45,6 +52,7 @@ struct KernelCall {
   std::vector<Expression> block;
   std::vector<Expression> cluster;
   std::optional<Expression> shared_bytes;
+  bool persistent = false;
   std::vector<Variable> arguments;
   std::vector<Variable> filled = {};       ///< The constants whose variables its source has.
   std::vector<std::string> unfilled = {};  ///< Its other __constant__ variables that have no value.

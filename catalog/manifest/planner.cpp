@@ -64,13 +64,50 @@ Ref Planner::address(const Variable& array, Plan& plan, Scratch& scratch) const 
   return entry->second;
 }
 
+TensorMap Planner::tensor_map(const Variable& array, Ref base) const {
+  TensorMap map{base, array.type, extents(array), {}, {}, array.mapping->swizzle_bytes};
+  const auto require = [&](bool holds, const std::string& rule) {
+    if (!holds)
+      reject("{}: {}, with {} {}", array.where, rule, to_string(shape_), to_string(config_));
+  };
+  for (const Expression& side : array.mapping->box) {
+    const i64 length = count(side);
+    require(length >= 1 && length <= 256,
+            fmt::format("a side of the box must be from 1 to 256, and is {}", length));
+    map.box.push_back(static_cast<int>(length));
+  }
+  std::ranges::reverse(map.extents);
+  std::ranges::reverse(map.box);
+  i64 stride = size_of(array.type);
+  for (const i64 extent : map.extents) {
+    require(extent > 0, fmt::format("TMA cannot describe {}, which is empty", array.name));
+    map.stride_bytes.push_back(stride *= extent);
+  }
+  const i64 row_bytes = map.stride_bytes.front();
+  map.stride_bytes.pop_back();
+  require(
+      map.stride_bytes.empty() || row_bytes % 16 == 0,
+      fmt::format("a row of {} must be a multiple of 16 bytes, and is {}", array.name, row_bytes));
+  const int box_bytes = map.box.front() * size_of(array.type);
+  require(box_bytes % 16 == 0,
+          fmt::format("a row of the box must be a multiple of 16 bytes, and is {}", box_bytes));
+  require(map.swizzle_bytes == 0 || box_bytes <= map.swizzle_bytes,
+          fmt::format("a row of the box must fit the swizzle's {} bytes, and is {}",
+                      map.swizzle_bytes, box_bytes));
+  return map;
+}
+
 void Planner::add(const KernelCall& call, Plan& plan, Scratch& scratch) const {
   Config macros = config_;
   for (const auto& [name, constant] : manifest_.constants) macros[name] = constant(shape_, config_);
   Launch launch{.kernel = {manifest_.sources, call.file, substitute(call.entry, macros)},
                 .grid = dimensions(call.grid),
                 .block = dimensions(call.block),
-                .cluster = dimensions(call.cluster)};
+                .cluster = dimensions(call.cluster),
+                .persistent = call.persistent};
+  const bool is_empty = std::any_of(shape_.begin(), shape_.end(),
+                                    [](const auto& field) { return field.second == Value(0); });
+  if (is_empty && std::min({launch.grid.x, launch.grid.y, launch.grid.z}) == 0) return;
   // The others would only cause compiles.
   std::erase_if(macros, [&](const auto& macro) {
     return std::find(call.macros.begin(), call.macros.end(), macro.first) == call.macros.end();
@@ -84,7 +121,9 @@ void Planner::add(const KernelCall& call, Plan& plan, Scratch& scratch) const {
   if (call.shared_bytes)
     launch.shared_bytes = static_cast<int>(std::min<i64>(count(*call.shared_bytes), 1 << 30));
   for (const Variable& argument : call.arguments) {
-    if (argument.role != Role::scalar) {
+    if (argument.mapping) {
+      launch.arguments.emplace_back(tensor_map(argument, address(argument, plan, scratch)));
+    } else if (argument.role != Role::scalar) {
       launch.arguments.emplace_back(address(argument, plan, scratch));
     } else if (argument.operand) {
       launch.arguments.emplace_back(ScalarOperand{*argument.operand});
@@ -92,10 +131,7 @@ void Planner::add(const KernelCall& call, Plan& plan, Scratch& scratch) const {
       launch.arguments.emplace_back(Literal(argument.type, scalar(argument)));
     }
   }
-  const bool is_empty = std::any_of(shape_.begin(), shape_.end(),
-                                    [](const auto& field) { return field.second == Value(0); });
-  if (!is_empty || std::min({launch.grid.x, launch.grid.y, launch.grid.z}) > 0)
-    plan.add(call.stage, std::move(launch));
+  plan.add(call.stage, std::move(launch));
 }
 
 void Planner::add(const GemmCall& call, Plan& plan, Scratch& scratch) const {

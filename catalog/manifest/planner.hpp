@@ -23,6 +23,7 @@ class Planner {
   i64 count(const Expression& expression) const;
   Dim3 dimensions(const std::vector<Expression>& sides) const;
   Ref address(const Variable& array, Plan& plan, Scratch& scratch) const;
+  TensorMap tensor_map(const Variable& array, Ref base) const;
   void add(const KernelCall& call, Plan& plan, Scratch& scratch) const;
   void add(const GemmCall& call, Plan& plan, Scratch& scratch) const;
 

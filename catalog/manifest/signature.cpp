@@ -45,6 +45,14 @@ std::string signature_demands(const KernelCall& call, const std::string& label) 
                      count, name));
   for (std::size_t at = 0; at < count; ++at) {
     const Variable& argument = call.arguments[at];
+    if (argument.mapping) {
+      demand(
+          fmt::format("hone_kernel::hone_takes_map({})", at),
+          fmt::format("argument {0} is a tensor map over {1}, but parameter {0} of {2} is not. "
+                      "Declare it as const __grid_constant__ hone::TensorMap, or change the order",
+                      at + 1, plain(argument.name), name));
+      continue;
+    }
     const bool is_scalar = argument.role == Role::scalar;
     demand(fmt::format("hone_kernel::{}({}, {})", is_scalar ? "hone_takes" : "hone_points_to", at,
                        element_of(argument.type)),

@@ -16,6 +16,7 @@ class UsedNames {
 
   void add(const Variable& variable) {
     add(variable.extents);
+    if (variable.mapping) add(variable.mapping->box);
     if (const auto* value = std::get_if<Expression>(&variable.value)) add(*value);
   }
 

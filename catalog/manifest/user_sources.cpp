@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "catalog/manifest/library.hpp"
 #include "catalog/manifest/signature.hpp"
 #include "catalog/manifest/source/declarations.hpp"
 #include "catalog/manifest/source/macro_guards.hpp"
@@ -164,9 +165,17 @@ SourceTree::File UserSources::as_tree_file(const SourceFile& file) const {
   return made;
 }
 
+std::vector<SourceTree::File> UserSources::library() const {
+  std::set<std::string> headers;
+  for (const SourceFile& file : files_.all())
+    headers.insert(file.outside_headers.begin(), file.outside_headers.end());
+  return library_files(headers);
+}
+
 std::shared_ptr<const SourceTree> UserSources::tree() const {
   std::vector<SourceTree::File> all = embedded::manifest_files();
   all.insert(all.end(), calls_.begin(), calls_.end());
+  for (SourceTree::File& file : library()) all.push_back(std::move(file));
   for (const SourceFile& file : files_.all()) all.push_back(as_tree_file(file));
   return std::make_shared<const SourceTree>(std::move(all), files_.layout());
 }
@@ -178,6 +187,8 @@ std::string UserSources::digest() const {
     for (const auto& [spelt, index] : file.includes)
       parts.insert(parts.end(), {spelt, files_.all()[index].name});
   }
+  const std::vector<SourceTree::File> included = library();
+  for (const SourceTree::File& file : included) parts.insert(parts.end(), {file.name, file.text});
   return hone::digest(parts);
 }
 

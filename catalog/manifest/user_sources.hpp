@@ -22,7 +22,7 @@ class UserSources {
   const std::set<std::string>& bools() const { return bools_; }
 
   std::shared_ptr<const SourceTree> tree() const;
-  /// Of the user's files.
+  /// Of the user's files, and of those of the kernel library that they include.
   std::string digest() const;
 
  private:
@@ -30,6 +30,7 @@ class UserSources {
   void refuse_shared_variables(const KernelCall& call, const Entry& kernel,
                                std::span<const SourceFile* const> files, bool is_reference);
   SourceTree::File as_tree_file(const SourceFile& file) const;
+  std::vector<SourceTree::File> library() const;
 
   const Manifest& manifest_;
   MacroValues macros_;

@@ -1,0 +1,91 @@
+// c[m, n] = relu(a[m, k] b[n, k]' + bias[n]), a linear layer, for sm_90a. All are row-major bf16,
+// and the accumulators are fp32. docs/kernels.md walks through this file.
+//
+// The grid is persistent. A block takes tiles of 64 CONSUMERS by TILE_N of c, one after another.
+// Its producer loads k-tiles of a and b by TMA into a ring of STAGES stages, and runs ahead into
+// the next tile. Each consumer warpgroup owns 64 rows of the tile. The CLUSTER blocks of a cluster
+// have the same columns, so each loads a share of b and multicasts it. GROUP_M rows of tiles are
+// worked on together, so that they meet in L2.
+//
+// TMA reads zeros outside a and b and writes nothing outside c, which takes care of ragged sizes.
+#include <hone/kernels.cuh>
+
+using namespace hone;
+
+constexpr int kTileM = CONSUMERS * kWarpgroupRows;
+
+using Block = Roles<CONSUMERS>;
+using Scheduler = PersistentScheduler<kTileM, TILE_N, GROUP_M, CLUSTER>;
+
+struct Stage {
+  SharedTile<bf16, kTileM, kTileK> a;
+  SharedTile<bf16, TILE_N, kTileK> b;
+};
+
+struct Shared {
+  Stage stages[STAGES];
+  Epilogue<bf16>::Staging staging[CONSUMERS];
+  Ring<STAGES, CLUSTER> ring;
+};
+
+/// Unlike fmaxf(x, 0), it keeps a NaN.
+__device__ __forceinline__ float relu(float x) {
+  return __uint_as_float(rectify<float>(__float_as_uint(x)));
+}
+
+__device__ __forceinline__ void produce(Shared& shared, Scheduler scheduler, int k_tiles,
+                                        const TensorMap& a, const TensorMap& b) {
+  RingPosition<STAGES> at;
+  scheduler.for_each_tile([&](int row, int column) {
+#pragma unroll 1
+    for (int i = 0; i < k_tiles; ++i, at = at.after(1)) {
+      Stage& stage = shared.stages[at.stage];
+      Mbarrier& full = shared.ring.full(at);
+      shared.ring.wait_until_empty(at);
+      full.arrive_expecting(sizeof stage);
+      load_tile(stage.a, a, row, i * kTileK, full);
+      load_tile<CLUSTER>(stage.b, b, column, i * kTileK, full);
+    }
+  });
+  shared.ring.drain(at);
+}
+
+__device__ __forceinline__ void consume(Shared& shared, Scheduler scheduler, int k_tiles,
+                                        const TensorMap& c, const bf16* bias, int consumer) {
+  Epilogue<bf16> epilogue(c, shared.staging[consumer], consumer);
+  RingPosition<STAGES> at;
+  scheduler.for_each_tile([&](int row, int column) {
+    // Loaded now, the biases arrive during the main loop.
+    const ColumnValues<bf16, TILE_N> biases(bias + column, scheduler.n - column);
+    Accumulator<TILE_N> acc = {};
+    int previous = 0;
+#pragma unroll 1
+    for (int i = 0; i < k_tiles; ++i, at = at.after(1)) {
+      Stage& stage = shared.stages[at.stage];
+      shared.ring.wait_until_full(at);
+      start_product(acc, stage.a.rows<kWarpgroupRows>(consumer), stage.b);
+      // This product keeps the tensor cores busy while the one before it gives up its stage.
+      wgmma_wait<1>();
+      if (i > 0) shared.ring.release_as_warp(previous);
+      previous = at.stage;
+    }
+    wait_for_products(acc);
+    shared.ring.release_as_warp(previous);
+
+    epilogue.store<TILE_N>(row + consumer * kWarpgroupRows, column, [&](int octet, int i) {
+      return relu(acc[octet][i] + biases(octet, i));
+    });
+  });
+  epilogue.finish();
+}
+
+extern "C" __global__ void __launch_bounds__(Block::kThreads, 1)
+    gemm(const __grid_constant__ TensorMap c, const __grid_constant__ TensorMap a,
+         const __grid_constant__ TensorMap b, const bf16* bias, int m, int n, int k) {
+  auto& shared = *reinterpret_cast<Shared*>(dynamic_shared());
+  const Scheduler scheduler{m, n};
+  const int k_tiles = pieces(k, kTileK);
+  shared.ring.init(1, Block::kConsumerWarps);
+  Block::run([&] { produce(shared, scheduler, k_tiles, a, b); },
+             [&](int consumer) { consume(shared, scheduler, k_tiles, c, bias, consumer); });
+}

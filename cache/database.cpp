@@ -130,7 +130,7 @@ Database::Connection Database::rolled_back_copy() const try {
   Database(copy, Mode::write, {}).execute_script(kAnyRead);
   return std::move(Database(copy, Mode::read, {}).connection_);
 } catch (const std::runtime_error& error) {
-  if (std::error_code ignored; !std::filesystem::exists(journal_, ignored)) return nullptr;
+  if (!is_there(journal_)) return nullptr;
   fail(ErrorKind::cache,
        "the cache {0} was left in the middle of a write, and no copy could be mended ({1}). Run "
        "`hone cache verify --cache {0}` as a user who may write to it",

@@ -25,10 +25,8 @@ struct Additions {
 }  // namespace
 
 bool names_a_manifest(std::string_view name) {
-  constexpr std::string_view kEnding = ".json";
   return name.find('/') != std::string_view::npos ||
-         (name.size() >= kEnding.size() &&
-          equal_ignoring_case(name.substr(name.size() - kEnding.size()), kEnding));
+         lower_case(std::string(name)).ends_with(".json");
 }
 
 const Op& load_manifest(const std::filesystem::path& path) {

@@ -31,14 +31,11 @@ NamedTensor read_tensor(const std::string& name, const Json& entry, std::string_
   if (!member("dtype").is_string() || !is_list_of_counts(member("shape")) ||
       !is_list_of_counts(range) || range.size() != 2)
     reject("{} lacks a proper dtype, shape or data_offsets", quote(name));
-  const auto* type = std::find_if(kDTypeNames.begin(), kDTypeNames.end(), [&](const char* known) {
-    return equal_ignoring_case(known, entry["dtype"].get<std::string>());
-  });
-  if (type == kDTypeNames.end())
-    reject("{} is of type {}, which hone cannot read", quote(name),
-           quote(entry["dtype"].get<std::string>()));
+  const auto type_name = entry["dtype"].get<std::string>();
+  const std::optional<DType> type = dtype_named(lower_case(type_name));
+  if (!type) reject("{} is of type {}, which hone cannot read", quote(name), quote(type_name));
 
-  NamedTensor tensor{name, *dtype_named(*type), entry["shape"].get<std::vector<i64>>(), nullptr};
+  NamedTensor tensor{name, *type, entry["shape"].get<std::vector<i64>>(), nullptr};
   double bytes = size_of(tensor.type);
   for (const i64 extent : tensor.extents) bytes *= static_cast<double>(extent);
   const auto begin = range[0].get<i64>();

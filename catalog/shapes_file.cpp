@@ -127,9 +127,7 @@ std::optional<std::string> json_lines_as_list(std::string_view text) {
 }
 
 void add_json_cells(const Json& item, ShapeRows::Cells& cells) {
-  const auto is_shape = [](const auto& member) {
-    return equal_ignoring_case(member.key(), "shape");
-  };
+  const auto is_shape = [](const auto& member) { return lower_case(member.key()) == "shape"; };
   auto members = item.items();
   // What hone itself prints has measurements beside the shape, and some are named as fields are.
   const bool is_listing =
@@ -164,8 +162,7 @@ void read_shape_json(std::string_view text, const std::string& name, ShapeRows& 
   const std::optional<std::string> list = json_lines_as_list(text);
   const Json json = parse_json(list ? *list : text, name);
   const auto is_list = [](const auto& member) {
-    return equal_ignoring_case(member.key(), "shapes") ||
-           equal_ignoring_case(member.key(), "results");
+    return lower_case(member.key()) == "shapes" || lower_case(member.key()) == "results";
   };
   auto members = json.items();
   if (!json.is_object() || std::none_of(members.begin(), members.end(), is_list))

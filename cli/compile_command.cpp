@@ -109,15 +109,17 @@ void report_resources(const Options& options, const DeviceInfo& device,
   options.json ? print_json({{"results", results}}) : table.print();
 }
 
+void add_kernels(std::vector<Kernel>& kernels, const Plan& plan) {
+  std::ranges::move(plan.kernels(), std::back_inserter(kernels));
+}
+
 /// Cards of one architecture differ in their number of SMs, and a default config may follow that.
 void add_for_any_sm_count(std::vector<Kernel>& kernels, const Problem& problem, DeviceInfo device) {
   constexpr int kMostSms = 256;
   std::set<Config> seen;
   for (device.sm_count = 1; device.sm_count <= kMostSms && !device.is_host; ++device.sm_count) {
     const auto [config, is_new] = seen.insert(problem.op().default_config(problem, device));
-    if (!is_new) continue;
-    for (Kernel& kernel : problem.op().plan(problem, *config, device).kernels())
-      kernels.push_back(std::move(kernel));
+    if (is_new) add_kernels(kernels, problem.op().plan(problem, *config, device));
   }
 }
 
@@ -144,8 +146,7 @@ std::vector<Kernel> dispatched_kernels(const Options& options, const DeviceInfo&
                 .choice.config,
             choose_config(planned.problem, layers, freshness_for(each, std::nullopt, &store))
                 .choice.config}) {
-        for (Kernel& kernel : op.plan(planned.problem, config, each).kernels())
-          kernels.push_back(std::move(kernel));
+        add_kernels(kernels, op.plan(planned.problem, config, each));
       }
     }
   }
@@ -194,9 +195,7 @@ int compile(const Options& options) {
     Layers layers({.cache = options.cache, .patience = std::chrono::seconds(30)});
     KernelStore store(device, &layers);
     std::vector<Kernel> kernels = dispatched_kernels(options, device, all, layers, store);
-    for (const Planned& planned : all) {
-      for (Kernel& kernel : planned.plan.kernels()) kernels.push_back(std::move(kernel));
-    }
+    for (const Planned& planned : all) add_kernels(kernels, planned.plan);
     store.get_all(kernels);
     report_resources(options, device, all, store);
   }

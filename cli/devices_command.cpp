@@ -71,14 +71,6 @@ std::vector<Component> probe_components() {
   };
 }
 
-std::vector<DeviceId> usable_devices(bool has_driver) {
-  std::vector<DeviceId> devices;
-  for (int index = 0; has_driver && index < gpu_count(); ++index)
-    devices.push_back(DeviceId::cuda(index));
-  devices.push_back(DeviceId::host());
-  return devices;
-}
-
 }  // namespace
 
 int show_devices(const Options& options) {
@@ -87,7 +79,9 @@ int show_devices(const Options& options) {
   Json json = {{"version", HONE_VERSION}, {"cache", cache}};
 
   Table devices({"device", "name", "target", "SMs", "memory"});
-  for (const DeviceId id : usable_devices(components.front().found)) {
+  const int gpus = components.front().found ? gpu_count() : 0;
+  for (int index = 0; index <= gpus; ++index) {
+    const DeviceId id = index < gpus ? DeviceId::cuda(index) : DeviceId::host();
     const DeviceInfo info = describe_device(id);
     json["devices"].push_back({{"id", to_string(id)},
                                {"name", info.name},

@@ -9,6 +9,7 @@
 #include "core/config.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
+#include "system/files.hpp"
 
 namespace hone::cli {
 namespace {
@@ -213,7 +214,7 @@ int explain_choice(const Options& options) {
   for (const Problem& problem : problems) {
     Decision decision = choose_config(problem, layers, freshness, &kernels);
     add_distant_reasons(decision, problem, device, layers);
-    if (std::error_code ignored; !options.cache.empty() && !exists(layers.own_path(), ignored))
+    if (!options.cache.empty() && !is_there(layers.own_path()))
       decision.reasons.push_back("There is no cache at " + layers.own_path().string());
     const auto& [config, origin, tuned_shape, source] = decision.choice;
     explained.push_back({{"op", problem.op().name()},

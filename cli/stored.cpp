@@ -31,7 +31,7 @@ void check_known(const std::string& name, const char* what, std::vector<std::str
   reject("unknown {} {}. {}", what, quote(name), suggest(name, known));
 }
 
-bool is_there(const Cache& cache) {
+bool has_file(const Cache& cache) {
   // A folder that may not be searched is not the same as no file.
   std::error_code error;
   const bool is_found = std::filesystem::exists(cache.path(), error);
@@ -135,13 +135,13 @@ bool KeyFilter::operator()(const ResultKey& key, const std::string& manifest) co
 }
 
 void require_cache(const Options& options) {
-  if (const Cache cache(options.cache); !is_there(cache))
+  if (const Cache cache(options.cache); !has_file(cache))
     fail(ErrorKind::cache, "there is no cache at {}", cache.path().string());
 }
 
 void expect_cache(const Options& options) {
   if (!options.cache.empty()) return require_cache(options);
-  if (const Cache cache(options.cache); !is_there(cache))
+  if (const Cache cache(options.cache); !has_file(cache))
     fmt::print(stderr, "There is no cache at {} yet.\n", cache.path().string());
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <atomic>
 #include <csignal>
+#include <future>
 #include <mutex>
 #include <nlohmann/json.hpp>
 
@@ -14,7 +15,6 @@
 #include "device/device.hpp"
 #include "hone/error.hpp"
 #include "system/files.hpp"
-#include "system/thread_pool.hpp"
 #include "tuner/tuner.hpp"
 
 namespace hone::cli {
@@ -51,11 +51,10 @@ class Crew {
 
   void work_on(const std::vector<DeviceId>& devices) {
     at_once_ = static_cast<int>(std::clamp<std::size_t>(jobs_.size(), 1, devices.size()));
-    ThreadPool threads(static_cast<int>(devices.size()));
     std::vector<std::future<void>> shifts;
     shifts.reserve(devices.size());
     for (const DeviceId device : devices)
-      shifts.push_back(threads.submit([this, device] { work_on(device); }));
+      shifts.push_back(std::async(std::launch::async, [this, device] { work_on(device); }));
     for (std::future<void>& shift : shifts) shift.get();
   }
 

@@ -30,8 +30,7 @@ bool is_left_by_a_kill(const std::string& file, const std::vector<std::string>& 
   std::error_code ignored;
   const bool is_empty_cache =
       std::filesystem::file_size(file, ignored) == 0 &&
-      (file.ends_with(".db") ||
-       std::filesystem::exists(file + std::string(kJournalEnding), ignored));
+      (file.ends_with(".db") || is_there(file + std::string(kJournalEnding)));
   if (is_empty_cache) fmt::print(stderr, "hone: warning: {} is empty, and is passed over\n", file);
   return is_empty_cache;
 }

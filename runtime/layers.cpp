@@ -51,7 +51,7 @@ Layers::Layers(const LayerOptions& options) : is_frozen_(options.frozen) {
                        is_frozen_ ? Cache::Access::read_only : Cache::Access::read_write);
   for (const auto& site :
        options.sites.empty() ? environment_paths("HONE_SITE_CACHE") : options.sites) {
-    if (std::error_code ignored; !std::filesystem::exists(site, ignored)) {
+    if (!is_there(site)) {
       std::fprintf(stderr,
                    "hone: warning: the site cache %s does not exist. Going on without it.\n",
                    site.c_str());

@@ -87,11 +87,6 @@ std::optional<SharedLibrary> open_in(const fs::path& folder, std::string_view na
   return library;
 }
 
-bool is_there(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored);
-}
-
 /// The folder and major version of each usable copy of a library, in the order of the search.
 std::vector<std::pair<fs::path, int>> copies_of(std::string_view name) {
   const std::vector<int> majors = usable_majors();

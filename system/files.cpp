@@ -50,6 +50,11 @@ std::optional<fs::path> find_program(const std::string& name) {
   return std::nullopt;
 }
 
+bool is_there(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
 std::vector<fs::path> entries_starting_with(const fs::path& folder, std::string_view prefix) {
   std::vector<fs::path> entries;
   std::error_code ignored;

@@ -17,6 +17,8 @@ std::vector<std::filesystem::path> environment_paths(const char* name);
 std::filesystem::path own_binary();
 /// Looks on PATH, unless the name has a slash.
 std::optional<std::filesystem::path> find_program(const std::string& name);
+/// Unlike std::filesystem::exists, it does not throw where a folder may not be searched.
+bool is_there(const std::filesystem::path& path);
 /// Sorted; empty if the folder cannot be read.
 std::vector<std::filesystem::path> entries_starting_with(const std::filesystem::path& folder,
                                                          std::string_view prefix);

@@ -6,6 +6,7 @@
 
 #include "core/fail.hpp"
 #include "core/json_pieces.hpp"
+#include "core/scalars.hpp"
 #include "core/text.hpp"
 #include "system/user_files.hpp"
 
@@ -175,11 +176,10 @@ class RecordedAxis {
   /// The parameter, and the position in it of each number.
   std::pair<Parameter, Point> finish() const {
     const auto rank = [&](std::uint16_t number) {
-      if (const auto* whole = std::get_if<i64>(&values_[number]))
-        return static_cast<double>(*whole);
-      const auto* real = std::get_if<double>(&values_[number]);
-      if (real != nullptr) return *real;
-      return RecordedTrial::kNever;
+      const Value& value = values_[number];
+      return std::holds_alternative<std::string>(value)
+                 ? RecordedTrial::kNever
+                 : static_cast<double>(hone::number_of(value));
     };
     Point order(values_.size());
     std::iota(order.begin(), order.end(), 0);

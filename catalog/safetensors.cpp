@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <cstring>
+#include <nlohmann/json.hpp>
 
 #include "core/fail.hpp"
 #include "core/json.hpp"

@@ -58,9 +58,10 @@ INSTANTIATE_TEST_SUITE_P(, Twins,
                                          "warp_products", "rectifying_conversions", "tf32_products",
                                          "tiles_k_k_256", "tiles_k_mn_192", "tiles_mn_k_64",
                                          "tiles_mn_mn_256", "held_k_mn_128", "held_mn_k_256",
-                                         "warpgroup_products_f16", "warpgroup_products_bf16",
-                                         "warpgroup_products_tf32", "copies", "copy_groups",
-                                         "cluster_messages", "tensor_copies", "pipeline"),
+                                         "chained_products", "warpgroup_products_f16",
+                                         "warpgroup_products_bf16", "warpgroup_products_tf32",
+                                         "copies", "copy_groups", "cluster_messages",
+                                         "tensor_copies", "pipeline"),
                          [](const auto& test) { return test.param; });
 
 TEST_P(Twins, MatchTheGpu) {
@@ -129,6 +130,23 @@ TEST(TwinKernels, MultiplyTilesOfEitherMajorOnTheHost) {
       }
       ASSERT_EQ(std::bit_cast<float>(out[i]), expected) << each.kernel << " element " << i;
     }
+  }
+}
+
+TEST(TwinKernels, FeedOneProductToTheNextOnTheHost) {
+  const std::vector<std::uint32_t> in = twin_input("chained_products");
+  const std::vector<std::uint32_t> out = run_twin(DeviceId::host(), "chained_products");
+  std::vector<float> scores(64UL * 64);
+  for (int i = 0; i < 64 * 64; ++i) {
+    for (int k = 0; k < 128; ++k)
+      scores[i] +=
+          value_at(in, (i / 64 * 128 + k) % 8191) * value_at(in, (1000 + i % 64 * 128 + k) % 8191);
+  }
+  for (int i = 0; i < 64 * 64; ++i) {
+    float expected = 0;
+    for (int key = 0; key < 64; ++key)
+      expected += scores[i / 64 * 64 + key] * value_at(in, 2000 + key * 64 + i % 64);
+    ASSERT_EQ(std::bit_cast<float>(out[i]), expected) << i;
   }
 }
 

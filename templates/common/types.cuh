@@ -22,6 +22,9 @@ struct bf16 {
   u16 bits;
 };
 
+/// The bits of a float that a TF32 product reads.
+constexpr u32 kTf32Bits = 0xFFFFE000;
+
 template <class A, class B>
 constexpr bool kSame = false;
 template <class A>

@@ -166,6 +166,25 @@ extern "C" __global__ void held_mn_k_256(float* out, const f16* in) {
   multiply_tiles<f16, Major::mn, Major::k, 256, true>(out, in);
 }
 
+/// (q k') v as in attention, with q[64, 128], k[64, 128] and v[64, 64] from 0, 1000 and 2000.
+extern "C" __global__ void chained_products(float* out, const f16* in) {
+  struct Shared {
+    SharedTile<f16, 64, 128> q, k;
+    SharedTile<f16, 64, 64> v;
+  };
+  auto& [q, k, v] = *reinterpret_cast<Shared*>(dynamic_shared());
+  fill(q, in, 0);
+  fill(k, in, 1000);
+  fill(v, in, 2000);
+  Accumulator<64> scores = {};
+  Accumulator<64> acc = {};
+  start_product(scores, q, k);
+  wait_for_products(scores);
+  start_product<Major::mn>(acc, RegisterTile<f16, 4>::of(scores), v);
+  wait_for_products(acc);
+  write_folded(out, acc);
+}
+
 template <class T, int kColumns>
 __device__ void multiply_in_type(float4* out, const Fragment* in) {
   const auto converted = [](Fragment fragment) {

@@ -54,16 +54,26 @@ HONE_HARDWARE float widen(u16 bits) {
   return kSame<Half, f16> ? widen_f16(bits) : widen_bf16(bits);
 }
 
-/// A warp's 16x16 left operand.
+HONE_HARDWARE float as_tf32(u32 bits) { return __uint_as_float(bits & kTf32Bits); }
+
+/// A warp's left operand: 16x16, or 16x8 of TF32.
 struct LeftOperand {
   float values[16][16];
 
-  template <class Half = f16>
+  template <class T>
   HONE_HARDWARE void take(int lane, const Fragment& fragment) {
-    for (int word = 0; word < 4; ++word) {
-      float* pair = &values[lane / 4 + word % 2 * 8][lane % 4 * 2 + word / 2 * 8];
-      pair[0] = widen<Half>(fragment.words[word] & 0xFFFF);
-      pair[1] = widen<Half>(fragment.words[word] >> 16);
+    for (int word = 0; word < 4; ++word)
+      put<T>(values[lane / 4 + word % 2 * 8], 1, lane, word / 2, fragment.words[word]);
+  }
+
+  /// Spreads a lane's word over its k indices in one half of K, which lie `stride` floats apart.
+  template <class T>
+  HONE_HARDWARE static void put(float* line, int stride, int lane, int half, u32 word) {
+    if constexpr (kSame<T, float>) {
+      line[(lane % 4 + 4 * half) * stride] = as_tf32(word);
+    } else {
+      for (int i = 0; i < 2; ++i)
+        line[(lane % 4 * 2 + 8 * half + i) * stride] = widen<T>(word >> 16 * i & 0xFFFF);
     }
   }
 
@@ -83,21 +93,19 @@ struct LeftOperand {
   }
 };
 
-template <class Half>
+template <class T>
 struct Mma {
   float* acc;
   Fragment a;
   u32 b[2];
 
   HONE_HARDWARE static void combine(Mma* const* lanes) {
-    LeftOperand a;
-    float b[16][8];
+    LeftOperand a = {};
+    float b[16][8] = {};
     for (int lane = 0; lane < kWarpSize; ++lane) {
-      a.take<Half>(lane, lanes[lane]->a);
-      for (int i = 0; i < 4; ++i) {
-        b[i / 2 * 8 + lane % 4 * 2 + i % 2][lane / 4] =
-            widen<Half>(lanes[lane]->b[i / 2] >> i % 2 * 16 & 0xFFFF);
-      }
+      a.take<T>(lane, lanes[lane]->a);
+      for (int half = 0; half < 2; ++half)
+        LeftOperand::put<T>(&b[0][lane / 4], 8, lane, half, lanes[lane]->b[half]);
     }
     for (int lane = 0; lane < kWarpSize; ++lane) a.multiply(lane, b, lanes[lane]->acc);
   }
@@ -128,35 +136,9 @@ HONE_HARDWARE void mma(float (&acc)[4], const Fragment& a, u32 b_low, u32 b_high
   host::with_whole_warp("mma", host::Mma<Half>{acc, a, {b_low, b_high}});
 }
 
-constexpr u32 kTf32Bits = 0xFFFFE000;
-
-namespace host {
-
-struct MmaTf32 {
-  float* acc;
-  Fragment a;
-  float b[2];
-
-  HONE_HARDWARE static void combine(MmaTf32* const* lanes) {
-    LeftOperand a = {};
-    float b[16][8] = {};
-    for (int lane = 0; lane < kWarpSize; ++lane) {
-      for (int i = 0; i < 4; ++i) {
-        a.values[lane / 4 + i % 2 * 8][lane % 4 + i / 2 * 4] =
-            __uint_as_float(lanes[lane]->a.words[i] & kTf32Bits);
-      }
-      for (int i = 0; i < 2; ++i)
-        b[lane % 4 + 4 * i][lane / 4] =
-            __uint_as_float(__float_as_uint(lanes[lane]->b[i]) & kTf32Bits);
-    }
-    for (int lane = 0; lane < kWarpSize; ++lane) a.multiply(lane, b, lanes[lane]->acc);
-  }
-};
-
-}  // namespace host
-
 HONE_HARDWARE void mma_tf32(float (&acc)[4], const Fragment& a, float b_low, float b_high) {
-  host::with_whole_warp("mma", host::MmaTf32{acc, a, {b_low, b_high}});
+  host::with_whole_warp(
+      "mma", host::Mma<float>{acc, a, {__float_as_uint(b_low), __float_as_uint(b_high)}});
 }
 
 }  // namespace hone

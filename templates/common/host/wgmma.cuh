@@ -10,8 +10,6 @@ namespace hone::host {
 
 inline constexpr char kProducts[] = "wgmma";
 
-HONE_HARDWARE float as_tf32(u32 bits) { return __uint_as_float(bits & kTf32Bits); }
-
 /// A matrix descriptor, read as the PTX manual lays out the 128-byte swizzle.
 template <class T>
 struct SharedOperand {
@@ -92,13 +90,7 @@ struct WgmmaIssue {
     Product product = {*lanes[0], block->thread / kWarpSize % 4 * 16};
     for (int lane = 0; lane < kWarpSize; ++lane) {
       product.acc[lane] = lanes[lane]->acc;
-      const Fragment& a = lanes[lane]->a;
-      if constexpr (kSame<T, float>) {
-        for (int i = 0; i < 4; ++i)
-          product.a.values[lane / 4 + i % 2 * 8][lane % 4 + i / 2 * 4] = as_tf32(a.words[i]);
-      } else {
-        product.a.template take<T>(lane, a);
-      }
+      product.a.template take<T>(lane, lanes[lane]->a);
     }
     defer(warp_queue(kProducts), product);
   }

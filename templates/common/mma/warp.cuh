@@ -20,12 +20,12 @@ __device__ __forceinline__ void warp_product(Accumulator<kN>& acc, const Fragmen
   }
 }
 
-/// acc[16, 8] += a b in split precision. The words of b are those of two mmas, and `side` picks
-/// one. The product of the low parts is too small to matter, and the largest term comes last.
-template <class Half, int kParts>
-__device__ __forceinline__ void split_product(float (&acc)[4],
-                                              const RegisterTile<Half, 1, kParts>& a,
-                                              const RegisterTile<Half, 1, kParts>& b, int side) {
+/// acc[16, 8] += a b, from the first kParts parts of each. The words of b are those of two mmas,
+/// and `side` picks one. The product of the low parts is too small to matter, and the largest term
+/// comes last.
+template <int kParts, class Half>
+__device__ __forceinline__ void split_product(float (&acc)[4], const RegisterTile<Half, 1, 2>& a,
+                                              const RegisterTile<Half, 1, 2>& b, int side) {
   const auto term = [&](int of_a, int of_b) {
     const u32* words = b.fragments[of_b][0].words + 2 * side;
     mma<Half>(acc, a.fragments[of_a][0], words[0], words[1]);

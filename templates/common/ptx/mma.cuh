@@ -74,9 +74,6 @@ __device__ __forceinline__ void mma(float (&acc)[4], const Fragment& a, u32 b_lo
   }
 }
 
-/// The bits of a float that a TF32 product reads.
-constexpr u32 kTf32Bits = 0xFFFFE000;
-
 /// acc[16,8] += a[16,8] b[8,8] in TF32. Lane 4g + q holds rows g and g + 8 of a's column q, then of
 /// its column q + 4; and rows q and q + 4 of b's column g.
 __device__ __forceinline__ void mma_tf32(float (&acc)[4], const Fragment& a, float b_low,

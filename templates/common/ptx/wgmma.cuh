@@ -12,9 +12,8 @@ namespace hone {
 template <int kOctets>
 __device__ __forceinline__ void pin_registers(float (&acc)[kOctets][4]) {
 #pragma unroll
-  for (auto& four : acc) {
-    asm volatile("" : "+f"(four[0]), "+f"(four[1]), "+f"(four[2]), "+f"(four[3])::"memory");
-  }
+  for (int i = 0; i < kOctets; ++i)
+    asm volatile("" : "+f"(acc[i][0]), "+f"(acc[i][1]), "+f"(acc[i][2]), "+f"(acc[i][3])::"memory");
 }
 
 __device__ __forceinline__ void wgmma_fence() {

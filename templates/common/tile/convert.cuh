@@ -1,4 +1,4 @@
-// Single elements of any type, to and from fp32.
+// Single elements of any type, to and from fp32, and the scales that keep them in range.
 #pragma once
 
 #include "common/primitives.cuh"
@@ -33,6 +33,16 @@ __device__ __forceinline__ To converted(From value) {
   } else {
     return static_cast<To>(value);
   }
+}
+
+/// For exponents from -126 to 127. Scaling by it is exact.
+__device__ __forceinline__ float power_of_two(int exponent) {
+  return __int_as_float((127 + exponent) << 23);
+}
+
+/// Of a positive number that is not subnormal.
+__device__ __forceinline__ float power_of_two_below(float x) {
+  return __uint_as_float(__float_as_uint(x) & 0x7F800000);
 }
 
 }  // namespace hone

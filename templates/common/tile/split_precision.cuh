@@ -16,6 +16,13 @@ __device__ __forceinline__ u32 take_part(float& first, float& second) {
   return word;
 }
 
+/// All the parts at once, the high one first.
+template <class Half, int kParts>
+__device__ __forceinline__ void split_pair(u32 (&parts)[kParts], float2 pair) {
+#pragma unroll
+  for (int part = 0; part < kParts; ++part) parts[part] = take_part<Half>(pair.x, pair.y);
+}
+
 /// For values of any size: the leading bits that High holds exactly. It is bf16, or float for TF32.
 template <class High>
 __device__ __forceinline__ float high_part(float whole) {

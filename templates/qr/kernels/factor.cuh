@@ -142,7 +142,7 @@ __device__ __forceinline__ bool factor_strip(Team& team, const Batch& batch, u32
   if (columns > 0) panel.factor(min(columns, kSide));
 
   auto* const finishes = reinterpret_cast<Finish*>(team.shared.partial_tiles[team.warp]);
-  finishes[own_column()] = {panel.own.beta, panel.own.scale, power_of_two(exponent)};
+  finishes[own_column()] = {panel.own.beta, panel.own.scale, wide_power_of_two(exponent)};
   strip.stage();
   if (job.strip < batch.published)
     publish<kWide>(team, strip, finishes, packed, progress, panel.own.tau);

@@ -85,7 +85,7 @@ class PackedPanels {
     team.sum_tiles(projection, [&](int half, const Accumulator<kSide>& acc) {
       weigh<kForward>(team.shared, half, acc);
     });
-    Split<PARTS> weights[2][2] = {};
+    Split weights[2][2] = {};
 #pragma unroll
     for (int i = 0; i < 4 * PARTS; ++i) {
       weights[i / 2 % 2][i % 2].fragments[i / 4][0] =
@@ -182,7 +182,7 @@ class PackedPanels {
     add_product<2, kForward, 1>(&weighed, shared.triangle, &projection, 1 / kPackedScale);
 #pragma unroll
     for (int step = 0; step < 2; ++step) {
-      const auto weights = Split<PARTS>::of(weighed, step, 1 / kPackedScale);
+      const auto weights = Split::of(weighed, step, 1 / kPackedScale);
 #pragma unroll
       for (int part = 0; part < PARTS; ++part) {
         shared.weights[half][step][part][lane_id()] = weights.fragments[part][0];

@@ -19,9 +19,9 @@ __device__ __forceinline__ Matrix<T> matrix_of(T* data, i64 leading, i64 matrix_
 __device__ __forceinline__ int tiles_for(int count) { return pieces(count, kSide); }
 
 /// As two factors, since it may be beyond a float's range.
-__device__ __forceinline__ float2 power_of_two(int exponent) {
+__device__ __forceinline__ float2 wide_power_of_two(int exponent) {
   const int half = exponent >> 1;
-  return {__int_as_float((half + 127) << 23), __int_as_float((exponent - half + 127) << 23)};
+  return {power_of_two(half), power_of_two(exponent - half)};
 }
 
 /// Which strip of which matrix a team works on. Matrices go in groups, and within a group strip by
@@ -128,7 +128,7 @@ class Strip {
 
   /// Multiplies each column by 2 to a power. Each lane passes that of own_column().
   __device__ __forceinline__ void scale_columns(int exponent) {
-    const float2 own = power_of_two(exponent);
+    const float2 own = wide_power_of_two(exponent);
     float2 factors[4];
 #pragma unroll
     for (int s = 0; s < 4; ++s) factors[s] = {from_slot(own.x, s), from_slot(own.y, s)};

@@ -40,9 +40,8 @@ __device__ __forceinline__ void for_each_element(Visit visit) {
   for (int i = 0; i < 32; ++i) visit(i / 8, i % 4, i / 4 % 2);
 }
 
-/// An operand of an mma, in parts.
-template <int kParts>
-using Split = RegisterTile<f16, 1, kParts>;
+/// An operand of an mma, and what rounding it left. With one part the latter goes unused.
+using Split = RegisterTile<f16, 1, 2>;
 
 /// Packs value(t, s, e), which is already times kPackedScale.
 template <int kParts, class Value>
@@ -50,21 +49,21 @@ __device__ __forceinline__ void store_packed(u8* packed, Value value) {
   u32* own = reinterpret_cast<u32*>(packed) + lane_id();
 #pragma unroll
   for (int block = 0; block < 16; ++block) {
-    float2 pair{value(block / 4, block % 4, 0), value(block / 4, block % 4, 1)};
-#pragma unroll
-    for (int part = 0; part < kParts; ++part)
-      own[32 * (16 * part + block)] = take_part<f16>(pair.x, pair.y);
+    u32 parts[kParts];
+    split_pair<f16>(parts, {value(block / 4, block % 4, 0), value(block / 4, block % 4, 1)});
+    own[32 * block] = parts[0];
+    if constexpr (kParts == 2) own[32 * (16 + block)] = parts[1];
   }
 }
 
 /// The 16x16 block of a packed tile in shared memory, or of its transpose, at (`step`, `pair`).
 template <int kParts, bool kTransposed>
-__device__ __forceinline__ Split<kParts> right_operand(const u8* packed, int step, int pair) {
+__device__ __forceinline__ Split right_operand(const u8* packed, int step, int pair) {
   const int down = 2 * step + lane_id() / 8 % 2;
   const int across = 2 * pair + lane_id() / 16;
   const int block = kTransposed ? 4 * across + down : 4 * down + across;
   const u8* row = packed + block * kBlockBytes + lane_id() % 8 * 16;
-  Split<kParts> right{};
+  Split right{};
 #pragma unroll
   for (int part = 0; part < kParts; ++part, row += packed_tile_bytes(1)) {
     right.fragments[part][0] = kTransposed ? load_matrices_transposed(row) : load_matrices(row);
@@ -78,13 +77,13 @@ __device__ __forceinline__ void add_product(Accumulator<kSide>* acc, const u8* p
                                             const Accumulator<kSide>* halves, float scale = 1) {
 #pragma unroll
   for (int step = 0; step < 2; ++step) {
-    const Split<kParts> rights[2] = {right_operand<kParts, kTransposed>(packed, step, 0),
-                                     right_operand<kParts, kTransposed>(packed, step, 1)};
+    const Split rights[2] = {right_operand<kParts, kTransposed>(packed, step, 0),
+                             right_operand<kParts, kTransposed>(packed, step, 1)};
 #pragma unroll
     for (int half = 0; half < kHalves; ++half) {
-      const auto left = Split<kParts>::of(halves[half], step, scale);
+      const auto left = Split::of(halves[half], step, scale);
 #pragma unroll
-      for (int t = 0; t < 4; ++t) split_product(acc[half][t], left, rights[t / 2], t % 2);
+      for (int t = 0; t < 4; ++t) split_product<kParts>(acc[half][t], left, rights[t / 2], t % 2);
     }
   }
 }
@@ -93,15 +92,15 @@ __device__ __forceinline__ void add_product(Accumulator<kSide>* acc, const u8* p
 /// results toward zero, so adding onto the tile itself would shrink it a little with every panel.
 template <int kParts>
 __device__ __forceinline__ void subtract_product(Tile& tile, const u8* packed,
-                                                 const Split<kParts> (&weights)[2][2]) {
+                                                 const Split (&weights)[2][2]) {
 #pragma unroll
   for (int pair = 0; pair < 2; ++pair) {
     float acc[4][4] = {};
 #pragma unroll
     for (int step = 0; step < 2; ++step) {
-      const Split<kParts> right = right_operand<kParts, true>(packed, step, pair);
+      const Split right = right_operand<kParts, true>(packed, step, pair);
 #pragma unroll
-      for (int i = 0; i < 4; ++i) split_product(acc[i], weights[i / 2][step], right, i % 2);
+      for (int i = 0; i < 4; ++i) split_product<kParts>(acc[i], weights[i / 2][step], right, i % 2);
     }
 #pragma unroll
     for (int i = 0; i < 16; ++i) {

@@ -39,7 +39,7 @@ __device__ __forceinline__ void multiply_k_tile(Accumulator<kStream.chunk_rows>&
   if constexpr (kPipeline == Pipeline::wgmma) wgmma_commit();
 }
 
-/// acc += rows chunk'. `rows.k-tile(part, i)` gives the fragments that meet k-tile i of a term.
+/// acc += rows chunk'. `rows.k_tile(part, i)` gives the fragments that meet k-tile i of a term.
 /// Unless Rows::kHeld, they last only until the next such call.
 template <class Rows, WeightStream kStream, Pipeline kPipeline, int kThreads>
 __device__ __forceinline__ void multiply_chunk(Accumulator<kStream.chunk_rows>& acc, Rows& rows,

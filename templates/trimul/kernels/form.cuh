@@ -26,9 +26,4 @@ __device__ __forceinline__ int column_at(int position) {
 /// open gate, which leaves fp16 room to make up for a shut one.
 __device__ __forceinline__ float gated_bound() { return 4 * sqrtf(DIM); }
 
-/// Of a positive number that is not subnormal.
-__device__ __forceinline__ float power_of_two_below(float x) {
-  return __uint_as_float(__float_as_uint(x) & 0x7F800000);
-}
-
 }  // namespace hone::trimul_op

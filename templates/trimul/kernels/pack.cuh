@@ -53,9 +53,8 @@ struct RowShare {
                swizzled(row % kStream.chunk_rows, lane_id() / 4);
 #pragma unroll
     for (int k_tile = 0; k_tile < kKTiles; ++k_tile) {
-      float2 pair{values[2 * k_tile] * scale, values[2 * k_tile + 1] * scale};
       u32 parts[PARTS];
-      for (u32& part : parts) part = take_part<f16>(pair.x, pair.y);
+      split_pair<f16>(parts, {values[2 * k_tile] * scale, values[2 * k_tile + 1] * scale});
 #pragma unroll
       for (int term = 0; term < kStream.terms(); ++term) {
         u8* words = unit + (term * kKTiles + k_tile) * kStream.k_tile_bytes();

@@ -70,7 +70,7 @@ std::vector<Constraint> front_constraints(const Form& form, const DeviceInfo& de
            }},
           {"the front fits in registers",
            [=](const Config& c) { return front_fits_registers(form, c); }},
-          {"a stage of several slabs divides a chunk, and is for weights that do not all fit",
+          {"a stage of several k-tiles divides a chunk, and is for weights that do not all fit",
            [=](const Config& c) { return has_useful_stage_size(longest_stream(c)); }},
           {"the front has no more stages than its weights fill",
            [=](const Config& c) { return has_no_spare_stages(longest_stream(c)); }}};
@@ -98,7 +98,7 @@ Space make_space(const Sizes& sizes, const DeviceInfo& device) {
   const std::vector<Value> stages(kStageCounts.begin(), kStageCounts.end());
   const std::vector<Value> chunks = {kSmallChunk, kLargeChunk};
   const char* const pipeline = "the newest instructions that it uses";
-  const char* const warpgroups = "groups of four warps in a block; each has a tile of 64 pairs";
+  const char* const warpgroups = "warpgroups in a block; each has a tile of 64 pairs";
   const char* const ring = "stages in the ring of weights";
   Space space{
       {{"PLANES", "", "the type of a, b and t in the workspace", planes, true},
@@ -113,7 +113,7 @@ Space make_space(const Sizes& sizes, const DeviceInfo& device) {
        {"FRONT_GROUPS", "front", warpgroups, {1, 2, 3, 4}},
        {"FRONT_CHUNK", "front", "projections computed at a time", chunks},
        {"FRONT_STAGES", "front", ring, stages},
-       {"FRONT_STAGE_SLABS", "front", "slabs of 64 columns in each stage", {1, 2, 3, 6}},
+       {"FRONT_STAGE_SLABS", "front", "k-tiles of 64 columns in each stage", {1, 2, 3, 6}},
        {"FRONT_READING",
         "front",
         "read x for each chunk, once, or once and a tile ahead",

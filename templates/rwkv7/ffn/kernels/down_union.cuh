@@ -22,9 +22,9 @@ using Product = UnionProduct<BANDS>;
 /// spread over K: if they came first, the memory would idle while they were used.
 __device__ __forceinline__ void prefetch_rows(const Half* value, int channels, int k,
                                               int prefetched, int warp) {
-  for (int iteration = static_cast<int>(blockIdx.x) * WARPS + warp; iteration < prefetched;
-       iteration += static_cast<int>(gridDim.x) * WARPS)
-    warp_prefetch(value + i64{k} * iteration / prefetched * channels, 2 * channels);
+  for (int i = static_cast<int>(blockIdx.x) * WARPS + warp; i < prefetched;
+       i += static_cast<int>(gridDim.x) * WARPS)
+    warp_prefetch(value + i64{k} * i / prefetched * channels, 2 * channels);
 }
 
 /// Adds the warps that share columns, and hands the totals on.
@@ -40,7 +40,7 @@ __device__ __forceinline__ void put_accumulators(const Reduction& reduction, Pro
   // Each pair of rows is shifted by a pair of columns, so that no two lanes meet in a bank.
   const auto index = [](u32 row, u32 pair) { return row * kRowPairs + (pair ^ row / 2 % 4); };
   float2* const own = shared + warp / kWarpsAcross * kPairs + warp % kWarpsAcross * 32;
-  product.finish([&](int row, int pair, float2 acc) { own[index(row, pair)] = acc; });
+  product.finish([&](int row, int pair, float2 values) { own[index(row, pair)] = values; });
   __syncthreads();
 #pragma unroll 2
   for (u32 pair = thread_id(); pair < kPairs; pair += kThreads) {

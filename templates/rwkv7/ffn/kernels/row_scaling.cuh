@@ -31,7 +31,7 @@ struct Scale {
   __device__ __forceinline__ static Scale for_largest(float largest) {
     const int exponent = max(static_cast<int>(__float_as_uint(largest) >> 23) - 127, -100);
     const int shift = kIsF16 ? min(exponent, 127) - 14 : min(exponent, 0);
-    return {__int_as_float((127 - shift) << 23)};
+    return {power_of_two(-shift)};
   }
 
   /// What brings their products back.
@@ -96,10 +96,10 @@ extern "C" __global__ void __launch_bounds__(1024)
 }
 
 /// Whether a warp's scaled sums could be off by 2^-13 of their RMS. A weight is under 2^16.
-__device__ __forceinline__ bool loss_may_show(const float (&acc)[4], u32 faint_count) {
+__device__ __forceinline__ bool loss_may_show(const float (&totals)[4], u32 faint_count) {
   float squares = 0;
 #pragma unroll
-  for (const float sum : acc) squares += sum * sum;
+  for (const float sum : totals) squares += sum * sum;
   const float least_rms = kMostLoss * 0x1p29F * static_cast<float>(faint_count);
   return sum_over_lanes(squares) < 4 * 32 * least_rms * least_rms;
 }
@@ -131,8 +131,8 @@ __device__ __forceinline__ void add_lost(float (&totals)[4], Scale scale, const 
 
 /// A warp adds the parts and undoes the scale, for some columns of one row.
 extern "C" __global__ void __launch_bounds__(kDenseBlockColumns / 4, 12)
-    rwkv7_restore_rows(Output* out, const float* acc, const ScaledRow* rows, const Input* input,
-                       const Half* weights, int width, int k) {
+    rwkv7_restore_rows(Output* out, const float* products, const ScaledRow* rows,
+                       const Input* input, const Half* weights, int width, int k) {
   let_next_kernel_start();
   const u32 blocks_across = (width - 1) / kDenseBlockColumns + 1;
   const i64 row = blockIdx.x / blocks_across;
@@ -147,7 +147,7 @@ extern "C" __global__ void __launch_bounds__(kDenseBlockColumns / 4, 12)
   float totals[4] = {};
 #pragma unroll
   for (int part = 0; part < PARTS && is_inside; ++part) {
-    const auto four = Packed<float, 4>::load(acc + (row * PARTS + part) * width + column);
+    const auto four = Packed<float, 4>::load(products + (row * PARTS + part) * width + column);
 #pragma unroll
     for (int i = 0; i < 4; ++i) totals[i] += part == 0 ? four(i) : four(i) / kLowGain;
   }

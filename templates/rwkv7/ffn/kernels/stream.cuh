@@ -178,8 +178,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   // The inbox reuses the ring's memory.
   Reduction::open();
   if (multiplies) {
-    product.finish([&](int row, int column, float2 acc) {
-      reduction.put((row * COLUMNS + kWarpRows * warp + column) / 2, acc, locate);
+    product.finish([&](int row, int column, float2 values) {
+      reduction.put((row * COLUMNS + kWarpRows * warp + column) / 2, values, locate);
     });
   }
   reduction.finish(locate);

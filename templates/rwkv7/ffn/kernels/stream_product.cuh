@@ -96,7 +96,7 @@ class StreamProduct {
 
   __device__ __forceinline__ void wait() { wait_for_products(acc_); }
 
-  /// After wait(), this calls put(row, column, acc) for the lane's pairs of the warp's columns.
+  /// After wait(), this calls put(row, column, values) for the lane's pairs of the warp's columns.
   template <class Put>
   __device__ __forceinline__ void finish(Put put) const {
     // A lane has two rows of one column, and trades one of them with the lane of the next column.

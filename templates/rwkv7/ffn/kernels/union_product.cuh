@@ -28,7 +28,7 @@ class UnionProduct {
     }
   }
 
-  /// The whole warp calls this, last. It calls put(row, pair, acc) for the lane's pairs of
+  /// The whole warp calls this, last. It calls put(row, pair, values) for the lane's pairs of
   /// columns.
   template <class Put>
   __device__ __forceinline__ void finish(Put put) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "rwkv7/kernels/functions.cuh"
-#include "rwkv7/kernels/power_of_two.cuh"
 #include "rwkv7/model/kernels/layout.hpp"
 
 namespace hone::rwkv7_op {

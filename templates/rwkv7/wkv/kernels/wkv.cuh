@@ -10,7 +10,6 @@
 // threads, or 0; SCALED, if k and v come divided by powers of two, and so do the outputs.
 #pragma once
 
-#include "rwkv7/kernels/power_of_two.cuh"
 #include "rwkv7/wkv/kernels/state_rows.cuh"
 
 namespace hone::rwkv7_op {

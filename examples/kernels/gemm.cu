@@ -10,6 +10,10 @@
 // TMA reads zeros outside a and b and writes nothing outside c, which takes care of ragged sizes.
 #include <hone/kernels.cuh>
 
+#if !defined(HONE_HOST) && !defined(__CUDA_ARCH_FEAT_SM90_ALL)
+#error "this kernel needs wgmma, which only sm_90a has"
+#endif
+
 using namespace hone;
 
 constexpr int kTileM = CONSUMERS * kWarpgroupRows;

@@ -37,8 +37,9 @@ __device__ __forceinline__ void warpgroup_product(float (&acc)[kOctets][4], cons
 /// The K of a tile of 16-bit values whose other side is kSide.
 template <Major kMajor, int kSide, int kRows, int kColumns>
 constexpr int k_of_operand() {
-  static_assert((kMajor == Major::k ? kRows : kColumns) == kSide, "it does not fit the product");
-  return kMajor == Major::k ? kColumns : kRows;
+  constexpr int kSides[] = {kRows, kColumns};
+  static_assert(kSides[kMajor == Major::k ? 0 : 1] == kSide, "the tile does not fit the product");
+  return kRows * kColumns / kSide;
 }
 
 /// Starts acc[64, N] += a b as one group of wgmmas. wait_for_products() ends it.

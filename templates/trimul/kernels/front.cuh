@@ -87,9 +87,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   WeightRing<kStream, kPipeline, kThreads> ring(
       shared, shared + kLayout.barrier_offset(),
       packed + kWeightOffset + first_chunk * kStream.chunk_bytes(), passes);
-  Writer writer(planes,
-                shared + kLayout.staging_offset() + walk.warpgroup() * 2 * kLayout.staging_bytes(),
-                walk);
+  u8* staging = shared + kLayout.staging_offset() + walk.warpgroup() * 2 * kLayout.staging_bytes();
+  Writer writer(planes, staging, walk);
 
   // The mask comes a pass ahead, or the loads of x would wait for it.
   MASK coming[2] = {};

@@ -124,9 +124,11 @@ class PlaneReader {
     landed_.wait(pass);
     Values values;
 #pragma unroll
-    for (int step = 0; step < kForm.hidden_steps(); ++step)
+    for (int step = 0; step < kForm.hidden_steps(); ++step) {
+      const int first = Staged::template lane_offset<true>(0, walk_.warp_in_warpgroup());
       values.fragments[step] =
-          Staged::at(tile_).template rows<16>(step).load_transposed(0, walk_.warp_in_warpgroup());
+          load_matrices_transposed(tile_ + (first + step * Staged::kBlockRowBytes));
+    }
     return values;
   }
 

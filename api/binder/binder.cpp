@@ -4,7 +4,6 @@
 
 #include "api/binder/inference.hpp"
 #include "core/fail.hpp"
-#include "core/overloaded.hpp"
 #include "core/scalars.hpp"
 
 namespace hone {
@@ -177,13 +176,14 @@ Binding bind_call(const Signature& signature, const CallArguments& arguments) {
 }
 
 Argument bind_scalar(const std::string& name, DType type, const Given& number) {
-  const auto refuse = [&](const auto&) -> long double {
-    throw TypeError(name + " must be a number");
-  };
-  const long double value =
-      std::visit(Overloaded{refuse, [](std::integral auto whole) -> long double { return whole; },
-                            [](double real) -> long double { return real; }},
-                 number);
+  const long double value = std::visit(
+      [&]<class T>(const T& given) -> long double {
+        if constexpr (std::is_arithmetic_v<T>)
+          return given;
+        else
+          throw TypeError(name + " must be a number");
+      },
+      number);
   const std::optional<std::uint64_t> bits = bits_as(type, value);
   if (!is_floating(type) && std::holds_alternative<double>(number) && !(std::abs(value) >= 0x1p63L))
     throw TypeError(

@@ -4,17 +4,8 @@
 #include "core/text.hpp"
 #include "hone/catalog.hpp"
 #include "runtime/runtime.hpp"
-#include "templates/builtin_ops.hpp"
 
 namespace hone {
-
-std::vector<const Signature*> builtin_signatures() {
-  std::vector<const Signature*> all;
-  for (const auto& op : builtin_ops().all()) {
-    for (const Signature& signature : op->signatures()) all.push_back(&signature);
-  }
-  return all;
-}
 
 const Choice& Prepared::choice() const { return routine_->choice(); }
 

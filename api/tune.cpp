@@ -2,8 +2,11 @@
 
 #include <atomic>
 
+#include "catalog/manifest/callers_data.hpp"
 #include "catalog/registry.hpp"
 #include "core/fail.hpp"
+#include "runtime/layers.hpp"
+#include "system/files.hpp"
 #include "tuner/tuner.hpp"
 #include "tuner/worker.hpp"
 #include "tuner/worker_client.hpp"
@@ -29,8 +32,20 @@ void serve_if_worker(int argc, char** argv) {
   program_can_serve = true;
 }
 
+std::optional<std::filesystem::path> writable_cache(const std::filesystem::path& cache) {
+  return is_frozen_by_environment() ? std::nullopt : std::optional(Cache(cache).path());
+}
+
 TuneResult tune(const Op& op, Shape shape, const TuneOptions& options) {
-  return tune_problem(Problem(op, shape), options, {worker_for(op)});
+  const Problem problem(op, shape);
+  if (options.data.empty()) return tune_problem(problem, options, {worker_for(op)});
+  if (op.manifest().empty())
+    reject("{} is tuned on data of its own. Only a manifest's kernel takes the caller's",
+           op.name());
+  const TemporaryFolder folder;
+  manifest::CallersData::write(folder.path(), problem, options.data);
+  const std::shared_ptr<const Op> with_data = op.with_test_data(folder.path());
+  return tune_problem(Problem(*with_data, shape), options, {worker_for(op)});
 }
 
 TuneResult tune(std::string_view op, Shape shape, const TuneOptions& options) {

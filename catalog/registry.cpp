@@ -53,6 +53,14 @@ bool is_registered(const Op& op) {
   return additions.registered.find(op.name()) == &op;
 }
 
+std::vector<const Signature*> builtin_signatures() {
+  std::vector<const Signature*> all;
+  for (const auto& op : builtin_ops().all()) {
+    for (const Signature& signature : op->signatures()) all.push_back(&signature);
+  }
+  return all;
+}
+
 const Op& find_op(std::string_view name) {
   if (const Op* op = builtin_ops().find(name)) return *op;
   if (name.ends_with(".cu"))

@@ -8,7 +8,7 @@
 #include "cli/output.hpp"
 #include "cli/plan_json.hpp"
 #include "cli/request.hpp"
-#include "compiler/nvrtc_compiler.hpp"
+#include "compiler/cuda_compiler.hpp"
 #include "core/config.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
@@ -56,7 +56,7 @@ void emit_code(const Options& options, const DeviceInfo& device, const Plan& pla
     reject("a cubin holds one kernel and is binary. Add -o FOLDER, or --kernel {} > FILE",
            kernels.back().symbol());
   }
-  const NvrtcCompiler compiler(device.target());
+  const CudaCompiler compiler(device.target());
   std::map<std::string, int> seen;
   for (const Kernel& kernel : kernels) {
     const std::string code = is_ptx ? compiler.ptx(kernel) : compiler.compile(kernel, {}).image;

@@ -53,6 +53,7 @@ class PlanPrinter {
     return {{"kernel", launch.kernel.symbol()},
             {"file", launch.kernel.file},
             {"constants", to_json(launch.kernel.constants)},
+            {"options", launch.kernel.options},
             {"grid", size(launch.grid)},
             {"block", size(launch.block)},
             {"cluster", size(launch.cluster)},

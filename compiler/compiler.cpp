@@ -1,7 +1,7 @@
 #include "compiler/compiler.hpp"
 
+#include "compiler/cuda_compiler.hpp"
 #include "compiler/host_compiler.hpp"
-#include "compiler/nvrtc_compiler.hpp"
 
 #include "core/fail.hpp"
 #include "core/text.hpp"
@@ -35,7 +35,7 @@ void reject_unfilled(const Kernel& kernel, const std::vector<std::string>& symbo
 
 std::unique_ptr<Compiler> make_compiler(const DeviceInfo& device) {
   if (device.is_host) return std::make_unique<HostCompiler>();
-  return std::make_unique<NvrtcCompiler>(device.target());
+  return std::make_unique<CudaCompiler>(device.target());
 }
 
 }  // namespace hone

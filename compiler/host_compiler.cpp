@@ -6,6 +6,7 @@
 #include <span>
 
 #include "compiler/source_folder.hpp"
+#include "core/compiler_options.hpp"
 #include "core/fail.hpp"
 #include "core/hash.hpp"
 #include "core/text.hpp"
@@ -70,6 +71,9 @@ std::string adapt_line(std::string line) {
   if (has("__shared__")) {
     line = std::regex_replace(line, kDynamicShared,
                               "$1 $2 (*const $3)$4 = ::hone::host::DynamicShared{};");
+    // For CUDA __shared__ is an attribute, and here it is a keyword, which alignas may not follow.
+    static const std::regex kAligned(R"(__shared__\s+(alignas\((?:[^()]|\([^()]*\))*\)))");
+    line = std::regex_replace(line, kAligned, "$1 __shared__");
   }
   if (has("asm")) line = std::regex_replace(line, kAssembly, "HONE_INLINE_PTX");
   // It cannot be a macro: the standard library uses the same word.
@@ -78,6 +82,19 @@ std::string adapt_line(std::string line) {
   // Unrolled, checked code takes long to compile and gains nothing.
   if (has("unroll")) line = std::regex_replace(line, kUnroll, "//");
   return line;
+}
+
+/// Makes kernel<<<grid, block>>>(...) a plain call, which is only parsed.
+std::string without_launch_settings(std::string source) {
+  for (std::size_t open = 0; (open = source.find("<<<", open)) != std::string::npos; ++open) {
+    const std::size_t close = source.find(">>>", open);
+    const std::size_t call = source.find_first_not_of("> \t\r\n", close);
+    if (call == std::string::npos || source[call] != '(' || source.find(';', open) < close)
+      continue;
+    std::replace_if(
+        &source[open], &source[call], [](char c) { return c != '\n' && c != '\\'; }, ' ');
+  }
+  return source;
 }
 
 void write_stub(const std::filesystem::path& folder, const Kernel& kernel) {
@@ -128,8 +145,9 @@ std::vector<std::string> variables_in(const std::string& image) {
 std::string adapt_for_host(std::string_view source) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (source.starts_with(kByteOrderMark)) source.remove_prefix(kByteOrderMark.size());
+  const std::string without = without_launch_settings(std::string(source));
   std::string adapted;
-  for (const std::string_view line : split(source, '\n')) {
+  for (const std::string_view line : split(without, '\n')) {
     adapted += adapt_line(std::string(line)) + '\n';
   }
   return adapted;
@@ -182,10 +200,12 @@ Binary HostCompiler::compile(const Kernel& kernel, const Deadline& deadline) con
   std::vector<std::string> command = sanitizer_flags(version_->find("clang") != std::string::npos);
   command.insert(command.begin(), program_);
   command.insert(command.end(), common_flags().begin(), common_flags().end());
-  if (kernel.unfilled.empty()) {
-    command.emplace_back("-s");
-  } else {
-    // The linker then keeps just the variables that this kernel refers to.
+  for (std::string& option : compiler_options(kernel, true)) command.push_back(std::move(option));
+  if (kernel.needs_nvcc)
+    command.insert(command.end(), {"-DHONE_WITH_HOST_CODE", "-fexceptions", "-frtti"});
+  if (kernel.unfilled.empty()) command.emplace_back("-s");
+  if (!kernel.unfilled.empty() || kernel.needs_nvcc) {
+    // The linker then keeps just the variables and the functions that this kernel refers to.
     command.insert(command.end(), {"-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"});
   }
   for (const std::filesystem::path& each : sources.include_folders())

@@ -50,6 +50,7 @@ std::optional<NvrtcApi> load_nvrtc(int capability) {
   library->load(api.get_ptx, "nvrtcGetPTX");
   library->load(api.get_error_string, "nvrtcGetErrorString");
   api.set_flow_callback = library->find<decltype(api.set_flow_callback)>("nvrtcSetFlowCallback");
+  api.set_pch_heap_size = library->find<decltype(api.set_pch_heap_size)>("nvrtcSetPCHHeapSize");
 
   std::tie(api.major, api.minor) = release_of(*library);
   api.path = library->path();

@@ -25,6 +25,8 @@ struct NvrtcApi {
   const char* (*get_error_string)(Result);
   /// Null before CUDA 12.8, where a compile cannot be cancelled.
   Result (*set_flow_callback)(Program, int (*should_cancel)(void*, void*), void* payload);
+  /// Null before CUDA 12.8 too, which has no precompiled headers.
+  Result (*set_pch_heap_size)(std::size_t);
 
   int major;
   int minor;

@@ -40,6 +40,12 @@ Work relocate(Work work, const std::vector<Ref>& operands, Ref workspace) {
 
 }  // namespace
 
+std::size_t Launch::parameter_count() const {
+  std::size_t count = arguments.size();
+  for (const StructArgument& each : structs) count -= each.offsets.size() - 1;
+  return count;
+}
+
 std::vector<Ref> Step::refs() const {
   std::vector<Ref> all;
   for_each_ref(work, [&](Ref ref) { all.push_back(ref); });

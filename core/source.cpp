@@ -4,6 +4,7 @@
 #include <cctype>
 #include <filesystem>
 
+#include "core/compiler_options.hpp"
 #include "core/fail.hpp"
 #include "core/hash.hpp"
 #include "core/text.hpp"
@@ -98,8 +99,10 @@ std::string Kernel::source_digest(bool for_host) const {
 }
 
 std::string Kernel::digest(bool for_host) const {
-  return hone::digest({source_digest(for_host), stub(), entry,
-                       fmt::format("{};{}", fmt::join(variables, ","), fmt::join(unfilled, ","))});
+  return hone::digest(
+      {source_digest(for_host), stub(), entry,
+       fmt::format("{};{};{};{}", fmt::join(variables, ","), fmt::join(unfilled, ","),
+                   fmt::join(compiler_options(*this, for_host), " "), needs_nvcc)});
 }
 
 std::vector<std::string> Kernel::outside_headers(bool for_host) const {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstring>
 
 #include "core/overloaded.hpp"
 #include "device/device.hpp"
@@ -24,11 +26,14 @@ class KernelArguments {
                               words_[i] = invocation.operands[scalar.operand].bits();
                             },
                             [&](const TensorMap& map) {
-                              pointers_[i] = maps_[i].data();
+                              pointers_[i] = room_of(i);
                               encode(map, invocation.pointer(map.base), pointers_[i]);
                             }},
                  launch.arguments[i]);
     }
+    // From the last, since each takes its members out of the list.
+    for (auto each = launch.structs.rbegin(); each != launch.structs.rend(); ++each)
+      pack(*each, launch.arguments.size());
   }
   KernelArguments(const KernelArguments&) = delete;
   KernelArguments& operator=(const KernelArguments&) = delete;
@@ -36,7 +41,22 @@ class KernelArguments {
   void** data() { return pointers_.data(); }
 
  private:
-  alignas(kTensorMapBytes) std::array<std::array<char, kTensorMapBytes>, kMaxKernelArguments> maps_;
+  /// A member is written as a whole word, whose spare bytes the next overwrites.
+  void pack(const StructArgument& members, std::size_t count) {
+    char* const bytes = room_of(members.first);
+    std::memset(bytes, 0, members.offsets.size() * kTensorMapBytes);
+    for (std::size_t i = 0; i < members.offsets.size(); ++i)
+      std::memcpy(bytes + members.offsets[i], &words_[members.first + i], sizeof words_[0]);
+    void** const first = &pointers_[members.first];
+    *first = bytes;
+    std::memmove(first + 1, first + members.offsets.size(),
+                 (count - members.first - members.offsets.size()) * sizeof *first);
+  }
+
+  char* room_of(std::size_t argument) { return &room_[argument * kTensorMapBytes]; }
+
+  /// For tensor maps and structs. A struct has the room of all its members.
+  alignas(kTensorMapBytes) std::array<char, kMaxKernelArguments * kTensorMapBytes> room_;
   std::array<std::uint64_t, kMaxKernelArguments> words_;
   std::array<void*, kMaxKernelArguments> pointers_;
 };

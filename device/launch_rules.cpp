@@ -88,15 +88,25 @@ std::optional<std::string> argument_problem(const Launch& launch,
   const std::size_t count = launch.arguments.size();
   if (count > kMaxKernelArguments)
     return fmt::format("it has over {} arguments", kMaxKernelArguments);
-  if (count != parameter_bytes.size()) {
-    return fmt::format("it takes {} arguments and is given {}", parameter_bytes.size(), count);
+  if (launch.parameter_count() != parameter_bytes.size()) {
+    return fmt::format("it takes {} arguments and is given {}", parameter_bytes.size(),
+                       launch.parameter_count());
   }
-  for (std::size_t i = 0; i < count; ++i) {
-    if (const int given = bytes_of(launch.arguments[i], operands); given != parameter_bytes[i]) {
+  for (std::size_t i = 0, at = 0; i < parameter_bytes.size(); ++i, ++at) {
+    const auto members = std::ranges::find(launch.structs, at, &StructArgument::first);
+    const bool is_struct = members != launch.structs.end();
+    const int last_offset = is_struct ? members->offsets.back() : 0;
+    const int room = is_struct ? static_cast<int>(members->offsets.size()) * kTensorMapBytes : 0;
+    if (is_struct) at += members->offsets.size() - 1;
+    // A struct may end in padding.
+    const int given = last_offset + bytes_of(launch.arguments.at(at), operands);
+    if (is_struct
+            ? given > parameter_bytes[i] || std::max(parameter_bytes[i], last_offset + 8) > room
+            : given != parameter_bytes[i]) {
       return fmt::format("argument {} has {} bytes, and its parameter has {}", i + 1, given,
                          parameter_bytes[i]);
     }
-    const auto* map = std::get_if<TensorMap>(&launch.arguments[i]);
+    const auto* map = std::get_if<TensorMap>(&launch.arguments[at]);
     if (map != nullptr && !(device.has_tma() && is_legal(*map))) {
       return fmt::format("argument {} is a tensor map that this device cannot use", i + 1);
     }

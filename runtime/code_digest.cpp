@@ -39,6 +39,8 @@ struct WorkText {
       text += fmt::format(" {}x{}x{}", size.x, size.y, size.z);
     for (const KernelArgument& argument : launch.arguments)
       text += ", " + std::visit(*this, argument);
+    for (const StructArgument& members : launch.structs)
+      text += fmt::format(", struct {} {}", members.first, fmt::join(members.offsets, " "));
     for (const VariableFill& fill : launch.fills)
       text += fmt::format(", fill {} {}", (*this)(fill.source), fill.bytes);
     return text;

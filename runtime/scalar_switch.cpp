@@ -23,9 +23,11 @@ std::shared_ptr<const Routine> ScalarSwitch::substitute(std::span<const Argument
   bool has_other_constraints = false;
   for (const Watched& scalar : watched_) {
     const Value value = value_of(scalar.type, arguments[scalar.index]);
-    if (value == scalar.sample) continue;
-    is_covered &= covers_all_ || (scalar.covered && scalar.covered->contains(number_of(value)));
-    has_other_constraints |= scalar.is_constrained;
+    const bool is_sample = value == scalar.sample;
+    // A winner that was tuned on a caller's scalars may never have met the sample.
+    is_covered &=
+        covers_all_ || (scalar.covered ? scalar.covered->contains(number_of(value)) : is_sample);
+    has_other_constraints |= scalar.is_constrained && !is_sample;
   }
   if (is_covered && !has_other_constraints) return nullptr;
 

@@ -2,6 +2,9 @@
 
 #include <sys/wait.h>
 
+#include "compiler/cubin.hpp"
+#include "compiler/cuda_compiler.hpp"
+#include "hone/catalog.hpp"
 #include "tests/support/scale_op.hpp"
 #include "tests/support/testbed.hpp"
 
@@ -50,6 +53,48 @@ TEST_F(CompileWorkers, EndWithTheirQueue) {
     EXPECT_FALSE(failure_of_next(compiles));
   }
   EXPECT_EQ(waitpid(-1, nullptr, WNOHANG), -1);
+}
+
+TEST(PrecompiledHeaders, StopAtWhatAConfigOrASecondReadingCouldChange) {
+  const TemporaryFolder folder;
+  write_file(folder.path() / "fixed.h", "#pragma once\nstruct Fixed {};");
+  write_file(folder.path() / "tuned.h", "#pragma once\nconstexpr int kThreads = THREADS;");
+  write_file(folder.path() / "unguarded.h", "struct Unguarded {};");
+  for (const std::string stop :
+       {"#include <tuned.h>", "#include <unguarded.h>", "#define NDEBUG"}) {
+    write_file(folder.path() / "k.cu", "#include <fixed.h>\n" + stop +
+                                           "\n#include <cassert>\n__global__ void k(float*) {}");
+    write_file(folder.path() / "k.json", R"({
+      "source": "k.cu", "includes": ".", "kernel": "k", "parameters": {"THREADS": [32]}, "grid": 1,
+      "block": "THREADS", "arguments": {"name": "y", "role": "out", "type": "f32", "size": 1}})");
+    const Op& op = load_manifest(folder.path() / "k.json");
+    const Plan plan = op.plan(op.example(), {{"THREADS", 32}}, DeviceInfo::typical("sm_80"));
+    EXPECT_EQ(plan.kernels().front().leading_headers, std::vector<std::string>{"fixed.h"}) << stop;
+  }
+}
+
+TEST(PrecompiledHeaders, GiveTheSameCodeAsPlainCompiles) {
+  const TemporaryFolder folder;
+  write_file(folder.path() / "sum.json",
+             R"({
+    "code": "#include <cub/block/block_reduce.cuh>\n __global__ void sum(float* y) {)"
+             R"( *y = cub::BlockReduce<float, THREADS>().Sum(y[threadIdx.x]); }",
+    "kernel": "sum", "parameters": {"THREADS": [32, 64, 96]}, "grid": 1, "block": "THREADS",
+    "arguments": {"name": "y", "role": "inout", "type": "f32", "size": 96}})");
+  const Op& op = load_manifest(folder.path() / "sum.json");
+  const DeviceInfo gpu = DeviceInfo::typical("sm_80");
+  const auto kernel = [&](i64 threads) {
+    return op.plan(op.example(), {{"THREADS", threads}}, gpu).kernels().front();
+  };
+  ASSERT_EQ(kernel(32).leading_headers, std::vector<std::string>{"cub/block/block_reduce.cuh"});
+
+  CudaCompiler keeping(gpu.target());
+  keeping.precompile_headers();
+  const Binary first = keeping.compile(kernel(32), {});
+  const Binary second = keeping.compile(kernel(96), {});
+  EXPECT_NE(machine_code_digest(first), machine_code_digest(second));
+  EXPECT_EQ(machine_code_digest(second),
+            machine_code_digest(CudaCompiler(gpu.target()).compile(kernel(96), {})));
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
+#include "compiler/cuda_compiler.hpp"
 #include "compiler/host_compiler.hpp"
 #include "compiler/nvrtc_api.hpp"
-#include "compiler/nvrtc_compiler.hpp"
 #include "device/cuda/cublas_api.hpp"
 #include "tests/support/testbed.hpp"
 
@@ -29,7 +29,7 @@ extern "C" __global__ void __launch_bounds__(1024) k(volatile float* data) {
 })";
 
 TEST(Nvrtc, ReportsResources) {
-  const NvrtcCompiler compiler("sm_80");
+  const CudaCompiler compiler("sm_80");
   const Binary small = compiler.compile(inline_kernel(kSpiller, {{"HELD", 4}}), {});
   const Binary large = compiler.compile(inline_kernel(kSpiller, {{"HELD", 100}}), {});
   EXPECT_TRUE(small.image.starts_with("\177ELF"));

@@ -5,6 +5,23 @@
 #include "core/fail.hpp"
 
 namespace hone {
+namespace {
+
+/// Each worker has precompiled headers of its own, and CUB's take 170 MB.
+bool has_room_to_precompile(int workers) {
+  constexpr std::uintmax_t kBytesForEach = 512 << 20;
+  std::error_code failure;
+  const auto room = std::filesystem::space(std::filesystem::temp_directory_path(failure), failure);
+  return !failure && room.available > workers * kBytesForEach;
+}
+
+}  // namespace
+
+CompileQueue::CompileQueue(KernelStore& store, Setup setup)
+    : store_(store),
+      setup_(std::move(setup)),
+      precompiles_(setup_.is_for_many && has_room_to_precompile(setup_.threads)),
+      pool_(setup_.threads) {}
 
 void CompileQueue::push(const Config& config) {
   const Plan plan = setup_.problem.op().plan(setup_.problem, config, setup_.device);
@@ -46,7 +63,9 @@ void CompileQueue::compile(const Config& config, const std::vector<Kernel>& kern
     }
     store_.get(kernel, [&] {
       try {
-        return own_worker().compile(config, index, setup_.timeout - elapsed_since(start));
+        // Precompiling takes about twice as long as a compile, and is not the candidate's fault.
+        const int times = precompiles_ && !kernel.leading_headers.empty() ? 3 : 1;
+        return own_worker().compile(config, index, times * setup_.timeout - elapsed_since(start));
       } catch (const Error& error) {
         if (error.kind() == ErrorKind::timeout)
           fail(ErrorKind::timeout, "compiling {} took too long", kernel.symbol());
@@ -71,7 +90,8 @@ WorkerClient& CompileQueue::own_worker() {
                                                                    .cache = {},
                                                                    .timeout = setup_.timeout,
                                                                    .poll = poll,
-                                                                   .compiles_for = setup_.device})
+                                                                   .compiles_for = setup_.device,
+                                                                   .precompiles = precompiles_})
       .first->second;
 }
 

@@ -27,6 +27,7 @@ class CompileQueue {
     DeviceInfo device;
     Seconds timeout;  ///< For each candidate.
     int threads;
+    bool is_for_many = false;  ///< So it pays to precompile heavy headers.
   };
 
   struct Compiled {
@@ -35,8 +36,7 @@ class CompileQueue {
     Seconds took;
   };
 
-  CompileQueue(KernelStore& store, Setup setup)
-      : store_(store), setup_(std::move(setup)), pool_(setup_.threads) {}
+  CompileQueue(KernelStore& store, Setup setup);
   ~CompileQueue() { cancelled_ = true; }
   CompileQueue(const CompileQueue&) = delete;
   CompileQueue& operator=(const CompileQueue&) = delete;
@@ -56,6 +56,7 @@ class CompileQueue {
 
   KernelStore& store_;
   Setup setup_;
+  bool precompiles_;
   std::atomic<bool> cancelled_ = false;
   std::mutex mutex_;
   std::map<std::thread::id, WorkerClient> workers_;

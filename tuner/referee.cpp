@@ -38,6 +38,10 @@ bool Referee::confirm(const std::vector<int>& ranked) {
 std::vector<int> Referee::pass_hard_checks(std::vector<int> positions) {
   const auto has_failed = [&](int position) { return book_[position].status != TrialStatus::ok; };
   for (int check = 0; check < std::ssize(checks_); ++check) {
+    // The caller's reference has shown that the default is no judge of the others.
+    if (check > 0 && checks_[check].reference_config &&
+        book_[fallback_].status == TrialStatus::wrong)
+      continue;
     for (const int position : positions) {
       // It passed the first when it was timed, unless that was in another process.
       if (has_failed(position) || (check == 0 && !book_[position].is_resumed)) continue;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <limits>
 #include <random>
 
 #include "core/problem_with_scalars.hpp"
@@ -108,8 +109,9 @@ class Survey {
       }
     }
     std::erase_if(sides_, [](const Side& side) { return side.passed.size() == 1; });
-    if (!passes_jointly()) return {};
-    Coverage coverage{.most_bytes = most_bytes_};
+    Coverage coverage = own_coverage(problem_);
+    if (!passes_jointly()) return coverage;
+    coverage.most_bytes = most_bytes_;
     for (const Side& side : sides_) {
       const auto tuned = static_cast<double>(number_of(side.passed.front()));
       auto& interval = (side.scalar ? coverage.scalars : coverage.fields)
@@ -249,6 +251,18 @@ class Survey {
 };
 
 }  // namespace
+
+Coverage own_coverage(const Problem& problem) {
+  constexpr long double kLargest = std::numeric_limits<double>::max();
+  Coverage coverage;
+  for (const Operand& operand : problem.op().operands(problem)) {
+    if (!operand.has_callers_sample) continue;
+    const auto value = static_cast<double>(
+        std::clamp(number_of(value_of(operand.type, operand.sample)), -kLargest, kLargest));
+    coverage.scalars[operand.name] = {value, value};
+  }
+  return coverage;
+}
 
 Coverage survey(const Problem& problem, const Config& winner, const DeviceInfo& device,
                 const VerifyAt& verify, Seconds time) {

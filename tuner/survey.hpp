@@ -19,4 +19,7 @@ using VerifyAt =
 Coverage survey(const Problem& problem, const Config& winner, const DeviceInfo& device,
                 const VerifyAt& verify, Seconds time);
 
+/// What a winner covers without a survey: the problem, with the scalars that it was tuned on.
+Coverage own_coverage(const Problem& problem);
+
 }  // namespace hone

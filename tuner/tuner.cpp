@@ -67,8 +67,8 @@ class Tuning {
   }
 
  private:
-  CompileQueue compile_queue(Seconds timeout) {
-    return {kernels_, {setup_.worker, problem_, device_, timeout, compile_threads_}};
+  CompileQueue compile_queue(Seconds timeout, bool is_for_many) {
+    return {kernels_, {setup_.worker, problem_, device_, timeout, compile_threads_, is_for_many}};
   }
 
   /// What has won before, then what dispatch would choose. They are tried whatever the limits, or a
@@ -101,7 +101,7 @@ class Tuning {
       if (std::find(configs.begin(), configs.end(), config) == configs.end())
         configs.push_back(config);
     }
-    CompileQueue queue = compile_queue(std::max(options_.timeout, kFirstCompileLimit));
+    CompileQueue queue = compile_queue(std::max(options_.timeout, kFirstCompileLimit), false);
     for (const Config& config : configs) queue.push(config);
     worker_.load(0);
     ceilings_ = worker_.ceilings();
@@ -199,7 +199,7 @@ class Tuning {
     // Asked for a number of evaluations, or for a yardstick, it does not end early.
     StoppingRule rule(time, is_guided && !options_.evaluations, roofline_us(stage_), cost(start_));
     std::size_t hints_used = 0;
-    CompileQueue queue = compile_queue(options_.timeout);
+    CompileQueue queue = compile_queue(options_.timeout, true);
     while (!rule.says_stop()) {
       for (; !queue.is_full() && evaluations > 0; --evaluations) {
         // With many compiles under way the model chooses on old news, and a small change is as good
@@ -275,7 +275,7 @@ class Tuning {
     // Until the survey, it covers what it did before, or else just this problem.
     const bool is_unchanged =
         stored_ && stored_->config == config && !freshness_.why_stale(problem_, *stored_);
-    result.coverage = is_unchanged ? stored_->coverage : Coverage();
+    result.coverage = is_unchanged ? stored_->coverage : own_coverage(problem_);
     return result;
   }
 

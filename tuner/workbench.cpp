@@ -131,6 +131,11 @@ void Workbench::load(int check) {
   const std::span<const GuardedBuffer> buffers =
       std::span(sets_.front().buffers).first(control ? op_operands_.size() : 0);
   for (const GuardedBuffer& buffer : buffers) buffer.zero_guards();
+  for (const auto& [offset, read] : checks_[check].expected_uploads) {
+    const std::string bytes = read();
+    char* const expected = static_cast<char*>(sets_.front().buffers.at(op_operands_.size()).data());
+    device_.upload(expected + offset, bytes.data(), std::ssize(bytes));
+  }
   run_own(checks_[check].reference, sets_.front());
   for (const GuardedBuffer& buffer : buffers) buffer.renew_guards();
   loaded_checksums_ = input_checksums();

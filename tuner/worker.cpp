@@ -7,6 +7,7 @@
 #include <csignal>
 #include <nlohmann/json.hpp>
 
+#include "compiler/cuda_compiler.hpp"
 #include "core/fail.hpp"
 #include "core/json.hpp"
 #include "core/problem_with_scalars.hpp"
@@ -28,7 +29,11 @@ Problem requested_problem(const OpFinder& find, const Json& start) {
   const Op& op = find(name);
   if (op.key() != start["key"].get<std::string>())
     fail(ErrorKind::tuning, "{} or its sources changed during the tuning. Start it again", name);
-  return Problem::parse(op, start["shape"].get<std::string>());
+  // A worker serves one op in all its life.
+  static std::shared_ptr<const Op> with_data;
+  if (const std::string folder = start["test_data"]; !folder.empty())
+    with_data = op.with_test_data(folder);
+  return Problem::parse(with_data ? *with_data : op, start["shape"].get<std::string>());
 }
 
 class Worker {
@@ -42,11 +47,13 @@ class CompileWorker : public Worker {
   CompileWorker(const OpFinder& find, const Json& start)
       : problem_(requested_problem(find, start)),
         device_(from_message<DeviceInfo>(start["compiles_for"])),
-        compiler_(make_compiler(device_)) {}
+        compiler_(device_.target()) {
+    if (start["precompiles"]) compiler_.precompile_headers();
+  }
 
   Json answer(const Json& request) override {
     const Plan plan = problem_.op().plan(problem_, to_config(request["config"]), device_);
-    const Binary binary = compiler_->compile(plan.kernels().at(request["index"]), {});
+    const Binary binary = compiler_.compile(plan.kernels().at(request["index"]), {});
     write_file(request["image"].get<std::string>(), binary.image);
     return to_message(binary);
   }
@@ -54,7 +61,7 @@ class CompileWorker : public Worker {
  private:
   Problem problem_;
   DeviceInfo device_;
-  std::unique_ptr<Compiler> compiler_;
+  CudaCompiler compiler_;
 };
 
 class DeviceWorker : public Worker {

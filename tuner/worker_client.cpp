@@ -52,6 +52,8 @@ void WorkerClient::ensure_started() {
        {"op", op.manifest().empty() ? op.name() : op.manifest()},
        {"key", op.key()},
        {"shape", setup_.problem.to_string()},
+       {"test_data", op.test_data()},
+       {"precompiles", setup_.precompiles},
        {"device", to_string(setup_.device)},
        {"cache", setup_.cache.string()},
        {"compiles_for", setup_.compiles_for ? to_message(*setup_.compiles_for) : Json()}},

@@ -38,6 +38,7 @@ class WorkerClient {
     std::function<void()> poll;  ///< Called while waiting. It may throw.
     /// With this it serves compile() alone, and leaves the device untouched.
     std::optional<DeviceInfo> compiles_for = {};
+    bool precompiles = false;  ///< It keeps heavy headers precompiled, in its temporary folder.
   };
 
   explicit WorkerClient(Setup setup) : setup_(std::move(setup)) {}

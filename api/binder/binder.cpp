@@ -39,7 +39,7 @@ class Binder {
   }
 
   Binding bind() const {
-    Binding binding{inference_.fields(), {}, !signature_.takes_outputs};
+    Binding binding{inference_.fields(), {}, !signature_.takes_outputs, values_};
     const std::vector<Operand> operands = signature_.op->operands(problem_);
     for (std::size_t index = 0; index < operands.size(); ++index) {
       const Entry& entry = inference_.entries().at(index);
@@ -71,21 +71,23 @@ class Binder {
       return bound;
     }
     bound.value = operand.sample;
-    if (entry.given == nullptr) return bound;
-    if (entry.array == nullptr) {
-      bound.value = bind_scalar(entry.label, operand.type, *entry.given);
+    if (operand.role == Role::scalar) {
+      if (entry.given != nullptr)
+        bound.value = bind_scalar(entry.label, operand.type, *entry.given);
+      bound.number = value_of(operand.type, bound.value);
       if (const Config defaults = defaults_behind(entry.spec);
           !defaults.empty() && bound.value.bits() != operand.sample.bits())
-        refuse_defaults(entry, "is " + to_string(value_of(operand.type, bound.value)), defaults);
-      return bound;
+        refuse_defaults(entry, "is " + to_string(bound.number), defaults);
     }
+    if (entry.array == nullptr) return bound;
 
     const ArrayView& array = *entry.array;
-    check_shape(entry);
+    bound.extents = wanted_shape(entry.spec);
+    check_shape(entry, bound.extents);
     bound.value = Argument::scalar(array.address);
     bound.is_copied = !entry.is_usable || array.address % operand.required_alignment() != 0;
     bound.is_written = operand.is_written();
-    if (serves_for(array, operand.type)) bound.type = array.type;
+    if (serves_for(array, entry.spec, operand.type)) bound.type = array.type;
     if (bound.is_written && !array.is_writable)
       reject("{} is written, but the array is read-only", entry.label);
     if (bound.is_written && array.may_overlap_itself()) {
@@ -108,10 +110,9 @@ class Binder {
     return shape;
   }
 
-  void check_shape(const Entry& entry) const {
+  void check_shape(const Entry& entry, const std::vector<i64>& needs) const {
     const OperandSpec& spec = entry.spec;
     const std::vector<i64>& has = entry.array->extents;
-    const std::vector<i64> needs = wanted_shape(spec);
     if (const Config defaults = defaults_behind(spec);
         spec.fit == Fit::loose && !defaults.empty() && !bears_out(has, needs, defaults))
       refuse_defaults(entry, "has the shape " + shape_text(has), defaults);

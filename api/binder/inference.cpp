@@ -35,7 +35,10 @@ std::string library_name(DType type) {
   return fmt::format("{}{}", family, 8 * size_of(type));
 }
 
-bool serves_for(const ArrayView& array, DType type) {
+bool serves_for(const ArrayView& array, const OperandSpec& spec, DType type) {
+  // NumPy has no 8-bit floats, so their bytes will do.
+  if (!spec.library_type.empty())
+    return array.type == spec.library_type || (type == DType::u8 && array.type == "uint8");
   return array.type == "bool" ? size_of(type) == 1 : array.type == library_name(type);
 }
 
@@ -147,8 +150,8 @@ void Inference::infer_type(const Entry& entry) {
   const auto match = std::ranges::find_if(choices, [&](const std::string& choice) {
     if (open != nullptr) trial[open->name] = choice;
     const DType type = spec.type_for(trial);
-    allowed.push_back(library_name(type));
-    return serves_for(*entry.array, type);
+    allowed.push_back(spec.library_type.empty() ? library_name(type) : spec.library_type);
+    return serves_for(*entry.array, spec, type);
   });
   const bool converts = spec.conversion == Conversion::any;
   if (match == choices.end() && (!converts || entry.array->type.starts_with("complex"))) {
@@ -166,7 +169,8 @@ void Inference::infer_type(const Entry& entry) {
 void Inference::infer_layout(Entry& entry) {
   ArrayView array = *entry.array;
   const DType type = entry.spec.type_for(fields_);
-  if (!serves_for(array, type) || array.address % size_of(type) != 0) array.strides.reset();
+  if (!serves_for(array, entry.spec, type) || array.address % size_of(type) != 0)
+    array.strides.reset();
   entry.is_usable = entry.spec.infer ? entry.spec.infer(array, fields_) : array.is_contiguous();
 }
 

@@ -45,7 +45,8 @@ class Inference {
 
 /// "float32" for f32.
 std::string library_name(DType type);
-bool serves_for(const ArrayView& array, DType type);
+/// `type` is the operand's in this problem.
+bool serves_for(const ArrayView& array, const OperandSpec& spec, DType type);
 /// "[..., n, n, dim]".
 std::string declared_shape(const OperandSpec& spec);
 /// "(2, 7)" or "(3,)", as array libraries print a shape.

@@ -10,9 +10,14 @@
 namespace hone::manifest {
 namespace {
 
-SizedTolerance tolerance_for(DType type, const std::optional<Tolerance>& given) {
-  if (!is_floating(type)) return {};
+SizedTolerance tolerance_for(const Variable& array, const std::optional<Tolerance>& given) {
+  const DType type = array.type;
+  if (!array.holds_floats()) return {};
   if (given) return {.absolute = given->absolute, .relative = given->relative};
+  // Sums that differ in their last bits may round to neighbours. e4m3's least step is 2^-9.
+  if (array.is_fp8())
+    return array.format->mantissa_bits == 3 ? SizedTolerance{0x1p-9F, 1e-3F, 0x1p-3F}
+                                            : SizedTolerance{0x1p-16F, 1e-3F, 0x1p-2F};
   // Small values of f16 are 2^-24 apart, however small they all are.
   if (type == DType::f16) return {0x1p-24F, 1e-3F, 1e-2F};
   if (type == DType::bf16) return {0, 1e-2F, 4e-2F};
@@ -35,12 +40,23 @@ struct Output {
   Ref sizes;
 
   i64 bytes() const { return count * size_of(array.type); }
+  DType compared_type() const { return array.is_fp8() ? DType::f32 : array.type; }
+
+  /// Where a plan has these values as compared_type().
+  Ref comparable(Ref values, Plan& plan) const {
+    if (!array.is_fp8()) return values;
+    const Ref widened = plan.reserve("widened", count * size_of(DType::f32));
+    plan.add("widen", fp8_step(false, *array.format, widened, values, count));
+    return widened;
+  }
 };
 
 class CheckMaker {
  public:
-  CheckMaker(const Manifest& manifest, const Problem& problem, const Config& config)
+  CheckMaker(const Manifest& manifest, const Problem& problem, const Config& config,
+             FromCaller caller)
       : manifest_(manifest),
+        caller_(caller),
         config_(config),
         planner_(manifest, problem, config),
         reference_(planner_.plan(manifest.reference ? *manifest.reference : manifest.steps)),
@@ -60,15 +76,22 @@ class CheckMaker {
   /// Nothing if the input is no different from the typical one.
   std::optional<Check> make(Input input) const {
     Check check{.name = "against the reference", .expected_bytes = expected_bytes_};
-    const std::vector<std::string> changed = add_test_data(check, manifest_, planner_, input);
+    const std::vector<std::string> changed =
+        add_test_data(check, manifest_, planner_, input, caller_.data);
     if (input != Input::typical && changed.empty()) return std::nullopt;
     const bool is_gross = input == Input::large_floats || input == Input::negative_floats ||
                           input == Input::wide_integers;
-    check.reference = reference_plan(false);
-    if (!manifest_.reference) check.reference_config = config_;
+    if (is_known(input)) {
+      for (const Output& output : outputs_)
+        check.expected_uploads[output.expected.offset] = caller_.data->expected(output.own.operand);
+      count_sizes(check.reference);
+    } else {
+      check.reference = reference_plan(false);
+      if (!manifest_.reference) check.reference_config = config_;
+    }
     for (const Output& output : outputs_) {
       check.measure.append(measure(output, output.own, is_gross), all_operands());
-      if (is_floating(output.array.type)) check.audits.push_back(nan_audit(output, input));
+      if (output.array.holds_floats()) check.audits.push_back(nan_audit(output, input));
     }
     if (input == Input::typical) {
       for (const Output& output : outputs_) add_power_audits(check, output);
@@ -84,6 +107,9 @@ class CheckMaker {
   }
 
  private:
+  /// Whether the caller has said what is right.
+  bool is_known(Input input) const { return input == Input::typical && caller_.has_expected; }
+
   Ref set_aside(i64 bytes) {
     const Ref start = Ref{operand_count_} + expected_bytes_;
     expected_bytes_ += round_up(bytes, Plan::kWorkspaceAlignment);
@@ -110,19 +136,26 @@ class CheckMaker {
       }
     }
     plan.append(reference_, operands);
-    for (const Output& output : outputs_) {
-      if (is_floating(output.array.type))
-        add_size_counts(plan, output.sizes, output.expected, output.array.type, output.count);
-    }
+    count_sizes(plan);
     return plan;
+  }
+
+  void count_sizes(Plan& plan) const {
+    for (const Output& output : outputs_) {
+      if (!output.array.holds_floats()) continue;
+      const Ref values = output.comparable(output.expected, plan);
+      add_size_counts(plan, output.sizes, values, output.compared_type(), output.count);
+    }
   }
 
   /// Without `actual` it measures zeros.
   Plan measure(const Output& output, std::optional<Ref> actual, bool is_gross = false) const {
-    SizedTolerance tolerance = tolerance_for(output.array.type, manifest_.tolerance);
-    if (is_gross && is_floating(output.array.type)) tolerance = for_gross_errors(tolerance);
+    SizedTolerance tolerance = tolerance_for(output.array, manifest_.tolerance);
+    if (is_gross && output.array.holds_floats()) tolerance = for_gross_errors(tolerance);
     Plan plan;
-    plan.add("measure", sized_compare_step(actual, output.array.type, output.expected, output.count,
+    if (actual) actual = output.comparable(*actual, plan);
+    const Ref expected = output.comparable(output.expected, plan);
+    plan.add("measure", sized_compare_step(actual, output.compared_type(), expected, output.count,
                                            output.sizes, tolerance, {operand_count_ + 1}));
     return plan;
   }
@@ -133,6 +166,9 @@ class CheckMaker {
       return fmt::format("{}: the reference leaves NaN in {}, so nothing can be checked. {}",
                          output.array.where, output.array.name, why);
     };
+    if (is_known(input))
+      return {measure(output, output.expected), Audit::Wants::pass,
+              complaint("Tune on arrays for which it has none")};
     const bool has_scratch = std::ranges::any_of(manifest_.variables, [](const Variable& each) {
       return !each.operand && each.role != Role::scalar;
     });
@@ -158,7 +194,7 @@ class CheckMaker {
   void add_power_audits(Check& check, const Output& output) const {
     const Variable& array = output.array;
     // Beside a real result, a flag or a lock may well end as it began.
-    const bool is_status = !is_floating(array.type) && outputs_.size() > 1 &&
+    const bool is_status = !array.holds_floats() && outputs_.size() > 1 &&
                            &output != &largest_output() &&
                            (output.count == 1 || array.role == Role::inout);
     if (array.may_be_trivial || is_status || output.count == 0) return;
@@ -169,13 +205,12 @@ class CheckMaker {
                R"({}: a kernel that {} {} would pass the check, so a wrong config could win. {}{}. If {} is )"
                R"(meant to end so, add "may_be_trivial": true to it)",
                array.where, what, array.name, remedy,
-               manifest_.tolerance && is_floating(array.type) ? R"(, or tighten the "tolerance")"
-                                                              : "",
+               manifest_.tolerance && array.holds_floats() ? R"(, or tighten the "tolerance")" : "",
                array.name)});
     };
     add(std::nullopt, "writes only zeros to",
         R"(The reference's values are all zero or nearly so. Give the inputs "data" that makes them larger)");
-    if (array.role == Role::inout || !is_floating(array.type))
+    if (array.role == Role::inout || !array.holds_floats())
       add(output.own, "does nothing to",
           R"(The reference hardly changes it. Give the arrays "data" under which it does)");
   }
@@ -185,6 +220,7 @@ class CheckMaker {
   }
 
   const Manifest& manifest_;
+  FromCaller caller_;
   const Config& config_;
   Planner planner_;
   Plan reference_;
@@ -196,8 +232,8 @@ class CheckMaker {
 }  // namespace
 
 std::vector<Check> make_checks(const Manifest& manifest, const Problem& problem,
-                               const Config& default_config) {
-  const CheckMaker maker(manifest, problem, default_config);
+                               const Config& default_config, FromCaller caller) {
+  const CheckMaker maker(manifest, problem, default_config, caller);
   std::vector<Check> checks;
   Input previous = Input::typical;
   for (int index = 0; index <= static_cast<int>(Input::wide_integers); ++index) {

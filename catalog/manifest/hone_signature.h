@@ -89,7 +89,8 @@ struct hone_To<hone_T* __restrict__> : hone_Of<hone_T> {};
 
 template <class hone_T>
 constexpr hone_Type hone_by_value() {
-  if (__is_class(hone_T)) return {hone_other, 0};
+  // A vector is not one of its elements, but __half is a struct too.
+  if (__is_class(hone_T) && sizeof(hone_T) != 2) return {hone_other, 0};
   return hone_Of<hone_T>::hone_type.hone_kind == hone_bool ? hone_Type{hone_integer, 1}
                                                            : hone_Of<hone_T>::hone_type;
 }
@@ -103,11 +104,24 @@ constexpr bool hone_may_hold(hone_Type hone_declared, hone_Type hone_given) {
          (hone_declared.hone_kind == hone_pointer && hone_given == hone_Type{hone_integer, 8});
 }
 
+template <int hone_at, class... hone_P>
+struct hone_Nth {
+  using hone_Is = int;
+};
+template <class hone_First, class... hone_P>
+struct hone_Nth<0, hone_First, hone_P...> {
+  using hone_Is = hone_First;
+};
+template <int hone_at, class hone_First, class... hone_P>
+struct hone_Nth<hone_at, hone_First, hone_P...> : hone_Nth<hone_at - 1, hone_P...> {};
+
 template <class hone_F>
 struct hone_Kernel;
 template <class... hone_P>
 struct hone_Kernel<void (*)(hone_P...)> {
   static constexpr int hone_count = sizeof...(hone_P);
+  template <int hone_at>
+  using hone_Parameter = typename hone_Nth<hone_at, hone_P...>::hone_Is;
 
   static constexpr bool hone_takes(int hone_at, hone_Type hone_given) {
     constexpr hone_Type hone_types[] = {hone_by_value<hone_P>()..., {}};
@@ -126,4 +140,35 @@ struct hone_Kernel<void (*)(hone_P...)> {
                                      hone_may_hold(hone_types[hone_at], hone_given));
   }
 };
+
+enum hone_Finding { hone_fits, hone_missing, hone_mistyped, hone_misplaced };
+
+/// Only for decltype: a kernel that takes a member's value.
+template <class hone_T>
+auto hone_taking(hone_T) -> void (*)(hone_T);
+
+template <class hone_T>
+constexpr bool hone_ends_at(int hone_end) {
+  return (hone_end + alignof(hone_T) - 1) / alignof(hone_T) * alignof(hone_T) == sizeof(hone_T);
+}
 }  // namespace hone_signature
+
+#ifdef __CUDACC_RTC__
+#define hone_OFFSET(hone_T, hone_name) __INTADDR__(&static_cast<hone_T*>(nullptr)->hone_name)
+#else
+#define hone_OFFSET(hone_T, hone_name) __builtin_offsetof(hone_T, hone_name)
+#endif
+
+#define hone_MEMBER_TEST(hone_test, hone_name, hone_offset, hone_has_type)               \
+  template <class hone_T>                                                                \
+  constexpr hone_signature::hone_Finding hone_test() {                                   \
+    using namespace hone_signature;                                                      \
+    if constexpr (requires(hone_T hone_value) { hone_value.hone_name; }) {               \
+      using hone_member =                                                                \
+          hone_Kernel<decltype(hone_taking(static_cast<hone_T*>(nullptr)->hone_name))>;  \
+      if (!hone_has_type) return hone_mistyped;                                          \
+      return hone_OFFSET(hone_T, hone_name) == hone_offset ? hone_fits : hone_misplaced; \
+    } else {                                                                             \
+      return hone_missing;                                                               \
+    }                                                                                    \
+  }

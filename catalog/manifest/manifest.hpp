@@ -2,7 +2,10 @@
 #pragma once
 
 #include <filesystem>
+#include <span>
 
+#include "catalog/manifest/formats.hpp"
+#include "catalog/manifest/option.hpp"
 #include "hone/op/expression.hpp"
 #include "hone/op/steps.hpp"
 
@@ -24,6 +27,17 @@ struct Data {
 struct Mapping {
   std::vector<Expression> box;  ///< Outermost first, as the array's extents are.
   int swizzle_bytes = 0;
+  /// Another view of the array than its own extents give. The strides count elements.
+  std::vector<Expression> extents = {};
+  std::vector<Expression> strides = {};
+};
+
+/// Where a variable lies in the struct that a kernel takes it in.
+struct Member {
+  std::string designator;  ///< Such as "scale", "size.x" or "weights[2]".
+  int offset = 0;
+  bool is_placed = false;  ///< The manifest gives the offset, so the name may be a private one.
+  bool is_first = false;
 };
 
 struct Variable {
@@ -41,6 +55,17 @@ struct Variable {
   bool is_bool = false;
   bool may_be_trivial = false;
   std::optional<Mapping> mapping = {};
+  const Format* format = nullptr;  ///< If it has one, `type` is what that is stored as.
+  std::optional<Member> member = {};
+
+  /// That of its struct, if it is in one.
+  std::string_view argument_name() const {
+    return std::string_view(name).substr(0, name.find('.'));
+  }
+  bool is_fp8() const { return format != nullptr && format->is_fp8(); }
+  bool holds_floats() const { return is_floating(type) || is_fp8(); }
+  /// What a kernel gets of it.
+  int passed_bytes() const { return role == Role::scalar ? size_of(type) : 8; }
 };
 
 struct KernelCall {
@@ -56,6 +81,19 @@ struct KernelCall {
   std::vector<Variable> arguments;
   std::vector<Variable> filled = {};       ///< The constants whose variables its source has.
   std::vector<std::string> unfilled = {};  ///< Its other __constant__ variables that have no value.
+  /// They take the place of parameters and constants with the same names.
+  std::map<std::string, Expression> constants = {};
+  std::vector<Option> options = {};
+  bool needs_nvcc = false;
+  std::vector<std::string> leading_headers = {};
+
+  /// The arguments that make up each of the kernel's parameters.
+  std::vector<std::span<const Variable>> parameters() const;
+};
+
+struct ClearCall {
+  std::string stage;
+  Variable array;
 };
 
 struct GemmCall {
@@ -67,11 +105,12 @@ struct GemmCall {
   double beta;
 };
 
-using Steps = std::vector<std::variant<KernelCall, GemmCall>>;
+using Steps = std::vector<std::variant<KernelCall, GemmCall, ClearCall>>;
 
 struct Manifest {
-  std::filesystem::path path;  ///< Absolute.
-  std::string shown_path;      ///< As the user gave it.
+  std::filesystem::path path;    ///< Absolute.
+  std::filesystem::path folder;  ///< What its paths are relative to.
+  std::string shown_path;        ///< As the user gave it.
   std::string name;
   std::string summary;
   std::string digest;   ///< Of all that decides a config's speed or its result, and of no path.

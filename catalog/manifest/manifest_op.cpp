@@ -22,16 +22,19 @@ OperandSpec spec_of(const Variable& variable) {
           .type = variable.type,
           .extents = variable.extents,
           .fit = Fit::loose,
-          .value = variable.value};
+          .value = variable.value,
+          .library_type = variable.format != nullptr ? variable.format->library_name : ""};
 }
 
 }  // namespace
 
-ManifestOp::ManifestOp(const ManifestOp& op, Config scalars)
+ManifestOp::ManifestOp(const ManifestOp& op, Config scalars,
+                       std::optional<manifest::CallersData> data)
     : Op(op.name(), "", op.fields(), {}),
       manifest_(op.manifest_),
       key_(op.key_),
-      scalars_(std::move(scalars)) {}
+      scalars_(std::move(scalars)),
+      data_(std::move(data)) {}
 
 ManifestOp::ManifestOp(Manifest manifest)
     : Op(manifest.name, manifest.summary, manifest.fields, manifest.suites),
@@ -69,7 +72,22 @@ Problem ManifestOp::example() const {
 void ManifestOp::validate(const Problem& problem) const { operands(problem); }
 
 std::shared_ptr<const Op> ManifestOp::with_scalars(const Config& values) const {
-  return std::make_shared<const ManifestOp>(*this, values);
+  return std::make_shared<const ManifestOp>(*this, values, data_);
+}
+
+std::shared_ptr<const Op> ManifestOp::with_test_data(const std::string& folder) const {
+  return std::make_shared<const ManifestOp>(*this, scalars_, manifest::CallersData(folder));
+}
+
+std::optional<Argument> ManifestOp::callers_value(const Variable& scalar,
+                                                  const Problem& problem) const {
+  if (!data_ || !data_->scalars().contains(*scalar.operand)) return std::nullopt;
+  if (!spec_of(scalar).fields().empty() && problem.values() != data_->shape()) return std::nullopt;
+  return data_->scalars().at(*scalar.operand);
+}
+
+Argument ManifestOp::sample(const Variable& scalar, const Problem& problem) const {
+  return callers_value(scalar, problem).value_or(Planner(*manifest_, problem).scalar(scalar));
 }
 
 bool ManifestOp::is_constrained(const Variable& variable) const {
@@ -87,10 +105,9 @@ Config ManifestOp::constraint_values(const Problem& problem) const {
   Config values = problem.values();
   for (const Variable& variable : manifest_->variables) {
     if (!is_constrained(variable)) continue;
-    values[variable.name] =
-        scalars_.contains(variable.name)
-            ? scalars_.at(variable.name)
-            : value_of(variable.type, Planner(*manifest_, problem).scalar(variable));
+    values[variable.name] = scalars_.contains(variable.name)
+                                ? scalars_.at(variable.name)
+                                : value_of(variable.type, sample(variable, problem));
   }
   return values;
 }
@@ -103,7 +120,10 @@ std::vector<Operand> ManifestOp::operands(const Problem& problem) const {
     if (!variable.operand) continue;
     Operand& operand = all.emplace_back(Operand{variable.name, variable.role, variable.type,
                                                 planner.extents(variable), variable.alignment});
-    if (variable.role == Role::scalar) operand.sample = planner.scalar(variable);
+    if (variable.role == Role::scalar) {
+      operand.sample = sample(variable, problem);
+      operand.has_callers_sample = callers_value(variable, problem).has_value();
+    }
     operand.is_constrained = is_constrained(variable);
     operand.follows_shape = variable.role == Role::scalar && !spec_of(variable).fields().empty();
   }
@@ -131,7 +151,9 @@ Plan ManifestOp::plan(const Problem& problem, const Config& config,
 }
 
 std::vector<Check> ManifestOp::checks(const Problem& problem) const {
-  return make_checks(*manifest_, problem, default_config(problem, {}));
+  const bool is_callers_call = data_ && problem.values() == data_->shape() && scalars_.empty();
+  return make_checks(*manifest_, problem, default_config(problem, {}),
+                     {data_ ? &*data_ : nullptr, is_callers_call && data_->has_expected()});
 }
 
 std::vector<StageCost> ManifestOp::cost(const Problem& problem) const {

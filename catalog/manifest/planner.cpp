@@ -36,6 +36,7 @@ std::vector<i64> Planner::extents(const Variable& array) const {
     product *= static_cast<double>(all.emplace_back(count(extent)));
   if (product > kMostElements)
     reject("{}: its size overflows 2^44 elements with {}", array.where, to_string(shape_));
+  if (array.format != nullptr && array.format->parts > 1) all.push_back(array.format->parts);
   return all;
 }
 
@@ -64,30 +65,39 @@ Ref Planner::address(const Variable& array, Plan& plan, Scratch& scratch) const 
   return entry->second;
 }
 
-TensorMap Planner::tensor_map(const Variable& array, Ref base) const {
-  TensorMap map{base, array.type, extents(array), {}, {}, array.mapping->swizzle_bytes};
+TensorMap Planner::tensor_map(const Variable& array, Ref base, i64 elements) const {
+  const Mapping& mapping = *array.mapping;
+  TensorMap map{base, array.type, {}, {}, {}, mapping.swizzle_bytes};
   const auto require = [&](bool holds, const std::string& rule) {
     if (!holds)
       reject("{}: {}, with {} {}", array.where, rule, to_string(shape_), to_string(config_));
   };
-  for (const Expression& side : array.mapping->box) {
+  for (const Expression& side : mapping.box) {
     const i64 length = count(side);
     require(length >= 1 && length <= 256,
             fmt::format("a side of the box must be from 1 to 256, and is {}", length));
     map.box.push_back(static_cast<int>(length));
   }
-  std::ranges::reverse(map.extents);
   std::ranges::reverse(map.box);
-  i64 stride = size_of(array.type);
-  for (const i64 extent : map.extents) {
+  double dense_stride = 1;
+  double last = 0;
+  for (std::size_t axis = mapping.extents.size(); axis-- > 0;) {
+    const i64 extent = map.extents.emplace_back(count(mapping.extents[axis]));
     require(extent > 0, fmt::format("TMA cannot describe {}, which is empty", array.name));
-    map.stride_bytes.push_back(stride *= extent);
+    const double stride =
+        mapping.strides.empty() ? dense_stride : static_cast<double>(count(mapping.strides[axis]));
+    dense_stride *= static_cast<double>(extent);
+    last += stride * static_cast<double>(extent - 1);
+    require(last < static_cast<double>(elements),
+            fmt::format("the map reaches past the {} elements of {}", elements, array.name));
+    if (map.extents.size() == 1) {
+      require(stride == 1, "the last stride must be 1");
+      continue;
+    }
+    const i64 bytes = map.stride_bytes.emplace_back(static_cast<i64>(stride) * size_of(array.type));
+    require(bytes % 16 == 0, fmt::format("a row of {} must be a multiple of 16 bytes, and is {}",
+                                         array.name, bytes));
   }
-  const i64 row_bytes = map.stride_bytes.front();
-  map.stride_bytes.pop_back();
-  require(
-      map.stride_bytes.empty() || row_bytes % 16 == 0,
-      fmt::format("a row of {} must be a multiple of 16 bytes, and is {}", array.name, row_bytes));
   const int box_bytes = map.box.front() * size_of(array.type);
   require(box_bytes % 16 == 0,
           fmt::format("a row of the box must be a multiple of 16 bytes, and is {}", box_bytes));
@@ -97,9 +107,12 @@ TensorMap Planner::tensor_map(const Variable& array, Ref base) const {
   return map;
 }
 
-void Planner::add(const KernelCall& call, Plan& plan, Scratch& scratch) const {
+std::optional<Launch> Planner::launch(const KernelCall& call, const Planner& whole, Plan& plan,
+                                      Scratch& scratch) const {
   Config macros = config_;
-  for (const auto& [name, constant] : manifest_.constants) macros[name] = constant(shape_, config_);
+  for (const auto& [name, constant] : manifest_.constants) {
+    if (!call.constants.contains(name)) macros[name] = constant(shape_, config_);
+  }
   Launch launch{.kernel = {manifest_.sources, call.file, substitute(call.entry, macros)},
                 .grid = dimensions(call.grid),
                 .block = dimensions(call.block),
@@ -107,13 +120,17 @@ void Planner::add(const KernelCall& call, Plan& plan, Scratch& scratch) const {
                 .persistent = call.persistent};
   const bool is_empty = std::any_of(shape_.begin(), shape_.end(),
                                     [](const auto& field) { return field.second == Value(0); });
-  if (is_empty && std::min({launch.grid.x, launch.grid.y, launch.grid.z}) == 0) return;
+  if (is_empty && std::min({launch.grid.x, launch.grid.y, launch.grid.z}) == 0) return std::nullopt;
   // The others would only cause compiles.
   std::erase_if(macros, [&](const auto& macro) {
     return std::find(call.macros.begin(), call.macros.end(), macro.first) == call.macros.end();
   });
   launch.kernel.constants = std::move(macros);
   launch.kernel.unfilled = call.unfilled;
+  launch.kernel.needs_nvcc = call.needs_nvcc;
+  launch.kernel.leading_headers = call.leading_headers;
+  for (const Option& option : call.options)
+    launch.kernel.options.push_back(option(shape_, config_));
   for (const Variable& constant : call.filled) {
     launch.kernel.variables.push_back(constant.symbol);
     launch.fills.push_back({{*constant.operand}, elements(constant) * size_of(constant.type)});
@@ -121,17 +138,39 @@ void Planner::add(const KernelCall& call, Plan& plan, Scratch& scratch) const {
   if (call.shared_bytes)
     launch.shared_bytes = static_cast<int>(std::min<i64>(count(*call.shared_bytes), 1 << 30));
   for (const Variable& argument : call.arguments) {
+    if (const auto& member = argument.member) {
+      if (member->is_first) launch.structs.push_back({launch.arguments.size()});
+      launch.structs.back().offsets.push_back(member->offset);
+    }
     if (argument.mapping) {
-      launch.arguments.emplace_back(tensor_map(argument, address(argument, plan, scratch)));
+      launch.arguments.emplace_back(
+          tensor_map(argument, whole.address(argument, plan, scratch), whole.elements(argument)));
     } else if (argument.role != Role::scalar) {
-      launch.arguments.emplace_back(address(argument, plan, scratch));
+      launch.arguments.emplace_back(whole.address(argument, plan, scratch));
     } else if (argument.operand) {
       launch.arguments.emplace_back(ScalarOperand{*argument.operand});
     } else {
       launch.arguments.emplace_back(Literal(argument.type, scalar(argument)));
     }
   }
-  plan.add(call.stage, std::move(launch));
+  return launch;
+}
+
+void Planner::add(const KernelCall& call, Plan& plan, Scratch& scratch) const {
+  Planner step = *this;
+  for (const auto& [name, constant] : call.constants)
+    step.config_[name] = constant.value(shape_, config_);
+  if (std::optional<Launch> made = step.launch(call, *this, plan, scratch))
+    plan.add(call.stage, std::move(*made));
+}
+
+void Planner::add(const ClearCall& call, Plan& plan, Scratch& scratch) const {
+  const i64 bytes = elements(call.array) * size_of(call.array.type);
+  if (bytes == 0) return;
+  const Ref start = address(call.array, plan, scratch);
+  const bool has_whole_words = bytes % 4 == 0 && call.array.alignment >= 4;
+  plan.add(call.stage, has_whole_words ? clear_step(start, bytes / 4)
+                                       : fill_integers_step(start, DType::u8, bytes, 0, 0, 0));
 }
 
 void Planner::add(const GemmCall& call, Plan& plan, Scratch& scratch) const {

@@ -93,6 +93,12 @@ std::vector<Suite> read_suites(const Entry& entry) {
 
 }  // namespace
 
+void compile_fields_in(const Expression& expression, Manifest& manifest) {
+  for (Field& field : manifest.fields) {
+    if (expression.names().contains(field.name)) field.kind = Field::Kind::constant;
+  }
+}
+
 Names read_space(const Entry& root, Manifest& manifest) {
   Names names;
   std::vector<std::string> taken;
@@ -123,11 +129,8 @@ Names read_space(const Entry& root, Manifest& manifest) {
   for (const auto& [name, entry] : members_of("constants")) {
     if (std::find(names.fields.begin(), names.fields.end(), name) == names.fields.end())
       claim(name, entry, false);
-    const Expression& constant =
-        manifest.constants.emplace(name, entry.expression(names.all)).first->second;
-    for (Field& field : manifest.fields) {
-      if (constant.names().contains(field.name)) field.kind = Field::Kind::constant;
-    }
+    compile_fields_in(manifest.constants.emplace(name, entry.expression(names.all)).first->second,
+                      manifest);
   }
   if (const auto suites = root.find("suites")) manifest.suites = read_suites(*suites);
   return names;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <functional>
 
 namespace hone::manifest {
 namespace {
@@ -24,6 +25,57 @@ std::string element_of(DType type) {
   return fmt::format("{{hone_signature::hone_{}, {}}}", kind, size_of(type));
 }
 
+/// What a parameter or a member must be to take a variable: the name of a test, and its argument.
+std::string test_for(const Variable& variable, std::size_t at) {
+  return fmt::format("{}({}, {})", variable.role == Role::scalar ? "hone_takes" : "hone_points_to",
+                     at, element_of(variable.type));
+}
+
+std::string kind_of(const Variable& variable) {
+  return fmt::format("{} of {}", variable.role == Role::scalar ? "a scalar" : "an array",
+                     variable.format != nullptr ? variable.format->name : to_string(variable.type));
+}
+
+using Demand = std::function<void(const std::string& condition, const std::string& complaint)>;
+
+/// Each test is a template, so that a member which is missing fails it, and is no other error.
+void demand_struct(std::span<const Variable> members, std::size_t at, const std::string& kernel,
+                   std::string& text, const Demand& demand) {
+  const std::string type = fmt::format("hone_kernel::hone_Parameter<{}>", at);
+  const std::string argument =
+      fmt::format("argument {} ({})", at + 1, members.front().argument_name());
+  const std::string parameter = fmt::format("parameter {} of {}", at + 1, kernel);
+  demand(fmt::format("__is_class({})", type),
+         fmt::format("{} has fields, but {} is not a struct", argument, parameter));
+  for (const Variable& variable : members) {
+    const Member& member = *variable.member;
+    const std::string test = fmt::format("hone_member_{}_{}", at, member.offset);
+    text += fmt::format("hone_MEMBER_TEST({}, {}, {}, ({}))\n", test, member.designator,
+                        member.offset, "hone_member::" + test_for(variable, 0));
+    const auto require = [&](const char* unlike, std::string_view complaint) {
+      demand(fmt::format("{}<{}>() != hone_signature::{}", test, type, unlike),
+             fmt::format("{} has the field {}, but {}", argument, plain(member.designator),
+                         complaint));
+    };
+    if (!member.is_placed)
+      require(
+          "hone_missing",
+          fmt::format("{} has no public member of that name. Correct the name, or give its offset",
+                      parameter));
+    require("hone_mistyped",
+            fmt::format("in {} it is not {}. Change its type", parameter, kind_of(variable)));
+    require(
+        "hone_misplaced",
+        fmt::format(
+            "in {} it is not at byte {}. List all the fields in their order, or give its offset",
+            parameter, member.offset));
+  }
+  demand(
+      fmt::format("hone_signature::hone_ends_at<{}>({})", type,
+                  members.back().member->offset + members.back().passed_bytes()),
+      fmt::format("the fields of {} do not make up all of {}. List them all", argument, parameter));
+}
+
 }  // namespace
 
 std::string signature_demands(const KernelCall& call, const std::string& label) {
@@ -34,7 +86,8 @@ std::string signature_demands(const KernelCall& call, const std::string& label) 
     text += fmt::format("static_assert({}, \"hone: {}: {} (end)\");\n", condition, plain(label),
                         complaint);
   };
-  const std::size_t count = call.arguments.size();
+  const std::vector<std::span<const Variable>> parameters = call.parameters();
+  const std::size_t count = parameters.size();
   demand(fmt::format("hone_kernel::hone_count >= {}", count),
          fmt::format("{} arguments are listed, but {} has fewer parameters. List just the "
                      "kernel's, in its order",
@@ -44,7 +97,11 @@ std::string signature_demands(const KernelCall& call, const std::string& label) 
                      "in its order",
                      count, name));
   for (std::size_t at = 0; at < count; ++at) {
-    const Variable& argument = call.arguments[at];
+    const Variable& argument = parameters[at].front();
+    if (argument.member) {
+      demand_struct(parameters[at], at, name, text, demand);
+      continue;
+    }
     if (argument.mapping) {
       demand(
           fmt::format("hone_kernel::hone_takes_map({})", at),
@@ -53,13 +110,10 @@ std::string signature_demands(const KernelCall& call, const std::string& label) 
                       at + 1, plain(argument.name), name));
       continue;
     }
-    const bool is_scalar = argument.role == Role::scalar;
-    demand(fmt::format("hone_kernel::{}({}, {})", is_scalar ? "hone_takes" : "hone_points_to", at,
-                       element_of(argument.type)),
-           fmt::format("argument {} ({}) is {} of {}, but parameter {} of {} is not. Change its "
+    demand("hone_kernel::" + test_for(argument, at),
+           fmt::format("argument {0} ({1}) is {2}, but parameter {0} of {3} is not. Change its "
                        "type or its role, or the order",
-                       at + 1, plain(argument.name), is_scalar ? "a scalar" : "an array",
-                       to_string(argument.type), at + 1, name));
+                       at + 1, plain(argument.name), kind_of(argument), name));
   }
   for (const Variable& variable : call.filled) {
     demand(

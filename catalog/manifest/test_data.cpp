@@ -12,6 +12,30 @@ namespace {
 /// Typical integers lie below this, so that they can index nearly anything.
 constexpr i64 kSmallIntegers = 4;
 
+void fill_floats(Check& check, const Variable& array, i64 count, const RandomValues& values) {
+  const Ref own{*array.operand};
+  if (!array.is_fp8()) {
+    check.fill.add("fill", fill_step(own, array.type, count, values, own.operand));
+    return;
+  }
+  const Ref wide = check.fill.reserve(array.name, count * size_of(DType::f32));
+  check.fill.add("fill", fill_step(wide, DType::f32, count, values, own.operand));
+  check.fill.add("fill", fp8_step(true, *array.format, own, wide, count));
+}
+
+/// Whether it takes the caller's values. Floats give way to the harder inputs, and to random values
+/// at another size. Integers may be indices, which nothing can stand in for.
+bool takes_callers(const Variable& array, i64 count, Input input, const CallersData* callers) {
+  const auto bytes = callers != nullptr ? callers->bytes_of(*array.operand) : std::nullopt;
+  if (!bytes) return false;
+  const bool may_be_made_up = array.holds_floats() || array.is_bool;
+  if (*bytes == count * size_of(array.type))
+    return !array.holds_floats() || array.data || input == Input::typical;
+  if (!may_be_made_up && !array.data)
+    reject("{}: the caller's {} does not fit this shape", array.where, array.name);
+  return false;
+}
+
 void add_given_data(Check& check, const Planner& planner, const Variable& array) {
   const i64 count = planner.elements(array);
   const Data& data = *array.data;
@@ -19,7 +43,7 @@ void add_given_data(Check& check, const Planner& planner, const Variable& array)
   if (data.kind == Data::Kind::file) {
     try {
       const auto bytes =
-          std::make_shared<const std::string>(read_npy(data.file, array.type, count));
+          std::make_shared<const std::string>(read_npy(data.file, array.type, count, array.format));
       check.uploads[own.operand] = [bytes] { return *bytes; };
       return;
     } catch (const Error& error) {
@@ -29,7 +53,7 @@ void add_given_data(Check& check, const Planner& planner, const Variable& array)
   const long double first = planner.number(data.first);
   const long double second =
       data.kind == Data::Kind::constant ? first : planner.number(data.second);
-  if (!is_floating(array.type) && data.kind != Data::Kind::normal) {
+  if (!array.holds_floats() && data.kind != Data::Kind::normal) {
     const auto whole = [](long double bound) {
       return static_cast<i64>(std::clamp(std::ceil(bound), -0x1p62L, 0x1p62L));
     };
@@ -45,7 +69,7 @@ void add_given_data(Check& check, const Planner& planner, const Variable& array)
   if (data.kind == Data::Kind::uniform)
     values = {Distribution::uniform,
               values.scale - values.offset - std::abs(values.scale) * 0x1p-22F, values.offset};
-  check.fill.add("fill", fill_step(own, array.type, count, values, own.operand));
+  fill_floats(check, array, count, values);
 }
 
 /// Nothing if the array has typical values in this input.
@@ -87,7 +111,8 @@ i64 least_extent(const Manifest& manifest, const Planner& planner) {
 }  // namespace
 
 std::vector<std::string> add_test_data(Check& check, const Manifest& manifest,
-                                       const Planner& planner, Input input) {
+                                       const Planner& planner, Input input,
+                                       const CallersData* callers) {
   const i64 extent = least_extent(manifest, planner);
   const bool has_input = std::ranges::count(manifest.variables, Role::in, &Variable::role) > 0;
   std::vector<std::string> changed;
@@ -95,13 +120,14 @@ std::vector<std::string> add_test_data(Check& check, const Manifest& manifest,
     if (!array.operand || array.role == Role::out || array.role == Role::scalar) continue;
     const Ref own{*array.operand};
     const i64 count = planner.elements(array);
-    if (array.data) {
+    if (takes_callers(array, count, input, callers)) {
+      check.uploads[own.operand] = callers->array(own.operand);
+    } else if (array.data) {
       add_given_data(check, planner, array);
-    } else if (is_floating(array.type)) {
+    } else if (array.holds_floats()) {
       const std::optional<RandomValues> harder = harder_floats(array, input, has_input);
       if (harder) changed.push_back(array.name);
-      check.fill.add(
-          "fill", fill_step(own, array.type, count, harder.value_or(RandomValues()), own.operand));
+      fill_floats(check, array, count, harder.value_or(RandomValues()));
     } else {
       const std::optional<std::pair<i64, i64>> harder = harder_integers(array, input, extent);
       if (harder) changed.push_back(array.name);

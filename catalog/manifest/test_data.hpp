@@ -1,6 +1,7 @@
 // The inputs that a user's kernel is checked on.
 #pragma once
 
+#include "catalog/manifest/callers_data.hpp"
 #include "catalog/manifest/planner.hpp"
 
 namespace hone::manifest {
@@ -21,8 +22,10 @@ enum class Input {
 };
 
 /// Writes an input's `fill` and `uploads`. Returns the arrays that it makes other than typical.
+/// `callers` may be null.
 std::vector<std::string> add_test_data(Check& check, const Manifest& manifest,
-                                       const Planner& planner, Input input);
+                                       const Planner& planner, Input input,
+                                       const CallersData* callers);
 
 /// Such as "large values".
 std::string_view describe(Input input);

@@ -16,11 +16,27 @@ class UsedNames {
 
   void add(const Variable& variable) {
     add(variable.extents);
-    if (variable.mapping) add(variable.mapping->box);
+    if (const auto& map = variable.mapping) {
+      for (const auto* sides : {&map->box, &map->extents, &map->strides}) add(*sides);
+    }
     if (const auto* value = std::get_if<Expression>(&variable.value)) add(*value);
   }
 
   void add(const KernelCall& call) {
+    UsedNames own;
+    own.add_launch(call);
+    for (const std::string& name : own.names_) {
+      const auto constant = call.constants.find(name);
+      if (constant == call.constants.end()) {
+        names_.insert(name);
+      } else {
+        add(constant->second);
+      }
+    }
+  }
+
+  void add_launch(const KernelCall& call) {
+    for (const Option& option : call.options) add(option.expressions());
     names_.insert(call.macros.begin(), call.macros.end());
     for (const auto* sides : {&call.grid, &call.block, &call.cluster}) add(*sides);
     if (call.shared_bytes) add(*call.shared_bytes);
@@ -28,6 +44,7 @@ class UsedNames {
   }
 
   void add(const GemmCall& call) { add(call.sizes); }
+  void add(const ClearCall& call) { add(call.array); }
 
   void add(const Steps::value_type& step) {
     std::visit([&](const auto& call) { add(call); }, step);
@@ -59,6 +76,17 @@ std::vector<std::string> unused_macro_warnings(const Manifest& manifest) {
     } else if (!by_reference.contains(name)) {
       warnings.push_back(
           fmt::format("{}: constants.{}: no source uses it", manifest.shown_path, name));
+    }
+  }
+  for (const auto& step : manifest.steps) {
+    const auto* call = std::get_if<KernelCall>(&step);
+    if (call == nullptr) continue;
+    UsedNames by_step;
+    by_step.add_launch(*call);
+    for (const auto& [name, constant] : manifest.constants) by_step.add(constant);
+    for (const auto& [name, constant] : call->constants) {
+      if (!by_step.contains(name))
+        warnings.push_back(fmt::format("{}: its step does not use it", constant.where()));
     }
   }
   for (const Parameter& parameter : manifest.parameters) {

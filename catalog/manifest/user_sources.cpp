@@ -6,6 +6,7 @@
 #include "catalog/manifest/library.hpp"
 #include "catalog/manifest/signature.hpp"
 #include "catalog/manifest/source/declarations.hpp"
+#include "catalog/manifest/source/leading_headers.hpp"
 #include "catalog/manifest/source/macro_guards.hpp"
 #include "catalog/manifest/source/spelling.hpp"
 #include "core/fail.hpp"
@@ -16,7 +17,7 @@
 namespace hone::manifest {
 namespace {
 
-MacroValues macro_values(const Manifest& manifest) {
+MacroValues macro_values(const Manifest& manifest, const std::vector<std::string>& step_constants) {
   MacroValues macros;
   for (const Parameter& parameter : manifest.parameters) {
     for (const Value& value : parameter.values) macros[parameter.name].push_back(to_string(value));
@@ -25,6 +26,7 @@ MacroValues macro_values(const Manifest& manifest) {
     macros[name] = {};
     if (constant.names().empty()) macros[name] = {std::to_string(constant({}))};
   }
+  for (const std::string& name : step_constants) macros[name] = {};
   return macros;
 }
 
@@ -75,11 +77,14 @@ std::string substitute(std::string_view text, const Config& values) {
 }
 
 UserSources::UserSources(const Manifest& manifest,
-                         const std::vector<std::filesystem::path>& include_folders)
-    : manifest_(manifest), macros_(macro_values(manifest)), files_(include_folders, macros_) {}
+                         const std::vector<std::filesystem::path>& include_folders,
+                         const std::vector<std::string>& step_constants)
+    : manifest_(manifest),
+      macros_(macro_values(manifest, step_constants)),
+      files_(include_folders, macros_) {}
 
-std::size_t UserSources::add(const Entry& source) {
-  const std::filesystem::path path = manifest_.path.parent_path() / source.text();
+std::size_t UserSources::add_file(const Entry& source) {
+  const std::filesystem::path path = manifest_.folder / source.text();
   if (std::error_code ignored; !is_regular_file(path, ignored)) {
     std::vector<std::string> sources;
     for (const auto& file : std::filesystem::directory_iterator(path.parent_path(), ignored)) {
@@ -97,9 +102,9 @@ std::size_t UserSources::add(const Entry& source) {
   return index;
 }
 
-void UserSources::complete(KernelCall& call, const Entry& source, const Entry& kernel,
+void UserSources::complete(KernelCall& call, std::size_t source, const Entry& kernel,
                            const std::string& label, bool is_reference) {
-  const std::vector<const SourceFile*> files = files_.closure(add(source));
+  const std::vector<const SourceFile*> files = files_.closure(source);
   if (!Mentions(files, "").may_use(call.stage))
     kernel.refuse(fmt::format("the source has no kernel {}. {}", quote(call.stage),
                               suggest(call.stage, kernel_names_in(files))));
@@ -117,9 +122,11 @@ void UserSources::complete(KernelCall& call, const Entry& source, const Entry& k
     variables.valueless.erase(name);
   }
   call.unfilled.assign(variables.valueless.begin(), variables.valueless.end());
+  const std::vector<std::span<const Variable>> parameters = call.parameters();
   for (const std::size_t place : bool_parameters_of(call.stage, files)) {
-    if (place < call.arguments.size()) bools_.insert(call.arguments[place].name);
+    if (place < parameters.size()) bools_.insert(parameters[place].front().name);
   }
+  call.leading_headers = leading_headers(files_, source, macros_);
 
   refuse_shared_variables(call, kernel, files, is_reference);
 

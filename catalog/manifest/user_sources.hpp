@@ -11,12 +11,17 @@ namespace hone::manifest {
 class UserSources {
  public:
   /// The manifest has its parameters and its constants by now.
-  UserSources(const Manifest& manifest, const std::vector<std::filesystem::path>& include_folders);
+  UserSources(const Manifest& manifest, const std::vector<std::filesystem::path>& include_folders,
+              const std::vector<std::string>& step_constants);
+
+  /// Each returns the source's place, for complete().
+  std::size_t add_file(const Entry& source);
+  std::size_t add_code(const Entry& code) { return files_.add_text(manifest_.folder, code.text()); }
 
   /// Fills in what the source says of a call: its file, which also holds the kernel to the
   /// arguments, its macros and its variables. `label` starts the messages about a mismatch.
-  void complete(KernelCall& call, const Entry& source, const Entry& kernel,
-                const std::string& label, bool is_reference);
+  void complete(KernelCall& call, std::size_t source, const Entry& kernel, const std::string& label,
+                bool is_reference);
 
   /// The arguments that a kernel takes as bool, by name.
   const std::set<std::string>& bools() const { return bools_; }
@@ -26,7 +31,6 @@ class UserSources {
   std::string digest() const;
 
  private:
-  std::size_t add(const Entry& source);
   void refuse_shared_variables(const KernelCall& call, const Entry& kernel,
                                std::span<const SourceFile* const> files, bool is_reference);
   SourceTree::File as_tree_file(const SourceFile& file) const;

@@ -29,3 +29,7 @@
 #define __shared__ thread_local
 
 #define HONE_INLINE_PTX _Pragma("GCC error \"inline PTX needs a GPU\"")
+
+#ifdef HONE_WITH_HOST_CODE
+#include "compiler/prelude/host_code.hpp"
+#endif

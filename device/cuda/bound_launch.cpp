@@ -66,7 +66,7 @@ BoundLaunch::BoundLaunch(KernelCopies& copies, const Launch& launch,
   Resources used = copies.binary().resources;
   used.static_shared_bytes = kernel.static_shared_bytes();
   check_launch(launch, operands, device, used,
-               parameter_sizes(kernel.function(), launch.arguments.size()));
+               parameter_sizes(kernel.function(), launch.parameter_count()));
   for (std::size_t i = 0; i < launch.fills.size(); ++i)
     check_fill(launch, i, kernel.variable(copies.binary().variables.at(i)).second);
 

@@ -32,14 +32,16 @@ struct BoundOperand {
   bool is_copied = false;  ///< The op needs a contiguous copy of `type`.
   bool is_written = false;  ///< So a copy must also be copied back.
   std::string type = {};
-  std::vector<i64> extents = {};  ///< Of an output, as is the next.
-  bool is_column_major = false;
+  std::vector<i64> extents = {};  ///< As the op takes it.
+  bool is_column_major = false;   ///< Of an output.
+  Value number = {};              ///< Of a scalar.
 };
 
 struct Binding {
   Config fields;
   std::vector<BoundOperand> operands;
   bool is_empty = false;  ///< No output has an element, so there is nothing to run.
+  Config values = {};     ///< The fields, with those that take their defaults.
 };
 
 /// Throws, naming the argument, if they do not suit the op or each other.

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -47,6 +48,17 @@ struct TuneProgress {
   std::optional<double> best_us;
 };
 
+/// The arguments of a real call of a user's kernel, to tune on. Each is under its name, and an
+/// array is contiguous bytes in host memory.
+struct TestData {
+  std::map<std::string, std::string_view> arrays = {};  ///< One that is left out is made up.
+  Config scalars = {};
+  /// The right values of every array that the kernel writes. Without them, its reference counts.
+  std::map<std::string, std::string_view> expected = {};
+
+  bool empty() const { return arrays.empty() && scalars.empty() && expected.empty(); }
+};
+
 struct TuneOptions {
   DeviceId device = DeviceId::cuda();
   std::filesystem::path cache = {};  ///< As for DispatcherOptions.
@@ -58,6 +70,7 @@ struct TuneOptions {
   /// Called on the tuning thread several times a second. Returning false ends the tuning with
   /// ErrorKind::interrupted; the trials so far and the best confirmed config stay in the cache.
   std::function<bool(const TuneProgress&)> progress = {};
+  TestData data = {};
 };
 
 struct TuneResult {
@@ -71,8 +84,11 @@ struct TuneResult {
   std::string warning = {};               ///< Such as why the result was not stored.
 };
 
+/// The file that TuneOptions::cache stands for. Nothing if HONE_FROZEN forbids writing.
+HONE_API std::optional<std::filesystem::path> writable_cache(const std::filesystem::path& cache);
+
 /// Searches for the fastest correct config and stores it in the cache. Candidates run in a worker
-/// process, on data of its own.
+/// process, on data of its own or on copies of `options.data`.
 HONE_API TuneResult tune(const Op& op, Shape shape, const TuneOptions& options = {});
 
 /// With the op that find_op() gives for a name.

@@ -47,10 +47,12 @@ inline void bind_signatures(nb::module_& module) {
       .def_ro("is_written", &BoundOperand::is_written)
       .def_ro("dtype", &BoundOperand::type)
       .def_ro("shape", &BoundOperand::extents)
+      .def_ro("number", &BoundOperand::number)
       .def_ro("is_column_major", &BoundOperand::is_column_major);
 
   nb::class_<Binding>(module, "Binding")
       .def_ro("fields", &Binding::fields)
+      .def_ro("values", &Binding::values)
       .def_ro("operands", &Binding::operands)
       .def_ro("is_empty", &Binding::is_empty);
 

@@ -57,6 +57,14 @@ void run(const Prepared& prepared, const std::vector<Address>& addresses, Addres
   prepared.run(operands, {pointer(stream), pointer(workspace), prepared.workspace_bytes()});
 }
 
+using NamedBytes = std::map<std::string, nb::bytes>;
+
+std::map<std::string, std::string_view> views_of(const NamedBytes& all) {
+  std::map<std::string, std::string_view> views;
+  for (const auto& [name, bytes] : all) views[name] = {bytes.c_str(), bytes.size()};
+  return views;
+}
+
 /// Runs with the GIL released, taking it only to look for signals and to report progress.
 TuneResult tune_from_python(const Op& op, const Config& fields, TuneOptions options,
                             const nb::callable& report) {
@@ -83,11 +91,15 @@ TuneResult tune_from_python(const Op& op, const Config& fields, TuneOptions opti
 void bind_ops(nb::module_& module) {
   nb::class_<Op>(module, "Op")
       .def_prop_ro("name", &Op::name)
+      .def_prop_ro("key", &Op::key)
       .def_prop_ro("manifest", &Op::manifest)
       .def_prop_ro("warnings", &Op::warnings)
       .def_prop_ro("fields", &Op::fields)
       .def_prop_ro("signatures", &Op::signatures);
 
+  module.def("writable_cache", [](const std::string& given) {
+    return std::optional<std::string>(writable_cache(given));
+  });
   module.def("find_op", find_op, nb::rv_policy::reference);
   module.def(
       "load_manifest", [](const std::string& path) -> const Op& { return load_manifest(path); },
@@ -165,15 +177,15 @@ void bind_tuning(nb::module_& module) {
   module.def(
       "tune",
       [](const Op& op, const Config& shape, std::string_view device, const std::string& cache,
-         double budget, std::optional<int> evaluations, double timeout,
-         const nb::callable& report) {
-        return tune_from_python(
-            op, shape,
-            {DeviceId::parse(device), cache, Seconds(budget), evaluations, Seconds(timeout)},
-            report);
+         double budget, std::optional<int> evaluations, double timeout, const nb::callable& report,
+         const NamedBytes& arrays, const Config& scalars, const NamedBytes& expected) {
+        TuneOptions options{DeviceId::parse(device), cache, Seconds(budget), evaluations,
+                            Seconds(timeout)};
+        options.data = {views_of(arrays), scalars, views_of(expected)};
+        return tune_from_python(op, shape, std::move(options), report);
       },
       "op"_a, "shape"_a, "device"_a, "cache"_a, "budget"_a, "evaluations"_a.none(), "timeout"_a,
-      "report"_a);
+      "report"_a, "arrays"_a, "scalars"_a, "expected"_a);
 }
 
 /// Another library's array, kept alive for as long as this is.
@@ -186,6 +198,10 @@ constexpr std::array<std::string_view, 7> kTypeFamilies = {"int",    "uint",    
                                                            "bfloat", "complex", "bool"};
 
 std::string dtype_name(nb::dlpack::dtype type) {
+  constexpr int kFloat8E4M3 = 10;
+  constexpr int kFloat8E5M2 = 12;
+  if (type.code == kFloat8E4M3 && type.lanes == 1) return "float8_e4m3fn";
+  if (type.code == kFloat8E5M2 && type.lanes == 1) return "float8_e5m2";
   if (type.code >= kTypeFamilies.size() || type.lanes != 1) return "of an unknown type";
   const std::string family(kTypeFamilies[type.code]);
   return family == "bool" ? family : family + std::to_string(type.bits);

@@ -19,6 +19,9 @@ class Function(NamedTuple):
     arguments: tuple[str, ...]
     scalars: tuple[bool, ...]
     is_traced: bool
+    handle: str = ""
+    """What finds a user's kernel again, even in another process: its key and its manifest."""
+    written: tuple[bool, ...] = ()
 
     @staticmethod
     def of(signature: _core.Signature) -> "Function":
@@ -42,11 +45,46 @@ class Function(NamedTuple):
 BUILT_IN = {each.name: Function.of(each) for each in _core.builtin_signatures()}
 
 
+_USER_FUNCTIONS: dict[str, Function] = {}
+
+
+def user_function(op: _core.Op) -> Function:
+    signature = op.signatures[0]
+    function = Function.of(signature)._replace(
+        handle=f"{op.key}\n{op.manifest}",
+        written=tuple(spec.role in ("out", "inout") for spec in signature.operands),
+    )
+    return _USER_FUNCTIONS.setdefault(function.handle, function)
+
+
+def function_of(handle: str) -> Function:
+    if handle not in _USER_FUNCTIONS:
+        key, _, path = handle.partition("\n")
+        if user_function(_core.load_manifest(path)).handle != handle:
+            raise RuntimeError(f"{path} has changed since {key} was traced. Trace it again")
+    return _USER_FUNCTIONS[handle]
+
+
 class Outcome(NamedTuple):
     outputs: list[Any]
     binding: _core.Binding
     prepared: _core.Prepared | None
     """None if the outputs are empty."""
+
+
+def bind(
+    function: Function,
+    arguments: Sequence[Any],
+    options: Mapping[str, object],
+    labels: Sequence[str],
+) -> tuple[Library, _core.Binding]:
+    first = function.first_array(arguments)
+    library = library_of(labels[first], arguments[first])
+    given = [
+        _number(label, argument) if is_scalar else _view(library, label, argument)
+        for label, is_scalar, argument in zip(labels, function.scalars, arguments, strict=True)
+    ]
+    return library, function.signature.bind(given, _dispatch.checked_fields(options), labels)
 
 
 def run(
@@ -57,20 +95,15 @@ def run(
 ) -> Outcome:
     """An argument may also be an ArrayView of memory on the same device."""
     labels = labels or function.arguments
-    first = function.first_array(arguments)
-    library = library_of(labels[first], arguments[first])
-    given = [
-        _number(label, argument) if is_scalar else _view(library, label, argument)
-        for label, is_scalar, argument in zip(labels, function.scalars, arguments, strict=True)
-    ]
-    binding = function.signature.bind(given, _dispatch.checked_fields(options), labels)
+    library, binding = bind(function, arguments, options, labels)
     prepared = None
     if not binding.is_empty:
         prepared = _dispatch.prepare(function.signature.op, library.device, binding.fields)
         if library.device == "host" and prepared.workspace_bytes > _SLOW_ON_THE_HOST_BYTES:
             warnings.warn(
-                f"{labels[first]} is on the CPU, where hone emulates a GPU to check its "
-                "kernels. At this size that takes minutes or more. Move the arrays to a GPU",
+                f"{labels[function.first_array(arguments)]} is on the CPU, where hone emulates a "
+                "GPU to check its kernels. At this size that takes minutes or more. Move the "
+                "arrays to a GPU",
                 RuntimeWarning,
                 stacklevel=5,
             )

@@ -5,13 +5,24 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from hone import _core, _dispatch
 from hone._dispatch import Value
 
 _HOST_NOTE = "host times are of an emulation, and say nothing of speed on a GPU"
+_BUDGET = 20
+_TIMEOUT = 10
+
+
+class TestData(NamedTuple):
+    """A call's own arguments to tune on, and the right values of what it writes."""
+
+    arrays: dict[str, bytes]
+    scalars: dict[str, Value]
+    expected: dict[str, bytes]
 
 
 @dataclass(frozen=True)
@@ -96,9 +107,9 @@ def tune(
     /,
     *,
     device: object = "cuda",
-    budget: float = 20,
+    budget: float = _BUDGET,
     evaluations: int | None = None,
-    timeout: float = 10,
+    timeout: float = _TIMEOUT,
     progress: bool | Callable[[Progress], object] = True,
     **shape: object,
 ) -> TuneResult:
@@ -109,11 +120,29 @@ def tune(
     seconds, as is `timeout`, which is for each candidate. Other threads keep running meanwhile.
     After Ctrl-C, or an exception from `progress`, the cache keeps the best confirmed so far.
     """
-    _check_limits(budget, timeout, evaluations)
     found_op = _dispatch.find_op(op)
     # A Kernel has given them already.
     for warning in found_op.warnings if found_op is not op else []:
         warnings.warn(warning, stacklevel=2)
+    return tune_op(
+        found_op, shape, TestData({}, {}, {}), device, budget, evaluations, timeout, progress
+    )
+
+
+SETTINGS = ("device", "budget", "evaluations", "timeout", "progress")
+
+
+def tune_op(
+    found_op: _core.Op,
+    shape: Mapping[str, object],
+    data: TestData,
+    device: object,
+    budget: float = _BUDGET,
+    evaluations: int | None = None,
+    timeout: float = _TIMEOUT,
+    progress: bool | Callable[[Progress], object] = True,
+) -> TuneResult:
+    _check_limits(budget, timeout, evaluations)
     line = _ProgressLine(found_op.name) if progress is True else None
     listener = progress if callable(progress) else line
 
@@ -131,11 +160,12 @@ def tune(
             evaluations,
             float(timeout),
             report,
+            *data,
         )
     finally:
         _dispatch.refresh()
     if found.warning:
-        warnings.warn(found.warning, RuntimeWarning, stacklevel=2)
+        warnings.warn(found.warning, RuntimeWarning, stacklevel=3)
     result = _to_result(found)
     if line is not None:
         line.finish(result)

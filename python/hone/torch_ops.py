@@ -87,6 +87,43 @@ def _register(function: Function) -> Any:
 
 _OPS = {name: _register(each) for name, each in _eager.BUILT_IN.items() if each.is_traced}
 
+
+def _run_kernel(
+    handle: str,
+    written: list[torch.Tensor],
+    read: list[torch.Tensor],
+    numbers: Sequence[torch.types.Number],
+    names: str,
+) -> None:
+    """Any user's kernel. `names` are those of the scalars and the fields that `numbers` has."""
+    function = _eager.function_of(handle)
+    named: dict[str, Any] = dict(zip(names.split(), numbers, strict=True))
+    arrays = {True: iter(written), False: iter(read)}
+    arguments = [
+        named.pop(name, None) if is_scalar else next(arrays[is_written])
+        for name, is_scalar, is_written in zip(
+            function.arguments, function.scalars, function.written, strict=True
+        )
+    ]
+    _eager.run(function, arguments, named)
+
+
+_kernel = torch.library.custom_op("hone::kernel", _run_kernel, mutates_args=["written"])
+
+
+def _trace_kernel(function: Function, arguments: Sequence[Any], fields: dict[str, Any]) -> None:
+    named = dict(fields)
+    arrays: dict[bool, list[torch.Tensor]] = {True: [], False: []}
+    for index, name in enumerate(function.arguments):
+        if not function.scalars[index]:
+            if not isinstance(arguments[index], torch.Tensor):
+                raise TypeError(f"{name} must be a torch.Tensor")
+            arrays[function.written[index]].append(arguments[index])
+        elif arguments[index] is not None:
+            named[name] = arguments[index]
+    _kernel(function.handle, arrays[True], arrays[False], list(named.values()), " ".join(named))
+
+
 # Without a name, an exported program that returns one of these cannot be saved.
 for _result in _results.ALL:
     torch.utils._pytree._register_namedtuple(
@@ -102,6 +139,9 @@ def on_tensors(
 ) -> list[Any]:
     refuse_gradients(function.name, zip(labels or function.arguments, arguments, strict=True))
     first = arguments[function.first_array(arguments)]
+    if function.handle and needs_custom_op(first, arguments):
+        _trace_kernel(function, arguments, options)
+        return []
     if function.is_traced and needs_custom_op(first, arguments):
         result = _OPS[function.name](*arguments, **options)
         return list(result) if isinstance(result, tuple | list) else [result]

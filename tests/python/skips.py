@@ -19,6 +19,7 @@ HAS_GPU = has_gpu()
 # These two are data that the repository does not hold.
 ALLOWED = {"needs the recorded search spaces", "needs the tiny checkpoint"}
 ALLOWED.add("needs an sm_90 GPU")  # The acceptance holds this one against the GPU's architecture.
+ALLOWED.add("needs nvcc")  # Only a whole toolkit has it, and NVIDIA's wheels do not.
 if not HAS_GPU:
     ALLOWED |= {"needs a GPU", "needs CuPy and a GPU"}
 

@@ -54,9 +54,10 @@ def test_python_examples(page, folder, monkeypatch):
     monkeypatch.setattr(hone._dispatch, "device_name", lambda _: "host")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     names = free_names(page)
-    # A cluster's example is covered by the test on a local one.
-    for block in [each for each in blocks(page, "python") if "hone.ray" not in each]:
-        exec(compile(block, str(page), "exec"), names)
+    for block in blocks(page, "python"):
+        # These have tests of their own: on a local cluster, and in a process of its own.
+        if "hone.ray" not in block and "kernel.tune(" not in block:
+            exec(compile(block, str(page), "exec"), names)
 
 
 def test_cpp_examples_compile(folder):

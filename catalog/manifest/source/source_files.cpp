@@ -90,12 +90,31 @@ SourceFiles::SourceFiles(const std::vector<fs::path>& include_folders, MacroValu
 
 std::size_t SourceFiles::add(const fs::path& path) {
   const std::size_t index = read(fs::canonical(path.parent_path()) / path.filename());
+  scan_new_files();
+  return index;
+}
+
+std::size_t SourceFiles::add_text(const fs::path& folder, const std::string& text) {
+  const auto same = std::ranges::find_if(files_, [&](const SourceFile& file) {
+    return file.name.starts_with("hone_") && file.text == text;
+  });
+  if (same != files_.end()) return same - files_.begin();
+  const std::size_t index = files_.size();
+  const std::string name = fmt::format("hone_code_{}.cu", index);
+  SourceFile& file =
+      files_.emplace_back(SourceFile{fs::weakly_canonical(folder) / name, name, text});
+  file.tokens = tokenize(file.text);
+  layout_.routes.emplace(file.path, file.path);
+  scan_new_files();
+  return index;
+}
+
+void SourceFiles::scan_new_files() {
   // A file that is found may define the macros that another's include is worked out from.
   while (scanned_ < files_.size()) {
     while (scanned_ < files_.size()) scan(scanned_++);
     for (const auto& [includer, operand] : computed_) resolve_computed(includer, operand);
   }
-  return index;
 }
 
 std::size_t SourceFiles::read(const fs::path& route) {

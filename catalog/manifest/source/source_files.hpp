@@ -34,6 +34,8 @@ class SourceFiles {
 
   /// Returns its index.
   std::size_t add(const std::filesystem::path& path);
+  /// The same for text that has no file. It includes others as one in `folder` would.
+  std::size_t add_text(const std::filesystem::path& folder, const std::string& text);
 
   const std::deque<SourceFile>& all() const { return files_; }
   /// One of them, with all that it may include.
@@ -42,6 +44,7 @@ class SourceFiles {
 
  private:
   std::size_t read(const std::filesystem::path& route);
+  void scan_new_files();
   void scan(std::size_t index);
   void follow(std::size_t index, std::span<const Token> operand, bool takes_all);
   bool resolve(std::size_t index, const std::string& name, bool is_quoted, bool takes_all);

@@ -41,6 +41,8 @@ struct Check {
   Plan measure;
   /// Operands whose bytes come from the host, after `fill` has run.
   std::map<int, std::function<std::string()>> uploads = {};
+  /// Parts of `expected` that come from the host before `reference` runs, by their offsets.
+  std::map<i64, std::function<std::string()>> expected_uploads = {};
   std::vector<Audit> audits = {};
   /// For an input that the kernel may not be meant for: a plan that is right wherever the kernel is
   /// meant to be. The check counts only if the audits hold and this plan passes.
@@ -110,6 +112,12 @@ class HONE_API Op {
   virtual std::vector<std::string> warnings() const { return {}; }
   /// For an op with constrained scalars: the op as it is when those have these values.
   virtual std::shared_ptr<const Op> with_scalars(const Config& /*values*/) const { return nullptr; }
+  /// For a user's kernel: the op as it is when its checks use the data in a folder.
+  virtual std::shared_ptr<const Op> with_test_data(const std::string& /*folder*/) const {
+    return nullptr;
+  }
+  /// That folder, if it has one.
+  virtual std::string test_data() const { return {}; }
 
   /// Throws if fields that are each legal are not so together.
   virtual void validate(const Problem& /*problem*/) const {}

@@ -70,6 +70,12 @@ struct VariableFill {
   i64 bytes;
 };
 
+/// Consecutive arguments of a launch, which the kernel takes as the members of one struct.
+struct StructArgument {
+  std::size_t first;
+  std::vector<int> offsets;  ///< In bytes, one for each member. They rise.
+};
+
 struct Launch {
   Kernel kernel;
   Dim3 grid;
@@ -81,7 +87,11 @@ struct Launch {
   bool persistent = false;
   /// It may start early, and calls wait_for_previous_kernel() before it reads that one's results.
   bool dependent = false;
-  std::vector<VariableFill> fills = {};  ///< One for each of the kernel's `variables`.
+  std::vector<VariableFill> fills = {};      ///< One for each of the kernel's `variables`.
+  std::vector<StructArgument> structs = {};  ///< In the order of the arguments.
+
+  /// How many parameters the kernel must have.
+  std::size_t parameter_count() const;
 };
 
 /// A batch of row-major matrices. Strides count elements.

@@ -36,6 +36,8 @@ struct HONE_API Operand {
   bool follows_shape = false;
   /// For a scalar: which configs are valid depends on its value. See Op::with_scalars().
   bool is_constrained = false;
+  /// For a scalar: its `sample` is that of a real call. See Op::with_test_data().
+  bool has_callers_sample = false;
 
   i64 bytes() const;
   i64 elements() const { return bytes() / size_of(type); }
@@ -75,6 +77,8 @@ struct OperandSpec {
   Expression is_column_major = 0;
   Expression is_empty = 0;                       ///< For an output that some problems do without.
   std::variant<double, Expression> value = 0.0;  ///< Of a scalar that a call leaves out.
+  /// What array libraries call its elements, if they are only stored as `type`, as "complex64" is.
+  std::string library_type = {};
   /// In place of `extents`, for an array whose layout is the op's own business.
   std::function<i64(const Problem&)> count = {};
   /// Infers fields from an argument in other ways, as from its strides. It returns whether the op

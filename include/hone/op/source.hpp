@@ -57,6 +57,12 @@ struct Kernel {
   std::vector<std::string> variables = {};
   /// __constant__ variables that have no value. The kernel is refused if it reads one.
   std::vector<std::string> unfilled = {};
+  /// For the compiler, such as "--use_fast_math". The host device takes only -D and -U.
+  std::vector<std::string> options = {};
+  /// Its source has host code in it, which NVRTC cannot parse.
+  bool needs_nvcc = false;
+  /// What its source starts by including. No constant changes these, so they can be precompiled.
+  std::vector<std::string> leading_headers = {};
 
   /// The entry's own name, for people.
   std::string symbol() const;

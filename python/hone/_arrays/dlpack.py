@@ -88,9 +88,10 @@ class DLPackLibrary(Library):
                 array.__dlpack__(stream=_LEGACY_STREAM) if place[0] == _CUDA else array
             )
         except (BufferError, TypeError):
-            # DLPack cannot describe odd strides or another byte order.
+            # DLPack cannot describe odd strides, another byte order, or the types of ml_dtypes.
             dtype = getattr(getattr(array, "dtype", None), "name", "of an unknown type")
-            return _core.ArrayView(0, dtype, array.shape, None, is_writable)
+            address = getattr(array, "__array_interface__", {}).get("data", [0])[0]
+            return _core.ArrayView(address, dtype, array.shape, None, is_writable)
         self._held.append(view)
         return _core.ArrayView(view.address, view.dtype, view.shape, view.strides, is_writable)
 

@@ -53,6 +53,13 @@ class Library(ABC):
     def to_numpy(self, array: Any) -> Any:
         """It waits for the array."""
 
+    def detached(self, array: Any) -> Any:
+        """The same values, with nothing that tracks how they came about."""
+        return array
+
+    def to_bytes(self, array: Any) -> bytes:
+        return bytes(self.to_numpy(array).tobytes())
+
     def adopt(self, output: Any) -> Any:
         """What empty() made, once it is written, as an array of the first one's kind."""
         return output

@@ -85,7 +85,7 @@ class TorchLibrary(Library):
         address = array.data_ptr()
         if address == 0 and array.numel() > 0:
             raise TypeError(f"{name} must be a tensor with memory of its own, but has none")
-        strides = None if array.is_neg() else array.stride()
+        strides = None if array.is_neg() or array.is_conj() else array.stride()
         return _core.ArrayView(address, _dtype_name(array), array.shape, strides)
 
     def is_capturing(self) -> bool:
@@ -96,6 +96,13 @@ class TorchLibrary(Library):
 
     def to_numpy(self, array: Any) -> Any:
         return array.cpu().numpy()
+
+    def detached(self, array: Any) -> Any:
+        return array.detach()
+
+    def to_bytes(self, array: Any) -> bytes:
+        # NumPy has no bf16 and no 8-bit floats.
+        return super().to_bytes(array.reshape(-1).view(torch.uint8))
 
     def copy(self, name: str, array: Any, dtype: str) -> Any:
         return self.empty(array.shape, dtype, False)[0].copy_(array)

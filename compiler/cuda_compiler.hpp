@@ -5,14 +5,15 @@
 #include <vector>
 
 #include "compiler/compiler.hpp"
+#include "compiler/nvrtc_program.hpp"
 
 namespace hone {
 
-/// Compiles to cubins. It needs no GPU.
-class NvrtcCompiler final : public Compiler {
+/// Compiles to cubins, with NVRTC unless a kernel needs nvcc. It needs no GPU.
+class CudaCompiler final : public Compiler {
  public:
   /// `target` is such as "sm_90a".
-  explicit NvrtcCompiler(std::string target) : target_(std::move(target)) {}
+  explicit CudaCompiler(std::string target) : target_(std::move(target)) {}
 
   std::optional<std::string> version() const override;
   std::string key(const Kernel& kernel) const override;
@@ -20,11 +21,15 @@ class NvrtcCompiler final : public Compiler {
 
   std::string ptx(const Kernel& kernel) const;
 
+  /// For a process that compiles many configs of the same sources, on one thread.
+  void precompile_headers() { precompiled_ = std::make_unique<PrecompiledHeaders>(); }
+
  private:
   int capability() const;
   std::vector<std::string> options() const;
 
   std::string target_;
+  std::unique_ptr<PrecompiledHeaders> precompiled_;
 };
 
 /// Reads one kernel's resources from the log of `ptxas -v`. Nothing if the log does not name it.

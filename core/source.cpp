@@ -25,6 +25,19 @@ bool is_host_only(std::string_view name) {
   return name.starts_with("host/") || name.find("/host/") != std::string_view::npos;
 }
 
+/// A kernel's name is pasted into source, where it must not start a comment or end what holds it.
+bool stays_one_expression(std::string_view entry) {
+  int depth = 0;
+  for (const char c : entry) {
+    depth += c == '(' ? 1 : c == ')' ? -1 : 0;
+    const bool is_allowed = std::isalnum(static_cast<unsigned char>(c)) != 0 ||
+                            std::string_view("_:<>,.+-*/%() ").find(c) != std::string_view::npos;
+    if (depth < 0 || !is_allowed) return false;
+  }
+  return depth == 0 && entry.find("//") == std::string_view::npos &&
+         entry.find("/*") == std::string_view::npos;
+}
+
 }  // namespace
 
 SourceTree::SourceTree(std::vector<File> files, std::optional<Layout> layout)
@@ -66,12 +79,9 @@ std::string Kernel::symbol() const {
 }
 
 std::string Kernel::stub() const {
-  const auto is_allowed = [](unsigned char c) {
-    return std::isalnum(c) != 0 ||
-           std::string_view("_:<>,.+-* ").find(static_cast<char>(c)) != std::string_view::npos;
-  };
-  if (!is_identifier(symbol()) || !std::all_of(entry.begin(), entry.end(), is_allowed)) {
-    reject("{} is not a name for a kernel", quote(entry));
+  if (!is_identifier(symbol()) || !stays_one_expression(entry)) {
+    reject("{} is not a name for a kernel. Template arguments may have + - * / % and parentheses",
+           quote(entry));
   }
   if (file.find_first_of("\"\r\n") != std::string::npos) {
     reject("{} cannot be included: its name has a quote or a line break", quote(file));

@@ -57,6 +57,7 @@ struct Variable {
   std::optional<Mapping> mapping = {};
   const Format* format = nullptr;  ///< If it has one, `type` is what that is stored as.
   std::optional<Member> member = {};
+  bool is_null = false;  ///< A null pointer, which is otherwise a scalar of 64 zero bits.
 
   /// That of its struct, if it is in one.
   std::string_view argument_name() const {

@@ -137,9 +137,10 @@ class StepReader {
     return array;
   }
 
-  /// One of the manifest's variables, all those of a struct, or a scalar or a tensor map that is
-  /// made on the spot.
+  /// One of the manifest's variables, all those of a struct, or a scalar, a null pointer or a
+  /// tensor map that is made on the spot.
   std::vector<Variable> read_passed(const Entry& entry, const NameList& names) const {
+    if (entry.json().is_null()) return {null_pointer(entry, "null")};
     if (entry.json().is_object()) {
       if (const auto map = entry.find("tensor_map")) {
         entry.allow({"tensor_map"});

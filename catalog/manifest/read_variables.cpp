@@ -125,8 +125,12 @@ class VariableReader {
         given->refuse(fmt::format("that role is written '{}'", meant));
     }
     std::vector<std::string> roles(kRoleNames.begin(), kRoleNames.end());
-    roles.emplace_back("constant");
+    roles.insert(roles.end(), {"constant", "null"});
     const auto chosen = given ? given->one_of(roles) : static_cast<std::size_t>(Role::scalar);
+    if (roles[chosen] == "null") {
+      entry.allow({"name", "role", "offset", "description"});
+      return null_pointer(entry, std::move(name));
+    }
     const bool is_constant = chosen == kRoleNames.size();
     const Role role = is_constant ? Role::in : static_cast<Role>(chosen);
     if (const auto symbol = entry.find("symbol"); symbol && !is_constant)
@@ -203,6 +207,14 @@ std::vector<Expression> read_expressions(const Entry& entry, std::size_t most,
   std::vector<Expression> all;
   for (const Entry& item : entry.items(most)) all.push_back(item.expression(names));
   return all;
+}
+
+Variable null_pointer(const Entry& entry, std::string name) {
+  return {.name = std::move(name),
+          .where = entry.where(),
+          .role = Role::scalar,
+          .type = DType::u64,
+          .is_null = true};
 }
 
 Variable read_scalar(const Entry& entry, std::string name, const std::vector<std::string>& names) {

@@ -14,6 +14,8 @@ std::vector<Variable> read_variables(const Entry& root, const Names& names, Mani
 /// A value that is no operand: {"type": ..., "value": ...}.
 Variable read_scalar(const Entry& entry, std::string name, const std::vector<std::string>& names);
 
+Variable null_pointer(const Entry& entry, std::string name);
+
 Number read_number(const Entry& entry, const std::vector<std::string>& names);
 
 std::vector<Expression> read_expressions(const Entry& entry, std::size_t most,

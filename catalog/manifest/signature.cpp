@@ -27,11 +27,14 @@ std::string element_of(DType type) {
 
 /// What a parameter or a member must be to take a variable: the name of a test, and its argument.
 std::string test_for(const Variable& variable, std::size_t at) {
+  if (variable.is_null)
+    return fmt::format("hone_takes({}, {{hone_signature::hone_pointer, 0}})", at);
   return fmt::format("{}({}, {})", variable.role == Role::scalar ? "hone_takes" : "hone_points_to",
                      at, element_of(variable.type));
 }
 
 std::string kind_of(const Variable& variable) {
+  if (variable.is_null) return "a pointer";
   return fmt::format("{} of {}", variable.role == Role::scalar ? "a scalar" : "an array",
                      variable.format != nullptr ? variable.format->name : to_string(variable.type));
 }

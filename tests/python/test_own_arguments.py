@@ -233,3 +233,47 @@ __global__ void apply(float* y, const __grid_constant__ hone::TensorMap x) {
     assert call(kernel([8, 1]), "host", ones(8), x).tolist() == [8, 9, 10, 11, 16, 17, 18, 19]
     with pytest.raises(ValueError, match="reaches past the 24 elements of x"):
         kernel([12, 1])(ones(8), x)
+
+
+def null(name):
+    return {"name": name, "role": "null"}
+
+
+WITH_OPTIONAL_ARRAYS = elementwise(
+    "y[i] = x[i] * (scale ? scale[i] : 2) + (p.bias ? p.bias[i] : p.shift) + p.more;",
+    before="struct Epilogue { float shift; const float* __restrict__ bias; int more; };",
+    more=", const float* scale, Epilogue p",
+)
+EPILOGUE = {
+    "name": "p",
+    "role": "scalar",
+    "fields": [field("shift", 3, "f32"), null("bias"), field("more", 10, "i32")],
+}
+
+
+@on_each_device
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"arguments": [Y, X, N, null("scale"), EPILOGUE]},
+        {
+            "arguments": [Y, X, N, EPILOGUE],
+            "kernel": None,
+            "steps": [{"kernel": "apply", "arguments": ["y", "x", "n", None, "p"]}],
+        },
+    ],
+    ids=["argument", "step"],
+)
+def test_a_pointer_may_be_null(tmp_path, device, keys):
+    path = write(tmp_path, WITH_OPTIONAL_ARRAYS, **keys)
+    assert [trial.status for trial in tune(path, device, n=40).trials] == ["ok"]
+    kernel = hone.Kernel(path)
+    assert call(kernel, device, ones(40), ones(40)).tolist() == [15] * 40
+    assert call(kernel, device, ones(40), ones(40), p=(5, 20)).tolist() == [27] * 40
+
+
+def test_only_a_pointer_may_be_null(tmp_path):
+    source = elementwise("y[i] = x[i] + shift;", more=", unsigned long long shift")
+    kernel = hone.Kernel(write(tmp_path, source, arguments=[Y, X, N, null("shift")]))
+    with pytest.raises(ValueError, match=r"argument 4 \(shift\) is a pointer, but parameter 4"):
+        kernel(ones(4), ones(4))

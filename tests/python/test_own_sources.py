@@ -179,3 +179,25 @@ def test_compile_refuses_a_block_that_the_kernel_cannot_have(tmp_path, command, 
     command(f"compile {path} --arch sm_90a")
     # This time the binary comes from the cache.
     assert said in command(f"compile {path} --arch sm_90a --config BLOCK=1024", status=1).stderr
+
+
+def test_template_arguments_may_be_worked_out(tmp_path):
+    source = elementwise("y[i] = x[i] * A + B;", before="template <int A, int B>")
+    path = write(tmp_path, source, kernel="apply<96 / (T + 1), T % 4>", parameters={"T": [7]})
+    assert call(hone.Kernel(path), "host", ones(4), ones(4)).tolist() == [15] * 4
+
+
+@pytest.mark.parametrize("name", ["apply<1>), (other<1>", "apply<(1>", "apply<1>//", "apply<1/*>"])
+def test_a_kernels_name_cannot_change_the_source_around_it(tmp_path, name):
+    source = elementwise("y[i] = x[i] * A;", before="template <int A>")
+    with pytest.raises(ValueError, match="is not a name for a kernel"):
+        hone.Kernel(write(tmp_path, source, kernel=name))
+
+
+def test_a_source_may_include_as_many_headers_as_pytorch_has(tmp_path):
+    count = 8000
+    for index in range(count):
+        (tmp_path / f"{index}.h").write_text(f"constexpr int value_{index} = {index};\n")
+    includes = "".join(f'#include "{index}.h"\n' for index in range(count))
+    path = write(tmp_path, elementwise(f"y[i] = x[i] * value_{count - 1};", before=includes))
+    assert call(hone.Kernel(path), "host", ones(4), ones(4)).tolist() == [count - 1] * 4

@@ -12,7 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t kMostFiles = 2000;
+constexpr std::size_t kMostFiles = 20000;
 constexpr i64 kMostSourceBytes = 16 << 20;
 
 bool is_string(const Token& token) {

@@ -1,7 +1,11 @@
-"""Plain PyTorch modules that are laid out as real models' TriMuls are."""
+"""Plain PyTorch modules that are laid out as real models' TriMuls are, and helpers to try them."""
+
+import copy
 
 import torch
 from torch import nn
+
+import hone
 
 DIM, HIDDEN = 16, 8
 
@@ -72,6 +76,20 @@ class Trunk(nn.Module):
         return z + self.first(z, mask, True) + self.tri_mul_in(z, mask=mask)
 
 
+class Adapter(nn.Module):
+    """Like a LoRA wrapper, it shows its base layer's weight."""
+
+    weight = property(lambda self: self.base.weight)
+    bias = property(lambda self: self.base.bias)
+
+    def __init__(self, base):
+        super().__init__()
+        self.base, self.delta = base, copy.deepcopy(base)
+
+    def forward(self, x):
+        return self.base(x) + self.delta(x)
+
+
 def randomised(module, device):
     for parameter in module.parameters():
         parameter.normal_(0, parameter.shape[-1] ** -0.5 if parameter.ndim == 2 else 1)
@@ -80,3 +98,13 @@ def randomised(module, device):
 
 def pair_inputs(device, n=6, dim=DIM):
     return torch.randn(2, n, n, dim, device=device), torch.rand(2, n, n, device=device) < 0.7
+
+
+def assert_close(given, expected):
+    torch.testing.assert_close(given, expected, atol=3e-4, rtol=3e-4)
+
+
+def swapped_copy(module):
+    made = copy.deepcopy(module)
+    assert hone.swap_trimul(made, accuracy="full")
+    return made

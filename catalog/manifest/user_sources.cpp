@@ -132,11 +132,17 @@ void UserSources::complete(KernelCall& call, std::size_t source, const Entry& ke
 
   const SourceFile& main = *files.front();
   const std::string start = is_reference ? "#define hone_is_reference\n" : "";
-  call.file = fmt::format("hone_call_{}.cu", calls_.size());
+  std::string digest = hone::digest({start, signature_demands(call, "")});
+  // Steps that call a kernel alike share a file, and so a compile.
+  const auto same = std::ranges::find_if(calls_, [&](const SourceTree::File& file) {
+    return file.digest == digest && file.includes.front() == main.name;
+  });
+  call.file = same != calls_.end() ? same->name : fmt::format("hone_call_{}.cu", calls_.size());
+  if (same != calls_.end()) return;
   calls_.push_back({call.file,
                     fmt::format("{}#include \"{}\"\n#include <hone_signature.h>\n{}", start,
                                 main.path.filename().string(), signature_demands(call, label)),
-                    hone::digest({start, signature_demands(call, "")}),
+                    std::move(digest),
                     {main.name, "hone_signature.h"},
                     main.path.parent_path() / call.file});
 }

@@ -4,6 +4,14 @@
 
 namespace hone::trimul_op {
 
+Config stage_constants(const Config& config, const std::string& prefix) {
+  Config constants;
+  for (const auto& [parameter, value] : config) {
+    if (parameter.starts_with(prefix)) constants.emplace(parameter.substr(prefix.size()), value);
+  }
+  return constants;
+}
+
 std::vector<Ref> operands_from(int first, int count) {
   std::vector<Ref> refs(count);
   for (Ref& ref : refs) ref.operand = first++;

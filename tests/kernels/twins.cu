@@ -300,7 +300,7 @@ extern "C" __global__ void tensor_copies(uint4* out, const __grid_constant__ Ten
     fence_shared_for_async();
     barrier.arrive_expecting(2 * 4096);
     tensor_load(shared, from, 64, 8, 1, barrier);
-    tensor_load_once(shared + 4096, from, 64, 8, 1, barrier);
+    tensor_load<Eviction::first>(shared + 4096, from, 64, 8, 1, barrier);
   }
   __syncthreads();
   barrier.wait(0);

@@ -1,6 +1,6 @@
 // TriMul's back: the layer norm of t, the output gate and the output projection.
 //
-//   planes  t as [samples, HIDDEN, padded pairs] PLANE, scaled as layout.hpp says
+//   planes  t as [HIDDEN, samples, padded pairs] PLANE, scaled as layout.hpp says
 //   units   [samples, HIDDEN], what 1 stands for in each of those planes
 //   gates   as the front left them. With GATE_STAGES it works them out from x instead
 //   y       [samples, n, n, DIM] TYPE, of which it writes a window. With RESIDUAL, x is added

@@ -2,7 +2,7 @@
 //
 //   x       [samples, n, n, DIM] TYPE, of which it takes a window
 //   mask    [samples, n, n] MASK, or null
-//   planes  [PARTS, SIDES, samples, HIDDEN, padded pairs] PLANE, zero in the padding
+//   planes  [PARTS, SIDES, HIDDEN, samples, padded pairs] PLANE, zero in the padding
 //   gates   with STORES_GATE, the output gate's sigmoid as fragments (TileWalk::gate_index)
 //
 // The kernel is persistent. Each of its GROUPS warpgroups owns a tile of 64 pairs at a time, and
@@ -126,9 +126,9 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
 #pragma unroll
       for (int part = 0; part < PARTS; ++part) {
         stage_side(writer, acc, masked, part);
-        writer.flush({.stack = (part * SIDES + chunk / kSideChunks) * samples + tile.sample,
+        writer.flush({.stack = part * SIDES + chunk / kSideChunks,
                       .first_channel = chunk % kSideChunks * kChunkChannels,
-                      .offset = tile.offset});
+                      .offset = tile.offset()});
       }
     }
   }

@@ -13,6 +13,8 @@ namespace hone::trimul_op {
 constexpr float kPlaneBound = 0x1p15F;
 constexpr float kProductScale = 0x1p-16F;
 
+/// Of all the samples that a kernel takes at once, so that an int can number them.
+constexpr int kMostPairs = 1 << 30;
 constexpr int kMaxDim = 1024;
 constexpr int kMaxHidden = 256;
 constexpr int kPackThreads = 256;

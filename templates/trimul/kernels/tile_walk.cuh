@@ -30,10 +30,12 @@ struct Tile {
   const Window& window;
   int number;
   int sample;
-  int offset;  ///< Of the tile in a plane.
   int i;
   int first_j;
   bool exists;  ///< If not, the rest describes the last tile.
+
+  /// Where it starts among a channel's pairs.
+  __device__ __forceinline__ int offset() const { return number * kWarpgroupRows; }
 
   /// A thread has two pairs: `half` is 0 or 1.
   __device__ __forceinline__ int j(int half) const { return first_j + lane_id() / 4 + 8 * half; }
@@ -66,6 +68,7 @@ class TileWalk {
   __device__ __forceinline__ int plane_size() const {
     return pieces(window_.rows, kWarpRows) * kWarpRows * window_.pitch;
   }
+  __device__ __forceinline__ int pairs() const { return tiles_ * kWarpgroupRows; }
 
   __device__ __forceinline__ Tile tile(int pass) const {
     const int wanted = first() + pass * stride() + warpgroup();
@@ -76,7 +79,6 @@ class TileWalk {
     return {.window = window_,
             .number = static_cast<int>(number),
             .sample = static_cast<int>(number / per_sample),
-            .offset = static_cast<int>(offset),
             .i = static_cast<int>(pair / window_.pitch),
             .first_j = static_cast<int>(pair % window_.pitch),
             .exists = wanted < tiles_};

@@ -2,8 +2,10 @@
 
 #include "core/config.hpp"
 #include "hone/op/steps.hpp"
+#include "templates/trimul/plan/contraction.hpp"
 #include "templates/trimul/plan/cuts.hpp"
 #include "templates/trimul/plan/resources.hpp"
+#include "templates/trimul/plan/space.hpp"
 
 namespace hone::trimul_op {
 namespace {
@@ -31,7 +33,7 @@ struct Piece {
   i64 plane_size() const { return padded_rows() * pitch; }
 };
 
-/// The planes of a or of b: [part, sample, channel, pair], where parts may lie apart.
+/// The planes of a or of b: [part, channel, sample, pair], where parts may lie apart.
 struct Side {
   Ref data;
   Piece piece;
@@ -50,7 +52,8 @@ class FusedPlanner {
         plane_type_(text(config, "PLANES") == "f16" ? DType::f16 : DType::bf16),
         t_type_(form_.parts == 1 ? plane_type_ : DType::f32) {}
 
-  Plan build() && {
+  Plan build(bool has_back) && {
+    has_back_ = has_back;
     reserve();
     prepare();
     for (const Range samples : ranges(sizes_.batch, cuts_.samples)) {
@@ -97,14 +100,16 @@ class FusedPlanner {
     const Range samples{0, cuts_.samples};
     const Piece t = piece(samples, {0, cuts_.a_lines}, {0, cuts_.b_lines});
     b_offset_ = form_.parts * stack_bytes(lines(samples, t.rows), plane_type_);
-    sides_ = plan_.reserve(
-        "a and b", b_offset_ + form_.parts * stack_bytes(lines(samples, t.columns), plane_type_));
-    t_ = plan_.reserve("t", stack_bytes(t, t_type_));
+    const i64 side_bytes =
+        b_offset_ + form_.parts * stack_bytes(lines(samples, t.columns), plane_type_);
+    sides_ = sizes_.saves ? kSavedPlanes : plan_.reserve("a and b", side_bytes);
+    t_ = sizes_.saves ? kSavedPlanes + side_bytes : plan_.reserve("t", stack_bytes(t, t_type_));
     gates_ = stores_gate(config_) ? plan_.reserve("gates", cuts_.samples * t.plane_size() *
                                                                form_.gate_steps() * kStepK * 2)
                                   : t_;
     mask_parts_ = plan_.reserve("mask's sizes", 4 * i64{sizes_.batch} * sizes_.mask_parts());
-    units_ = plan_.reserve("units of b and t", 8 * i64{cuts_.samples} * form_.hidden);
+    units_ = sizes_.saves ? kSavedUnits
+ : plan_.reserve("units", 12 * i64{cuts_.samples} * form_.hidden);
     scratch_ = plan_.reserve("gemm scratch", kGemmScratchBytes);
     packed_ =
         sizes_.is_packed ? Ref{kFirstWeight} : plan_.reserve("packed weights", packed_bytes(form_));
@@ -149,9 +154,7 @@ class FusedPlanner {
   /// The front or the back: parameters that start with `prefix` are its constants.
   Launch tiled_launch(const std::string& name, const std::string& prefix, Config constants,
                       const Piece& of, std::vector<KernelArgument> arguments) const {
-    for (const auto& [parameter, value] : config_) {
-      if (parameter.starts_with(prefix)) constants.emplace(parameter.substr(prefix.size()), value);
-    }
+    constants.merge(stage_constants(config_, prefix));
     const int warpgroups = integer(constants, "GROUPS");
     arguments.insert(arguments.end(), {sizes_.n, of.samples.count, of.rows.count, of.columns.count,
                                        static_cast<int>(of.pitch)});
@@ -166,11 +169,12 @@ class FusedPlanner {
   KernelArgument planes(Ref base, DType type, const Piece& of, int stacks, int channels,
                         std::string_view pipeline) const {
     if (text(config_, pipeline) == "cp_async" || type == DType::f32) return base;
-    const i64 plane_bytes = of.plane_size() * size_of(type);
+    const i64 pairs = of.samples.count * of.plane_size();
+    const i64 channel_bytes = pairs * size_of(type);
     return TensorMap{.base = base,
                      .type = type,
-                     .extents = {of.plane_size(), form_.hidden, i64{stacks} * of.samples.count},
-                     .stride_bytes = {plane_bytes, plane_bytes * form_.hidden},
+                     .extents = {pairs, form_.hidden, stacks},
+                     .stride_bytes = {channel_bytes, channel_bytes * form_.hidden},
                      .box = {kWarpgroupRows, channels, 1},
                      .swizzle_bytes = kSwizzleBytes};
   }
@@ -209,6 +213,7 @@ class FusedPlanner {
 
   void add_rest(const Side& a, const Side& b, const Piece& t) {
     add_contraction(a, b, t);
+    if (!has_back_) return;
     const BackLayout layout = back_layout(form_, config_, device_);
     Launch launch = tiled_launch(
         "back", "BACK_",
@@ -219,7 +224,7 @@ class FusedPlanner {
          {"GATE_STAGES", layout.gate_stream().stages()}},
         t,
         {planes(t_, t_type_, t, 1, form_.hidden, "BACK_PIPELINE"), corner(kY, t), gates_,
-         corner(kX, t), packed_, units_ + 4 * i64{t.samples.count} * form_.hidden});
+         corner(kX, t), packed_, units_ + 8 * i64{t.samples.count} * form_.hidden});
     launch.shared_bytes = layout.shared_bytes();
     plan_.add("back", std::move(launch));
   }
@@ -232,7 +237,7 @@ class FusedPlanner {
                       side.piece.plane_size(), transposed};
     };
     for (int term = 0; term < terms.terms(); ++term) {
-      plan_.add("contraction", Gemm{.m = t.padded_rows(),
+      const Gemm product{.m = t.padded_rows(),
                                     .n = round_up(t.columns.count, kWarpRows),
                                     .k = round_up(sizes_.n, kWarpRows),
                                     .batch = i64{t.samples.count} * form_.hidden,
@@ -241,9 +246,9 @@ class FusedPlanner {
                                     .c = {t_, t_type_, t.pitch, t.plane_size()},
                                     .alpha = double{kProductScale} / sizes_.n,
                                     .beta = term == 0 ? 0.0 : 1.0,
-                                    .algorithm = integer(config_, "GEMM_ALGORITHM"),
                                     .scratch = scratch_,
-                                    .scratch_bytes = kGemmScratchBytes});
+                                    .scratch_bytes = kGemmScratchBytes};
+      plan_.add("contraction", contraction(product, config_));
     }
   }
 
@@ -258,12 +263,20 @@ class FusedPlanner {
   Plan plan_;
   Ref sides_, t_, gates_, mask_parts_, units_, scratch_, packed_;
   i64 b_offset_ = 0;
+  bool has_back_ = true;
 };
 
 }  // namespace
 
 Plan fused_plan(const Sizes& sizes, const Config& config, const DeviceInfo& device) {
-  return FusedPlanner(sizes, config, device).build();
+  return FusedPlanner(sizes, config, device).build(true);
+}
+
+Plan planes_plan(Sizes sizes, const DeviceInfo& device) {
+  sizes.saves = true;
+  // Then the default config stores no gate.
+  sizes.is_residual = true;
+  return FusedPlanner(sizes, make_default_config(sizes, device), device).build(false);
 }
 
 }  // namespace hone::trimul_op

@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "core/config.hpp"
+#include "templates/trimul/plan/contraction.hpp"
 #include "templates/trimul/plan/cuts.hpp"
 #include "templates/trimul/plan/resources.hpp"
 
@@ -20,6 +21,9 @@ std::vector<Value> pipelines(const DeviceInfo& device) {
   if (device.has_wgmma()) names.emplace_back("wgmma");
   return names;
 }
+
+/// The backward pass multiplies saved planes by gradients, which need bf16's range.
+const char* usual_planes(const Sizes& sizes) { return sizes.saves ? "bf16" : "f16"; }
 
 /// A stored gate has one part.
 bool can_store_gate(const Sizes& sizes) {
@@ -91,8 +95,11 @@ std::vector<Constraint> back_constraints(const Form& form, const DeviceInfo& dev
 }  // namespace
 
 Space make_space(const Sizes& sizes, const DeviceInfo& device) {
-  std::vector<Value> planes = {"f16"};
-  if (sizes.form.parts == 1 && sizes.type != DType::f16) planes.emplace_back("bf16");
+  std::vector<Value> planes = {usual_planes(sizes)};
+  if (!sizes.saves && sizes.form.parts == 1 && sizes.type != DType::f16)
+    planes.emplace_back("bf16");
+  std::vector<Value> paddings = {kWarpRows};
+  if (!sizes.saves) paddings.emplace_back(64);
   std::vector<Value> gates = {"recompute"};
   if (can_store_gate(sizes)) gates.emplace_back("store");
   const std::vector<Value> stages(kStageCounts.begin(), kStageCounts.end());
@@ -106,7 +113,7 @@ Space make_space(const Sizes& sizes, const DeviceInfo& device) {
        {"PADDING",
         "",
         "a row of a plane is a multiple of this",
-        {kWarpRows, 64},
+        paddings,
         false,
         [n = sizes.n](const Config&) { return round_up(n, kWarpRows) % 64 != 0; }},
        {"FRONT_PIPELINE", "front", pipeline, pipelines(device)},
@@ -124,7 +131,6 @@ Space make_space(const Sizes& sizes, const DeviceInfo& device) {
         {0, 1, 2, 4},
         false,
         [](const Config& config) { return text(config, "FRONT_READING") != "ahead"; }},
-       Parameter::gemm_rank("GEMM_ALGORITHM", "contraction", 6),
        {"BACK_PIPELINE", "back", pipeline, pipelines(device)},
        {"BACK_GROUPS", "back", warpgroups, {1, 2, 3, 4}},
        {"BACK_CHUNK", "back", "columns of y computed at a time", chunks},
@@ -133,6 +139,7 @@ Space make_space(const Sizes& sizes, const DeviceInfo& device) {
       {{"the workspace keeps to its limit", [sizes](const Config& config) {
           return Cuts::of(sizes, integer(config, "PADDING"), stores_gate(config)).has_value();
         }}}};
+  add_contraction_space(space, sizes.form.parts == 1, device);
   for (const auto constraints : {front_constraints, back_constraints}) {
     for (Constraint& constraint : constraints(sizes.form, device))
       space.constraints.push_back(std::move(constraint));
@@ -154,15 +161,15 @@ Config make_default_config(const Sizes& sizes, const DeviceInfo& device) {
   const int back_chunk = stores && !form.gates_after ? 128 : 64;
   // A deeper ring gains little, and takes its room from L1.
   const std::vector<Value> stages = {8, 6, 4, 3};
-  Config config = {{"PLANES", "f16"},
+  Config config = {{"PLANES", usual_planes(sizes)},
                    {"GATE", stores ? "store" : "recompute"},
                    {"PADDING", kWarpRows},
                    {"FRONT_PIPELINE", pipeline},
                    {"FRONT_PREFETCH", 4},
                    {"FRONT_STAGE_SLABS", 1},
-                   {"GEMM_ALGORITHM", 0},
                    {"BACK_PIPELINE", pipeline},
                    {"BACK_PREFETCH", stores ? 0 : 1}};
+  config.merge(default_contraction(form.parts == 1, device));
   const std::vector<Preference> front = {
       {"FRONT_READING", {"hold", "reread"}},
       {"FRONT_GROUPS", {most_warpgroups, 2}},

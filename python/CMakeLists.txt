@@ -4,14 +4,15 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
 find_package(nanobind CONFIG REQUIRED)
 
 function(hone_extension name source package rpath)
-  nanobind_add_module(${name} STABLE_ABI NB_SUPPRESS_WARNINGS ${source})
+  nanobind_add_module(${name} STABLE_ABI NB_SUPPRESS_WARNINGS ${ARGN} ${source})
   target_link_libraries(${name} PRIVATE hone::hone)
   target_compile_definitions(${name} PRIVATE HONE_VERSION="${PROJECT_VERSION}")
   set_target_properties(${name} PROPERTIES INSTALL_RPATH ${rpath})
   install(TARGETS ${name} DESTINATION ${package})
 endfunction()
 
-hone_extension(_core bindings/core.cpp hone $ORIGIN/lib)
+# nanobind optimises for size by default, and every warm call goes through this one.
+hone_extension(_core bindings/core.cpp hone $ORIGIN/lib NOMINSIZE)
 # A model is a class of its own, and so has bindings of its own.
 hone_extension(_native rwkv7/model.cpp hone/rwkv7 $ORIGIN/../lib)
 

@@ -3,9 +3,16 @@
 #include <nanobind/nanobind.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <functional>
 #include <hone/binder.hpp>
 #include <hone/dispatcher.hpp>
+#include <memory_resource>
+#include <string_view>
 #include <unordered_map>
+
+#include "tensor_members.hpp"
 
 namespace hone::python {
 
@@ -25,13 +32,16 @@ class Shortcuts {
   };
 
   struct Hooks {
-    std::vector<nb::object> plain_types;
-    std::vector<nb::object> objections;  ///< If any returns true, the call must go the long way.
+    std::vector<nb::object> plain_types;  ///< The first is the base of the others.
+    std::vector<nb::object> objections;   ///< If any returns true, the call must go the long way.
     nb::object is_grad_enabled;
-    nb::object note_written;
+    nb::object note_written;  ///< Takes a tensor or a list of them.
   };
 
-  void set_hooks(Hooks hooks) { hooks_ = std::move(hooks); }
+  void set_hooks(Hooks hooks) {
+    members_ = TensorMembers::of(hooks.plain_types.at(0));
+    hooks_ = std::move(hooks);
+  }
   void clear() { known_.clear(); }
 
   void remember(const Signature& signature, const nb::tuple& arguments, const nb::dict& options,
@@ -39,7 +49,7 @@ class Shortcuts {
     constexpr std::size_t kCapacity = 4096;
     if (known_.size() >= kCapacity) known_.clear();
     if (Call call; describe(signature, arguments, options, call))
-      known_[call.key] = std::make_shared<Shortcut>(std::move(shortcut));
+      known_[std::string(call.key())] = std::make_shared<Shortcut>(std::move(shortcut));
   }
 
   /// The outputs, or nothing if there is no shortcut.
@@ -47,7 +57,7 @@ class Shortcuts {
                               const nb::dict& options) const {
     Call call;
     if (known_.empty() || !describe(signature, arguments, options, call)) return std::nullopt;
-    const auto found = known_.find(call.key);
+    const auto found = known_.find(call.key());
     if (found == known_.end()) return std::nullopt;
     const std::shared_ptr<const Shortcut> shortcut = found->second;
     for (const nb::object& objects : hooks_.objections) {
@@ -71,29 +81,42 @@ class Shortcuts {
       }
     }
     launch(*shortcut, call.operands);
-    for (const BoundOperand& operand : bound) {
-      if (operand.is_written) hooks_.note_written(arguments[*operand.argument]);
-    }
+    note_written(bound, arguments);
     return outputs;
   }
 
  private:
+  /// It lives on the stack, unless the call has a great many operands.
   struct Call {
-    std::string key;
-    std::vector<Argument> operands;
+    std::array<std::byte, 4096> buffer;
+    std::pmr::monotonic_buffer_resource memory{buffer.data(), buffer.size()};
+    std::pmr::vector<std::uint64_t> words{&memory};
+    std::pmr::vector<Argument> operands{&memory};
 
-    template <class... Words>
-    void add(Words... words) {
-      (key.append(reinterpret_cast<const char*>(&words), sizeof words), ...);
+    template <class... Integers>
+    void add(Integers... integers) {
+      (words.push_back(static_cast<std::uint64_t>(integers)), ...);
     }
+
+    void add_text(std::string_view text) {
+      add(text.size());
+      const std::size_t start = words.size();
+      words.resize(start + (text.size() + 7) / 8);
+      text.copy(reinterpret_cast<char*>(words.data() + start), text.size());
+    }
+
+    std::string_view key() const {
+      return {reinterpret_cast<const char*>(words.data()), words.size() * sizeof words[0]};
+    }
+  };
+
+  struct KeyHash : std::hash<std::string_view> {
+    using is_transparent = void;  // NOLINT(readability-identifier-naming): the standard's name
   };
 
   static bool is_true(nb::handle value) { return value.ptr() == Py_True; }
   static std::uintptr_t identity(const void* object) {
     return reinterpret_cast<std::uintptr_t>(object);
-  }
-  static nb::object interned(const char* name) {
-    return nb::steal(PyUnicode_InternFromString(name));
   }
 
   /// Only Python's own numbers, since the long way knows what else may stand for one.
@@ -104,10 +127,10 @@ class Shortcuts {
   }
 
   std::uint64_t address_of(nb::handle tensor) const {
-    return nb::cast<std::uint64_t>(tensor.attr(data_ptr_)());
+    return nb::cast<std::uint64_t>(members_.data_ptr(tensor));
   }
 
-  void launch(const Shortcut& shortcut, const std::vector<Argument>& operands) const {
+  void launch(const Shortcut& shortcut, std::span<const Argument> operands) const {
     constexpr std::uint64_t kWorkspaceAlignment = 256;
     RunOptions options;
     const nb::object workspace =
@@ -124,10 +147,25 @@ class Shortcuts {
     shortcut.prepared.run(operands, options);
   }
 
+  void note_written(const std::vector<BoundOperand>& bound, const nb::tuple& arguments) const {
+    const auto first = std::ranges::find_if(bound, &BoundOperand::is_written);
+    if (first == bound.end()) return;
+    // PyTorch takes a lone tensor more quickly than a list.
+    nb::object written = arguments[*first->argument];
+    if (std::any_of(first + 1, bound.end(), std::mem_fn(&BoundOperand::is_written))) {
+      nb::list all;
+      for (const BoundOperand& operand : bound) {
+        if (operand.is_written) all.append(arguments[*operand.argument]);
+      }
+      written = std::move(all);
+    }
+    hooks_.note_written(written);
+  }
+
   /// False unless every argument is of a kind whose binding can be remembered.
   bool describe(const Signature& signature, const nb::tuple& arguments, const nb::dict& options,
                 Call& call) const try {
-    call.key.reserve(64 + 64 * (arguments.size() + options.size()));
+    call.words.reserve(8 + 12 * (arguments.size() + options.size()));
     call.add(identity(&signature), options.size());
     for (const auto& [name, value] : options) {
       if (!add_option(name, call) || !add_option(value, call)) return false;
@@ -152,13 +190,12 @@ class Shortcuts {
 
   static bool add_option(nb::handle value, Call& call) {
     if (PyUnicode_CheckExact(value.ptr())) {
-      const auto text = nb::cast<std::string_view>(value);
-      call.add('s', text.size());
-      call.key += text;
+      call.add('s');
+      call.add_text(nb::cast<std::string_view>(value));
     } else if (PyLong_CheckExact(value.ptr())) {
       call.add('i', nb::cast<i64>(value));
     } else if (PyFloat_CheckExact(value.ptr())) {
-      call.add('f', nb::cast<double>(value));
+      call.add('f', std::bit_cast<std::uint64_t>(nb::cast<double>(value)));
     } else {
       return false;
     }
@@ -182,15 +219,15 @@ class Shortcuts {
     const auto is_its_type = [&](const nb::object& type) { return tensor.type().is(type); };
     if (std::ranges::none_of(hooks_.plain_types, is_its_type)) return false;
     const std::uint64_t address = address_of(tensor);
-    if (address == 0 || is_true(tensor.attr(is_neg_)()) ||
-        (is_true(nb::getattr(tensor, requires_grad_)) && is_true(hooks_.is_grad_enabled())))
+    if (address == 0 || is_true(members_.is_neg(tensor)) ||
+        (is_true(members_.requires_grad(tensor)) && is_true(hooks_.is_grad_enabled())))
       return false;
     call.operands[index] = Argument::scalar(address);
-    const bool is_contiguous = is_true(tensor.attr(is_contiguous_)());
-    call.add(address % 16, is_contiguous, identity(nb::getattr(tensor, dtype_).ptr()),
-             is_true(nb::getattr(tensor, is_cuda_)), nb::cast<int>(tensor.attr(get_device_)()));
-    add_integers(nb::getattr(tensor, shape_), call);
-    if (!is_contiguous) add_integers(tensor.attr(stride_)(), call);
+    const bool is_contiguous = is_true(members_.is_contiguous(tensor));
+    call.add(address % 16, is_contiguous, identity(members_.dtype(tensor).ptr()),
+             is_true(members_.is_cuda(tensor)), nb::cast<int>(members_.get_device(tensor)));
+    add_integers(members_.shape(tensor), call);
+    if (!is_contiguous) add_integers(members_.stride(tensor), call);
     return true;
   }
 
@@ -201,16 +238,8 @@ class Shortcuts {
   }
 
   Hooks hooks_;
-  std::unordered_map<std::string, std::shared_ptr<const Shortcut>> known_;
-  nb::object data_ptr_ = interned("data_ptr");
-  nb::object dtype_ = interned("dtype");
-  nb::object get_device_ = interned("get_device");
-  nb::object is_contiguous_ = interned("is_contiguous");
-  nb::object is_cuda_ = interned("is_cuda");
-  nb::object is_neg_ = interned("is_neg");
-  nb::object requires_grad_ = interned("requires_grad");
-  nb::object shape_ = interned("shape");
-  nb::object stride_ = interned("stride");
+  std::unordered_map<std::string, std::shared_ptr<const Shortcut>, KeyHash, std::equal_to<>> known_;
+  TensorMembers members_;
 };
 
 }  // namespace hone::python

@@ -11,10 +11,21 @@ from hone._eager import BUILT_IN, Function
 
 Array = TypeVar("Array")
 
+# Dynamo must not trace into this. It declines by itself under every other tracer, since they show
+# in the tensors' types or in a mode.
+_run_shortcut = shortcuts.run
+
 
 def call(name: str, /, *arguments: Array | None, **options: object) -> list[Array]:
     """A built-in op's outputs. The arguments are in the order of its signature."""
-    return call_function(BUILT_IN[name], arguments, options)
+    function = BUILT_IN[name]
+    # As in call_function, whose frame a warm call can do without.
+    torch = sys.modules.get("torch")
+    if torch is not None and not torch.compiler.is_dynamo_compiling():
+        outputs = _run_shortcut(function.signature, arguments, options)
+        if outputs is not None:
+            return outputs
+    return _bind_and_run(function, arguments, options, ())
 
 
 def call_function(
@@ -25,10 +36,19 @@ def call_function(
 ) -> list[Any]:
     """`labels` are the arguments' names in messages, if not the operands' own."""
     torch = sys.modules.get("torch")
-    if torch is not None and not torch.compiler.is_compiling():
-        outputs = shortcuts.run(function.signature, arguments, options)
+    if torch is not None and not torch.compiler.is_dynamo_compiling():
+        outputs = _run_shortcut(function.signature, arguments, options)
         if outputs is not None:
             return outputs
+    return _bind_and_run(function, arguments, options, labels)
+
+
+def _bind_and_run(
+    function: Function,
+    arguments: tuple[Any, ...],
+    options: dict[str, object],
+    labels: Sequence[str],
+) -> list[Any]:
     if not is_tensor(arguments[function.first_array(arguments)]):
         return _eager.run(function, arguments, options, labels).outputs
     from hone.torch_ops import on_tensors

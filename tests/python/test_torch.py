@@ -210,6 +210,27 @@ def test_a_repeated_call_is_checked_like_the_first(device):
         hone.rwkv7.cmix_mix(x, state, x_k.requires_grad_())
 
 
+@on_each_device
+def test_a_repeated_call_may_write_an_inference_tensor(device):
+    with torch.inference_mode():
+        a = torch.randn(4, 4, device=device)
+        first, second = (hone.geqrf(a.clone(), in_place=True) for _ in range(2))
+    assert torch.equal(first.a, second.a)
+
+
+@on_each_device
+def test_an_export_records_a_repeated_call_on_a_real_tensor(device):
+    constant = torch.randn(4, 4, device=device)
+
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return x + hone.qr(constant).R
+
+    Model()(constant)
+    program = torch.export.export(Model(), (constant.clone(),), strict=False)
+    assert torch.ops.hone.qr.default in [node.target for node in program.graph.nodes]
+
+
 @needs_gpu
 @pytest.mark.parametrize("batch", [1, 8, 15, 30, 80])
 def test_rwkv7_gives_the_same_bits_200_times_in_a_chain(batch):

@@ -114,7 +114,7 @@ class TorchLibrary(Library):
 
     def note_written(self, array: Any) -> None:
         if isinstance(array, torch.Tensor):
-            note_written(array)
+            torch.autograd.graph.increment_version(array)
 
     def enqueue(self, prepared: _core.Prepared, words: Sequence[int]) -> None:
         if self.device == "host":
@@ -126,9 +126,3 @@ class TorchLibrary(Library):
         start = workspace.data_ptr()
         stream = torch.cuda.current_stream(self._place).cuda_stream
         prepared.run(words, stream, start + -start % WORKSPACE_ALIGNMENT)
-
-
-def note_written(tensor: torch.Tensor) -> None:
-    """Lets autograd notice if it had saved the old values."""
-    if not tensor.is_inference():
-        torch.autograd.graph.increment_version(tensor)

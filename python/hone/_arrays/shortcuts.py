@@ -12,7 +12,7 @@ import torch
 from torch.autograd import forward_ad
 
 from hone import _core
-from hone._arrays.pytorch import PLAIN_TYPES, WORKSPACE_ALIGNMENT, note_written
+from hone._arrays.pytorch import PLAIN_TYPES, WORKSPACE_ALIGNMENT
 from hone._dispatch import shortcuts
 
 shortcuts.set_hooks(
@@ -24,7 +24,7 @@ shortcuts.set_hooks(
         lambda: forward_ad._current_level >= 0,
     ],
     torch.is_grad_enabled,
-    note_written,
+    torch.autograd.graph.increment_version,
 )
 
 

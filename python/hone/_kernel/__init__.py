@@ -41,8 +41,11 @@ class Kernel:
         Arguments go in the manifest's order, or by name. A scalar that is left out has the
         manifest's value. Shape fields go by name, unless a scalar or an array's size gives them.
         """
-        given, fields = self._arguments.in_order(arguments, keywords)
-        call_function(self._function, given, fields)
+        left_out = None if keywords else self._arguments.left_out.get(len(arguments))
+        if left_out is None:
+            call_function(self._function, *self._arguments.in_order(arguments, keywords))
+        else:
+            call_function(self._function, arguments + left_out, keywords)
 
     def tune(
         self, /, *arguments: Any, reference: Callable[..., Any] | None = None, **keywords: Any

@@ -18,6 +18,9 @@ class Arguments:
             if dot:
                 self._structs.setdefault(struct, []).append(member)
         self._names = list(dict.fromkeys(name.partition(".")[0] for name in function.arguments))
+        counts = () if self._structs else range(len(self._names) + 1)
+        self.left_out = {count: (None,) * (len(self._names) - count) for count in counts}
+        """What completes so many positional arguments, where they need no other work."""
 
     def in_order(
         self, positional: tuple[Any, ...], keywords: Mapping[str, Any]
@@ -26,9 +29,6 @@ class Arguments:
         kernel, names = self._function.name, self._names
         if len(positional) > len(names):
             raise TypeError(f"{kernel} takes {names}, but {len(positional)} arguments are given")
-        if not keywords and not self._structs:
-            return positional + (None,) * (len(names) - len(positional)), {}
-
         named = dict(zip(names, positional, strict=False))
         fields = {}
         for name, value in keywords.items():

@@ -36,6 +36,7 @@ SANITIZED = [
     "Trimul.WorksInPieces*/gpu:Trimul.AnUntuned*/gpu",
     "Qr.*InPlaceWithGaps/gpu",
     "Qr.*InACluster/gpu",
+    "Qr.Tiny*/gpu",
     "QrOnGpu.OneTallMatrix",
     "Rwkv7.Pointwise*/gpu:Rwkv7.Wkv/gpu",
     "Rwkv7.EachDown*/gpu",

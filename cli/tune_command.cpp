@@ -77,8 +77,8 @@ class Crew {
     const std::string kind = describe_device(device).key();
     while (const std::optional<std::size_t> at = take(kind)) {
       const Job& job = jobs_[*at];
-      const std::string title =
-          fmt::format("{} {}", job.problem.op().name(), brief_shape(job.problem));
+      const std::string shape = brief_shape(job.problem);
+      const std::string title = job.problem.op().name() + (shape.empty() ? "" : " ") + shape;
       fmt::print(stderr, "{} {} on {} ({} of {})\n", job.only_confirms ? "Confirming" : "Tuning",
                  title, to_string(device), *at + 1, jobs_.size());
       try {

@@ -73,7 +73,8 @@ Binary KernelStore::fetch(const std::string& key, const Kernel& kernel, const Co
   const Clock::time_point start = Clock::now();
   StoredBinary made{key, version.value_or(""), compile()};
   ++compiles_;
-  log_decision("compiled {} with {} in {:.2f} s", kernel.symbol(), to_string(kernel.constants),
+  log_decision("compiled {}{}{} in {:.2f} s", kernel.symbol(),
+               kernel.constants.empty() ? "" : " with ", to_string(kernel.constants),
                elapsed_since(start).count());
   if (layers_ != nullptr) layers_->store_binary(made);
   return std::move(made.binary);

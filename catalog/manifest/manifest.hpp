@@ -85,6 +85,7 @@ struct KernelCall {
   /// They take the place of parameters and constants with the same names.
   std::map<std::string, Expression> constants = {};
   std::vector<Option> options = {};
+  std::optional<Expression> condition = {};  ///< Where it is false, the step is left out.
   bool needs_nvcc = false;
   std::vector<std::string> leading_headers = {};
 

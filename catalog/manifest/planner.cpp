@@ -109,6 +109,7 @@ TensorMap Planner::tensor_map(const Variable& array, Ref base, i64 elements) con
 
 std::optional<Launch> Planner::launch(const KernelCall& call, const Planner& whole, Plan& plan,
                                       Scratch& scratch) const {
+  if (call.condition && (*call.condition)(shape_, config_) == 0) return std::nullopt;
   Config macros = config_;
   for (const auto& [name, constant] : manifest_.constants) {
     if (!call.constants.contains(name)) macros[name] = constant(shape_, config_);

@@ -89,7 +89,7 @@ class StepReader {
       return call;
     }
     if (entry.json().is_object())
-      entry.allow(with_launch_keys({"name", "constants", "gemm", "clear"}));
+      entry.allow(with_launch_keys({"name", "constants", "when", "gemm", "clear"}));
     return read_kernel_call(entry);
   }
 
@@ -218,6 +218,7 @@ class StepReader {
     }
     if (const auto cluster = find("cluster")) call.cluster = read_expressions(*cluster, 3, names);
     if (const auto shared = find("shared_bytes")) call.shared_bytes = shared->expression(names);
+    if (const auto when = entry.find("when")) call.condition = when->expression(names);
     if (const auto compiler = find("compiler"))
       call.needs_nvcc = compiler->one_of({"nvrtc", "nvcc"}) == 1;
     for (const Entry& option :

@@ -40,6 +40,7 @@ class UsedNames {
     names_.insert(call.macros.begin(), call.macros.end());
     for (const auto* sides : {&call.grid, &call.block, &call.cluster}) add(*sides);
     if (call.shared_bytes) add(*call.shared_bytes);
+    if (call.condition) add(*call.condition);
     add(call.arguments);
   }
 

@@ -34,6 +34,7 @@ ALONE = "Tuner.*/gpu:*OffsetsPast*:*BesideAStream*:*ManyRowsAndLong*"
 SANITIZED = [
     "Trimul.Sampled*/gpu",
     "Trimul.WorksInPieces*/gpu:Trimul.AnUntuned*/gpu",
+    "TrimulBackward.*/gpu",
     "Qr.*InPlaceWithGaps/gpu",
     "Qr.*InACluster/gpu",
     "Qr.Tiny*/gpu",

@@ -277,3 +277,16 @@ def test_only_a_pointer_may_be_null(tmp_path):
     kernel = hone.Kernel(write(tmp_path, source, arguments=[Y, X, N, null("shift")]))
     with pytest.raises(ValueError, match=r"argument 4 \(shift\) is a pointer, but parameter 4"):
         kernel(ones(4), ones(4))
+
+
+def test_alike_steps_share_a_compile_and_a_step_may_be_left_out(tmp_path, command):
+    steps = [
+        {"kernel": "apply", "grid": f"n - {i}", "when": f"n > {i}", "arguments": ["y", "x", "n"]}
+        for i in range(5)
+    ]
+    manifest = {"code": elementwise("y[i] += x[i];"), "shape": ["n"], "block": 1, "steps": steps}
+    kernel = hone.Kernel(manifest | {"arguments": [array("y", "inout"), array("x", "in")]})
+    kernel(y := ones(3), ones(3))
+    assert y.tolist() == [4, 3, 2]
+    said = command(f"compile {kernel.path} --arch sm_90a --shape n=9", HONE_LOG="1").stderr
+    assert said.count("compiled apply") == 1

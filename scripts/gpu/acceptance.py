@@ -33,7 +33,7 @@ ON_GPU = "*/gpu:*OnGpu*:Gpu*:Twins*"
 ALONE = "Tuner.*/gpu:*OffsetsPast*:*BesideAStream*:*ManyRowsAndLong*"
 SANITIZED = [
     "Trimul.Sampled*/gpu",
-    "Trimul.WorksInPieces*/gpu:Trimul.AnUntuned*/gpu",
+    "Trimul.*InPieces*/gpu:Trimul.AnUntuned*/gpu:Trimul.TheContraction*/gpu",
     "TrimulBackward.*/gpu",
     "Qr.*InPlaceWithGaps/gpu",
     "Qr.*InACluster/gpu",

@@ -104,7 +104,7 @@ Kernel Layer::kernel(const std::string& name, Config constants) const {
 }
 
 Plan Layer::pack_plan() const {
-  const int rows = Packing{form, kSmallChunk}.rows() + Packing{form, kLargeChunk}.rows();
+  const int rows = packed_rows(form);
   const std::vector<Ref> arrays = operands_from(0, 1 + kEpsilon);
   Launch launch{.kernel = kernel("pack", {{"WEIGHT", type_constant(weight_type)},
                                           {"NORM", type_constant(norm_type)}}),

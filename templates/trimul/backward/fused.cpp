@@ -5,6 +5,7 @@
 #include "templates/trimul/backward/kernels/layout.hpp"
 #include "templates/trimul/backward/operands.hpp"
 #include "templates/trimul/plan/contraction.hpp"
+#include "templates/trimul/plan/maps.hpp"
 #include "templates/trimul/plan/plan.hpp"
 
 namespace hone::trimul_op {
@@ -104,7 +105,7 @@ class FusedBackwardPlanner {
   Launch streaming_launch(const std::string& name, const std::string& prefix, Config constants,
                           std::vector<KernelArgument> arguments) const {
     constants.merge(stage_constants(config_, prefix));
-    constants["TYPE"] = type_constant(sizes_.type);
+    constants.insert({{"TYPE", type_constant(sizes_.type)}, {"CLUSTER", 1}});
     const int consumers = integer(constants, "CONSUMERS");
     Launch made = launch(name, name + "_gradient", std::move(constants));
     made.grid = {ceil_div(pairs_ / kWarpgroupRows, consumers)};
@@ -115,27 +116,8 @@ class FusedBackwardPlanner {
     return made;
   }
 
-  TensorMap planes_map(Ref base, int channels, int box_channels) const {
-    return {base,
-            DType::bf16,
-            {pairs_, channels, 1},
-            {channel_bytes(1), channel_bytes(1)},
-            {kWarpgroupRows, box_channels, 1},
-            kSwizzleBytes};
-  }
-  TensorMap loading_map() const { return planes_map(planes_, channels_.channels(), kPanel); }
-  TensorMap storing_map() const { return planes_map(planes_, channels_.channels(), kWarpRows); }
-
-  TensorMap rows_map(Ref base) const {
-    const i64 n = sizes_.n;
-    const int bytes = size_of(sizes_.type);
-    return {base,
-            sizes_.type,
-            {dim_, n, sizes_.batch * n},
-            {i64{dim_} * bytes, n * dim_ * bytes},
-            {kSwizzleBytes / bytes, kWarpRows, 1},
-            kSwizzleBytes};
-  }
+  TensorMap map_to(Use use) const { return planes_map(planes_, pairs_, channels_.channels(), use); }
+  TensorMap rows(Ref base) const { return rows_map(sizes_, base, sizes_.batch, sizes_.n, sizes_.n); }
 
   TensorMap weights_map() const {
     return {folded_,          DType::bf16,  {rows_.pitch(), rows_.count()}, {i64{2} * rows_.pitch()},
@@ -153,8 +135,8 @@ class FusedBackwardPlanner {
   void add_back() {
     const Ref units_of_t = units_ + i64{8} * sizes_.batch * hidden_;
     plan_.add("back", streaming_launch("back", "BACK_", {},
-                                       {storing_map(), scales_, rows_map(kX), rows_map(kDy),
-                                        planes_map(saved_, 3 * hidden_, kPanel), units_of_t,
+                                       {map_to(Use::store), scales_, rows(kX), rows(kDy),
+                                        planes_map(saved_, pairs_, 3 * hidden_, Use::load), units_of_t,
                                         weights_map(), biases_,
                                         ScalarOperand{kFirstWeight + kEpsilon}}));
   }
@@ -176,7 +158,7 @@ class FusedBackwardPlanner {
               streaming_launch("front", "FRONT_",
                                {{"MASK", type_constant(sizes_.mask_type)},
                                 {"RESIDUAL", sizes_.is_residual ? 1 : 0}},
-                               {rows_map(kDx), storing_map(), loading_map(), rows_map(kDy), kMask,
+                               {rows(kDx), map_to(Use::store), map_to(Use::load), rows(kDy), kMask,
                                 scales_, units_, weights_map(), biases_}));
   }
 
@@ -194,7 +176,7 @@ class FusedBackwardPlanner {
     made.grid = {i64{splits} * row_tiles};
     made.block = {i64{consumers + 1} * kWarpgroupThreads};
     made.shared_bytes = kTileMemoryBytes + kBarrierMemoryBytes;
-    made.arguments = {sums, loading_map(), first_row, rows, first_column, k_tiles};
+    made.arguments = {sums, map_to(Use::load), first_row, rows, first_column, k_tiles};
     plan_.add("weights", std::move(made));
     return {sums, splits};
   }

@@ -80,10 +80,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   auto* biases = reinterpret_cast<float*>(shared + kLayout.bias_offset());
   for (int row = thread_id(); row < kStream.rows(); row += kThreads)
     biases[row] = all_biases[first_chunk * CHUNK + row];
-  const auto mask_scale_of = [&](int sample) {
-    return kPlaneBound / gated_bound() * fast_reciprocal(largest_mask(mask_parts, parts, sample));
-  };
-  float mask_scale = mask_scale_of(walk.tile(0).sample);
+  float mask_scale = mask_scale_of(mask_parts, parts, walk.tile(0).sample);
   WeightRing<kStream, kPipeline, kThreads> ring(
       shared, shared + kLayout.barrier_offset(),
       packed + kWeightOffset + first_chunk * kStream.chunk_bytes(), passes);
@@ -110,7 +107,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
     }
     const Tile next = walk.tile(pass + 1);
     load_mask(next);
-    if (next.sample != tile.sample) mask_scale = mask_scale_of(next.sample);
+    if (next.sample != tile.sample) mask_scale = mask_scale_of(mask_parts, parts, next.sample);
 
 #pragma unroll 1
     for (int chunk = 0; chunk < kStream.chunks; ++chunk) {

@@ -6,7 +6,7 @@
 //   units   [3, samples, HIDDEN]: what 1 stands for in a plane of a, of b and of t
 //
 // Constants: as in form.cuh; PLANE and SIDES, as in the front.
-#include "trimul/kernels/tile_walk.cuh"
+#include "trimul/kernels/form.cuh"
 
 namespace hone::trimul_op {
 

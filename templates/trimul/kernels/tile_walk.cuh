@@ -2,28 +2,9 @@
 #pragma once
 
 #include "trimul/kernels/form.cuh"
+#include "trimul/kernels/window.cuh"
 
 namespace hone::trimul_op {
-
-/// From what mask.cuh left, `count` parts for each sample. The whole warp calls this.
-__device__ __forceinline__ float largest_mask(const float* parts, int count, int sample) {
-  float largest = 0;
-#pragma unroll
-  for (int part = 0; part < kMaskParts; part += 32) {
-    largest = fmaxf(largest, parts[sample * count + min(part + lane_id(), count - 1)]);
-  }
-  return max_over_lanes(largest);
-}
-
-/// The same rows and columns of some samples' n by n pairs. A kernel's x, mask and y start at its
-/// corner.
-struct Window {
-  int n;
-  int samples;
-  int rows;
-  int columns;
-  int pitch;  ///< The columns with their padding.
-};
 
 /// One warp's view of a tile. Its 16 pairs are (i, first_j) onward.
 struct Tile {

@@ -4,8 +4,10 @@
 #include "hone/op/steps.hpp"
 #include "templates/trimul/plan/contraction.hpp"
 #include "templates/trimul/plan/cuts.hpp"
+#include "templates/trimul/plan/maps.hpp"
 #include "templates/trimul/plan/resources.hpp"
 #include "templates/trimul/plan/space.hpp"
+#include "templates/trimul/plan/streamed_space.hpp"
 
 namespace hone::trimul_op {
 namespace {
@@ -31,6 +33,7 @@ struct Piece {
 
   i64 padded_rows() const { return round_up(rows.count, kWarpRows); }
   i64 plane_size() const { return padded_rows() * pitch; }
+  i64 pairs() const { return samples.count * plane_size(); }
 };
 
 /// The planes of a or of b: [part, channel, sample, pair], where parts may lie apart.
@@ -47,6 +50,7 @@ class FusedPlanner {
         form_(sizes.form),
         config_(config),
         device_(device),
+        streams_(streams_pairs(form_, device)),
         padding_(integer(config, "PADDING")),
         cuts_(Cuts::of(sizes, padding_, stores_gate(config)).value()),
         plane_type_(text(config, "PLANES") == "f16" ? DType::f16 : DType::bf16),
@@ -91,6 +95,8 @@ class FusedPlanner {
   Ref corner(Ref activations, const Piece& of) const {
     return corner(activations, of, i64{form_.dim} * size_of(sizes_.type));
   }
+
+  Ref mask_of(const Piece& of) const { return corner(kMask, of, size_of(sizes_.mask_type)); }
 
   Ref mask_parts_of(const Piece& of) const {
     return mask_parts_ + 4 * i64{of.samples.first} * sizes_.mask_parts();
@@ -155,47 +161,78 @@ class FusedPlanner {
   Launch tiled_launch(const std::string& name, const std::string& prefix, Config constants,
                       const Piece& of, std::vector<KernelArgument> arguments) const {
     constants.merge(stage_constants(config_, prefix));
-    const int warpgroups = integer(constants, "GROUPS");
     arguments.insert(arguments.end(), {sizes_.n, of.samples.count, of.rows.count, of.columns.count,
                                        static_cast<int>(of.pitch)});
+    const int tiles = integer(constants, streams_ ? "CONSUMERS" : "GROUPS");
+    const i64 cluster = streams_ ? integer(constants, "CLUSTER") : 1;
     return {.kernel = sizes_.kernel(name, std::move(constants)),
-            .grid = {ceil_div(of.samples.count * of.plane_size() / kWarpgroupRows, warpgroups)},
-            .block = {i64{warpgroups} * kWarpgroupThreads},
+            .grid = {ceil_div(of.pairs() / kWarpgroupRows, cluster * tiles) * cluster},
+            .block = {i64{tiles + (streams_ ? 1 : 0)} * kWarpgroupThreads},
+            .cluster = {cluster},
+            .shared_bytes = kTileMemoryBytes + kBarrierMemoryBytes,
             .arguments = std::move(arguments),
             .persistent = true,
             .dependent = true};
   }
 
+  TensorMap rows(Ref activations, const Piece& of) const {
+    return rows_map(sizes_, corner(activations, of), of.samples.count, of.rows.count,
+                    of.columns.count);
+  }
+
+  /// Without a stored gate it is a map that nothing uses.
+  TensorMap gates_map(const Piece& of, Use use) const {
+    return planes_map(gates_, of.pairs(), form_.gate_width(), use);
+  }
+
+  TensorMap packed_map(std::string_view cluster) const {
+    return {packed_, DType::u8, {kSwizzleBytes, packed_bytes(form_) / kSwizzleBytes}, {kSwizzleBytes},
+            {kSwizzleBytes, kPanel / integer(config_, cluster)}};
+  }
+
   KernelArgument planes(Ref base, DType type, const Piece& of, int stacks, int channels,
                         std::string_view pipeline) const {
     if (text(config_, pipeline) == "cp_async" || type == DType::f32) return base;
-    const i64 pairs = of.samples.count * of.plane_size();
-    const i64 channel_bytes = pairs * size_of(type);
+    const i64 channel_bytes = of.pairs() * size_of(type);
     return TensorMap{.base = base,
                      .type = type,
-                     .extents = {pairs, form_.hidden, stacks},
+                     .extents = {of.pairs(), form_.hidden, stacks},
                      .stride_bytes = {channel_bytes, channel_bytes * form_.hidden},
                      .box = {kWarpgroupRows, channels, 1},
                      .swizzle_bytes = kSwizzleBytes};
   }
 
   void add_front(Ref data, const Piece& of, int first_side, int sides) {
+    const Config constants = {{"PLANE", type_constant(plane_type_)},
+                              {"MASK", type_constant(sizes_.mask_type)},
+                              {"SIDES", sides},
+                              {"STORES_GATE", stores_gate(config_) ? 1 : 0}};
+    plan_.add("front", streams_ ? streamed_front(constants, data, of, first_side, sides)
+                                : general_front(constants, data, of, first_side, sides));
+    add_rescale(data, of, first_side, sides);
+  }
+
+  Launch streamed_front(const Config& constants, Ref data, const Piece& of, int first_side,
+                        int sides) const {
+    return tiled_launch("streamed_front", "FRONT_", constants, of,
+                        {planes_map(data, of.pairs(), sides * form_.hidden, Use::store),
+                         gates_map(of, Use::store), rows(kX, of), corner(kX, of), mask_of(of),
+                         packed_map("FRONT_CLUSTER"), packed_, mask_parts_of(of),
+                         sizes_.mask_parts(), first_side * streamed_packing(form_).side_chunks()});
+  }
+
+  Launch general_front(Config constants, Ref data, const Piece& of, int first_side,
+                       int sides) const {
     const FrontLayout layout = front_layout(form_, config_, sides);
+    constants["STAGES"] = layout.stream().stages();
     Launch launch = tiled_launch(
-        "front", "FRONT_",
-        {{"PLANE", type_constant(plane_type_)},
-         {"MASK", type_constant(sizes_.mask_type)},
-         {"SIDES", sides},
-         {"STORES_GATE", layout.stores_gate ? 1 : 0},
-         {"STAGES", layout.stream().stages()}},
-        of,
+        "front", "FRONT_", std::move(constants), of,
         {planes(data, plane_type_, of, form_.parts * sides, layout.packing.chunk_channels(),
                 "FRONT_PIPELINE"),
-         gates_, corner(kX, of), corner(kMask, of, size_of(sizes_.mask_type)), packed_,
-         mask_parts_of(of), sizes_.mask_parts(), first_side * layout.packing.side_chunks()});
+         gates_, corner(kX, of), mask_of(of), packed_, mask_parts_of(of), sizes_.mask_parts(),
+         first_side * layout.packing.side_chunks()});
     launch.shared_bytes = layout.shared_bytes();
-    plan_.add("front", std::move(launch));
-    add_rescale(data, of, first_side, sides);
+    return launch;
   }
 
   void add_rescale(Ref data, const Piece& of, int first_side, int sides) {
@@ -214,19 +251,31 @@ class FusedPlanner {
   void add_rest(const Side& a, const Side& b, const Piece& t) {
     add_contraction(a, b, t);
     if (!has_back_) return;
+    const Config constants = {{"PLANE", type_constant(t_type_)},
+                              {"RESIDUAL", sizes_.is_residual ? 1 : 0}};
+    const Ref units = units_ + 8 * i64{t.samples.count} * form_.hidden;
+    plan_.add("back",
+              streams_ ? streamed_back(constants, t, units) : general_back(constants, t, units));
+  }
+
+  Launch streamed_back(Config constants, const Piece& t, Ref units) const {
+    constants["STORES_GATE"] = stores_gate(config_) ? 1 : 0;
+    return tiled_launch("streamed_back", "BACK_", std::move(constants), t,
+                        {rows(kY, t), planes_map(t_, t.pairs(), form_.hidden, Use::load),
+                         gates_map(t, Use::load), rows(kX, t), packed_map("BACK_CLUSTER"), packed_,
+                         units});
+  }
+
+  Launch general_back(Config constants, const Piece& t, Ref units) const {
     const BackLayout layout = back_layout(form_, config_, device_);
-    Launch launch = tiled_launch(
-        "back", "BACK_",
-        {{"PLANE", type_constant(t_type_)},
-         {"RESIDUAL", sizes_.is_residual ? 1 : 0},
-         {"READING", back_input(form_, config_)},
-         {"STAGES", layout.stream().stages()},
-         {"GATE_STAGES", layout.gate_stream().stages()}},
-        t,
-        {planes(t_, t_type_, t, 1, form_.hidden, "BACK_PIPELINE"), corner(kY, t), gates_,
-         corner(kX, t), packed_, units_ + 8 * i64{t.samples.count} * form_.hidden});
+    constants.insert({{"READING", back_input(form_, config_)},
+                      {"STAGES", layout.stream().stages()},
+                      {"GATE_STAGES", layout.gate_stream().stages()}});
+    Launch launch = tiled_launch("back", "BACK_", std::move(constants), t,
+                                 {planes(t_, t_type_, t, 1, form_.hidden, "BACK_PIPELINE"),
+                                  corner(kY, t), gates_, corner(kX, t), packed_, units});
     launch.shared_bytes = layout.shared_bytes();
-    plan_.add("back", std::move(launch));
+    return launch;
   }
 
   /// The padding of a and b is zero, and that of t, where it is left unwritten, reaches no output.
@@ -256,6 +305,7 @@ class FusedPlanner {
   const Form& form_;
   const Config& config_;
   const DeviceInfo& device_;
+  bool streams_;
   int padding_;
   Cuts cuts_;
   DType plane_type_;

@@ -12,8 +12,8 @@
 // chunks. The three products come one after another, so that two operands at most are in registers.
 //
 // Constants: as in pair_stream.cuh; DIM, HIDDEN and STAGES.
-#include "common/tile/row_norm.cuh"
-#include "trimul/backward/kernels/pair_stream.cuh"
+#include "trimul/backward/kernels/layout.hpp"
+#include "trimul/kernels/pair_math.cuh"
 
 namespace hone::trimul_op {
 
@@ -39,40 +39,6 @@ struct Shared {
 
 using Chunks = Queue<Chunk, STAGES>;
 using Slots = Queue<Slot, kSlots>;
-
-/// The layer norm of a thread's two rows, without its weight and bias.
-struct PairNorm {
-  float pivots[2];
-  RowNorm norms[2];
-
-  /// Measures value(octet, i), and puts its normalised values plus kNormOffset into `rows`. Those
-  /// of padding are zeros, even with an epsilon of zero.
-  template <int kSteps, class Value>
-  __device__ __forceinline__ PairNorm(RegisterTile<bf16, kSteps>& rows, const bool (&is_real)[2],
-                                      float epsilon, Value value) {
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      pivots[half] = __shfl_sync(kAllLanes, value(0, 2 * half), lane_id() / 4 * 4);
-      const auto deviation = [&](int i) { return value(i / 2, 2 * half + i % 2) - pivots[half]; };
-      const auto for_each = [&](auto visit) {
-#pragma unroll
-        for (int i = 0; i < 4 * kSteps; ++i) visit(deviation(i));
-      };
-      const RowNorm measured = RowNorm::of<1>(for_each, kSteps * kStepK, epsilon);
-      norms[half] = is_real[half] ? measured : RowNorm{0, 0};
-      const RowNorm offset{norms[half].scale, norms[half].shift + kNormOffset};
-#pragma unroll
-      for (int octet = 0; octet < 2 * kSteps; ++octet) {
-        rows.put(octet / 2, octet % 2 * 2 + half,
-                 {offset(deviation(2 * octet)), offset(deviation(2 * octet + 1))});
-      }
-    }
-  }
-
-  __device__ __forceinline__ float operator()(float value, int i) const {
-    return norms[i / 2](value - pivots[i / 2]);
-  }
-};
 
 __device__ __forceinline__ void load_weights(Chunks& chunks, const TensorMap& weights) {
 #pragma unroll 1
@@ -135,7 +101,7 @@ struct BackGradient {
 #pragma unroll
     for (Panel<bf16>& panel : t) panel = take_planes(slots, warp);
     RegisterTile<bf16, HIDDEN / kStepK> normed;
-    const PairNorm norm(normed, is_real, epsilon, [&](int octet, int i) {
+    const PairNorm norm = normalise(normed, is_real, epsilon, kNormOffset, [&](int octet, int i) {
       return t[octet / kPanelOctets](octet % kPanelOctets, i) * channel_value(units, octet, i);
     });
 #pragma unroll
@@ -156,13 +122,8 @@ struct BackGradient {
 
   /// Returns the norm of x.
   __device__ __forceinline__ PairNorm gate() {
-    Panel<Activation> x[kDimPanels];
-#pragma unroll
-    for (Panel<Activation>& panel : x) panel = take_rows(slots, warp);
     RegisterTile<bf16, DIM / kStepK> normed;
-    const PairNorm norm(normed, is_real, epsilon, [&](int octet, int i) {
-      return x[octet / kPanelOctets](octet % kPanelOctets, i);
-    });
+    const PairNorm norm = take_normalised(normed, slots, warp, is_real, epsilon, kNormOffset);
     write(normed, kPlanes.normed_x());
 #pragma unroll
     for (int panel = 0; panel < kDimPanels; ++panel) {
@@ -230,7 +191,7 @@ extern "C" __global__ void __launch_bounds__(Block::kThreads, 1)
                          const __grid_constant__ TensorMap weights, const float* biases,
                          float epsilon, int samples, int n) {
   auto& shared = *reinterpret_cast<Shared*>(dynamic_shared());
-  const PairGrid grid{samples, n};
+  const PairGrid grid{{n, samples, n, n, pieces(n, kWarpRows) * kWarpRows}};
   Chunks chunks(shared.chunks, shared.chunk_ring);
   shared.chunk_ring.init(1, Block::kConsumerWarps);
   for (Ring<kSlots>& ring : shared.slot_rings) ring.init(1, 4);

@@ -13,8 +13,8 @@
 // two products: one as it lies, and one transposed.
 //
 // Constants: as in pair_stream.cuh; DIM, HIDDEN, MASK, RESIDUAL, STAGES and HELD.
-#include "common/tile/reduce.cuh"
-#include "trimul/backward/kernels/pair_stream.cuh"
+#include "trimul/backward/kernels/layout.hpp"
+#include "trimul/kernels/pair_math.cuh"
 
 namespace hone::trimul_op {
 
@@ -132,7 +132,7 @@ extern "C" __global__ void __launch_bounds__(Block::kThreads, 1)
                           const __grid_constant__ TensorMap weights, const float* biases,
                           int samples, int n) {
   auto& shared = *reinterpret_cast<Shared*>(dynamic_shared());
-  const PairGrid grid{samples, n};
+  const PairGrid grid{{n, samples, n, n, pieces(n, kWarpRows) * kWarpRows}};
   Chunks chunks(shared.chunks, shared.chunk_ring);
   shared.chunk_ring.init(1, Block::kConsumerWarps);
   for (Ring<HELD>& ring : shared.held_rings) ring.init(1, 4);

@@ -1,12 +1,10 @@
 // Sizes and offsets that the plan of TriMul's fused backward pass and its kernels must agree on.
 #pragma once
 
-#include "trimul/kernels/contraction_layout.hpp"
+#include "trimul/kernels/stream_layout.hpp"
 
 namespace hone::trimul_op {
 
-/// The kernels take this many channels at a time. It is also the rows of a chunk of weights.
-constexpr int kPanel = 64;
 constexpr int kMostFusedWidth = 256;
 constexpr int kFoldThreads = 256;
 constexpr int kNormGradientThreads = 1024;
@@ -45,22 +43,6 @@ struct FoldedRows {
   constexpr int count() const { return projection() + dim; }
   /// Of each row, in elements. The output projection's have `hidden` columns, and the rest `dim`.
   constexpr int pitch() const { return dim > hidden ? dim : hidden; }
-};
-
-/// The shared memory of the back or the front. The slots for its input get what the rest leaves.
-struct StreamLayout {
-  int consumers;
-  int weight_stages;
-  int weight_columns;
-  int staging_tiles;
-  int held_bytes = 0;  ///< For each consumer.
-
-  constexpr int slots() const {
-    constexpr int kMostSlots = 12;
-    const int for_each = (kTileMemoryBytes - weight_stages * weight_columns * kPanel * 2) / consumers;
-    const int slots = (for_each - held_bytes) / kSlotBytes - staging_tiles;
-    return slots < kMostSlots ? slots : kMostSlots;
-  }
 };
 
 }  // namespace hone::trimul_op

@@ -2,17 +2,18 @@
 // time and all by TMA. In global memory an array is either rows or planes:
 //
 //   rows    [samples n, n, channels] TYPE, as x is. Its map's box is one warp's 16 pairs
-//   planes  [1, channels, pairs] bf16, where each sample's sides are padded to a multiple of 16. The
-//           box of a map to load with has 64 channels, and that of one to store with has 16
+//   planes  [1, channels, pairs] of 16-bit values, over a padded window. The box of a map to load
+//           with has 64 channels, and that of one to store with has 16
 //
-// Constants: TYPE; CONSUMERS; STAGING, the tiles in which a consumer's output waits for TMA.
+// Constants: TYPE; CONSUMERS; CLUSTER, the blocks that share their weights' loads; STAGING, the tiles in which a consumer's output waits for TMA.
 #pragma once
 
 #include "common/mma/warpgroup.cuh"
 #include "common/pipeline/queue.cuh"
 #include "common/pipeline/roles.cuh"
 #include "common/tile/copy.cuh"
-#include "trimul/backward/kernels/layout.hpp"
+#include "trimul/kernels/stream_layout.hpp"
+#include "trimul/kernels/window.cuh"
 
 namespace hone::trimul_op {
 
@@ -25,42 +26,39 @@ constexpr int kPanelSteps = kPanel / kStepK;
 /// The columns of rows that fill a slot.
 constexpr int kSlotColumns = kSwizzleBytes / sizeof(Activation);
 
-/// Where a warp's 16 pairs are among the rows. In the padding, `j` is n.
+/// Where a warp's 16 pairs are among the rows. In the padding, `j` is past the last column.
 struct PairRun {
   int sample;
   int line;
   int j;
 };
 
-struct PairGrid {
-  int samples;
-  int n;
+struct PairGrid : Window {
+  __device__ __forceinline__ u32 padded_rows() const { return pieces(rows, kWarpRows) * kWarpRows; }
+  __device__ __forceinline__ static int stride() { return static_cast<int>(gridDim.x) * CONSUMERS; }
 
-  __device__ __forceinline__ u32 pitch() const { return pieces(n, kWarpRows) * kWarpRows; }
-  __device__ __forceinline__ int tiles() const {
-    return static_cast<int>(samples * pitch() * pitch() / kWarpgroupRows);
-  }
-
-  /// Calls visit(tile) for each of a consumer's tiles. All consumers of a block get as many, so the
-  /// last may lie past the end, where TMA reads zeros and writes nothing.
+  /// Calls visit(tile) for each of a consumer's tiles. All consumers of a cluster get as many, so
+  /// the last may lie past the end, where TMA reads zeros and writes nothing.
   template <class Visit>
   __device__ __forceinline__ void for_each_tile(int consumer, Visit visit) const {
+    const auto tiles = static_cast<int>(samples * padded_rows() * pitch / kWarpgroupRows);
+    const auto block = static_cast<int>(blockIdx.x);
 #pragma unroll 1
-    for (u32 first = blockIdx.x * CONSUMERS; first < tiles(); first += gridDim.x * CONSUMERS)
-      visit(static_cast<int>(first) + consumer);
+    for (int first = block / CLUSTER * CLUSTER * CONSUMERS; first < tiles; first += stride())
+      visit(first + block % CLUSTER * CONSUMERS + consumer);
   }
 
   __device__ __forceinline__ PairRun run(int tile, int warp) const {
     const u32 pair = tile * kWarpgroupRows + warp * kWarpRows;
-    const auto sample = static_cast<int>(pair / pitch() / pitch());
-    const auto i = static_cast<int>(pair / pitch() % pitch());
-    const bool is_real = sample < samples && i < n;
-    return {min(sample, samples - 1), sample * n + i, is_real ? static_cast<int>(pair % pitch()) : n};
+    const auto sample = static_cast<int>(pair / pitch / padded_rows());
+    const auto i = static_cast<int>(pair / pitch % padded_rows());
+    const int j = sample < samples && i < rows ? static_cast<int>(pair % pitch) : columns;
+    return {min(sample, samples - 1), sample * n + i, j};
   }
 
   /// A thread has two pairs: `half` is 0 or 1.
   __device__ __forceinline__ bool has(PairRun run, int half) const {
-    return run.j + lane_id() / 4 + 8 * half < n;
+    return run.j + lane_id() / 4 + 8 * half < columns;
   }
   __device__ __forceinline__ i64 index(PairRun run, int half) const {
     return i64{run.line} * n + run.j + lane_id() / 4 + 8 * half;
@@ -84,21 +82,15 @@ struct Panel {
 };
 
 /// The fragment that has value(octet, i) for the accumulator's positions in a step.
-template <class Value>
+template <class Half = bf16, class Value>
 __device__ __forceinline__ Fragment fragment_of(int step, Value value) {
   Fragment fragment;
 #pragma unroll
   for (int word = 0; word < 4; ++word) {
     const int octet = 2 * step + word / 2;
-    fragment.words[word] = pack<bf16>(value(octet, word % 2 * 2), value(octet, word % 2 * 2 + 1));
+    fragment.words[word] = pack<Half>(value(octet, word % 2 * 2), value(octet, word % 2 * 2 + 1));
   }
   return fragment;
-}
-
-/// This lane's two neighbours in an octet of an array that has a float for each channel.
-__device__ __forceinline__ float channel_value(const float* values, int octet, int i) {
-  const float2 pair = reinterpret_cast<const float2*>(values)[4 * octet + lane_id() % 4];
-  return i % 2 == 0 ? pair.x : pair.y;
 }
 
 /// Where this lane's two floats of an octet lie in a slot of fp32 rows.
@@ -128,13 +120,14 @@ class TileLoader {
     }
   }
 
-  __device__ __forceinline__ void rows(const TensorMap& map, int channels) {
+  template <Eviction kEviction = Eviction::first>
+  __device__ __forceinline__ void rows(const TensorMap& map, int channels, int first = 0) {
 #pragma unroll 1
-    for (int channel = 0; channel < channels; channel += kSlotColumns) {
+    for (int channel = first; channel < first + channels; channel += kSlotColumns) {
       slots_.push([&](Slot& slot, Mbarrier& full) {
 #pragma unroll
         for (int warp = 0; warp < 4; ++warp) {
-          tensor_load<Eviction::first>(&slot.rows<kWarpRows>(warp), map, channel, runs_[warp].j,
+          tensor_load<kEviction>(&slot.rows<kWarpRows>(warp), map, channel, runs_[warp].j,
                                        runs_[warp].line, full);
         }
       });
@@ -147,10 +140,10 @@ class TileLoader {
   PairRun runs_[4];
 };
 
-template <int kSlots>
-__device__ __forceinline__ Panel<bf16> take_planes(Queue<Slot, kSlots>& slots, int warp) {
+template <class T = bf16, int kSlots>
+__device__ __forceinline__ Panel<T> take_planes(Queue<Slot, kSlots>& slots, int warp) {
   const Slot& slot = slots.take();
-  Panel<bf16> panel;
+  Panel<T> panel;
 #pragma unroll
   for (int step = 0; step < kPanelSteps; ++step) panel.put(step, slot.load_transposed(step, warp));
   slots.release_after_loads();
@@ -200,7 +193,7 @@ class TileWriter {
   }
 
   /// Writes value(octet, i) to 64 channels of rows.
-  template <class Value>
+  template <Eviction kEviction = Eviction::normal, class Value>
   __device__ __forceinline__ void rows(const TensorMap& map, PairRun run, int first_channel,
                                        Value value) {
 #pragma unroll
@@ -209,7 +202,7 @@ class TileWriter {
       if constexpr (kIsHalf<Activation>) {
 #pragma unroll
         for (int step = 0; step < kPanelSteps; ++step)
-          slot.store(warp_, step, fragment_of(step, value));
+          slot.store(warp_, step, fragment_of<Activation>(step, value));
       } else {
 #pragma unroll
         for (int i = 0; i < kSlotColumns / 4; ++i) {
@@ -218,7 +211,7 @@ class TileWriter {
               value(octet, i % 2 * 2), value(octet, i % 2 * 2 + 1)};
         }
       }
-      flush(map, first_channel + 8 * first, run.j, run.line);
+      flush<kEviction>(map, first_channel + 8 * first, run.j, run.line);
     }
   }
 
@@ -229,11 +222,12 @@ class TileWriter {
 
  private:
   /// One barrier serves twice: after it this tile is whole, and the next one has been read.
+  template <Eviction kEviction = Eviction::normal>
   __device__ __forceinline__ void flush(const TensorMap& map, int x, int y, int z) {
     fence_shared_for_async();
     if (lane_id() == 0) wait_for_store_reads<STAGING - 2>();
     sync_warpgroup(consumer_);
-    if (lane_id() == 0) tensor_store(map, x, y, z, &staging_[next_].rows<kWarpRows>(warp_));
+    if (lane_id() == 0) tensor_store<kEviction>(map, x, y, z, &staging_[next_].rows<kWarpRows>(warp_));
     next_ = next_ + 1 == STAGING ? 0 : next_ + 1;
   }
 
@@ -242,16 +236,5 @@ class TileWriter {
   int warp_;
   int next_ = 0;
 };
-
-/// It keeps its relative accuracy however nearly the gate is shut.
-__device__ __forceinline__ float sigmoid(float sum) {
-  return fast_reciprocal(1 + fast_exp2(-1.44269504F * sum));
-}
-
-/// Starts an accumulator at the biases of its 64 columns.
-__device__ __forceinline__ void start_at(Accumulator<kPanel>& acc, const float* biases) {
-#pragma unroll
-  for (int i = 0; i < kPanel / 2; ++i) acc[i / 4][i % 4] = channel_value(biases, i / 4, i % 4);
-}
 
 }  // namespace hone::trimul_op

@@ -111,6 +111,15 @@ class HONE_API Model {
   Buffer weights_;
 };
 
+/// For a caller that reads a format itself, such as PyTorch's: the files that hold a checkpoint's
+/// tensors. `checkpoint` is a Hugging Face folder, an index of shards or one file.
+HONE_API std::vector<std::filesystem::path> checkpoint_files(
+    const std::filesystem::path& checkpoint);
+/// And the check of those tensors against the config.json beside them, if they have
+/// flash-linear-attention's names.
+HONE_API void check_config(const std::filesystem::path& checkpoint,
+                           std::span<const NamedTensor> tensors);
+
 /// Each throws, naming the first fault, unless a Batch may have these.
 HONE_API void check_tokens(std::span<const i64> tokens, i64 vocabulary);
 HONE_API void check_slots(std::span<const int> slots, i64 sequences, const State& state);

@@ -3,6 +3,8 @@
 
 #include <array>
 #include <filesystem>
+#include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -37,6 +39,7 @@ class HONE_API State {
   void* data() const { return memory_.data(); }
 
   State copy() const;
+  /// Back to where a sequence starts: zeros, or the model's tuned state.
   void reset();
   void reset(i64 slot);
   /// Into a slot of this, from one of any state of the same model and type.
@@ -50,6 +53,8 @@ class HONE_API State {
   friend class Model;
   State(const Dispatcher& dispatcher, const ModelSizes& sizes, i64 slots, DType type);
 
+  /// Makes these values what every slot holds now, and after a reset.
+  void start_from(std::span<const float> values);
   i64 slot_size() const;
   char* start_of(i64 slot) const;
 
@@ -58,6 +63,7 @@ class HONE_API State {
   i64 slots_;
   DType type_;
   Buffer memory_;
+  std::optional<Buffer> tuned_;  ///< One slot, of this state's type.
 };
 
 /// The sequences of one pass, in the device's memory. Their tokens lie one after another.
@@ -73,15 +79,28 @@ struct Batch {
 
 enum class Logits { last, all };
 
+/// Which way round a tuned state has each head's matrix: [value, key] as it is trained and as .pth
+/// files have it, or [key, value] as Ai00's converter writes it.
+enum class TunedLayout { blinkdl, ai00 };
+
 /// Copies of a Model share its weights. Thread-safe, but one slot serves one pass at a time.
 class HONE_API Model {
  public:
-  /// `checkpoint` is a safetensors file or a Hugging Face folder. `type` is f16 or bf16. `density`
-  /// is the share of the channel mix's activations that are not zero, and affects only speed.
+  /// `checkpoint` is a safetensors file or a Hugging Face folder, and may hold a tuned state too.
+  /// `type` is f16 or bf16. `density` is the share of the channel mix's activations that are not
+  /// zero, and affects only speed.
   Model(const Dispatcher& dispatcher, const std::filesystem::path& checkpoint,
         DType type = DType::f16, double density = 0.12);
   Model(const Dispatcher& dispatcher, std::span<const NamedTensor> tensors, DType type = DType::f16,
         double density = 0.12);
+
+  /// A model that shares these weights, and whose sequences start from a tuned state: a tensor
+  /// blocks.I.att.time_state for each layer. `file` is safetensors. It needs no `layout` if it is
+  /// named as Ai00's are, .st or .state.
+  Model with_tuned_state(const std::filesystem::path& file,
+                         std::optional<TunedLayout> layout = {}) const;
+  Model with_tuned_state(std::span<const NamedTensor> tensors,
+                         TunedLayout layout = TunedLayout::blinkdl) const;
 
   const ModelSizes& sizes() const { return sizes_; }
   const Buffer& weights() const { return weights_; }
@@ -108,6 +127,7 @@ class HONE_API Model {
   DType type_;
   double density_;
   ModelSizes sizes_;
+  std::shared_ptr<const std::vector<float>> tuned_slot_;  ///< Null if sequences start from zeros.
   Buffer weights_;
 };
 

@@ -4,6 +4,7 @@
 #include "hone/catalog.hpp"
 #include "hone/op/op.hpp"
 #include "models/rwkv7/files.hpp"
+#include "models/rwkv7/tuned_state.hpp"
 #include "models/rwkv7/weights.hpp"
 #include "templates/rwkv7/model/loading/checkpoint.hpp"
 
@@ -23,6 +24,18 @@ ModelSizes legal_sizes(std::span<const NamedTensor> tensors, DType type, double 
   const ModelSizes sizes = rwkv7_op::Checkpoint(tensors).sizes();
   const Problem is_legal(find_op(kModelOp), fields_of(sizes, type, density));
   return sizes;
+}
+
+/// A converter that transposes the low-rank matrices transposes the tuned state too.
+std::shared_ptr<const std::vector<float>> own_tuned_slot(const Dispatcher& dispatcher,
+                                                         std::span<const NamedTensor> tensors,
+                                                         const ModelSizes& sizes) {
+  const rwkv7_op::Checkpoint checkpoint(tensors);
+  if (checkpoint.tuned_state().empty()) return nullptr;
+  const TunedLayout layout =
+      checkpoint.has_transposed_branches(sizes) ? TunedLayout::ai00 : TunedLayout::blinkdl;
+  return std::make_shared<std::vector<float>>(
+      tuned_slot(dispatcher, checkpoint.tuned_state(), sizes, layout));
 }
 
 template <class T>
@@ -64,13 +77,29 @@ Model::Model(const Dispatcher& dispatcher, std::span<const NamedTensor> tensors,
       type_(type),
       density_(density),
       sizes_(legal_sizes(tensors, type, density)),
+      tuned_slot_(own_tuned_slot(dispatcher, tensors, sizes_)),
       weights_(load_weights(dispatcher, tensors, sizes_, type)) {}
+
+Model Model::with_tuned_state(const std::filesystem::path& file,
+                              std::optional<TunedLayout> layout) const {
+  const SafetensorsFile opened(file);
+  return with_tuned_state(opened.tensors(), layout ? *layout : tuned_layout_of(file));
+}
+
+Model Model::with_tuned_state(std::span<const NamedTensor> tensors, TunedLayout layout) const {
+  Model tuned = *this;
+  tuned.tuned_slot_ =
+      std::make_shared<std::vector<float>>(tuned_slot(dispatcher_, tensors, sizes_, layout));
+  return tuned;
+}
 
 State Model::state(i64 slots, DType type) const {
   std::vector<FieldValue> fields = fields_of(sizes_, type_, density_);
   fields.insert(fields.end(), {{"slots", slots}, {"state", to_string(type)}});
   const Problem is_legal(find_op(kModelOp), fields);
-  return {dispatcher_, sizes_, slots, type};
+  State made(dispatcher_, sizes_, slots, type);
+  if (tuned_slot_) made.start_from(*tuned_slot_);
+  return made;
 }
 
 std::vector<FieldValue> Model::shape(i64 sequences, i64 rows, const State& state,

@@ -31,16 +31,29 @@ char* State::start_of(i64 slot) const {
 
 State State::copy() const {
   State made(dispatcher_, sizes_, slots_, type_);
+  made.tuned_ = tuned_;
   runtime_of(dispatcher_).device().copy(made.data(), data(), static_cast<i64>(memory_.size()));
   return made;
 }
 
+void State::start_from(std::span<const float> values) {
+  load(0, values);
+  tuned_.emplace(dispatcher_, slot_size() * size_of(type_));
+  runtime_of(dispatcher_).device().copy(tuned_->data(), data(), slot_size() * size_of(type_));
+  reset();
+}
+
 void State::reset() {
-  runtime_of(dispatcher_).device().clear(data(), static_cast<i64>(memory_.size()));
+  if (!tuned_)
+    return runtime_of(dispatcher_).device().clear(data(), static_cast<i64>(memory_.size()));
+  for (i64 slot = 0; slot < slots_; ++slot) reset(slot);
 }
 
 void State::reset(i64 slot) {
-  runtime_of(dispatcher_).device().clear(start_of(slot), slot_size() * size_of(type_));
+  Device& device = runtime_of(dispatcher_).device();
+  const i64 bytes = slot_size() * size_of(type_);
+  if (!tuned_) return device.clear(start_of(slot), bytes);
+  device.copy(start_of(slot), tuned_->data(), bytes);
 }
 
 void State::copy_slot(i64 slot, const State& source, i64 source_slot) {

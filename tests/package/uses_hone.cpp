@@ -67,7 +67,10 @@ bool runs_a_model() {
   add("blocks.0.ffn.", {"x_k"}, {kWidth}, zeros.data());
   const hone::rwkv7::Model model(hone::Dispatcher({.device = hone::DeviceId::host()}), tensors);
   hone::rwkv7::State state = model.state(3);
-  return model.forward({{0, 1}, {2}}, state, {2, 0}) == std::vector<float>(6, kWidth) &&
+  const std::array<hone::NamedTensor, 1> tuned = {
+      {{"blocks.0.att.time_state", hone::DType::f32, {1, kWidth, kWidth}, ones.data()}}};
+  return model.with_tuned_state(tuned).state(2).save(1).back() == 1 &&
+         model.forward({{0, 1}, {2}}, state, {2, 0}) == std::vector<float>(6, kWidth) &&
          state.save(2)[0] == 1 && state.save(1)[0] == 0;
 }
 

@@ -56,10 +56,16 @@ Checkpoint::Checkpoint(std::span<const NamedTensor> tensors) : naming_(naming_of
   for (const NamedTensor& tensor : tensors) {
     if (naming_ == Naming::fla && tensor.name.ends_with(".attn.x_x")) {
       add_stacked_mixes(tensor);
+    } else if (naming_ == Naming::blinkdl && is_tuned_state(tensor)) {
+      tuned_state_.push_back(tensor);
     } else {
       add(tensor);
     }
   }
+  if (tensors_.empty())
+    reject(
+        "the checkpoint is only a tuned state. Load the model that it was tuned for, and pass this "
+        "to its with_tuned_state()");
 }
 
 void Checkpoint::add(const NamedTensor& tensor) {
@@ -180,7 +186,7 @@ std::vector<PlacedTensor> Checkpoint::placed(const WeightLayout& layout) const {
     if (!known.contains(name))
       reject(
           "the checkpoint has a tensor {}, which is no part of an RWKV-7 model of its size. If "
-          "it is of a variant, such as DeepEmbed, hone cannot run it",
+          "it is of a variant of the architecture, hone cannot run it",
           quote(name));
   }
   return all;

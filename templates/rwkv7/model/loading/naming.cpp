@@ -60,6 +60,10 @@ std::string name_in(Naming naming, const std::string& name) {
   return renamed;
 }
 
+bool is_tuned_state(const NamedTensor& tensor) {
+  return tensor.name.starts_with("blocks.") && tensor.name.ends_with(".att.time_state");
+}
+
 void refuse_other_forms(std::span<const NamedTensor> tensors) {
   const auto refuse_version = [&](const char* version,
                                   std::initializer_list<std::string_view> signs) {
@@ -71,12 +75,20 @@ void refuse_other_forms(std::span<const NamedTensor> tensors) {
   refuse_version("RWKV-6", {".time_maa", ".time_mix_w1", ".time_decay_w1", ".attn.x_proj."});
   refuse_version(find_with(tensors, {".ln_x.", ".time_faaaa"}) != nullptr ? "RWKV-5" : "RWKV-4",
                  {".time_mix_", ".time_decay", ".time_first", ".time_faaaa"});
-  if (const NamedTensor* state = find_with(tensors, {".time_state"}))
-    reject(
-        "the checkpoint has a tuned state, {}. Load the model without the time_state tensors, "
-        "and put them in a slot with the state's load()",
-        quote(state->name));
-  if (const NamedTensor* adapter = find_with(tensors, {".lora_A", ".lora_B"}))
+  const auto refuse_variant = [&](const char* variant, std::string_view sign) {
+    if (const NamedTensor* tensor = find_with(tensors, {sign}))
+      reject(
+          "the checkpoint has a tensor {}, which is no part of RWKV-7. It is of {}, which hone "
+          "cannot run",
+          quote(tensor->name), variant);
+  };
+  refuse_variant("the DeepEmbed variant", ".ffn.s_emb");
+  refuse_variant("a hybrid with layers of softmax attention", ".attn.q_proj.");
+  const NamedTensor* adapter = find_with(tensors, {".lora_A", ".lora_B"});
+  // Ai00's name for an adapter is a part of flash-linear-attention's for a low-rank branch.
+  if (adapter == nullptr && find_with(tensors, {"_lora.lora."}) == nullptr)
+    adapter = find_with(tensors, {".lora.0", ".lora.1"});
+  if (adapter != nullptr)
     reject("the checkpoint has a LoRA adapter, {}. Merge it into the weights first",
            quote(adapter->name));
 }

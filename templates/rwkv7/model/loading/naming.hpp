@@ -16,7 +16,11 @@ Naming naming_of(std::span<const NamedTensor> tensors);
 /// What a naming calls the tensor that BlinkDL calls `name`.
 std::string name_in(Naming naming, const std::string& name);
 
-/// Throws, naming the form, if the tensors are of another version of RWKV or are not just weights.
+/// Whether it is a layer's part of a tuned state, which the sequences start from.
+bool is_tuned_state(const NamedTensor& tensor);
+
+/// Throws, naming the form, if the tensors are of another version or a variant of RWKV, or hold an
+/// adapter.
 void refuse_other_forms(std::span<const NamedTensor> tensors);
 
 }  // namespace hone::rwkv7_op

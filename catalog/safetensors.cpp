@@ -51,8 +51,10 @@ NamedTensor read_tensor(const std::string& name, const Json& entry, std::string_
 }
 
 std::vector<NamedTensor> read_tensors(std::string_view file) {
-  if (file.starts_with("PK\3\4") || file.starts_with("\x80\2\x8A"))
-    reject("it is a PyTorch pickle, not safetensors. Convert it, or load it and pass its tensors");
+  if (file.starts_with("PK\3\4"))
+    reject("it is a PyTorch pickle, not safetensors. Convert it, or load it from Python");
+  if (file.starts_with("\x80\2\x8A"))
+    reject("it is a PyTorch pickle in the format from before 1.6. If you trust it, save it again");
   if (file.starts_with("GGUF"))
     reject("it is a GGUF file, not safetensors. Use the checkpoint that it was made from");
   if (file.starts_with("version https://git-lfs"))

@@ -5,6 +5,7 @@
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
@@ -33,10 +34,23 @@ std::vector<NamedTensor> named_tensors(const std::vector<TensorFields>& all) {
   return tensors;
 }
 
-void bind_model(nb::module_& module) {
-  using rwkv7::Model;
-  using rwkv7::State;
-  using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+using rwkv7::Model;
+using rwkv7::State;
+using rwkv7::TunedLayout;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+void bind_checkpoints(nb::module_& module) {
+  nb::enum_<TunedLayout>(module, "TunedLayout")
+      .value("blinkdl", TunedLayout::blinkdl)
+      .value("ai00", TunedLayout::ai00);
+  module.def("checkpoint_files", &rwkv7::checkpoint_files);
+  module.def("check_config",
+             [](const std::filesystem::path& path, const std::vector<TensorFields>& tensors) {
+               rwkv7::check_config(path, named_tensors(tensors));
+             });
+}
+
+void bind_state(nb::module_& module) {
   nb::class_<State>(module, "State")
       .def_prop_ro("slots", &State::slots)
       .def_prop_ro("slot_shape", &State::slot_shape)
@@ -59,6 +73,9 @@ void bind_model(nb::module_& module) {
       .def("check_slots", [](const State& self, const std::vector<int>& slots, i64 sequences) {
         check_slots(slots, sequences, self);
       });
+}
+
+void bind_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def(
           "__init__",
@@ -75,6 +92,18 @@ void bind_model(nb::module_& module) {
                 Model(dispatcher, named_tensors(tensors), dtype_named(type).value(), density);
           },
           WithoutGil())
+      .def("with_tuned_state",
+           nb::overload_cast<const std::filesystem::path&, std::optional<TunedLayout>>(
+               &Model::with_tuned_state, nb::const_),
+           nb::arg("source"), nb::arg("layout").none(), WithoutGil())
+      .def(
+          "with_tuned_state",
+          [](const Model& self, const std::vector<TensorFields>& tensors,
+             std::optional<TunedLayout> layout) {
+            return self.with_tuned_state(named_tensors(tensors),
+                                         layout.value_or(TunedLayout::blinkdl));
+          },
+          nb::arg("source"), nb::arg("layout").none(), WithoutGil())
       .def_prop_ro("sizes",
                    [](const Model& self) {
                      return std::tuple(self.sizes().layers, self.sizes().channels, self.sizes().ffn,
@@ -105,5 +134,7 @@ void bind_model(nb::module_& module) {
 
 NB_MODULE(_native, module) {
   nanobind::module_::import_("hone._core");
+  hone::bind_checkpoints(module);
+  hone::bind_state(module);
   hone::bind_model(module);
 }

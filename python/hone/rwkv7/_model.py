@@ -1,23 +1,23 @@
 """A whole RWKV-7 model."""
 
+import copy
 import itertools
 import math
 import numbers
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from hone import _core, _dispatch, _eager, _tuning
 from hone._arrays import Library, is_tensor, library_of
 from hone._arrays.dlpack import on_device
-from hone._arrays.library import shape_of, type_name
+from hone._arrays.library import shape_of
 from hone._dtypes import LONG_NAMES, SHORT_NAMES, bytes_of, short_name
 from hone.rwkv7 import _native
+from hone.rwkv7._source import Source, opened
 from hone.rwkv7._state import State, core_of, integer
 
 DENSITY = 0.12
 _OP = "rwkv7.model"
-_FLOATS = ("float16", "bfloat16", "float32", "float64")
 _INTEGERS = tuple(name for name in SHORT_NAMES if "int" in name)
 
 
@@ -25,7 +25,8 @@ class Model:
     """Token ids and a state in, logits out.
 
     Args:
-        source: A safetensors file, a Hugging Face folder, or a dict of a checkpoint's arrays.
+        source: A .pth or safetensors file, a Hugging Face folder, or a dict of a checkpoint's
+            arrays. If it holds a tuned state too, sequences start from that.
         device: "cuda", "cuda:N" or "host".
         dtype: "f16" or "bf16", for the weights and the activations.
         density: The share of the channel mix's activations that are not zero, for speed only.
@@ -40,7 +41,7 @@ class Model:
 
     def __init__(
         self,
-        source: str | os.PathLike[str] | Mapping[str, Any],
+        source: Source,
         device: object = "cuda",
         dtype: object = "f16",
         *,
@@ -51,21 +52,30 @@ class Model:
         self.dtype = short_name("dtype", dtype)
         if not isinstance(density, numbers.Real):
             raise TypeError(f"density must be a number, but is {density!r:.80}")
-        if isinstance(source, Mapping):
-            held: list[object] = []
-            tensors = [self._describe(name, array, held) for name, array in source.items()]
-            self._model = _native.Model(dispatcher, tensors, self.dtype, density)
-        elif isinstance(source, str | os.PathLike):
-            self._model = _native.Model(dispatcher, os.fspath(source), self.dtype, density)
-        else:
-            raise TypeError(
-                f"source must be a path or a dict of arrays, but is {type_name(source)}"
-            )
+        with opened(source, self.device) as checkpoint:
+            self._model = _native.Model(dispatcher, checkpoint, self.dtype, density)
         self.layers, self.channels, self.ffn, self.vocabulary = self._model.sizes
         self._weight_count = self._model.weights.size // bytes_of(LONG_NAMES[self.dtype])
 
     def __repr__(self) -> str:
         return f"<hone.rwkv7.Model {self.layers} x {self.channels}, {self.dtype}, {self.device}>"
+
+    def with_tuned_state(self, source: Source, *, layout: str | None = None) -> "Model":
+        """A model that shares these weights, and whose sequences start from a tuned state.
+
+        Args:
+            source: A .pth or safetensors file, or a dict, of each layer's blocks.I.att.time_state.
+            layout: "blinkdl" if each head's matrix is [value, key], or "ai00" if it is transposed.
+                A .pth file or a dict is taken as the first, and safetensors named .st or .state as
+                the second. Other safetensors files need it.
+        """
+        layouts = _native.TunedLayout.__members__
+        if layout not in (None, *layouts):
+            raise ValueError(f"layout must be 'blinkdl' or 'ai00', but is {layout!r:.80}")
+        tuned = copy.copy(self)
+        with opened(source, self.device) as state:
+            tuned._model = self._model.with_tuned_state(state, layouts[layout] if layout else None)
+        return tuned
 
     def state(self, batch: int, dtype: object = "f32") -> State:
         """`batch` slots that have seen nothing. `dtype` is "f32", "f16" or "bf16"."""
@@ -149,23 +159,6 @@ class Model:
         tokens = integer("tokens", tokens)
         fields: dict[str, Any] = self._model.shape(batch, batch * tokens, core_of(state), False)
         return _tuning.tune(_OP, device=self.device, **fields, **settings)
-
-    def _describe(
-        self, name: str, array: Any, held: list[object]
-    ) -> tuple[str, str, Sequence[int], int, bool]:
-        """Adds to `held` what must live for as long as the address is in use."""
-        library = library_of(name, array)
-        if library.device not in ("host", self.device):
-            raise ValueError(
-                f"{name} must be on {self.device} or the CPU, but is on {library.device}"
-            )
-        array = array.detach() if is_tensor(array) else array
-        view = library.inspect_as(name, array, _FLOATS)
-        if not view.is_contiguous() or view.address % bytes_of(view.dtype) != 0:
-            array = library.copy(name, array, view.dtype)
-            view = library.inspect(name, array)
-        held += [library, array]
-        return name, SHORT_NAMES[view.dtype], array.shape, view.address, library.device != "host"
 
 
 def _contiguous(address: int, dtype: str, shape: Sequence[int]) -> _core.ArrayView:

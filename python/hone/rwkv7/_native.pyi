@@ -1,4 +1,6 @@
+import enum
 import os
+import pathlib
 from collections.abc import Sequence
 from typing import Annotated, overload
 
@@ -6,6 +8,16 @@ import numpy
 from numpy.typing import NDArray
 
 import hone._core
+
+class TunedLayout(enum.Enum):
+    blinkdl = 0
+
+    ai00 = 1
+
+def checkpoint_files(arg: str | os.PathLike, /) -> list[pathlib.Path]: ...
+def check_config(
+    arg0: str | os.PathLike, arg1: Sequence[tuple[str, str, Sequence[int], int, bool]], /
+) -> None: ...
 
 class State:
     @property
@@ -43,6 +55,14 @@ class Model:
         arg3: float,
         /,
     ) -> None: ...
+    @overload
+    def with_tuned_state(self, source: str | os.PathLike, layout: TunedLayout | None) -> Model: ...
+    @overload
+    def with_tuned_state(
+        self,
+        source: Sequence[tuple[str, str, Sequence[int], int, bool]],
+        layout: TunedLayout | None,
+    ) -> Model: ...
     @property
     def sizes(self) -> tuple[int, int, int, int]: ...
     @property

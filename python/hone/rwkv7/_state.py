@@ -39,7 +39,7 @@ class State:
         return State(self.core.copy())
 
     def reset(self, slot: int | None = None) -> None:
-        """Forget what one slot has seen, or all of them."""
+        """Forget what one slot has seen, or all of them. A tuned state is put back."""
         if slot is None:
             self.core.reset()
         else:

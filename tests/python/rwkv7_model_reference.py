@@ -1,5 +1,6 @@
 """Hard random RWKV-7 checkpoints, and their exact logits."""
 
+import io
 import json
 import re
 
@@ -45,6 +46,15 @@ def checkpoint(seed=0):
     return tensors
 
 
+def tuned_state(seed=0):
+    """[value, key] for each head."""
+    random, shape = np.random.default_rng(seed), (CHANNELS // 64, 64, 64)
+    return {
+        f"blocks.{layer}.att.time_state": random.normal(0, 0.3, shape).astype(np.float16)
+        for layer in range(LAYERS)
+    }
+
+
 def safetensors(tensors):
     header, data = {"__metadata__": {"format": "pt"}}, b""
     for name, array in tensors.items():
@@ -59,9 +69,24 @@ def safetensors(tensors):
     return len(text).to_bytes(8, "little") + text + data
 
 
+def pickled(value, **settings):
+    """What torch.save() writes, with tensors in place of the arrays."""
+    import torch
+
+    def converted(each):
+        if isinstance(each, dict):
+            return {name: converted(inner) for name, inner in each.items()}
+        return torch.tensor(each) if isinstance(each, np.ndarray) else each
+
+    torch.save(converted(value), file := io.BytesIO(), **settings)
+    return file.getvalue()
+
+
 def in_ai00_form(tensors):
     return {
-        name: array.T.copy() if re.search(r"\.[wavg][12]$", name) else array
+        name: array.swapaxes(-1, -2).copy()
+        if re.search(r"\.([wavg][12]|time_state)$", name)
+        else array
         for name, array in tensors.items()
     }
 
@@ -116,6 +141,8 @@ def exact_logits(tensors, tokens):
 
     shifts = np.zeros((LAYERS, 2, CHANNELS))
     states = np.zeros((LAYERS, CHANNELS // 64, 64, 64))
+    for layer in range(LAYERS):
+        states[layer] = w.get(f"blocks.{layer}.att.time_state", 0)
     logits = []
     for token in tokens:
         x = norm(w["emb.weight"][token], "blocks.0.ln0")

@@ -44,6 +44,9 @@ def free_names(page):
         Path("model.safetensors").write_bytes(
             rwkv7_model_reference.safetensors(rwkv7_model_reference.checkpoint())
         )
+        Path("chat.pth").write_bytes(
+            rwkv7_model_reference.pickled(rwkv7_model_reference.tuned_state())
+        )
     if page.name == "trimul.md":
         names["model"] = trimul_modules.Trunk()
     return names

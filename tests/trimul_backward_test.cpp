@@ -18,13 +18,15 @@ constexpr std::array kWidths = {64, 128, 192, 256};
 void check_sampled_configs(Runtime& runtime, int count, int most_n, int most_checks) {
   for (int seed = 0; seed < count; ++seed) {
     std::mt19937 random(seed);
-    const std::string shape = fmt::format(
-        "batch={},n={},dim={},hidden={},gate=after,{}", 1 + seed % 3, 2 + random() % (most_n - 1),
-        kWidths[(seed + 1) % 4], kWidths[seed / 4 % 4],
-        seed % 2 == 0 ? "dtype=bf16,weights=bf16,saved=yes,mask=u8" : "direction=incoming,residual=yes");
+    const std::string shape =
+        fmt::format("batch={},n={},dim={},hidden={},gate=after,{}", 1 + seed % 3,
+                    2 + random() % (most_n - 1), kWidths[(seed + 1) % 4], kWidths[seed / 4 % 4],
+                    seed % 2 == 0 ? "dtype=bf16,weights=bf16,saved=yes,mask=u8"
+                                  : "direction=incoming,residual=yes");
     const Problem problem = Problem::parse(builtin_ops().at("trimul_backward"), shape);
     EXPECT_TRUE(passes_checks(runtime, "trimul_backward", shape,
-                              random_config(problem, runtime.device().info(), random), most_checks));
+                              random_config(problem, runtime.device().info(), random),
+                              most_checks));
   }
 }
 

@@ -71,7 +71,10 @@ void check_streamed_configs(Runtime& runtime, int count, int most_n) {
     const TrimulCase test(fmt::format("batch={},n={},{}", 1 + seed % 2, 1 + random() % most_n,
                                       kForms[seed % kForms.size()]),
                           seed);
-    const Config config = random_config(test.problem(), runtime.device().info(), random);
+    const Value pipeline = runtime.device().info().has_wgmma() ? "streamed" : "cp_async";
+    const Config config =
+        random_config(test.problem(), runtime.device().info(), random,
+                      {{"FRONT_PIPELINE", pipeline}, {"BACK_PIPELINE", pipeline}});
     EXPECT_LE(test.error(test.run(runtime, config)), 1)
         << test.problem().to_string() << " " << to_string(config);
   }
@@ -79,7 +82,9 @@ void check_streamed_configs(Runtime& runtime, int count, int most_n) {
 
 TEST_P(Trimul, SampledConfigsThatStreamPairs) { check_streamed_configs(runtime(), 4, 20); }
 
-TEST_F(TrimulOnGpu, ManySampledConfigsThatStreamPairs) { check_streamed_configs(runtime(), 21, 50); }
+TEST_F(TrimulOnGpu, ManySampledConfigsThatStreamPairs) {
+  check_streamed_configs(runtime(), 21, 50);
+}
 
 TEST_P(Trimul, StreamedPairsInPieces) {
   const TrimulCase test("n=35,dim=64,hidden=64,gate=after,direction=incoming,workspace=1900000", 2);
@@ -88,7 +93,8 @@ TEST_P(Trimul, StreamedPairsInPieces) {
 
 TEST_P(Trimul, StreamedPairsOnHardInputs) {
   for (const char* form : {"gate=before", "gate=after,dtype=bf16"})
-    EXPECT_TRUE(passes_checks(runtime(), "trimul", fmt::format("batch=2,n=5,dim=64,hidden=64,{}", form)));
+    EXPECT_TRUE(
+        passes_checks(runtime(), "trimul", fmt::format("batch=2,n=5,dim=64,hidden=64,{}", form)));
 }
 
 // Each size has tiles of other widths.
@@ -377,13 +383,13 @@ TEST(TrimulPlan, TheDefaultIsValidForEveryWidthAndArchitecture) {
 
 TEST(TrimulPlan, WorkspaceIsEightBytesForEachPairAndChannel) {
   const DeviceInfo device = DeviceInfo::typical("sm_90a");
-  // Beside that it has two units for each sample's channels, the packed weights and scratch for
+  // Beside that it has three units for each sample's channels, the packed weights and scratch for
   // cuBLAS.
   for (const Problem& problem : builtin_ops().at("trimul").suite("standard")) {
     const Plan plan =
         problem.op().plan(problem, problem.op().default_config(problem, device), device);
     EXPECT_LE(plan.workspace_bytes(),
-              8 * problem["hidden"] * problem["batch"] * (problem["n"] * problem["n"] + 1) +
+              problem["hidden"] * problem["batch"] * (8 * problem["n"] * problem["n"] + 12) +
                   trimul_op::packed_bytes(trimul_op::Sizes(problem).form) + (1 << 20) + 1024);
   }
 }

@@ -50,7 +50,8 @@ struct Tolerance {
 Launch compare_step(Ref actual, DType type, Ref expected, i64 count, Tolerance tolerance, Ref score,
                     DType expected_type = DType::f32);
 
-/// Scores the RMS error of each run of about 2048 elements, against an fp32 array and its RMS there.
+/// Scores the RMS error of each run of about 2048 elements, against an fp32 array and its RMS
+/// there.
 Launch compare_runs_step(Ref actual, DType type, Ref expected, i64 count, Tolerance tolerance,
                          Ref score);
 

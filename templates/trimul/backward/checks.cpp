@@ -22,8 +22,8 @@ Check check_on(const Sizes& sizes, const TestInput& input, float upstream, std::
   const Filler filler(sizes, input);
   filler.fill_input(check.fill, kX, kMask);
   filler.fill_weights(check.fill, kFirstWeight);
-  check.fill.add("fill", fill_step(kDy, sizes.type, sizes.pairs() * sizes.form.dim,
-                                   {.scale = upstream}, 99));
+  check.fill.add(
+      "fill", fill_step(kDy, sizes.type, sizes.pairs() * sizes.form.dim, {.scale = upstream}, 99));
   if (sizes.saves) {
     // With a config that runs on every device.
     check.fill.append(planes_plan(sizes, DeviceInfo::typical("sm_86")),
@@ -36,9 +36,10 @@ Check check_on(const Sizes& sizes, const TestInput& input, float upstream, std::
     if (operand.role != Role::out) continue;
     const Ref wanted = expected + check.expected_bytes;
     const float relative = allowed_error(sizes, operand.type);
-    check.measure.add("measure", compare_runs_step(ref, operand.type, wanted, operand.elements(),
-                                                   {operand.type == DType::f16 ? 0x1p-24F : 0, relative},
-                                                   {expected.operand + 1}));
+    check.measure.add("measure",
+                      compare_runs_step(ref, operand.type, wanted, operand.elements(),
+                                        {operand.type == DType::f16 ? 0x1p-24F : 0, relative},
+                                        {expected.operand + 1}));
     check.expected_bytes += 4 * operand.elements();
     ref = wanted;
   }

@@ -79,9 +79,9 @@ class FusedBackwardPlanner {
 
   Launch layers_launch(const std::string& file, const std::string& entry, Dim3 grid,
                        int threads) const {
-    Launch made = launch(file, entry,
-                         {{"WEIGHT", type_constant(sizes_.weight_type)},
-                          {"NORM", type_constant(sizes_.norm_type)}});
+    Launch made = launch(
+        file, entry,
+        {{"WEIGHT", type_constant(sizes_.weight_type)}, {"NORM", type_constant(sizes_.norm_type)}});
     made.grid = grid;
     made.block = {threads};
     return made;
@@ -117,11 +117,14 @@ class FusedBackwardPlanner {
   }
 
   TensorMap map_to(Use use) const { return planes_map(planes_, pairs_, channels_.channels(), use); }
-  TensorMap rows(Ref base) const { return rows_map(sizes_, base, sizes_.batch, sizes_.n, sizes_.n); }
+  TensorMap rows(Ref base) const {
+    return rows_map(sizes_, base, sizes_.batch, sizes_.n, sizes_.n);
+  }
 
   TensorMap weights_map() const {
-    return {folded_,          DType::bf16,  {rows_.pitch(), rows_.count()}, {i64{2} * rows_.pitch()},
-            {kPanel, kPanel}, kSwizzleBytes};
+    return {
+        folded_,          DType::bf16,  {rows_.pitch(), rows_.count()}, {i64{2} * rows_.pitch()},
+        {kPanel, kPanel}, kSwizzleBytes};
   }
 
   void add_fold() {
@@ -134,11 +137,11 @@ class FusedBackwardPlanner {
 
   void add_back() {
     const Ref units_of_t = units_ + i64{8} * sizes_.batch * hidden_;
-    plan_.add("back", streaming_launch("back", "BACK_", {},
-                                       {map_to(Use::store), scales_, rows(kX), rows(kDy),
-                                        planes_map(saved_, pairs_, 3 * hidden_, Use::load), units_of_t,
-                                        weights_map(), biases_,
-                                        ScalarOperand{kFirstWeight + kEpsilon}}));
+    plan_.add("back",
+              streaming_launch("back", "BACK_", {},
+                               {map_to(Use::store), scales_, rows(kX), rows(kDy),
+                                planes_map(saved_, pairs_, 3 * hidden_, Use::load), units_of_t,
+                                weights_map(), biases_, ScalarOperand{kFirstWeight + kEpsilon}}));
   }
 
   void add_contractions() {

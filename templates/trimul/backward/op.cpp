@@ -25,10 +25,13 @@ class Backward final : public Op {
     }
     const std::vector<std::string> options = {"direction", "accuracy", "gate", "residual"};
     declare({operands, options, "", {{"saved", "no"}}});
-    declare({joined(operands, Sizes::saved_specs(Role::in)), options, "_saved", {{"saved", "yes"}}});
+    declare(
+        {joined(operands, Sizes::saved_specs(Role::in)), options, "_saved", {{"saved", "yes"}}});
   }
 
-  void validate(const Problem& problem) const override { sizes_of(problem).validate_for_training(); }
+  void validate(const Problem& problem) const override {
+    sizes_of(problem).validate_for_training();
+  }
 
   Space space(const Problem& problem, const DeviceInfo& device) const override {
     const Sizes sizes = sizes_of(problem);

@@ -51,8 +51,7 @@ class UnfusedBackwardPlanner {
     }
     multiply({dim_, pairs_, rows_, 1, {of_x_, real_, dim_, 0, true}, of(projections_), of(x_.out)});
     through(x_, x_.out);
-    pointwise("to_rows", {kDx, x_.out, kDy, sizes_.is_residual ? 1 : 0, pairs_, dim_},
-              sizes_.type);
+    pointwise("to_rows", {kDx, x_.out, kDy, sizes_.is_residual ? 1 : 0, pairs_, dim_}, sizes_.type);
     return std::move(plan_);
   }
 
@@ -73,7 +72,9 @@ class UnfusedBackwardPlanner {
   static Ref gradient(int index) { return {kFirstGradient + index}; }
 
   i64 bytes(i64 elements) const { return elements * size_of(real_); }
-  Ref planes(const char* name, int channels) { return plan_.reserve(name, bytes(channels * pairs_)); }
+  Ref planes(const char* name, int channels) {
+    return plan_.reserve(name, bytes(channels * pairs_));
+  }
   Matrices of(Ref planes, bool transposed = false) const {
     return {planes, real_, pairs_, 0, transposed};
   }
@@ -110,8 +111,13 @@ class UnfusedBackwardPlanner {
   void contract() {
     const i64 n = sizes_.n;
     for (const int index : {0, 1}) gate_side("gate", side(index), index);
-    multiply({n, n, n, i64{sizes_.batch} * hidden_, {sides_, real_, n, n * n, sizes_.incoming},
-              {side(1), real_, n, n * n, !sizes_.incoming}, {t_.normed, real_, n, n * n}});
+    multiply({n,
+              n,
+              n,
+              i64{sizes_.batch} * hidden_,
+              {sides_, real_, n, n * n, sizes_.incoming},
+              {side(1), real_, n, n * n, !sizes_.incoming},
+              {t_.normed, real_, n, n * n}});
   }
 
   void gate_after() {
@@ -134,9 +140,9 @@ class UnfusedBackwardPlanner {
   }
 
   void normalise(const Norm& norm) {
-    pointwise("norm", {norm.out, norm.normed, norm.scales, weight(norm.weight),
-                       weight(norm.weight + 1), ScalarOperand{kFirstWeight + kEpsilon}, pairs_,
-                       norm.width});
+    pointwise("norm",
+              {norm.out, norm.normed, norm.scales, weight(norm.weight), weight(norm.weight + 1),
+               ScalarOperand{kFirstWeight + kEpsilon}, pairs_, norm.width});
   }
 
   /// From the gradient of a norm's output to those of its input, its weight and its bias.
@@ -148,16 +154,16 @@ class UnfusedBackwardPlanner {
   }
 
   void gate_side(const char* entry, Ref result, int index) {
-    for_each_channel(entry, hidden_,
-                     {result, projection(index), weight(kLeftProjBias + index),
-                      projection(2 + index), weight(kLeftGateBias + index), kMask,
-                      kWithBias | kWithMask, pairs_});
+    for_each_channel(
+        entry, hidden_,
+        {result, projection(index), weight(kLeftProjBias + index), projection(2 + index),
+         weight(kLeftGateBias + index), kMask, kWithBias | kWithMask, pairs_});
   }
 
   void gate_output(const char* entry, Ref result, Ref values, int given) {
     for_each_channel(entry, gate_width_,
-                     {result, values, weight(kToOutBias), projection(4), weight(kOutGateBias), kMask,
-                      given, pairs_});
+                     {result, values, weight(kToOutBias), projection(4), weight(kOutGateBias),
+                      kMask, given, pairs_});
   }
 
   void put_gradients(int matrix, int bias, Ref sums, Ref upstream, int rows, int columns) {

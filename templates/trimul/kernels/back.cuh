@@ -65,7 +65,9 @@ __device__ __forceinline__ void fill_tables(ChannelTables& tables, float* gate_b
     const float2 weight = is_hidden ? two(header.norm_weight) : none;
     const float2 bias = is_hidden ? two(header.norm_bias) : none;
     OutputPair output{};
-    if (is_output) output = {two(reinterpret_cast<const float*>(packed + kUnits)), two(of_gate + kLayout.gate_rows())};
+    if (is_output)
+      output = {two(reinterpret_cast<const float*>(packed + kUnits)),
+                two(of_gate + kLayout.gate_rows())};
     // A NaN in a gate's weights shows in its bias. Sigmoid may lose it, so a factor takes it on.
     const auto with_nans = [&](float2 factors) {
       return float2{isnan(gate.x) ? gate.x : factors.x, isnan(gate.y) ? gate.y : factors.y};

@@ -10,8 +10,8 @@
 // 64, so one binary fits every size. The CLUSTER blocks of a cluster have the same columns, and
 // share the loads of b.
 //
-// Unlike cuBLAS, this starts while the previous kernel ends, and has L2 give up a and b first, which
-// leaves more of c there for the next kernel.
+// Unlike cuBLAS, this starts while the previous kernel ends, and has L2 give up a and b first,
+// which leaves more of c there for the next kernel.
 #include "common/mma/warpgroup.cuh"
 #include "common/pipeline/epilogue.cuh"
 #include "common/pipeline/queue.cuh"
@@ -64,11 +64,11 @@ __device__ __forceinline__ void for_each_tile(int batch, int m, int n, Visit vis
     // Turning by the plane gives each block its share of the wider tiles.
     const GroupedTile tile((i + i / per_plane) % per_plane, rows, columns, kGroup);
     const u32 first = tile.column * panels / columns;
-    visit(OutputTile{
-        static_cast<int>(i / per_plane),
-        static_cast<int>((tile.row * CLUSTER + blockIdx.x % CLUSTER) * kContractionRows),
-        static_cast<int>(first * kPanel),
-        static_cast<int>((tile.column + 1) * panels / columns - first)});
+    visit(
+        OutputTile{static_cast<int>(i / per_plane),
+                   static_cast<int>((tile.row * CLUSTER + blockIdx.x % CLUSTER) * kContractionRows),
+                   static_cast<int>(first * kPanel),
+                   static_cast<int>((tile.column + 1) * panels / columns - first)});
   }
 }
 

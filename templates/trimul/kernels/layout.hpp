@@ -57,8 +57,8 @@ struct alignas(16) PackedHeader {
 
 /// After the header come the weights in each packing, so that any config can use them: those of a,
 /// of b, of the output gate and of the output; then a bias for each of their rows; then what 1
-/// stands for in each of the output's. In a chunk of a or b, 8 rows of the projection alternate with
-/// the 8 rows of their gates, so that a value and its gate end up in the same thread.
+/// stands for in each of the output's. In a chunk of a or b, 8 rows of the projection alternate
+/// with the 8 rows of their gates, so that a value and its gate end up in the same thread.
 struct Packing {
   Form form;
   int chunk_rows;

@@ -78,7 +78,9 @@ __device__ __forceinline__ float sigmoid_of_scaled(float sum) {
   return fast_reciprocal(1 + fast_exp2(sum));
 }
 
-__device__ __forceinline__ float sigmoid(float sum) { return sigmoid_of_scaled(-1.44269504F * sum); }
+__device__ __forceinline__ float sigmoid(float sum) {
+  return sigmoid_of_scaled(-1.44269504F * sum);
+}
 
 __device__ __forceinline__ void start_at_zero(Accumulator<kPanel>& acc) {
 #pragma unroll

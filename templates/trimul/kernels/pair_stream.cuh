@@ -5,7 +5,8 @@
 //   planes  [1, channels, pairs] of 16-bit values, over a padded window. The box of a map to load
 //           with has 64 channels, and that of one to store with has 16
 //
-// Constants: TYPE; CONSUMERS; CLUSTER, the blocks that share their weights' loads; STAGING, the tiles in which a consumer's output waits for TMA.
+// Constants: TYPE; CONSUMERS; CLUSTER, the blocks that share their weights' loads; STAGING, the
+// tiles in which a consumer's output waits for TMA.
 #pragma once
 
 #include "common/mma/warpgroup.cuh"
@@ -128,7 +129,7 @@ class TileLoader {
 #pragma unroll
         for (int warp = 0; warp < 4; ++warp) {
           tensor_load<kEviction>(&slot.rows<kWarpRows>(warp), map, channel, runs_[warp].j,
-                                       runs_[warp].line, full);
+                                 runs_[warp].line, full);
         }
       });
     }
@@ -227,7 +228,8 @@ class TileWriter {
     fence_shared_for_async();
     if (lane_id() == 0) wait_for_store_reads<STAGING - 2>();
     sync_warpgroup(consumer_);
-    if (lane_id() == 0) tensor_store<kEviction>(map, x, y, z, &staging_[next_].rows<kWarpRows>(warp_));
+    if (lane_id() == 0)
+      tensor_store<kEviction>(map, x, y, z, &staging_[next_].rows<kWarpRows>(warp_));
     next_ = next_ + 1 == STAGING ? 0 : next_ + 1;
   }
 

@@ -113,9 +113,9 @@ class PlaneReader {
       landed_.arrive_expecting(HIDDEN * kSwizzleBytes);
       tensor_load(tile_, planes_.map, tile.offset(), 0, 0, landed_);
     } else {
-      for_each_unit<HIDDEN>(
-          {0, 0, tile.offset()}, walk_.pairs(),
-          [&](int staged, i64 global) { copy_async(tile_ + staged, planes_.data + global); });
+      for_each_unit<HIDDEN>({0, 0, tile.offset()}, walk_.pairs(), [&](int staged, i64 global) {
+        copy_async(tile_ + staged, planes_.data + global);
+      });
       arrive_after_copies(landed_);
     }
   }

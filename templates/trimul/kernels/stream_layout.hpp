@@ -30,7 +30,8 @@ struct ProductLayout {
   }
 };
 
-/// The shared memory of a kernel that streams pairs. The slots for its input get what the rest leaves.
+/// The shared memory of a kernel that streams pairs. The slots for its input get what the rest
+/// leaves.
 struct StreamLayout {
   int consumers;
   int weight_stages;
@@ -40,7 +41,8 @@ struct StreamLayout {
 
   constexpr int slots() const {
     constexpr int kMostSlots = 12;
-    const int for_each = (kTileMemoryBytes - weight_stages * weight_columns * kPanel * 2) / consumers;
+    const int for_each =
+        (kTileMemoryBytes - weight_stages * weight_columns * kPanel * 2) / consumers;
     const int slots = (for_each - held_bytes) / kSlotBytes - staging_tiles;
     return slots < kMostSlots ? slots : kMostSlots;
   }

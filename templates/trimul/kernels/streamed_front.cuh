@@ -4,9 +4,9 @@
 //   planes  those of a and then of b, or with one of the SIDES just those from `first_chunk` on
 //   gates   with STORES_GATE, fp16 planes of the output gate's sums, without their bias
 //
-// The kernel is persistent. Each consumer owns a tile of 64 pairs at a time, which a producer of its
-// own brings by TMA. One more producer brings the weights, 64 rows at a time. A consumer has two
-// accumulators, and gates one while the tensor cores fill the other.
+// The kernel is persistent. Each consumer owns a tile of 64 pairs at a time, which a producer of
+// its own brings by TMA. One more producer brings the weights, 64 rows at a time. A consumer has
+// two accumulators, and gates one while the tensor cores fill the other.
 //
 // Constants: as in weight_queue.cuh; PLANE, MASK, SIDES, STORES_GATE and STAGES.
 #include "trimul/kernels/gates.cuh"
@@ -48,7 +48,72 @@ __device__ __forceinline__ void gate_side(Fragment* steps, const Accumulator<kPa
 __device__ __forceinline__ void prefetch_rows(const Activation* x, PairGrid grid, PairRun run) {
   const int pairs = min(kWarpRows, grid.columns - run.j);
   if (PREFETCH != 0 && pairs > 0)
-    warp_prefetch(x + (i64{run.line} * grid.n + run.j) * DIM, pairs * DIM * int{sizeof(Activation)});
+    warp_prefetch(x + (i64{run.line} * grid.n + run.j) * DIM,
+                  pairs * DIM * int{sizeof(Activation)});
+}
+
+/// Gives the sigmoids of a thread's pairs their factors: the mask, scaled for its sample.
+class MaskReader {
+ public:
+  __device__ __forceinline__ MaskReader(const MASK* mask, const float* parts, int count)
+      : mask_(mask), parts_(parts), count_(count) {}
+
+  /// Call this a tile ahead.
+  __device__ __forceinline__ void request(PairGrid grid, PairRun run) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      if (mask_ != nullptr && grid.has(run, half)) given_[half] = mask_[grid.index(run, half)];
+    }
+  }
+
+  __device__ __forceinline__ void read(Sigmoid (&masked)[2], PairGrid grid, PairRun run) {
+    if (run.sample != sample_) {
+      sample_ = run.sample;
+      scale_ = mask_scale_of(parts_, count_, sample_);
+    }
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const float value = mask_ == nullptr ? 1 : to_float(given_[half]);
+      masked[half] = Sigmoid(grid.has(run, half) ? value * scale_ : 0);
+    }
+  }
+
+ private:
+  const MASK* mask_;
+  const float* parts_;
+  int count_;
+  int sample_ = -1;
+  float scale_ = 0;
+  MASK given_[2] = {};
+};
+
+/// Calls finish(chunk, accumulator) for each chunk's product, while the next one's runs.
+template <class Finish>
+__device__ __forceinline__ void project(const RegisterTile<f16, DIM / kStepK>& z, Weights& weights,
+                                        const float* biases, Finish finish) {
+  Accumulator<kPanel> accs[2];
+  const auto prepare = [&](int chunk) {
+    Accumulator<kPanel>& acc = accs[chunk % 2];
+    chunk < kPlaneChunks ? start_at(acc, biases + chunk * kPanel) : start_at_zero(acc);
+    pin_registers(acc);
+  };
+  prepare(0);
+  prepare(1);
+  start_product(accs[0], z, weights.take<DIM>(0));
+#pragma unroll
+  for (int chunk = 0; chunk < kChunks; ++chunk) {
+    if (chunk + 1 < kChunks) {
+      start_product(accs[(chunk + 1) % 2], z, weights.take<DIM>(chunk + 1));
+      wgmma_wait<1>();
+      weights.release(1);
+    } else {
+      wgmma_wait<0>();
+      weights.release();
+    }
+    pin_registers(accs[chunk % 2]);
+    finish(chunk, accs[chunk % 2]);
+    if (chunk + 2 < kChunks) prepare(chunk + 2);
+  }
 }
 
 extern "C" __global__ void __launch_bounds__(Block::kThreads, 1)
@@ -64,7 +129,7 @@ extern "C" __global__ void __launch_bounds__(Block::kThreads, 1)
   for (Ring<kSlots>& ring : shared.slot_rings) ring.init(1, 4);
   shared.chunk_ring.init(1, Block::kConsumerWarps);
 
-  // x was there before the pack kernel began, so its producers need not wait for that.
+  // x and the mask were there before the pack kernel began, so their loads need not wait for that.
   const auto produce = [&](int producer) {
     if (producer < CONSUMERS) {
       Slots slots(shared.slots[producer], shared.slot_rings[producer]);
@@ -82,71 +147,31 @@ extern "C" __global__ void __launch_bounds__(Block::kThreads, 1)
     const int warp = warp_id() % 4;
     Slots slots(shared.slots[consumer], shared.slot_rings[consumer]);
     TileWriter writer(shared.staging[consumer], consumer, warp);
+    MaskReader masks(mask, mask_parts, parts);
+    masks.request(grid, grid.run(static_cast<int>(blockIdx.x) * CONSUMERS + consumer, warp));
     wait_for_previous_kernel();
     let_next_kernel_start();
     const float epsilon = reinterpret_cast<const PackedHeader*>(packed)->epsilon;
     const auto* biases = reinterpret_cast<const float*>(packed + kBiasOffset) + first_chunk * kPanel;
-    int sample = -1;
-    float mask_scale = 0;
-    // The mask comes a tile ahead.
-    MASK given[2] = {};
-    const auto kept = [&](int half) { return mask == nullptr ? 1 : to_float(given[half]); };
-    const auto load_mask = [&](PairRun run) {
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        if (mask != nullptr && grid.has(run, half)) given[half] = mask[grid.index(run, half)];
-      }
-    };
-    load_mask(grid.run(static_cast<int>(blockIdx.x) * CONSUMERS + consumer, warp));
     grid.for_each_tile(consumer, [&](int tile) {
       const PairRun run = grid.run(tile, warp);
-      const bool is_real[2] = {grid.has(run, 0), grid.has(run, 1)};
       RegisterTile<f16, DIM / kStepK> z;
-      take_normalised(z, slots, warp, is_real, epsilon);
-      if (run.sample != sample) {
-        sample = run.sample;
-        mask_scale = mask_scale_of(mask_parts, parts, sample);
-      }
-      const Sigmoid masked[2] = {Sigmoid(is_real[0] ? kept(0) * mask_scale : 0),
-                                 Sigmoid(is_real[1] ? kept(1) * mask_scale : 0)};
+      take_normalised(z, slots, warp, {grid.has(run, 0), grid.has(run, 1)}, epsilon);
+      Sigmoid masked[2];
+      masks.read(masked, grid, run);
       const PairRun next = grid.run(tile + PairGrid::stride(), warp);
-      load_mask(next);
+      masks.request(grid, next);
       prefetch_rows(x_rows, grid, next);
 
-      Accumulator<kPanel> accs[2];
-      const auto prepare = [&](int chunk) {
-        Accumulator<kPanel>& acc = accs[chunk % 2];
-        chunk < kPlaneChunks ? start_at(acc, biases + chunk * kPanel) : start_at_zero(acc);
-        pin_registers(acc);
-      };
-      const auto start = [&](int chunk) {
-        start_product(accs[chunk % 2], z, weights.take<DIM>(chunk));
-      };
-      prepare(0);
-      prepare(1);
-      start(0);
       Fragment steps[kPanelSteps];
-#pragma unroll
-      for (int chunk = 0; chunk < kChunks; ++chunk) {
-        Accumulator<kPanel>& acc = accs[chunk % 2];
-        if (chunk + 1 < kChunks) {
-          start(chunk + 1);
-          wgmma_wait<1>();
-          weights.release(1);
-        } else {
-          wgmma_wait<0>();
-          weights.release();
-        }
-        pin_registers(acc);
+      project(z, weights, biases, [&](int chunk, const Accumulator<kPanel>& acc) {
         if (chunk >= kPlaneChunks) {
-          writer.planes(gates, tile, RegisterTile<f16, kPanelSteps>::of(acc).fragments[0],
-                        (chunk - kPlaneChunks) * kPanel);
-        } else {
-          gate_side(steps + chunk % 2 * kPanelSteps / 2, acc, masked);
-          if (chunk % 2 == 1) writer.planes(planes, tile, steps, chunk / 2 * kPanel);
+          return writer.planes(gates, tile, RegisterTile<f16, kPanelSteps>::of(acc).fragments[0],
+                               (chunk - kPlaneChunks) * kPanel);
         }
-        if (chunk + 2 < kChunks) prepare(chunk + 2);
-      }
+        gate_side(steps + chunk % 2 * kPanelSteps / 2, acc, masked);
+        if (chunk % 2 == 1) writer.planes(planes, tile, steps, chunk / 2 * kPanel);
+      });
     });
     writer.finish();
   };

@@ -16,7 +16,7 @@ template <int kChunks, int kColumns, int kMostStages>
 class WeightQueue {
  public:
   static constexpr bool kIsResident = kChunks <= kMostStages;
-  static constexpr int kStages = kIsResident ? kChunks : kMostStages;
+  static constexpr int kStages = kChunks < kMostStages ? kChunks : kMostStages;
   using Chunk = SharedTile<f16, kPanel, kColumns>;
   using Barriers = Ring<kStages, CLUSTER>;
 
@@ -38,7 +38,8 @@ class WeightQueue {
     const auto load = [&](Chunk& chunk, Mbarrier& full) {
 #pragma unroll
       for (int at = 0; at < kWidth / kTileK * kSlotBytes; at += kSlotBytes)
-        load_tile<CLUSTER>(KTile::at(chunk.bytes() + at), packed, (offset + at) / kSwizzleBytes, 0, full);
+        load_tile<CLUSTER>(KTile::at(chunk.bytes() + at), packed, (offset + at) / kSwizzleBytes, 0,
+                           full);
     };
     queue_.push(load, kWidth / kTileK * kSlotBytes);
   }
@@ -47,7 +48,8 @@ class WeightQueue {
   template <int kWidth>
   __device__ __forceinline__ const SharedTile<f16, kPanel, kWidth>& take(int index) {
     if constexpr (kIsResident) barriers_.wait_until_full({index, 0});
-    return SharedTile<f16, kPanel, kWidth>::at((kIsResident ? chunks_[index] : queue_.take()).bytes());
+    return SharedTile<f16, kPanel, kWidth>::at(
+        (kIsResident ? chunks_[index] : queue_.take()).bytes());
   }
 
   __device__ __forceinline__ void release(int earlier = 0) {

@@ -30,9 +30,19 @@ void add_contraction_space(Space& space, bool is_plain, const DeviceInfo& device
       space.parameters.end(),
       {{"CONTRACTION", "contraction", "whose kernel it is", kernels, false, {}, true},
        Parameter::gemm_rank("GEMM_ALGORITHM", "contraction", 6, uses_cublas),
-       {"EVICTION", "contraction", "", {"first", "normal"}, false, std::not_fn(uses_cublas)},
-       {"CLUSTER", "contraction", "blocks that share the loads of their columns", {1, 2}, false,
-        std::not_fn(uses_cublas), true}});
+       {"EVICTION",
+        "contraction",
+        "when L2 gives up its operands",
+        {"first", "normal"},
+        false,
+        std::not_fn(uses_cublas)},
+       {"CLUSTER",
+        "contraction",
+        "blocks that share the loads of their columns",
+        {1, 2},
+        false,
+        std::not_fn(uses_cublas),
+        true}});
 }
 
 Config default_contraction(bool is_plain, const DeviceInfo& device) {
@@ -49,26 +59,26 @@ Work contraction(Gemm product, const Config& config) {
   }
   const int cluster = integer(config, "CLUSTER");
   const auto& [m, n, k, batch] = std::tie(product.m, product.n, product.k, product.batch);
-  return Launch{
-      .kernel = {template_sources(),
-                 "trimul/kernels/contraction.cuh",
-                 "hone::trimul_op::trimul_contraction",
-                 {{"PLANE", type_constant(product.c.type)},
-                  {"A_MAJOR", product.a.transposed ? "mn" : "k"},
-                  {"B_MAJOR", product.b.transposed ? "k" : "mn"},
-                  {"EVICTION", config.at("EVICTION")},
-                  {"CLUSTER", cluster}}},
-      .grid = {batch * ceil_div(m, i64{cluster} * kContractionRows) * cluster * ceil_div(n, kContractionColumns)},
-      .block = {i64{kContractionConsumers + 1} * kWarpgroupThreads},
-      .cluster = {cluster},
-      .shared_bytes = kTileMemoryBytes + kBarrierMemoryBytes,
-      .arguments = {matrices_map(product.c, batch, m, n, kWarpgroupRows),
-                    matrices_map(product.a, batch, m, k, kWarpgroupRows),
-                    matrices_map(product.b, batch, k, n, kPanel / cluster), static_cast<int>(batch),
-                    static_cast<int>(m), static_cast<int>(n), static_cast<int>(k),
-                    static_cast<float>(product.alpha)},
-      .persistent = true,
-      .dependent = true};
+  return Launch{.kernel = {template_sources(),
+                           "trimul/kernels/contraction.cuh",
+                           "hone::trimul_op::trimul_contraction",
+                           {{"PLANE", type_constant(product.c.type)},
+                            {"A_MAJOR", product.a.transposed ? "mn" : "k"},
+                            {"B_MAJOR", product.b.transposed ? "k" : "mn"},
+                            {"EVICTION", config.at("EVICTION")},
+                            {"CLUSTER", cluster}}},
+                .grid = {batch * ceil_div(m, i64{cluster} * kContractionRows) * cluster *
+                         ceil_div(n, kContractionColumns)},
+                .block = {i64{kContractionConsumers + 1} * kWarpgroupThreads},
+                .cluster = {cluster},
+                .shared_bytes = kTileMemoryBytes + kBarrierMemoryBytes,
+                .arguments = {matrices_map(product.c, batch, m, n, kWarpgroupRows),
+                              matrices_map(product.a, batch, m, k, kWarpgroupRows),
+                              matrices_map(product.b, batch, k, n, kPanel / cluster),
+                              static_cast<int>(batch), static_cast<int>(m), static_cast<int>(n),
+                              static_cast<int>(k), static_cast<float>(product.alpha)},
+                .persistent = true,
+                .dependent = true};
 }
 
 }  // namespace hone::trimul_op

@@ -7,7 +7,6 @@
 #include "templates/trimul/plan/maps.hpp"
 #include "templates/trimul/plan/resources.hpp"
 #include "templates/trimul/plan/space.hpp"
-#include "templates/trimul/plan/streamed_space.hpp"
 
 namespace hone::trimul_op {
 namespace {
@@ -50,7 +49,6 @@ class FusedPlanner {
         form_(sizes.form),
         config_(config),
         device_(device),
-        streams_(streams_pairs(form_, device)),
         padding_(integer(config, "PADDING")),
         cuts_(Cuts::of(sizes, padding_, stores_gate(config)).value()),
         plane_type_(text(config, "PLANES") == "f16" ? DType::f16 : DType::bf16),
@@ -114,8 +112,8 @@ class FusedPlanner {
                                                                form_.gate_steps() * kStepK * 2)
                                   : t_;
     mask_parts_ = plan_.reserve("mask's sizes", 4 * i64{sizes_.batch} * sizes_.mask_parts());
-    units_ = sizes_.saves ? kSavedUnits
- : plan_.reserve("units", 12 * i64{cuts_.samples} * form_.hidden);
+    units_ =
+        sizes_.saves ? kSavedUnits : plan_.reserve("units", 12 * i64{cuts_.samples} * form_.hidden);
     scratch_ = plan_.reserve("gemm scratch", kGemmScratchBytes);
     packed_ =
         sizes_.is_packed ? Ref{kFirstWeight} : plan_.reserve("packed weights", packed_bytes(form_));
@@ -157,17 +155,20 @@ class FusedPlanner {
     }
   }
 
-  /// The front or the back: parameters that start with `prefix` are its constants.
-  Launch tiled_launch(const std::string& name, const std::string& prefix, Config constants,
-                      const Piece& of, std::vector<KernelArgument> arguments) const {
-    constants.merge(stage_constants(config_, prefix));
+  /// The stage's parameters are among its constants.
+  Launch tiled_launch(Stage stage, Config constants, const Piece& of,
+                      std::vector<KernelArgument> arguments) const {
+    constants.merge(stage_constants(config_, stage.prefix));
     arguments.insert(arguments.end(), {sizes_.n, of.samples.count, of.rows.count, of.columns.count,
                                        static_cast<int>(of.pitch)});
-    const int tiles = integer(constants, streams_ ? "CONSUMERS" : "GROUPS");
-    const i64 cluster = streams_ ? integer(constants, "CLUSTER") : 1;
+    const bool streams = stage.streams(config_);
+    const int tiles = integer(constants, "GROUPS");
+    const i64 cluster = streams ? integer(constants, "CLUSTER") : 1;
+    if (streams) constants["CONSUMERS"] = tiles;
+    const std::string name = std::string(streams ? "streamed_" : "") + stage.name;
     return {.kernel = sizes_.kernel(name, std::move(constants)),
             .grid = {ceil_div(of.pairs() / kWarpgroupRows, cluster * tiles) * cluster},
-            .block = {i64{tiles + (streams_ ? 1 : 0)} * kWarpgroupThreads},
+            .block = {i64{tiles + (streams ? 1 : 0)} * kWarpgroupThreads},
             .cluster = {cluster},
             .shared_bytes = kTileMemoryBytes + kBarrierMemoryBytes,
             .arguments = std::move(arguments),
@@ -186,7 +187,10 @@ class FusedPlanner {
   }
 
   TensorMap packed_map(std::string_view cluster) const {
-    return {packed_, DType::u8, {kSwizzleBytes, packed_bytes(form_) / kSwizzleBytes}, {kSwizzleBytes},
+    return {packed_,
+            DType::u8,
+            {kSwizzleBytes, packed_bytes(form_) / kSwizzleBytes},
+            {kSwizzleBytes},
             {kSwizzleBytes, kPanel / integer(config_, cluster)}};
   }
 
@@ -207,14 +211,15 @@ class FusedPlanner {
                               {"MASK", type_constant(sizes_.mask_type)},
                               {"SIDES", sides},
                               {"STORES_GATE", stores_gate(config_) ? 1 : 0}};
-    plan_.add("front", streams_ ? streamed_front(constants, data, of, first_side, sides)
-                                : general_front(constants, data, of, first_side, sides));
+    plan_.add("front", kFront.streams(config_)
+                           ? streamed_front(constants, data, of, first_side, sides)
+                           : general_front(constants, data, of, first_side, sides));
     add_rescale(data, of, first_side, sides);
   }
 
   Launch streamed_front(const Config& constants, Ref data, const Piece& of, int first_side,
                         int sides) const {
-    return tiled_launch("streamed_front", "FRONT_", constants, of,
+    return tiled_launch(kFront, constants, of,
                         {planes_map(data, of.pairs(), sides * form_.hidden, Use::store),
                          gates_map(of, Use::store), rows(kX, of), corner(kX, of), mask_of(of),
                          packed_map("FRONT_CLUSTER"), packed_, mask_parts_of(of),
@@ -225,12 +230,11 @@ class FusedPlanner {
                        int sides) const {
     const FrontLayout layout = front_layout(form_, config_, sides);
     constants["STAGES"] = layout.stream().stages();
-    Launch launch = tiled_launch(
-        "front", "FRONT_", std::move(constants), of,
-        {planes(data, plane_type_, of, form_.parts * sides, layout.packing.chunk_channels(),
-                "FRONT_PIPELINE"),
-         gates_, corner(kX, of), mask_of(of), packed_, mask_parts_of(of), sizes_.mask_parts(),
-         first_side * layout.packing.side_chunks()});
+    Launch launch = tiled_launch(kFront, std::move(constants), of,
+                                 {planes(data, plane_type_, of, form_.parts * sides,
+                                         layout.packing.chunk_channels(), "FRONT_PIPELINE"),
+                                  gates_, corner(kX, of), mask_of(of), packed_, mask_parts_of(of),
+                                  sizes_.mask_parts(), first_side * layout.packing.side_chunks()});
     launch.shared_bytes = layout.shared_bytes();
     return launch;
   }
@@ -254,16 +258,16 @@ class FusedPlanner {
     const Config constants = {{"PLANE", type_constant(t_type_)},
                               {"RESIDUAL", sizes_.is_residual ? 1 : 0}};
     const Ref units = units_ + 8 * i64{t.samples.count} * form_.hidden;
-    plan_.add("back",
-              streams_ ? streamed_back(constants, t, units) : general_back(constants, t, units));
+    plan_.add("back", kBack.streams(config_) ? streamed_back(constants, t, units)
+                                             : general_back(constants, t, units));
   }
 
   Launch streamed_back(Config constants, const Piece& t, Ref units) const {
     constants["STORES_GATE"] = stores_gate(config_) ? 1 : 0;
-    return tiled_launch("streamed_back", "BACK_", std::move(constants), t,
-                        {rows(kY, t), planes_map(t_, t.pairs(), form_.hidden, Use::load),
-                         gates_map(t, Use::load), rows(kX, t), packed_map("BACK_CLUSTER"), packed_,
-                         units});
+    return tiled_launch(
+        kBack, std::move(constants), t,
+        {rows(kY, t), planes_map(t_, t.pairs(), form_.hidden, Use::load), gates_map(t, Use::load),
+         rows(kX, t), packed_map("BACK_CLUSTER"), packed_, units});
   }
 
   Launch general_back(Config constants, const Piece& t, Ref units) const {
@@ -271,7 +275,7 @@ class FusedPlanner {
     constants.insert({{"READING", back_input(form_, config_)},
                       {"STAGES", layout.stream().stages()},
                       {"GATE_STAGES", layout.gate_stream().stages()}});
-    Launch launch = tiled_launch("back", "BACK_", std::move(constants), t,
+    Launch launch = tiled_launch(kBack, std::move(constants), t,
                                  {planes(t_, t_type_, t, 1, form_.hidden, "BACK_PIPELINE"),
                                   corner(kY, t), gates_, corner(kX, t), packed_, units});
     launch.shared_bytes = layout.shared_bytes();
@@ -287,16 +291,16 @@ class FusedPlanner {
     };
     for (int term = 0; term < terms.terms(); ++term) {
       const Gemm product{.m = t.padded_rows(),
-                                    .n = round_up(t.columns.count, kWarpRows),
-                                    .k = round_up(sizes_.n, kWarpRows),
-                                    .batch = i64{t.samples.count} * form_.hidden,
-                                    .a = operand(a, terms.left_part(term), sizes_.incoming),
-                                    .b = operand(b, terms.weight_part(term), !sizes_.incoming),
-                                    .c = {t_, t_type_, t.pitch, t.plane_size()},
-                                    .alpha = double{kProductScale} / sizes_.n,
-                                    .beta = term == 0 ? 0.0 : 1.0,
-                                    .scratch = scratch_,
-                                    .scratch_bytes = kGemmScratchBytes};
+                         .n = round_up(t.columns.count, kWarpRows),
+                         .k = round_up(sizes_.n, kWarpRows),
+                         .batch = i64{t.samples.count} * form_.hidden,
+                         .a = operand(a, terms.left_part(term), sizes_.incoming),
+                         .b = operand(b, terms.weight_part(term), !sizes_.incoming),
+                         .c = {t_, t_type_, t.pitch, t.plane_size()},
+                         .alpha = double{kProductScale} / sizes_.n,
+                         .beta = term == 0 ? 0.0 : 1.0,
+                         .scratch = scratch_,
+                         .scratch_bytes = kGemmScratchBytes};
       plan_.add("contraction", contraction(product, config_));
     }
   }
@@ -305,7 +309,6 @@ class FusedPlanner {
   const Form& form_;
   const Config& config_;
   const DeviceInfo& device_;
-  bool streams_;
   int padding_;
   Cuts cuts_;
   DType plane_type_;

@@ -3,9 +3,8 @@
 #include "core/config.hpp"
 #include "templates/trimul/plan/contraction.hpp"
 #include "templates/trimul/plan/cuts.hpp"
-#include "templates/trimul/plan/general_space.hpp"
 #include "templates/trimul/plan/resources.hpp"
-#include "templates/trimul/plan/streamed_space.hpp"
+#include "templates/trimul/plan/stage_space.hpp"
 
 namespace hone::trimul_op {
 namespace {
@@ -31,20 +30,12 @@ Space make_space(const Sizes& sizes, const DeviceInfo& device) {
   Space space{
       {{"PLANES", "", "the type of a, b and t in the workspace", planes, true},
        {"GATE", "", "the back works the output gate out from x, or the front stores it", gates},
-       {"PADDING",
-        "",
-        "a row of a plane is a multiple of this",
-        paddings,
-        false,
+       {"PADDING", "", "a row of a plane is a multiple of this", paddings, false,
         [n = sizes.n](const Config&) { return round_up(n, kWarpRows) % 64 != 0; }}},
       {{"the workspace keeps to its limit", [sizes](const Config& config) {
           return Cuts::of(sizes, integer(config, "PADDING"), stores_gate(config)).has_value();
         }}}};
-  if (streams_pairs(sizes.form, device)) {
-    add_streamed_space(space, sizes.form);
-  } else {
-    add_general_space(space, sizes.form, device);
-  }
+  add_stage_space(space, sizes.form, device);
   add_contraction_space(space, sizes.form.parts == 1, device);
   return space;
 }
@@ -58,11 +49,7 @@ Config make_default_config(const Sizes& sizes, const DeviceInfo& device) {
   config.insert({{"PLANES", usual_planes(sizes)},
                  {"GATE", stores ? "store" : "recompute"},
                  {"PADDING", kWarpRows}});
-  if (streams_pairs(form, device)) {
-    add_streamed_default(config, form);
-  } else {
-    add_general_default(config, form, device);
-  }
+  add_stage_default(config, form, device);
   return config;
 }
 

@@ -23,7 +23,8 @@ using NormedX = SharedTile<bf16, DIM, kWarpgroupRows>;
 
 constexpr GradientPlanes kPlanes{DIM, HIDDEN};
 constexpr FoldedRows kRows{DIM, HIDDEN};
-constexpr int kSlots = StreamLayout{CONSUMERS, STAGES, DIM, STAGING, HELD * DIM * kSwizzleBytes}.slots();
+constexpr int kSlots =
+    StreamLayout{CONSUMERS, STAGES, DIM, STAGING, HELD* DIM* kSwizzleBytes}.slots();
 constexpr int kChunkChannels = kPanel / 2;
 
 struct Shared {
@@ -88,6 +89,23 @@ struct FrontGradient {
     chunks.release();
   }
 
+  /// `units` are those of a for this sample, and those of b are `units_apart` further on.
+  __device__ __forceinline__ void add_sides(const TensorMap& out, const NormedX& z,
+                                            const float* biases, const float* units,
+                                            i64 units_apart, const float (&mask)[2]) {
+#pragma unroll 1
+    for (int channel = 0; channel < 2 * HIDDEN; channel += kPanel) {
+      const Panel<bf16> gradient = take_planes(slots, warp);
+      const float* unit = units + (channel < HIDDEN ? units_apart + channel : channel - HIDDEN);
+#pragma unroll
+      for (int first = 0; first < kPanelOctets; first += kChunkChannels / 8) {
+        add_chunk(out, z, biases, channel + 8 * first, [&](int octet, int i) {
+          return gradient(first + octet, i) * channel_value(unit, first + octet, i) * mask[i / 2];
+        });
+      }
+    }
+  }
+
   __device__ __forceinline__ Panel<bf16> panel_of(const NormedX& z, int panel) const {
     Panel<bf16> values;
 #pragma unroll
@@ -123,14 +141,11 @@ struct FrontGradient {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(Block::kThreads, 1)
-    trimul_front_gradient(const __grid_constant__ TensorMap dx,
-                          const __grid_constant__ TensorMap out,
-                          const __grid_constant__ TensorMap planes,
-                          const __grid_constant__ TensorMap dy, const MASK* mask,
-                          const float* scales, const float* units,
-                          const __grid_constant__ TensorMap weights, const float* biases,
-                          int samples, int n) {
+extern "C" __global__ void __launch_bounds__(Block::kThreads, 1) trimul_front_gradient(
+    const __grid_constant__ TensorMap dx, const __grid_constant__ TensorMap out,
+    const __grid_constant__ TensorMap planes, const __grid_constant__ TensorMap dy,
+    const MASK* mask, const float* scales, const float* units,
+    const __grid_constant__ TensorMap weights, const float* biases, int samples, int n) {
   auto& shared = *reinterpret_cast<Shared*>(dynamic_shared());
   const PairGrid grid{{n, samples, n, n, pieces(n, kWarpRows) * kWarpRows}};
   Chunks chunks(shared.chunks, shared.chunk_ring);
@@ -182,19 +197,7 @@ extern "C" __global__ void __launch_bounds__(Block::kThreads, 1)
       FrontGradient work{chunks, slots, writer, tile, warp};
       work.add_output_gate();
       const NormedX& z = held.take();
-#pragma unroll 1
-      for (int channel = 0; channel < 2 * HIDDEN; channel += kPanel) {
-        const Panel<bf16> gradient = take_planes(slots, warp);
-        const int other_side = 1 - channel / HIDDEN;
-        const float* unit =
-            units + (i64{other_side} * samples + run.sample) * HIDDEN + channel % HIDDEN;
-#pragma unroll
-        for (int first = 0; first < kPanelOctets; first += kChunkChannels / 8) {
-          work.add_chunk(out, z, biases, channel + 8 * first, [&](int octet, int i) {
-            return gradient(first + octet, i) * channel_value(unit, first + octet, i) * kept[i / 2];
-          });
-        }
-      }
+      work.add_sides(out, z, biases, units + i64{run.sample} * HIDDEN, i64{samples} * HIDDEN, kept);
       work.to_x(dx, run, z, own_scales);
       held.release_after_loads();
     });

@@ -1,9 +1,9 @@
 // The pointwise steps of TriMul's backward pass as it is written on paper; unfused.cpp puts GEMMs
 // between them. They share nothing with the fused kernels, which they also serve to check.
 //
-// Constants: REAL, the type of all arithmetic; TYPE, of x and dy; MASK, WEIGHT and NORM, of the mask
-// and the layers; OUT, of the gradient that a kernel writes. Arrays of REAL are [channel, pair], and
-// a thread takes one pair. Weights and biases that are null count as ones and zeros.
+// Constants: REAL, the type of all arithmetic; TYPE, of x and dy; MASK, WEIGHT and NORM, of the
+// mask and the layers; OUT, of the gradient that a kernel writes. Arrays of REAL are [channel,
+// pair], and a thread takes one pair. Weights and biases that are null count as ones and zeros.
 #include "common/tile/convert.cuh"
 #include "common/tile/reduce.cuh"
 
@@ -50,7 +50,8 @@ extern "C" __global__ void to_rows(OUT* rows, const Real* planes, const TYPE* dy
     Octet<OUT> octet;
 #pragma unroll
     for (int i = 0; i < 8; ++i)
-      octet.values[i] = converted<OUT>(planes[(first + i) * pairs + pair] + to_float(added.values[i]));
+      octet.values[i] =
+          converted<OUT>(planes[(first + i) * pairs + pair] + to_float(added.values[i]));
     *reinterpret_cast<Octet<OUT>*>(rows + start) = octet;
   });
 }
@@ -64,7 +65,8 @@ extern "C" __global__ void from_saved(Real* planes, const bf16* saved, const flo
     const bf16* first = saved + (sample * pitch + pair / n % n) * pitch + pair % n;
 #pragma unroll 8
     for (int c = 0; c < width; ++c)
-      planes[c * pairs + pair] = Real{to_float(first[c * padded_pairs])} * units[sample * width + c];
+      planes[c * pairs + pair] =
+          Real{to_float(first[c * padded_pairs])} * units[sample * width + c];
   });
 }
 
@@ -126,10 +128,11 @@ extern "C" __global__ void norm_gradient(Real* __restrict__ gradient,
 
 // In the next two, blockIdx.y is the channel.
 
-/// out = (values + their bias) sigmoid(gates + their bias) mask. `given` has bit 0 set if the values
-/// have a bias, and bit 1 if there is a mask to apply.
-extern "C" __global__ void gate(Real* out, const Real* values, const WEIGHT* bias, const Real* gates,
-                                const WEIGHT* gate_bias, const MASK* mask, int given, i64 pairs) {
+/// out = (values + their bias) sigmoid(gates + their bias) mask. `given` has bit 0 set if the
+/// values have a bias, and bit 1 if there is a mask to apply.
+extern "C" __global__ void gate(Real* out, const Real* values, const WEIGHT* bias,
+                                const Real* gates, const WEIGHT* gate_bias, const MASK* mask,
+                                int given, i64 pairs) {
   const Real shift = (given & 1) != 0 ? element_or(bias, blockIdx.y, 0) : 0;
   const Real gate_shift = element_or(gate_bias, blockIdx.y, 0);
   for_each_index(pairs, [&](i64 pair) {

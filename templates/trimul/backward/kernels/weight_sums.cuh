@@ -1,7 +1,8 @@
 // Sums over the pairs for the gradients of weights: a product of planes with planes, by split-K.
 //
 //   planes  [1, channels, pairs] bf16
-//   sums    [splits, rows, COLUMNS]: of `rows` channels from `first_row`, times COLUMNS channels from
+//   sums    [splits, rows, COLUMNS]: of `rows` channels from `first_row`, times COLUMNS channels
+//   from
 //           `first_column`, each over a share of the pairs
 //
 // A block owns 64 CONSUMERS rows of one split. The splits take runs of RUN k-tiles in turn, so the

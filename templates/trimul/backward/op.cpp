@@ -20,8 +20,12 @@ class Backward final : public Op {
     std::vector<OperandSpec> operands = joined(Sizes::first_specs("dx"), Layer::weight_specs());
     operands.push_back(Sizes::pairs_spec("dy", Role::in));
     for (const OperandSpec& weight : Layer::weight_specs()) {
-      if (weight.role == Role::in)
-        operands.push_back({weight.name + ".grad", Role::out, weight.type, weight.extents});
+      if (weight.role != Role::in) continue;
+      operands.push_back({.name = weight.name + ".grad",
+                          .role = Role::out,
+                          .type = weight.type,
+                          .extents = weight.extents,
+                          .optional = weight.optional});
     }
     const std::vector<std::string> options = {"direction", "accuracy", "gate", "residual"};
     declare({operands, options, "", {{"saved", "no"}}});

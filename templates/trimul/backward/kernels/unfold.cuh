@@ -67,7 +67,8 @@ extern "C" __global__ void __launch_bounds__(kFoldThreads)
   const float weight = to_float(row.in(layers)[column]);
   row.in(gradients)[column] =
       from_float<WEIGHT>(m * row.norm_weight(layers, column) + s * row.norm_bias(layers, column));
-  if (column == 0) gradients.biases[row.layer][row.channel] = from_float<WEIGHT>(s);
+  WEIGHT* const bias = gradients.biases[row.layer];
+  if (column == 0 && bias != nullptr) bias[row.channel] = from_float<WEIGHT>(s);
   shares[number * kRows.pitch() + column] = weight * m;
   shares[kSharesOfBias + number * kRows.pitch() + column] = weight * s;
 }
@@ -93,7 +94,7 @@ extern "C" __global__ void __launch_bounds__(kNormGradientThreads)
   for (int warp = 1; warp < kWarps; ++warp) sum += parts[warp][lane_id()];
   NORM* const weight = is_of_x ? gradients.norm_weight : gradients.out_norm_weight;
   NORM* const bias = is_of_x ? gradients.norm_bias : gradients.out_norm_bias;
-  (is_bias ? bias : weight)[column] = from_float<NORM>(sum);
+  if (NORM* const out = is_bias ? bias : weight) out[column] = from_float<NORM>(sum);
 }
 
 }  // namespace hone::trimul_op

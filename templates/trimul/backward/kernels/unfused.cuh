@@ -163,6 +163,7 @@ extern "C" __global__ void gate_gradient(const Real* upstream, Real* values, con
 extern "C" __global__ void sum_over_pairs(OUT* sums, const Real* values, const Real* factors,
                                           int has_factors, i64 pairs) {
   __shared__ double of_warps[32];
+  if (sums == nullptr) return;
   const i64 start = blockIdx.x * pairs;
   double sum = 0;
 #pragma unroll 8

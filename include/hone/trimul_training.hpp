@@ -41,7 +41,8 @@ inline std::size_t saved_planes_bytes(const TrimulShape& shape) {
 }
 
 inline void* saved_units(const TrimulShape& shape, SavedTrimul saved) {
-  return saved.data == nullptr ? nullptr : static_cast<char*>(saved.data) + saved_planes_bytes(shape);
+  return saved.data == nullptr ? nullptr
+                               : static_cast<char*>(saved.data) + saved_planes_bytes(shape);
 }
 
 }  // namespace detail
@@ -75,24 +76,23 @@ inline Prepared trimul_backward(const Dispatcher& dispatcher, const TrimulShape&
   fields.push_back({"saved", saved.data != nullptr ? "yes" : "no"});
   const auto inputs = detail::with_weights(weights, NamedArgument{"x", x},
                                            NamedArgument{"mask", mask}, NamedArgument{"dy", dy});
-  std::vector<NamedArgument> operands = {
-      {"dx", dx},
-      {"norm.weight.grad", gradients.norm_weight},
-      {"norm.bias.grad", gradients.norm_bias},
-      {"left_proj.weight.grad", gradients.left_proj},
-      {"left_proj.bias.grad", gradients.left_proj_bias},
-      {"right_proj.weight.grad", gradients.right_proj},
-      {"right_proj.bias.grad", gradients.right_proj_bias},
-      {"left_gate.weight.grad", gradients.left_gate},
-      {"left_gate.bias.grad", gradients.left_gate_bias},
-      {"right_gate.weight.grad", gradients.right_gate},
-      {"right_gate.bias.grad", gradients.right_gate_bias},
-      {"out_gate.weight.grad", gradients.out_gate},
-      {"out_gate.bias.grad", gradients.out_gate_bias},
-      {"to_out_norm.weight.grad", gradients.to_out_norm_weight},
-      {"to_out_norm.bias.grad", gradients.to_out_norm_bias},
-      {"to_out.weight.grad", gradients.to_out},
-      {"to_out.bias.grad", gradients.to_out_bias}};
+  std::vector<NamedArgument> operands = {{"dx", dx},
+                                         {"norm.weight.grad", gradients.norm_weight},
+                                         {"norm.bias.grad", gradients.norm_bias},
+                                         {"left_proj.weight.grad", gradients.left_proj},
+                                         {"left_proj.bias.grad", gradients.left_proj_bias},
+                                         {"right_proj.weight.grad", gradients.right_proj},
+                                         {"right_proj.bias.grad", gradients.right_proj_bias},
+                                         {"left_gate.weight.grad", gradients.left_gate},
+                                         {"left_gate.bias.grad", gradients.left_gate_bias},
+                                         {"right_gate.weight.grad", gradients.right_gate},
+                                         {"right_gate.bias.grad", gradients.right_gate_bias},
+                                         {"out_gate.weight.grad", gradients.out_gate},
+                                         {"out_gate.bias.grad", gradients.out_gate_bias},
+                                         {"to_out_norm.weight.grad", gradients.to_out_norm_weight},
+                                         {"to_out_norm.bias.grad", gradients.to_out_norm_bias},
+                                         {"to_out.weight.grad", gradients.to_out},
+                                         {"to_out.bias.grad", gradients.to_out_bias}};
   operands.insert(operands.end(), inputs.begin(), inputs.end());
   if (saved.data != nullptr) {
     operands.insert(operands.end(),

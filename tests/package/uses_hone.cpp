@@ -118,7 +118,8 @@ bool runs_the_other_workloads() {
 
 int main() {
   try {
-    return tunes_and_dispatches() && trains() && runs_the_other_workloads() && runs_a_model() ? 0 : 1;
+    return tunes_and_dispatches() && trains() && runs_the_other_workloads() && runs_a_model() ? 0
+                                                                                              : 1;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());
     return 1;

@@ -133,8 +133,9 @@ extern "C" __global__ void __launch_bounds__(Block::kThreads, 1)
   const auto produce = [&](int producer) {
     if (producer < CONSUMERS) {
       Slots slots(shared.slots[producer], shared.slot_rings[producer]);
-      return grid.for_each_tile(
-          producer, [&](int tile) { TileLoader(slots, grid, tile).rows<Eviction::EVICTION>(x, DIM); });
+      return grid.for_each_tile(producer, [&](int tile) {
+        TileLoader(slots, grid, tile).rows<Eviction::EVICTION>(x, DIM);
+      });
     }
     wait_for_previous_kernel();
     weights.produce(grid, [&] {
@@ -152,7 +153,8 @@ extern "C" __global__ void __launch_bounds__(Block::kThreads, 1)
     wait_for_previous_kernel();
     let_next_kernel_start();
     const float epsilon = reinterpret_cast<const PackedHeader*>(packed)->epsilon;
-    const auto* biases = reinterpret_cast<const float*>(packed + kBiasOffset) + first_chunk * kPanel;
+    const auto* biases =
+        reinterpret_cast<const float*>(packed + kBiasOffset) + first_chunk * kPanel;
     grid.for_each_tile(consumer, [&](int tile) {
       const PairRun run = grid.run(tile, warp);
       RegisterTile<f16, DIM / kStepK> z;

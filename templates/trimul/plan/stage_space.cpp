@@ -160,9 +160,6 @@ void add_streamed_default(Config& config, const Form& form, Stage stage) {
   set("GROUPS", 2);
   set("CHUNK", kSmallChunk);
   set("PREFETCH", 0);
-  set("CLUSTER", 1);
-  set("STAGING", 2);
-  set("EVICTION", "first");
   const int chunks = streamed_chunks(form, config, stage);
   set("STAGES", *std::ranges::lower_bound(kStageCounts, chunks));
   if (streamed_layout(form, config, stage).slots() < 3) set("STAGES", kStageCounts.front());
@@ -183,7 +180,16 @@ void add_stage_space(Space& space, const Form& form, const DeviceInfo& device) {
 }
 
 void add_stage_default(Config& config, const Form& form, const DeviceInfo& device) {
+  // A wider row of x does not fit in the registers as it arrives.
+  constexpr int kMostRuns = 64;
   if (can_stream(form, device)) {
+    for (const Stage stage : {kFront, kBack}) {
+      config.insert({{stage.parameter("CLUSTER"), 1},
+                     {stage.parameter("STAGING"), 2},
+                     {stage.parameter("EVICTION"), "first"}});
+    }
+  }
+  if (can_stream(form, device) && form.dim / form.run <= kMostRuns) {
     config.insert({{"FRONT_STAGE_SLABS", 1}, {"FRONT_READING", "reread"}});
     for (const Stage stage : {kFront, kBack}) add_streamed_default(config, form, stage);
     return;

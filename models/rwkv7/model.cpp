@@ -26,6 +26,22 @@ ModelSizes legal_sizes(std::span<const NamedTensor> tensors, DType type, double 
   return sizes;
 }
 
+/// Ai00's Rust converter transposes a merged state but not the low-rank matrices, so in its kind of
+/// file those do not show which way round the state is.
+std::span<const NamedTensor> unambiguous(std::span<const NamedTensor> tensors,
+                                         const std::filesystem::path& file) {
+  if (file.extension() != ".st") return tensors;
+  const rwkv7_op::Checkpoint checkpoint(tensors);
+  if (!checkpoint.tuned_state().empty() &&
+      !checkpoint.has_transposed_branches(checkpoint.sizes())) {
+    reject(
+        "nothing shows which way round the tuned state merged into {} is. Load the .pth file that "
+        "it was made from, or the weights alone and then the state by with_tuned_state",
+        file.string());
+  }
+  return tensors;
+}
+
 /// A converter that transposes the low-rank matrices transposes the tuned state too.
 std::shared_ptr<const std::vector<float>> own_tuned_slot(const Dispatcher& dispatcher,
                                                          std::span<const NamedTensor> tensors,
@@ -69,7 +85,8 @@ void check_slots(std::span<const int> slots, i64 sequences, const State& state) 
 
 Model::Model(const Dispatcher& dispatcher, const std::filesystem::path& checkpoint, DType type,
              double density)
-    : Model(dispatcher, CheckpointFiles(checkpoint).tensors(), type, density) {}
+    : Model(dispatcher, unambiguous(CheckpointFiles(checkpoint).tensors(), checkpoint), type,
+            density) {}
 
 Model::Model(const Dispatcher& dispatcher, std::span<const NamedTensor> tensors, DType type,
              double density)

@@ -80,6 +80,15 @@ def test_merged_into_the_checkpoint(tmp_path, encode, form):
     assert_holds(model.with_tuned_state(other).state(1), 0, other)
 
 
+def test_a_merged_state_that_may_be_transposed_alone_is_refused(tmp_path):
+    path = tmp_path / "merged.st"
+    path.write_bytes(safetensors(WEIGHTS | in_ai00_form(TUNED)))
+    with pytest.raises(ValueError, match="which way round the tuned state merged into"):
+        hone.rwkv7.Model(path, device="host")
+    path.write_bytes(safetensors(in_ai00_form(WEIGHTS | TUNED)))
+    np.testing.assert_array_equal(logits_of(hone.rwkv7.Model(path, device="host")), tuned_logits())
+
+
 @pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
 def test_every_slot_starts_from_it_and_is_reset_to_it(dtype):
     tensors = {name: torch.tensor(array).bfloat16() for name, array in TUNED.items()}

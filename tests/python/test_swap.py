@@ -22,15 +22,13 @@ from trimul_modules import (
     Trunk,
     assert_close,
     contract,
+    on_each_device,
     pair_inputs,
     randomised,
     swapped_copy,
 )
 
 pytestmark = pytest.mark.usefixtures("inference")
-on_each_device = pytest.mark.parametrize(
-    "device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
-)
 NAMES = ["blocks.0", "blocks.1", "blocks.2", "first", "tri_mul_in"]
 
 

@@ -10,15 +10,13 @@ from trimul_modules import (
     OpenFoldStyle,
     Trunk,
     assert_close,
+    on_each_device,
     pair_inputs,
     randomised,
     swapped_copy,
 )
 
 pytestmark = pytest.mark.usefixtures("inference")
-on_each_device = pytest.mark.parametrize(
-    "device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
-)
 
 
 @on_each_device

@@ -2,12 +2,16 @@
 
 import copy
 
+import pytest
 import torch
 from torch import nn
 
 import hone
 
 DIM, HIDDEN = 16, 8
+on_each_device = pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+)
 
 
 def contract(a, b, outgoing):

@@ -89,7 +89,7 @@ class TrimulDispatch : public Dispatch {
 };
 
 TEST_F(TrimulDispatch, ANeighbourLendsNoRankOfAGemm) {
-  store_trimul({"n=64"}, {{"GEMM_ALGORITHM", 5}, {"FRONT_GROUPS", 1}});
+  store_trimul({"n=64"}, {{"CONTRACTION", "cublas"}, {"GEMM_ALGORITHM", 5}, {"FRONT_GROUPS", 1}});
   const Config lent = open().choose(trimul("n=96")).config;
   EXPECT_EQ(lent.at("FRONT_GROUPS"), Value(1));
   EXPECT_EQ(lent.at("GEMM_ALGORITHM"), Value(0));

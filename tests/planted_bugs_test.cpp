@@ -96,7 +96,19 @@ const Subject kStream = {
     "batch=9,channels=64,ffn=392",
     {{"ALGORITHM", "stream"}, {"COLUMNS", 64}, {"STAGES", 2}, {"SPLITS", 2}, {"SUM", "cluster"}}};
 
+const Subject kTrimulBackward = {"trimul_backward",
+                                 "n=9,dim=64,hidden=64,dtype=bf16,gate=after,saved=yes"};
+
 const CheckedBug kCheckedBugs[] = {
+    {"GateGradientWithoutItsSlope",
+     kTrimulBackward,
+     {"trimul/backward/kernels/front.cuh", "fmaf(-value, opening, value)", "value"}},
+    {"NormGradientWithoutItsOverlap",
+     kTrimulBackward,
+     {"trimul/backward/kernels/back.cuh", "sum_over_lanes<4>(overlap) / HIDDEN", "0"}},
+    {"BiasGradientKeepsTheOffset",
+     kTrimulBackward,
+     {"trimul/backward/kernels/unfold.cuh", "mean / kNormOffset", "mean"}},
     {"QrLowPartLost", kQr, {"common/mma/warp.cuh", "term(0, 1);", ""}},
     {"QrNoWaitForAPanel",
      kQr,

@@ -127,6 +127,26 @@ TEST_P(Qr, EveryFamilyInACluster) {
   EXPECT_TRUE(passes_checks(runtime(), "qr", "m=200,n=37", {{"HELD", 2}, {"CLUSTER", 2}}));
 }
 
+// Batches end within a warp, and sizes within their classes.
+TEST_P(Qr, TinyWithALaneForEachMatrix) {
+  const Config lone = {{"ROW_LANES", 1}, {"COLUMN_LANES", 1}, {"WARPS", 2}};
+  EXPECT_TRUE(passes_checks(runtime(), "geqrf",
+                            "batch=70,m=3,n=3,leading=5,stride=17,output=in_place", lone));
+  EXPECT_TRUE(passes_checks(runtime(), "qr", "batch=33,m=4,n=2,mode=complete", lone));
+  EXPECT_TRUE(passes_checks(runtime(), "qr", "batch=5,m=2,n=4,mode=r", lone));
+}
+
+TEST_P(Qr, TinyInGroupsOfLanes) {
+  const auto lanes = [](int rows, int columns) {
+    return Config{{"ROW_LANES", rows}, {"COLUMN_LANES", columns}};
+  };
+  EXPECT_TRUE(passes_checks(runtime(), "qr", "batch=5,m=11,n=10", lanes(2, 4)));
+  EXPECT_TRUE(passes_checks(runtime(), "orgqr", "batch=5,m=12,n=9,k=6,leading=10", lanes(2, 4)));
+  EXPECT_TRUE(passes_checks(runtime(), "geqrf", "batch=3,m=70,n=3,layout=column_major,leading=71",
+                            lanes(16, 1)));
+  EXPECT_TRUE(passes_checks(runtime(), "qr", "batch=3,m=5,n=37", lanes(1, 16)));
+}
+
 TEST_P(Qr, TooTallForRegisters) {
   EXPECT_TRUE(passes_checks(runtime(), "qr", "m=8300,n=10", {}, is_host() ? 2 : 100));
   if (is_host()) return;
@@ -155,6 +175,7 @@ void expect_accurate_rows(Runtime& runtime, const char* op, const char* shape,
 TEST_P(Qr, SmallRowsStayAccurate) {
   expect_accurate_rows(runtime(), "orgqr", "m=100,n=70,layout=column_major", {{"HELD", 3}});
   expect_accurate_rows(runtime(), "orgqr", "batch=9,m=5,n=3");
+  expect_accurate_rows(runtime(), "geqrf", "m=100,n=30");
   expect_accurate_rows(runtime(), "geqrf", "m=8300,n=9");
   if (device().info().has_clusters())
     expect_accurate_rows(runtime(), "orgqr", "m=128,n=40", {{"HELD", 1}, {"CLUSTER", 2}});
@@ -181,6 +202,22 @@ TEST_P(QrRagged, EveryFamily) {
 }
 
 TEST_F(QrOnGpu, AHugeBatch) { EXPECT_TRUE(passes_checks(runtime(), "qr", "batch=70000,m=5,n=3")); }
+
+TEST_F(QrOnGpu, EveryGroupOfLanesForTinyMatrices) {
+  for (const auto& [op, shape] : {std::pair("qr", "batch=301,m=31,n=30"),
+                                  {"geqrf", "batch=301,m=7,n=8,layout=column_major"},
+                                  {"orgqr", "batch=301,m=18,n=13"}}) {
+    const Problem problem = Problem::parse(find_op(op), shape);
+    const Space space = problem.op().space(problem, device().info());
+    for (int rows = 1; rows <= 32; rows *= 2) {
+      for (int columns = 1; columns <= 32; columns *= 2) {
+        const Config config = {{"ROW_LANES", rows}, {"COLUMN_LANES", columns}, {"WARPS", 4}};
+        if (!space.contains(config)) continue;
+        EXPECT_TRUE(passes_checks(runtime(), op, shape, config));
+      }
+    }
+  }
+}
 
 TEST_F(QrOnGpu, FinishesBesideAStreamThatHoldsMostSms) {
   const cuda::ContextScope scope{cuda::Home(0)};
@@ -244,15 +281,38 @@ TEST(QrPlan, StripsTakeEveryHeightUpToAnArchitecturesLimit) {
                                       {"sm_121", 1792}}) {
     const DeviceInfo device = DeviceInfo::typical(target);
     for (int rows = 32; rows < 9000; rows += 32) {
-      const Problem problem = Problem::parse(find_op("qr"), fmt::format("m={},n=8", rows));
+      const Problem problem = Problem::parse(find_op("qr"), fmt::format("m={},n=100", rows));
       ASSERT_EQ(problem.op().default_config(problem, device).contains("HELD"), rows <= limit)
           << target << " " << rows;
     }
   }
 }
 
+// docs/qr.md has this table too.
+TEST(QrPlan, TinyMatricesTakeOneLaunchAndNoWorkspace) {
+  const DeviceInfo device = DeviceInfo::typical("sm_86");
+  for (const auto& [narrow, limit] : {std::pair(4, 512), {8, 256}, {16, 128}, {32, 64}}) {
+    for (int side = 1; side <= limit + 1; ++side) {
+      for (const auto& [op, shape] :
+           {std::pair("geqrf", fmt::format("batch=3,m={},n={}", narrow, side)),
+            {"orgqr", fmt::format("batch=100000,m={},n={}", side, narrow)},
+            {"qr", fmt::format("batch=100000,m={},n={}", side, narrow)}}) {
+        const Problem problem = Problem::parse(find_op(op), shape);
+        const Config config = problem.op().default_config(problem, device);
+        ASSERT_EQ(config.contains("ROW_LANES"), side <= limit) << op << " " << shape;
+        if (side > limit) continue;
+        ASSERT_TRUE(problem.op().space(problem, device).contains(config)) << op << " " << shape;
+        const Plan plan = problem.op().plan(problem, config, device);
+        ASSERT_EQ(plan.steps().size(), 1U);
+        ASSERT_EQ(plan.workspace_bytes(), 0);
+      }
+    }
+  }
+}
+
 TEST(QrPlan, CompilesForGpus) {
   for (const auto& [target, op, shape] : {std::tuple("sm_80", "orgqr", "n=40"),
+                                          {"sm_86", "qr", "m=12,n=7"},
                                           {"sm_100", "geqrf", "n=1100"},
                                           {"sm_90a", "qr", "m=9000,n=40"}}) {
     const DeviceInfo device = DeviceInfo::typical(target);

@@ -57,6 +57,57 @@ TEST_P(Trimul, MoreSampledConfigsOnRaggedShapes) { check_sampled_configs(runtime
 
 TEST_F(TrimulOnGpu, ManySampledConfigsOnRaggedShapes) { check_sampled_configs(runtime(), 14, 28); }
 
+/// Widths that are multiples of 64 take the kernels that stream pairs, where there is wgmma.
+void check_streamed_configs(Runtime& runtime, int count, int most_n) {
+  constexpr std::array kForms = {"dim=128,hidden=64,gate=after,dtype=bf16,mask=u8,residual=yes",
+                                 "dim=64,hidden=128",
+                                 "dim=64,hidden=64,gate=after,dtype=f16,direction=incoming",
+                                 "dim=384,hidden=128,residual=yes,direction=incoming",
+                                 "dim=256,hidden=256,gate=after,dtype=bf16",
+                                 "dim=128,hidden=128,gate=after",
+                                 "dim=192,hidden=192,dtype=bf16,weights=bf16"};
+  for (int seed = 0; seed < count; ++seed) {
+    std::mt19937 random(seed);
+    const TrimulCase test(fmt::format("batch={},n={},{}", 1 + seed % 2, 1 + random() % most_n,
+                                      kForms[seed % kForms.size()]),
+                          seed);
+    const Value pipeline = runtime.device().info().has_wgmma() ? "streamed" : "cp_async";
+    const Config config =
+        random_config(test.problem(), runtime.device().info(), random,
+                      {{"FRONT_PIPELINE", pipeline}, {"BACK_PIPELINE", pipeline}});
+    EXPECT_LE(test.error(test.run(runtime, config)), 1)
+        << test.problem().to_string() << " " << to_string(config);
+  }
+}
+
+TEST_P(Trimul, SampledConfigsThatStreamPairs) { check_streamed_configs(runtime(), 4, 20); }
+
+TEST_F(TrimulOnGpu, ManySampledConfigsThatStreamPairs) {
+  check_streamed_configs(runtime(), 21, 50);
+}
+
+TEST_P(Trimul, StreamedPairsInPieces) {
+  const TrimulCase test("n=35,dim=64,hidden=64,gate=after,direction=incoming,workspace=1900000", 2);
+  EXPECT_LE(test.error(test.run(runtime())), 1);
+}
+
+TEST_P(Trimul, StreamedPairsOnHardInputs) {
+  for (const char* form : {"gate=before", "gate=after,dtype=bf16"})
+    EXPECT_TRUE(
+        passes_checks(runtime(), "trimul", fmt::format("batch=2,n=5,dim=64,hidden=64,{}", form)));
+}
+
+// Each size has tiles of other widths.
+TEST_P(Trimul, TheContractionAtEveryWidthOfTile) {
+  for (const int n : {65, 130, 257, 449}) {
+    if (is_host() && n > 130) break;
+    EXPECT_TRUE(passes_checks(
+        runtime(), "trimul",
+        fmt::format("n={},dim=8,hidden=8,direction={}", n, n % 2 == 0 ? "outgoing" : "incoming"),
+        {}, 1));
+  }
+}
+
 TEST_P(Trimul, TheWidestChannels) {
   const TrimulCase test("n=5,dim=1024,hidden=256", 1);
   EXPECT_LE(test.error(test.run(runtime())), 1);
@@ -332,13 +383,13 @@ TEST(TrimulPlan, TheDefaultIsValidForEveryWidthAndArchitecture) {
 
 TEST(TrimulPlan, WorkspaceIsEightBytesForEachPairAndChannel) {
   const DeviceInfo device = DeviceInfo::typical("sm_90a");
-  // Beside that it has two units for each sample's channels, the packed weights and scratch for
+  // Beside that it has three units for each sample's channels, the packed weights and scratch for
   // cuBLAS.
   for (const Problem& problem : builtin_ops().at("trimul").suite("standard")) {
     const Plan plan =
         problem.op().plan(problem, problem.op().default_config(problem, device), device);
     EXPECT_LE(plan.workspace_bytes(),
-              8 * problem["hidden"] * problem["batch"] * (problem["n"] * problem["n"] + 1) +
+              problem["hidden"] * problem["batch"] * (8 * problem["n"] * problem["n"] + 12) +
                   trimul_op::packed_bytes(trimul_op::Sizes(problem).form) + (1 << 20) + 1024);
   }
 }

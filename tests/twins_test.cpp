@@ -170,7 +170,7 @@ TEST(TwinKernels, CopyWithoutTheDriverOnSm120) {
         bulk_load(shared, in, 1024, barrier);
         tensor_load(shared + 1024, map, 0, 0, 0, barrier);
         tensor_load(shared + 3072, map, 0, 0, barrier);
-        tensor_load_once(shared + 2048, map, 0, 0, 0, barrier);
+        tensor_load<Eviction::first>(shared + 2048, map, 0, 0, 0, barrier);
         tensor_store(map, 0, 0, 0, shared);
         warp_prefetch(in, 1024);
         send_to_block(1, *reinterpret_cast<float2*>(shared), float2{}, barrier);

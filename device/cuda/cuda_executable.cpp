@@ -123,7 +123,9 @@ void CudaExecutable::enqueue(const Invocation& invocation, CUstream stream) cons
                        reinterpret_cast<std::uintptr_t>(invocation.workspace)};
   for (const std::size_t index : graph_operands_) key.push_back(invocation.operands[index].bits());
   enqueue_in_order({0, graph_steps_.first}, invocation, stream);
-  graphs_.launch(key, stream, [&](CUstream own) { capture(graph_steps_, invocation, own); });
+  // Only a graph lets branches overlap.
+  graphs_.launch(
+      key, stream, [&](CUstream own) { capture(graph_steps_, invocation, own); }, !has_branches_);
   enqueue_in_order({graph_steps_.end, all_steps().end}, invocation, stream);
 }
 

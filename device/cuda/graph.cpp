@@ -52,18 +52,22 @@ OwnedGraph record_graph(const Enqueue& enqueue) {
   return OwnedGraph(executable);
 }
 
-void GraphSet::launch(const Key& key, CUstream stream, const Enqueue& enqueue) {
+void GraphSet::launch(const Key& key, CUstream stream, const Enqueue& enqueue,
+                      bool waits_for_repeat) {
   const std::lock_guard lock(mutex_);
   const auto found = std::find_if(recent_first_.begin(), recent_first_.end(),
                                   [&](const auto& entry) { return entry.first == key; });
   if (found != recent_first_.end()) {
     recent_first_.splice(recent_first_.begin(), recent_first_, found);
   } else {
-    recent_first_.emplace_front(key, record_graph(enqueue));
+    recent_first_.emplace_front(key, OwnedGraph());
     // The driver frees a graph that is still running only when it has finished.
     if (recent_first_.size() > kCapacity) recent_first_.pop_back();
+    if (waits_for_repeat) return enqueue(stream);
   }
-  check(driver().graph_launch(recent_first_.front().second.get(), stream), "launch a graph");
+  OwnedGraph& graph = recent_first_.front().second;
+  if (!graph) graph = record_graph(enqueue);
+  check(driver().graph_launch(graph.get(), stream), "launch a graph");
 }
 
 }  // namespace hone::cuda

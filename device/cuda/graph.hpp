@@ -26,8 +26,9 @@ class GraphSet {
  public:
   using Key = std::vector<std::uint64_t>;
 
-  /// Records the graph first if there is none for this key.
-  void launch(const Key& key, CUstream stream, const Enqueue& enqueue);
+  /// Records the graph first if there is none for this key. Recording costs more than launching the
+  /// steps, so with `waits_for_repeat` a key that has not been seen lately gets only those.
+  void launch(const Key& key, CUstream stream, const Enqueue& enqueue, bool waits_for_repeat);
 
  private:
   static constexpr std::size_t kCapacity = 16;

@@ -37,46 +37,33 @@ __device__ __forceinline__ float relu(float x) {
   return __uint_as_float(rectify<float>(__float_as_uint(x)));
 }
 
-__device__ __forceinline__ void produce(Shared& shared, Scheduler scheduler, int k_tiles,
+using Stages = Queue<Stage, STAGES, CLUSTER>;
+
+__device__ __forceinline__ void produce(Stages queue, Scheduler scheduler, int k_tiles,
                                         const TensorMap& a, const TensorMap& b) {
-  RingPosition<STAGES> at;
   scheduler.for_each_tile([&](int row, int column) {
 #pragma unroll 1
-    for (int i = 0; i < k_tiles; ++i, at = at.after(1)) {
-      Stage& stage = shared.stages[at.stage];
-      Mbarrier& full = shared.ring.full(at);
-      shared.ring.wait_until_empty(at);
-      full.arrive_expecting(sizeof stage);
-      load_tile(stage.a, a, row, i * kTileK, full);
-      load_tile<CLUSTER>(stage.b, b, column, i * kTileK, full);
+    for (int i = 0; i < k_tiles; ++i) {
+      queue.push([&](Stage& stage, Mbarrier& full) {
+        load_tile(stage.a, a, row, i * kTileK, full);
+        load_tile<CLUSTER>(stage.b, b, column, i * kTileK, full);
+      });
     }
   });
-  shared.ring.drain(at);
+  queue.drain();
 }
 
-__device__ __forceinline__ void consume(Shared& shared, Scheduler scheduler, int k_tiles,
-                                        const TensorMap& c, const bf16* bias, int consumer) {
-  Epilogue<bf16> epilogue(c, shared.staging[consumer], consumer);
-  RingPosition<STAGES> at;
+__device__ __forceinline__ void consume(Stages queue, Scheduler scheduler, int k_tiles,
+                                        Epilogue<bf16> epilogue, const TensorMap& c,
+                                        const bf16* bias, int consumer) {
   scheduler.for_each_tile([&](int row, int column) {
     // Loaded now, the biases arrive during the main loop.
     const ColumnValues<bf16, TILE_N> biases(bias + column, scheduler.n - column);
     Accumulator<TILE_N> acc = {};
-    int previous = 0;
-#pragma unroll 1
-    for (int i = 0; i < k_tiles; ++i, at = at.after(1)) {
-      Stage& stage = shared.stages[at.stage];
-      shared.ring.wait_until_full(at);
+    multiply_stages(acc, queue, k_tiles, [&](Stage& stage) {
       start_product(acc, stage.a.rows<kWarpgroupRows>(consumer), stage.b);
-      // This product keeps the tensor cores busy while the one before it gives up its stage.
-      wgmma_wait<1>();
-      if (i > 0) shared.ring.release_as_warp(previous);
-      previous = at.stage;
-    }
-    wait_for_products(acc);
-    shared.ring.release_as_warp(previous);
-
-    epilogue.store<TILE_N>(row + consumer * kWarpgroupRows, column, [&](int octet, int i) {
+    });
+    epilogue.store<TILE_N>(c, row + consumer * kWarpgroupRows, column, [&](int octet, int i) {
       return relu(acc[octet][i] + biases(octet, i));
     });
   });
@@ -87,9 +74,13 @@ extern "C" __global__ void __launch_bounds__(Block::kThreads, 1)
     gemm(const __grid_constant__ TensorMap c, const __grid_constant__ TensorMap a,
          const __grid_constant__ TensorMap b, const bf16* bias, int m, int n, int k) {
   auto& shared = *reinterpret_cast<Shared*>(dynamic_shared());
+  const Stages queue(shared.stages, shared.ring);
   const Scheduler scheduler{m, n};
   const int k_tiles = pieces(k, kTileK);
   shared.ring.init(1, Block::kConsumerWarps);
-  Block::run([&] { produce(shared, scheduler, k_tiles, a, b); },
-             [&](int consumer) { consume(shared, scheduler, k_tiles, c, bias, consumer); });
+  Block::run([&](int /*producer*/) { produce(queue, scheduler, k_tiles, a, b); },
+             [&](int consumer) {
+               const Epilogue<bf16> epilogue(shared.staging[consumer], consumer);
+               consume(queue, scheduler, k_tiles, epilogue, c, bias, consumer);
+             });
 }

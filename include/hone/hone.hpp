@@ -9,4 +9,5 @@
 #include "hone/rwkv7.hpp"
 #include "hone/rwkv7_model.hpp"
 #include "hone/trimul.hpp"
+#include "hone/trimul_training.hpp"
 #include "hone/tune.hpp"

@@ -10,10 +10,11 @@ from typing import Any
 
 import torch
 
-from hone import _core, _eager, _results
+from hone import _core, _dispatch, _eager, _results
 from hone._arrays import shortcuts
-from hone._arrays.pytorch import meta_view, needs_custom_op, refuse_gradients
+from hone._arrays.pytorch import meta_view, needs_custom_op, needs_gradient, refuse_gradients
 from hone._eager import Function
+from hone._gradients import FORMULAS
 
 _OPERATORS = {
     "+": operator.add,
@@ -50,18 +51,35 @@ def _evaluate(formula: Sequence[int | _core.ArgumentAxis | str], tensors: Sequen
     return stack[0]
 
 
+def _run_and_remember(
+    function: Function,
+    arguments: tuple[Any, ...],
+    options: dict[str, object],
+    labels: Sequence[str],
+) -> list[Any]:
+    outputs, binding, prepared = _eager.run(function, arguments, options, labels)
+    if prepared is not None and not any(operand.is_copied for operand in binding.operands):
+        device = arguments[function.first_array(arguments)].device
+        shortcuts.remember(
+            function.signature, arguments, options, prepared, binding, outputs, device
+        )
+    return outputs
+
+
 def _register(function: Function) -> Any:
     signature, count = function.signature, len(function.arguments)
     written = [spec.name for spec in signature.operands if spec.role == "inout"]
 
     def run(*given: Any) -> Any:
         # Outputs may take an input's layout, and the fake promises that they are contiguous.
-        arguments = [
+        arguments = tuple(
             each.contiguous() if isinstance(each, torch.Tensor) and name not in written else each
             for name, each in zip(function.arguments, given, strict=False)
-        ]
+        )
         options = dict(zip(signature.options, given[count:], strict=True))
-        outputs = _eager.run(function, arguments, options).outputs
+        outputs = _dispatch.shortcuts.run(signature, arguments, options)
+        if outputs is None:
+            outputs = _run_and_remember(function, arguments, options, ())
         return tuple(outputs) if len(outputs) > 1 else outputs[0]
 
     def fake(*given: Any) -> Any:
@@ -82,6 +100,8 @@ def _register(function: Function) -> Any:
     name = "hone::" + function.name.replace(".", "_")
     op = torch.library.custom_op(name, run, mutates_args=written, schema=_schema(signature))
     op.register_fake(fake)
+    if formula := FORMULAS.get(function.name):
+        op.register_autograd(formula.backward, setup_context=formula.setup_context)
     return op
 
 
@@ -137,17 +157,24 @@ def on_tensors(
     options: dict[str, object],
     labels: Sequence[str],
 ) -> list[Any]:
-    refuse_gradients(function.name, zip(labels or function.arguments, arguments, strict=True))
+    formula = FORMULAS.get(function.name)
+    named = zip(function.arguments, labels or function.arguments, arguments, strict=True)
+    refuse_gradients(
+        function.name,
+        [(label, each) for name, label, each in named if not formula or name in formula.constants],
+    )
     first = arguments[function.first_array(arguments)]
-    if function.handle and needs_custom_op(first, arguments):
+    is_watched = needs_custom_op(first, arguments)
+    if function.handle and is_watched:
         _trace_kernel(function, arguments, options)
         return []
-    if function.is_traced and needs_custom_op(first, arguments):
-        result = _OPS[function.name](*arguments, **options)
+    if function.is_traced and (is_watched or needs_gradient(arguments)):
+        try:
+            result = _OPS[function.name](*arguments, **options)
+        except (TypeError, ValueError, RuntimeError):
+            # The same complaint, but in the caller's names.
+            if not is_watched:
+                _eager.bind(function, arguments, options, labels or function.arguments)
+            raise
         return list(result) if isinstance(result, tuple | list) else [result]
-    outputs, binding, prepared = _eager.run(function, arguments, options, labels)
-    if prepared is not None and not any(operand.is_copied for operand in binding.operands):
-        shortcuts.remember(
-            function.signature, arguments, options, prepared, binding, outputs, first.device
-        )
-    return outputs
+    return _run_and_remember(function, arguments, options, labels)

@@ -33,9 +33,11 @@ ON_GPU = "*/gpu:*OnGpu*:Gpu*:Twins*"
 ALONE = "Tuner.*/gpu:*OffsetsPast*:*BesideAStream*:*ManyRowsAndLong*"
 SANITIZED = [
     "Trimul.Sampled*/gpu",
-    "Trimul.WorksInPieces*/gpu:Trimul.AnUntuned*/gpu",
+    "Trimul.*InPieces*/gpu:Trimul.AnUntuned*/gpu:Trimul.TheContraction*/gpu",
+    "TrimulBackward.*/gpu",
     "Qr.*InPlaceWithGaps/gpu",
     "Qr.*InACluster/gpu",
+    "Qr.Tiny*/gpu",
     "QrOnGpu.OneTallMatrix",
     "Rwkv7.Pointwise*/gpu:Rwkv7.Wkv/gpu",
     "Rwkv7.EachDown*/gpu",

@@ -5,7 +5,7 @@
 #include "common/mma/warp.cuh"
 #include "common/mma/warpgroup.cuh"
 #include "common/pipeline/epilogue.cuh"
-#include "common/pipeline/ring.cuh"
+#include "common/pipeline/queue.cuh"
 #include "common/pipeline/roles.cuh"
 #include "common/pipeline/scheduler.cuh"
 #include "common/pipeline/split_k.cuh"

@@ -61,6 +61,9 @@ struct MatrixDescriptor {
   u64 bits;
 };
 
+/// When L2 gives up what a copy brings: `first` is for data that nobody will read again.
+enum class Eviction { normal, first, last };
+
 /// TMA's description of a tensor, made by the host. Pass it as __grid_constant__.
 struct alignas(128) TensorMap {
   u64 opaque[16];

@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "templates/qr/plan/strips.hpp"
 #include "templates/qr/plan/sweeps.hpp"
+#include "templates/qr/plan/tiny.hpp"
 #include "templates/qr/strides.hpp"
 
 namespace hone::qr_op {
@@ -101,20 +102,27 @@ void BaseOp::validate(const Problem& problem) const {
 
 bool BaseOp::may_round(const Problem& problem) const { return !judge(problem).is_full; }
 
+View BaseOp::widest(const Problem& problem) const { return input(problem); }
+
 Space BaseOp::space(const Problem& problem, const DeviceInfo& device) const {
+  if (const View all = widest(problem); Tiny::can_hold(all)) return Tiny::space(all);
   const int rows = input(problem).rows;
   return Strips::can_hold(rows, device) ? Strips::space(rows, may_round(problem), device)
                                         : Sweeps::space();
 }
 
 Config BaseOp::default_config(const Problem& problem, const DeviceInfo& device) const {
+  if (const View all = widest(problem); Tiny::can_hold(all))
+    return Tiny::default_config(all, device);
   const View a = input(problem);
   return Strips::can_hold(a.rows, device) ? Strips::default_config(a, device)
                                           : Sweeps::default_config();
 }
 
 std::unique_ptr<const Method> BaseOp::method(const Problem& problem, const Config& config,
-                                             const DeviceInfo& device) {
+                                             const DeviceInfo& device) const {
+  if (const View all = widest(problem); Tiny::can_hold(all))
+    return std::make_unique<Tiny>(all, config);
   const int rows = input(problem).rows;
   if (Strips::can_hold(rows, device))
     return std::make_unique<Strips>(rows, config, is_full(problem));

@@ -34,13 +34,15 @@ class BaseOp : public Op {
   static View output(const Problem& problem, int operand, int rows, int columns);
   static int least_side(const Problem& problem);
 
-  static std::unique_ptr<const Method> method(const Problem& problem, const Config& config,
-                                              const DeviceInfo& device);
+  std::unique_ptr<const Method> method(const Problem& problem, const Config& config,
+                                       const DeviceInfo& device) const;
   Judge judge(const Problem& problem) const;
   /// Of applying `k` reflectors to the triangle of `columns` columns that they reach.
   static double flops(const Problem& problem, double k, double columns);
 
  private:
+  /// Of the matrices that the op reads and writes, the one with the most columns.
+  virtual View widest(const Problem& problem) const;
   /// Whether the checks could tell if updates in plain fp16 are good enough.
   virtual bool may_round(const Problem& problem) const;
 };

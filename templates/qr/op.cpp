@@ -148,6 +148,8 @@ class Orgqr final : public BaseOp {
     View q;
     int k;
   };
+
+  View widest(const Problem& problem) const override { return Views(problem).q; }
 };
 
 class Qr final : public BaseOp {
@@ -217,6 +219,11 @@ class Qr final : public BaseOp {
     View r;
     std::optional<View> q;
   };
+
+  View widest(const Problem& problem) const override {
+    const Views views(problem);
+    return views.q && views.q->columns > views.a.columns ? *views.q : views.a;
+  }
 
   bool may_round(const Problem& problem) const override {
     return problem.choice("mode") != "r" && !judge(problem).is_full;

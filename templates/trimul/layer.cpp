@@ -4,6 +4,14 @@
 
 namespace hone::trimul_op {
 
+Config stage_constants(const Config& config, const std::string& prefix) {
+  Config constants;
+  for (const auto& [parameter, value] : config) {
+    if (parameter.starts_with(prefix)) constants.emplace(parameter.substr(prefix.size()), value);
+  }
+  return constants;
+}
+
 std::vector<Ref> operands_from(int first, int count) {
   std::vector<Ref> refs(count);
   for (Ref& ref : refs) ref.operand = first++;
@@ -96,7 +104,7 @@ Kernel Layer::kernel(const std::string& name, Config constants) const {
 }
 
 Plan Layer::pack_plan() const {
-  const int rows = Packing{form, kSmallChunk}.rows() + Packing{form, kLargeChunk}.rows();
+  const int rows = packed_rows(form);
   const std::vector<Ref> arrays = operands_from(0, 1 + kEpsilon);
   Launch launch{.kernel = kernel("pack", {{"WEIGHT", type_constant(weight_type)},
                                           {"NORM", type_constant(norm_type)}}),

@@ -59,6 +59,9 @@ std::vector<T> joined(std::vector<T> first, const std::vector<T>& rest) {
   return first;
 }
 
+/// The parameters that start with `prefix`, without it.
+Config stage_constants(const Config& config, const std::string& prefix);
+
 /// `count` operands from `first` on.
 std::vector<Ref> operands_from(int first, int count);
 

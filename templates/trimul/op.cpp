@@ -1,6 +1,7 @@
 #include "templates/trimul/op.hpp"
 
 #include "core/fail.hpp"
+#include "templates/trimul/backward/op.hpp"
 #include "templates/trimul/checks/checks.hpp"
 #include "templates/trimul/checks/unfused.hpp"
 #include "templates/trimul/plan/cuts.hpp"
@@ -10,32 +11,7 @@
 namespace hone::trimul_op {
 namespace {
 
-// These keep the counts of tiles and planes, and offsets within a plane, in 32 bits. A problem
-// near any of them would need terabytes.
-constexpr i64 kMaxBatch = 1 << 22;
-constexpr i64 kMaxSide = 1 << 15;
 constexpr i64 kMaxPaddedPairs = i64{1} << 34;
-
-std::vector<Field> trimul_fields() {
-  const std::vector<Field> sizes = {
-      {.name = "batch", .description = "samples", .max = kMaxBatch, .default_value = 1},
-      {.name = "n", .description = "the sequence length", .max = kMaxSide}};
-  const std::vector<Field> of_a_call = {
-      Field::minor_choice("direction", "sum over a[i,k] b[j,k], or over a[k,i] b[k,j]",
-                          {"outgoing", "incoming"}),
-      Field::minor_choice(
-          "mask", "its type; u8 serves for bool",
-          {"f32", "bf16", "f16", "f64", "u8", "u16", "u32", "u64", "i8", "i16", "i32", "i64"}),
-      Field::minor_choice("residual", "whether x is added to the result", {"no", "yes"}),
-      Field::minor_choice("packed", "whether the weights come from trimul_pack", {"no", "yes"}),
-      {.name = "workspace",
-       .description = "the most bytes that it may use, or 0 for no limit",
-       .min = 0,
-       .max = i64{1} << 50,
-       .default_value = 0,
-       .is_minor = true}};
-  return joined(joined(sizes, Layer::fields()), of_a_call);
-}
 
 std::vector<Suite> trimul_suites() {
   Suite models{"models", {}};
@@ -54,64 +30,27 @@ std::vector<Suite> trimul_suites() {
           {"small", {"batch=1,n=24,dim=32,hidden=32"}}};
 }
 
-class Trimul final : public Op {
+/// The forward pass, which may save its planes for the backward pass.
+class Forward : public Op {
  public:
-  Trimul()
-      : Op("trimul", "AlphaFold's triangle multiplicative update", trimul_fields(),
-           trimul_suites()) {
-    const auto pairs = [](const char* name, Role role) {
-      return OperandSpec{.name = name,
-                         .role = role,
-                         .type = "dtype",
-                         .extents = {"batch", "n", "n", "dim"},
-                         .leading = 1,
-                         .alignment = 16};
-    };
-    const std::vector<OperandSpec> activations = {pairs("y", Role::out),
-                                                  pairs("x", Role::in),
-                                                  {.name = "mask",
-                                                   .role = Role::in,
-                                                   .type = "mask",
-                                                   .extents = {"batch", "n", "n"},
-                                                   .leading = 1,
-                                                   .conversion = Conversion::any,
-                                                   .optional = true}};
-    const std::vector<std::string> options = {"direction", "accuracy", "gate", "residual",
-                                              "workspace"};
-    declare({joined(activations, Layer::weight_specs()), options, "", {{"packed", "no"}}});
-    declare({joined(activations, {Layer::packed_spec(Role::in)}),
-             joined(options, {"hidden"}),
-             "_packed",
-             {{"packed", "yes"}}});
-  }
-
-  void validate(const Problem& problem) const override {
-    const Sizes sizes(problem);
-    const i64 side = round_up(sizes.n, kWarpRows);
-    if (sizes.batch * side * side > kMaxPaddedPairs)
-      reject("trimul: batch={} and n={} make over 2^34 pairs. Split the batch", sizes.batch,
-             sizes.n);
-    if (!Cuts::of(sizes, kWarpRows, false)) {
-      reject("trimul: the workspace limit is {} bytes, and batch={} with n={} needs at least {}",
-             sizes.workspace_limit, sizes.batch, sizes.n,
-             Cuts::finest(sizes).workspace_bytes(sizes, kWarpRows, false));
-    }
-  }
+  Forward(std::string name, std::string summary, std::vector<Suite> suites, bool saves)
+      : Op(std::move(name), std::move(summary), Sizes::fields(saves), std::move(suites)),
+        saves_(saves) {}
 
   Space space(const Problem& problem, const DeviceInfo& device) const override {
-    return make_space(Sizes(problem), device);
+    return make_space(Sizes(problem, saves_), device);
   }
 
   Config default_config(const Problem& problem, const DeviceInfo& device) const override {
-    return make_default_config(Sizes(problem), device);
+    return make_default_config(Sizes(problem, saves_), device);
   }
 
   Plan plan(const Problem& problem, const Config& config, const DeviceInfo& device) const override {
-    return fused_plan(Sizes(problem), config, device);
+    return fused_plan(Sizes(problem, saves_), config, device);
   }
 
   std::vector<Check> checks(const Problem& problem) const override {
-    return trimul_checks(Sizes(problem));
+    return trimul_checks(Sizes(problem, saves_));
   }
 
   /// With the gate stored or recomputed, whichever moves less.
@@ -131,10 +70,55 @@ class Trimul final : public Op {
              products * d * (h + g - stored)}};
   }
 
+ private:
+  bool saves_;
+};
+
+class Trimul final : public Forward {
+ public:
+  Trimul()
+      : Forward("trimul", "AlphaFold's triangle multiplicative update", trimul_suites(), false) {
+    const std::vector<OperandSpec> activations = Sizes::first_specs("y");
+    const std::vector<std::string> options = {"direction", "accuracy", "gate", "residual",
+                                              "workspace"};
+    declare({joined(activations, Layer::weight_specs()), options, "", {{"packed", "no"}}});
+    declare({joined(activations, {Layer::packed_spec(Role::in)}),
+             joined(options, {"hidden"}),
+             "_packed",
+             {{"packed", "yes"}}});
+  }
+
+  void validate(const Problem& problem) const override {
+    const Sizes sizes(problem);
+    if (sizes.padded_pairs() > kMaxPaddedPairs)
+      reject("trimul: batch={} and n={} make over 2^34 pairs. Split the batch", sizes.batch,
+             sizes.n);
+    if (!Cuts::of(sizes, kWarpRows, false)) {
+      reject("trimul: the workspace limit is {} bytes, and batch={} with n={} needs at least {}",
+             sizes.workspace_limit, sizes.batch, sizes.n,
+             Cuts::finest(sizes).workspace_bytes(sizes, kWarpRows, false));
+    }
+  }
+
   std::vector<Baseline> baselines(const Problem& problem) const override {
     const Sizes sizes(problem);
     if (sizes.is_packed) return {};
     return {{"unfused", unfused_plan(sizes, DType::f32, sizes.type)}};
+  }
+};
+
+class Saving final : public Forward {
+ public:
+  Saving()
+      : Forward("trimul_saving", "TriMul, which also saves a, b and t for trimul_backward",
+                training_suites(""), true) {
+    declare({joined(joined(Sizes::first_specs("y"), Layer::weight_specs()),
+                    Sizes::saved_specs(Role::out)),
+             {"direction", "accuracy", "gate", "residual"}});
+  }
+
+  void validate(const Problem& problem) const override {
+    Sizes(problem, true).validate_for_training();
   }
 };
 
@@ -178,6 +162,8 @@ class Pack final : public Op {
 void add_ops(OpRegistry& registry) {
   registry.add(std::make_unique<Trimul>());
   registry.add(std::make_unique<Pack>());
+  registry.add(std::make_unique<Saving>());
+  registry.add(make_backward_op());
 }
 
 }  // namespace hone::trimul_op

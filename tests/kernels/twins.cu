@@ -300,7 +300,7 @@ extern "C" __global__ void tensor_copies(uint4* out, const __grid_constant__ Ten
     fence_shared_for_async();
     barrier.arrive_expecting(2 * 4096);
     tensor_load(shared, from, 64, 8, 1, barrier);
-    tensor_load_once(shared + 4096, from, 64, 8, 1, barrier);
+    tensor_load<Eviction::first>(shared + 4096, from, 64, 8, 1, barrier);
   }
   __syncthreads();
   barrier.wait(0);
@@ -321,7 +321,7 @@ extern "C" __global__ void __launch_bounds__(Roles<2>::kThreads, 1)
   };
   auto& shared = *reinterpret_cast<Shared*>(dynamic_shared());
   shared.ring.init(1, Roles<2>::kConsumerWarps);
-  const auto produce = [&] {
+  const auto produce = [&](int /*producer*/) {
     RingPosition<2> at;
     for (int tile = 0; tile < 4; ++tile, at = at.after(1)) {
       shared.ring.wait_until_empty(at);
@@ -345,8 +345,8 @@ extern "C" __global__ void __launch_bounds__(Roles<2>::kThreads, 1)
       __syncwarp();
       shared.ring.release_as_warp(at.stage);
     }
-    Epilogue<f16> epilogue(to, shared.staging[consumer], consumer);
-    epilogue.store<64>(0, 64 * own, [&](int octet, int i) {
+    Epilogue<f16> epilogue(shared.staging[consumer], consumer);
+    epilogue.store<64>(to, 0, 64 * own, [&](int octet, int i) {
       const float2 pair = unpack<f16>(rows.fragments[0][octet / 2].words[octet % 2 * 2 + i / 2]);
       return 2 * (i % 2 == 0 ? pair.x : pair.y);
     });

@@ -42,6 +42,33 @@ bool tunes_and_dispatches() {
          refuses_an_illegal_shape(dispatcher);
 }
 
+/// With x of ones, each output gate is sigmoid(8) and each column of the norm of t is 1. So with dy
+/// of ones, each weight of the output projection has that gate as its gradient, once for each pair.
+bool trains() {
+  const hone::Dispatcher dispatcher({.device = hone::DeviceId::host()});
+  const hone::TrimulShape shape{.n = 4, .dim = 8, .hidden = 8};
+  const std::vector<float> ones(4UL * 4 * 8, 1);
+  const float* one = ones.data();
+  const hone::TrimulWeights weights{one, one, one, one, one, one, one, one, one, one};
+  const hone::Buffer saved(dispatcher, hone::saved_trimul_bytes(shape));
+  std::vector<float> y(ones.size());
+  hone::trimul_saving(dispatcher, shape, y.data(), {saved.data()}, one, nullptr, weights);
+  std::vector<std::vector<float>> of(7, y);
+  const auto is_right = [&](hone::SavedTrimul given) {
+    of[5].assign(y.size(), 0);
+    hone::trimul_backward(dispatcher, shape, of[6].data(),
+                          {.left_proj = of[0].data(),
+                           .right_proj = of[1].data(),
+                           .left_gate = of[2].data(),
+                           .right_gate = of[3].data(),
+                           .out_gate = of[4].data(),
+                           .to_out = of[5].data()},
+                          one, one, nullptr, weights, given);
+    return std::abs(of[5][63] - 16 / (1 + std::exp(-8.0F))) < 0.02F;
+  };
+  return is_right({saved.data()}) && is_right({});
+}
+
 /// Its one layer adds nothing and every norm gives ones, so every logit is C.
 bool runs_a_model() {
   constexpr hone::i64 kWidth = 64;
@@ -91,7 +118,8 @@ bool runs_the_other_workloads() {
 
 int main() {
   try {
-    return tunes_and_dispatches() && runs_the_other_workloads() && runs_a_model() ? 0 : 1;
+    return tunes_and_dispatches() && trains() && runs_the_other_workloads() && runs_a_model() ? 0
+                                                                                              : 1;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());
     return 1;

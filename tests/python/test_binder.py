@@ -29,6 +29,11 @@ def examples():
     a, full = torch.randn(2, 3, 5, 4), {"accuracy": "full"}
     yield "trimul", (x, mask, *map(weights.get, names), 1e-5), TRIMUL
     yield "trimul_packed", (x, None, packed.data), TRIMUL | {"hidden": packed.hidden}
+    plain, training = (x, mask, *map(weights.get, names), 1e-5), dict(list(TRIMUL.items())[:4])
+    yield "trimul_saving", plain, training
+    yield "trimul_backward", (*plain, x.cos()), training
+    _, *saved = _eager.run(_eager.BUILT_IN["trimul_saving"], plain, training).outputs
+    yield "trimul_backward_saved", (*plain, x.cos(), *saved), training
     yield "geqrf", (a.mT,), full
     yield "geqrf_", (a.clone(),), full
     yield "orgqr", (a, torch.ones(2, 3, 2)), full

@@ -145,7 +145,7 @@ def test_compile_needs_no_gpu(command, tmp_path):
     line = f"compile trimul --arch sm_90a {SHAPE}"
     (report,) = command.json(f"{line} --config FRONT_GROUPS=1", **NO_GPU)["results"]
     assert report["config"]["FRONT_GROUPS"] == 1
-    assert [kernel["registers"] > 0 for kernel in report["kernels"]] == [True] * 5
+    assert [kernel["registers"] > 0 for kernel in report["kernels"]] == [True] * 6
 
     steps = json.loads(command(f"{line} --emit plan").stdout)["steps"]
     assert [step["after"] for step in steps] == [[], [0], [1], [2], [3], [4]]

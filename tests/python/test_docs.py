@@ -71,7 +71,8 @@ def test_cpp_examples_compile(folder):
     Path("examples.cpp").write_text(
         "#include <hone/hone.hpp>\n#include <iostream>\n"
         "extern hone::Dispatcher dispatcher; hone::TrimulWeights weights; hone::Stream stream;\n"
-        f"float *x, *y, *mask, *a, *b, *c; int m, n, k;\n{functions}"
+        "hone::TrimulGradients gradients;\n"
+        f"float *x, *y, *dx, *dy, *mask, *a, *b, *c; int m, n, k;\n{functions}"
     )
     command = [
         os.environ.get("CXX", "g++"),

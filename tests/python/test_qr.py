@@ -56,6 +56,23 @@ def test_nan_and_infinity_spoil_only_their_own_matrices():
     assert np.isfinite(r).all(axis=(1, 2)).tolist() == [False, True, False]
 
 
+def test_reflectors_follow_lapacks_conventions_at_the_ends_of_the_range():
+    least = 2.0**-149
+    columns = [(-2, 0), (0, 0), (3e38, 1e-10), (0, least), (3 * least, 4 * least), (-6e37, 8e37)]
+    h, tau = hone.geqrf(np.array(columns, np.float32)[..., None])
+    expected = [(-2, 0), (0, 0), (-3e38, 0), (-least, 1), (-5 * least, 0.5), (1e38, -0.5)]
+    np.testing.assert_allclose(h[..., 0], expected, rtol=3e-7)
+    np.testing.assert_allclose(tau[:, 0], [0, 0, 2, 1, 1.6, 1.6], rtol=3e-7)
+
+
+def test_a_tiny_matrix_has_the_same_bits_beside_any_other():
+    a = matrices(4, 6, 6)
+    alone = hone.qr(a)
+    a[0], a[2], a[3, 3:] = 1, np.nan, 1e-30
+    for beside, expected in zip(hone.qr(a), alone, strict=True):
+        np.testing.assert_array_equal(beside[1], expected[1])
+
+
 def test_errors():
     a = matrices(2, 4, 3)
     with pytest.raises(TypeError, match="a must be float32, but is float64"):

@@ -44,7 +44,9 @@ def scaled(a, where, factor):
 MATRICES = {
     **{f"{decades} decades": falling(64, 64, decades) for decades in (2, 4, 10, 16, 30)},
     "small": falling(3, 3, 10),
+    "30 decades in one warp": falling(24, 24, 30),
     "tall": falling(64, 20, 10),
+    "one strip": falling(128, 20, 10),
     "too tall for registers": scaled(normal(8300, 9), np.s_[:3], 1e10),
     "heavy rows": scaled(normal(64, 64), np.s_[:5], 1e10),
     "a light row alone in its tile": scaled(normal(33, 33), np.s_[32], 1e-10),

@@ -60,6 +60,25 @@ def test_boltz(compare):
     compare(PairformerModule(SINGLE, DIM, 2, num_heads=2, v2=True), inputs(2), calls=4)
 
 
+def test_a_boltz_block_in_training_has_the_same_gradients(trimul_calls):
+    from boltz.model.layers.pairformer import PairformerModule
+
+    plain = PairformerModule(SINGLE, DIM, 1, num_heads=2, v2=True, activation_checkpointing=True)
+    swapped = copy.deepcopy(randomised(plain, "cpu"))
+    hone.swap_trimul(swapped, accuracy="full")
+    single, pair, *masks = inputs(2)
+
+    def gradients(stack):
+        torch.manual_seed(1)  # For the block's own dropout.
+        with torch.enable_grad():
+            leaf = pair.clone().requires_grad_()
+            (stack(single, leaf, *masks)[1] * pair.cos()).sum().backward()
+        return [each.grad for each in (leaf, *stack.parameters())]
+
+    torch.testing.assert_close(gradients(swapped), gradients(plain), atol=2e-3, rtol=2e-3)
+    assert len(trimul_calls) == 4
+
+
 def test_boltz_asked_for_kernels_that_are_not_installed(compare):
     from boltz.model.layers.triangular_mult import TriangleMultiplicationIncoming
 

@@ -293,13 +293,12 @@ def test_calls_that_hone_cannot_make_go_to_the_original(trimul_calls):
 
     def derivatives(module):
         with torch.enable_grad():
-            of_weights = torch.autograd.grad(module(x, mask).sum(), list(module.parameters()))
-            leaf = x.clone().requires_grad_()
-            of_x = torch.autograd.grad(module.requires_grad_(False)(leaf, mask).sum(), leaf)
+            soft = mask.float().requires_grad_()
+            of_mask = torch.autograd.grad(module(x, soft).sum(), soft)
         with torch.autograd.forward_ad.dual_level():
             dual = module(torch.autograd.forward_ad.make_dual(x, x.cos()), mask)
             tangent = torch.autograd.forward_ad.unpack_dual(dual).tangent
-        return of_weights, of_x, tangent, torch.func.grad(lambda x: module(x, mask).sum())(x)
+        return of_mask, tangent, torch.func.grad(lambda x: module(x, mask).sum())(x)
 
     torch.testing.assert_close(derivatives(swapped), derivatives(plain), atol=0, rtol=0)
     assert torch.equal(swapped.double()(x.double(), mask), plain.double()(x.double(), mask))

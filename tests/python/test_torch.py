@@ -65,10 +65,11 @@ def test_a_gradient_is_never_silently_cut():
         hone.trimul(torch.autograd.forward_ad.make_dual(x, x), mask, weights)
 
     weights["norm.bias"] = torch.nn.Parameter(weights["norm.bias"])
-    with pytest.raises(RuntimeError, match=r"weights\['norm.bias'\] requires a gradient"):
-        hone.trimul(x, mask, weights)
+    assert hone.trimul(x, mask, weights).requires_grad
+    with pytest.raises(RuntimeError, match="x requires a gradient"):
+        hone.trimul(x.clone().requires_grad_(), mask, hone.pack_trimul(weights))
     with pytest.raises(RuntimeError, match="requires a gradient"):
-        torch.compile(hone.trimul, fullgraph=True, backend="eager")(x, mask, weights)
+        torch.compile(hone.qr, fullgraph=True, backend="eager")(x.clone().requires_grad_())
     with torch.no_grad():
         check(hone.trimul(x, mask, weights), data)
 

@@ -13,13 +13,19 @@ WORKSPACE_ALIGNMENT = 256
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 
+def needs_gradient(arguments: Iterable[Any]) -> bool:
+    return torch.is_grad_enabled() and any(
+        isinstance(each, torch.Tensor) and each.requires_grad for each in arguments
+    )
+
+
 def refuse_gradients(op: str, operands: Iterable[tuple[str, Any]]) -> None:
     if not torch.is_grad_enabled():
         return
     for name, tensor in operands:
         if isinstance(tensor, torch.Tensor) and tensor.requires_grad:
             raise RuntimeError(
-                f"hone has no backward pass for {op}, but {name} requires a gradient. Call it "
+                f"{name} requires a gradient, which hone's {op} does not compute. Call it "
                 f"under torch.no_grad() or torch.inference_mode(), or detach {name}"
             )
 
@@ -40,6 +46,13 @@ def multiplies_in_fp32(x: Any) -> bool:
     """Whether PyTorch is set to keep all of fp32's bits in products with x."""
     kind = "cuda" if x.is_cuda else "cpu"
     return x.dtype == torch.float32 and not torch.is_autocast_enabled(kind) and not _allows_tf32()
+
+
+def multiplies_in_bf16(x: Any) -> bool:
+    kind = "cuda" if x.is_cuda else "cpu"
+    if x.dtype == torch.float32 and torch.is_autocast_enabled(kind):
+        return bool(torch.get_autocast_dtype(kind) == torch.bfloat16)
+    return bool(x.dtype == torch.bfloat16)
 
 
 def _allows_tf32() -> bool:

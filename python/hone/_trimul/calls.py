@@ -20,6 +20,7 @@ PACK = BUILT_IN["trimul_pack"]
 NAMES = PACK.arguments[:-1]
 _BIASES = [name for name in NAMES if name.endswith(".bias") and "norm" not in name]
 _REQUIRED = [name for name in NAMES if name not in _BIASES]
+_SAVING_OPTIONS = tuple(BUILT_IN["trimul_saving"].signature.options)
 _LABELS = ("x", "mask", *(f"weights[{name!r}]" for name in NAMES), "eps")
 
 
@@ -56,8 +57,9 @@ def trimul(
     residual: bool = False,
     eps: float | None = None,
     workspace_limit: int | None = None,
+    recompute: bool | None = None,
 ) -> Array:
-    """AlphaFold's triangle multiplicative update.
+    """AlphaFold's triangle multiplicative update. On PyTorch tensors it is differentiable.
 
     Args:
         x: float32, bfloat16 or float16 [..., N, N, D], where D is a multiple of 8 up to 1024.
@@ -73,7 +75,11 @@ def trimul(
         gate: "before" the output projection, which is the default, or "after" it.
         residual: Add x to the result.
         eps: Of both layer norms; 1e-5 by default.
-        workspace_limit: The most bytes of scratch memory. Under it the work goes in pieces.
+        workspace_limit: The most bytes of scratch memory for the forward pass. Under it the work
+            goes in pieces.
+        recompute: Whether the backward pass works a, b and t out again, so that the forward pass
+            keeps nothing but its arguments. By default they are kept, in bfloat16, where PyTorch
+            would multiply in that type, with "fast" and no workspace limit.
 
     Returns:
         A new array like x. Arrays on the CPU run on the host device, which is not fast.
@@ -82,7 +88,7 @@ def trimul(
         options = checked_options(
             direction, accuracy, "before" if gate is None else gate, residual, workspace_limit
         )
-        return run(x, mask, _checked(weights), checked_eps(eps), options)
+        return run(x, mask, _checked(weights), checked_eps(eps), options, recompute)
 
     if is_tensor(x) and not is_tensor(weights.data):
         raise TypeError("x is a torch.Tensor, so the weights must be packed from tensors too")
@@ -165,15 +171,32 @@ def run(
     weights: Mapping[str, Any],
     eps: float,
     options: dict[str, object],
+    recompute: bool | None = None,
     labels: tuple[str, ...] = _LABELS,
 ) -> Array:
-    y: Array = call_function(
-        BUILT_IN["trimul"],
-        (x, mask, *[weights.get(name) for name in NAMES], eps),
-        options,
-        labels,
-    )[0]
+    if not (recompute is None or isinstance(recompute, bool)):
+        raise TypeError(f"recompute must be True, False or None, but is {recompute!r:.80}")
+    arguments = (x, mask, *[weights.get(name) for name in NAMES], eps)
+    name = "trimul"
+    if is_tensor(x) and _saves_planes(arguments, options, recompute):
+        name, options = "trimul_saving", {key: options[key] for key in _SAVING_OPTIONS}
+    y: Array = call_function(BUILT_IN[name], arguments, options, labels)[0]
     return y
+
+
+def _saves_planes(
+    arguments: tuple[Any, ...], options: dict[str, object], recompute: bool | None
+) -> bool:
+    from hone._arrays.pytorch import multiplies_in_bf16, needs_gradient
+
+    if recompute or not needs_gradient(arguments):
+        return False
+    if recompute is None:
+        is_plain = options["accuracy"] == "fast" and options["workspace"] == 0
+        return is_plain and multiplies_in_bf16(arguments[0])
+    if options["workspace"] != 0:
+        raise ValueError("recompute=False keeps all the planes, so it takes no workspace_limit")
+    return True
 
 
 def _checked(weights: Mapping[str, Any]) -> Mapping[str, Any]:

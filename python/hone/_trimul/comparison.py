@@ -92,10 +92,13 @@ def _behaviour(description: Description, call: Call, device: str) -> Behaviour:
     in_fp32 = call._replace(dtype=torch.float32)
     # GPU kernels differ in how they guard a tiny variance, and may keep sums in 16 bits.
     scales: tuple[Scale, ...] = SCALES if device == "cpu" else (USUAL,)
+    tolerance = _TOLERANCES[device.partition(":")[0]]
     for scale in scales:
         made = trial(layers, call.inputs, scale)
-        y, writes_x, returns_x = run_stand_in(description, layers, in_fp32, made, device)
-        wiring, residual = _match(y, made, wirings, _TOLERANCES[device.partition(":")[0]], scale)
+        y, writes_x, returns_x, gradients = run_stand_in(description, layers, in_fp32, made, device)
+        wiring, residual = _match(y, made, wirings, tolerance, scale)
+        if gradients and scale == USUAL:
+            _match_gradients(gradients, made, wiring, residual, tolerance)
         wirings = [wiring]
         found.append(Behaviour(wiring, layers.eps, residual, writes_x, returns_x))
     if call.dtype != torch.float32:
@@ -103,7 +106,7 @@ def _behaviour(description: Description, call: Call, device: str) -> Behaviour:
         # takes 16 bits with fp32 weights, and then fp32 must speak for it.
         with suppress(CannotRun):
             made = trial(layers, call.inputs, USUAL)
-            y, writes_x, returns_x = run_stand_in(description, layers, call, made, device)
+            y, writes_x, returns_x, _ = run_stand_in(description, layers, call, made, device)
             wiring, residual = _match(y, made, wirings, _SIXTEEN_BIT_TOLERANCE, USUAL)
             found.append(Behaviour(wiring, layers.eps, residual, writes_x, returns_x))
     if len(set(found)) > 1:
@@ -163,3 +166,14 @@ def _match(
                 return wiring, residual
     values = "" if scale == USUAL else f" on {'small' if scale.x < 1 else 'large'} values"
     raise Differs(f"its result{values} is not TriMul's (relative error {min(errors):.2g})")
+
+
+def _match_gradients(
+    gradients: dict[str, Any], made: Trial, wiring: Wiring, residual: bool, tolerance: float
+) -> None:
+    """The same result may have other gradients, as after a detach()."""
+    rounded = made.gradients(wiring, residual, torch.float32)
+    for name, exact in made.gradients(wiring, residual, torch.float64).items():
+        allowed = tolerance * exact.norm() + 4 * (rounded[name] - exact).norm()
+        if not (gradients[name] - exact).norm() <= allowed:
+            raise Differs(f"its gradient for {name} is not TriMul's")

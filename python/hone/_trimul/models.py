@@ -41,6 +41,7 @@ def triangle_multiplicative_update(
     accuracy: Literal["fast", "full"] | None = None,
     residual: bool = False,
     workspace_limit: int | None = None,
+    recompute: bool | None = None,
 ) -> Array:
     """hone.trimul with the gate after the output projection, by cuEquivariance's keywords.
 
@@ -71,7 +72,7 @@ def triangle_multiplicative_update(
     if named == "BFLOAT16":
         x, mask = in_bfloat16(x), in_bfloat16(mask)
         tensors = {name: in_bfloat16(array) for name, array in tensors.items()}
-    return run(x, mask, weights_of(tensors, BOLTZ), checked_eps(eps), options, _LABELS)
+    return run(x, mask, weights_of(tensors, BOLTZ), checked_eps(eps), options, recompute, _LABELS)
 
 
 def swap_trimul(
@@ -85,7 +86,7 @@ def swap_trimul(
 
     They are found by the names of their layers, and each forward is compared with hone's on
     made-up weights. A module that differs stays as it is, and a warning gives the reason. Calls
-    that need a gradient, or that meet a hook or an adapter on a layer, run the original forward.
+    that meet a hook or an adapter on a layer run the original forward.
 
     Args:
         model: It is changed in place, and keeps its modules, parameters and hooks.

@@ -8,6 +8,7 @@ import torch
 from torch.autograd import forward_ad
 from torch.nn.modules import module as torch_modules
 
+from hone._arrays.pytorch import needs_gradient
 from hone._trimul.calls import checked_options, run
 from hone._trimul.comparison import KERNEL_CHOICE, Behaviour, verdict
 from hone._trimul.description import (
@@ -110,7 +111,8 @@ def _forward(
         for key, value in given
     ]
     description = describe(module, module._hone_attribute_names(), original)
-    call = (tuple(values), x.dtype, x.is_contiguous(), torch.is_grad_enabled())
+    is_training = needs_gradient([x, *weights.values()])
+    call = (tuple(values), x.dtype, x.is_contiguous(), torch.is_grad_enabled(), is_training)
     behaviour = _behaviour(description, inputs, call, x.device)
     if behaviour is None or x.shape[-1] != weights[f"{layout.out}.weight"].shape[0]:
         return None
@@ -118,7 +120,9 @@ def _forward(
     direction, interleaved, b_first, eps, residual, writes_x, returns_x = behaviour
     options = checked_options(direction, accuracy, "after", residual, workspace_limit or None)
     mask = None if mask is None else mask.expand(x.shape[:-1])
-    y = run(x, mask, weights_of(weights, layout, interleaved, b_first), eps, options)
+    # The backward pass needs x as it was.
+    kept = x.clone() if writes_x and is_training else x
+    y = run(kept, mask, weights_of(weights, layout, interleaved, b_first), eps, options)
     if writes_x:
         x.copy_(y)
     return x if returns_x else y
@@ -157,16 +161,15 @@ def _inputs(x: Any, mask: Any) -> tuple[Any, ...] | None:
 
 
 def _can_take(x: Any, mask: Any, weights: list[Any]) -> bool:
-    device, records_gradients = x.device, torch.is_grad_enabled()
+    device = x.device
     for tensor in (x, mask, *weights):
         if tensor is not None and (
             type(tensor) not in TENSOR_TYPES
             or tensor.device != device
-            or (records_gradients and tensor.requires_grad)
             or (tensor is not mask and tensor.dtype not in _FLOATS)
         ):
             return False
-    return device.type in ("cpu", "cuda")
+    return device.type in ("cpu", "cuda") and not needs_gradient([mask])
 
 
 @torch.compiler.assume_constant_result

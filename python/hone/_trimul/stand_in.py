@@ -22,6 +22,16 @@ class Call(NamedTuple):
     """Of x."""
     is_contiguous: bool = True
     is_grad_enabled: bool = False
+    needs_gradient: bool = False
+
+
+class Effects(NamedTuple):
+    y: Any
+    writes_x: bool
+    """Whether the result is written to x."""
+    returns_x: bool
+    gradients: dict[str, Any]
+    """If the call needs them: of x and each weight, for the trial's upstream gradient."""
 
 
 class CannotRun(Differs):
@@ -30,17 +40,17 @@ class CannotRun(Differs):
 
 def run_stand_in(
     description: Description, layers: Layers, call: Call, made: Trial, device: str
-) -> tuple[Any, bool, bool]:
-    """The result, whether it is written to x, and whether x itself is returned."""
+) -> Effects:
     weights = {
-        name: torch.nn.Parameter(weight.to(device, copy=True), requires_grad=False)
+        name: torch.nn.Parameter(weight.to(device, copy=True), requires_grad=call.needs_gradient)
         for name, weight in made.weights.items()
     }
     module = build(description, weights)
     for name, tensor in tensors_of(module, layers.layout).items():
         if tensor is not weights.get(name):
             raise Differs(f"{name} is not a plain tensor of its layer")
-    x = made.x.to(device, call.dtype, copy=True)
+    leaves = {"x": made.x.clone().requires_grad_(call.needs_gradient)} | weights
+    x = leaves["x"].to(device, call.dtype, copy=True)
     if not call.is_contiguous:
         x = x.transpose(-2, -3).contiguous().transpose(-2, -3)
     mask = None if made.mask is None else made.mask.to(device, copy=True)
@@ -75,4 +85,13 @@ def run_stand_in(
     writes_x = not torch.equal(x.cpu(), made.x.to(call.dtype))
     if writes_x and not torch.equal(x, y.to(x.dtype)):
         raise Differs("it writes something other than its result to its input")
-    return y.cpu(), writes_x, y.data_ptr() == x.data_ptr()
+    gradients = _gradients(y, leaves, made) if call.needs_gradient else {}
+    return Effects(y.detach().cpu(), writes_x, y.data_ptr() == x.data_ptr(), gradients)
+
+
+def _gradients(y: Any, leaves: dict[str, Any], made: Trial) -> dict[str, Any]:
+    try:
+        found = torch.autograd.grad(y, list(leaves.values()), made.upstream.to(y))
+    except Exception as error:
+        raise CannotRun(f"its backward raises {type(error).__name__}: {error!s:.200}") from None
+    return {name: gradient.cpu() for name, gradient in zip(leaves, found, strict=True)}

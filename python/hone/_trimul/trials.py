@@ -66,15 +66,25 @@ class Trial:
             levels.view(-1)[0] = 3
             kinds = {"bool": levels > 0, "integer": levels.long(), "floating": levels / 2}
             self.mask = kinds[inputs.mask]
+        self.upstream = torch.randn(self.x.shape, **draw)
 
     def update(self, wiring: Wiring, dtype: Any = torch.float64) -> Any:
         if (wiring, dtype) not in self._updates:
-            self._updates[wiring, dtype] = self._compute(wiring, dtype)
+            self._updates[wiring, dtype] = self._compute(wiring, self._leaves(dtype))
         return self._updates[wiring, dtype]
 
-    def _compute(self, wiring: Wiring, dtype: Any) -> Any:
+    def gradients(self, wiring: Wiring, residual: bool, dtype: Any) -> dict[str, Any]:
+        leaves = {name: leaf.requires_grad_() for name, leaf in self._leaves(dtype).items()}
+        y = self._compute(wiring, leaves) + residual * leaves["x"]
+        found = torch.autograd.grad(y, list(leaves.values()), self.upstream.to(dtype))
+        return dict(zip(leaves, found, strict=True))
+
+    def _leaves(self, dtype: Any) -> dict[str, Any]:
+        named = {"x": self.x} | self.weights
+        return {name: tensor.to(dtype, copy=True) for name, tensor in named.items()}
+
+    def _compute(self, wiring: Wiring, tensors: dict[str, Any]) -> Any:
         layout, _, eps = self._layers
-        tensors = {name: weight.to(dtype) for name, weight in self.weights.items()}
         w = weights_of(tensors, layout, wiring.interleaved, wiring.b_first)
 
         def project(layer: str, rows: Any) -> Any:
@@ -83,7 +93,7 @@ class Trial:
         def normalise(layer: str, rows: Any) -> Any:
             return layer_norm(rows, rows.shape[-1:], w[f"{layer}.weight"], w[f"{layer}.bias"], eps)
 
-        z = normalise("norm", self.x.to(dtype))
+        z = normalise("norm", tensors["x"])
         kept = 1 if self.mask is None else self.mask[..., None]
         a, b = (
             project(f"{side}_proj", z) * project(f"{side}_gate", z).sigmoid() * kept

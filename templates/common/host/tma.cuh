@@ -92,6 +92,15 @@ struct TensorLoad {
   }
 };
 
+HONE_HARDWARE void multicast(void* shared, const TensorMap& map, Mbarrier& barrier, u16 blocks,
+                             int dimensions, int x, int y, int z) {
+  for (int rank = 0; blocks >> rank != 0; ++rank) {
+    if ((blocks >> rank & 1) == 0) continue;
+    const Box box(map, dimensions, x, y, z, in_block(rank, *static_cast<u8*>(shared)));
+    TensorLoad{box, in_block(rank, barrier)}.start();
+  }
+}
+
 struct TensorStore {
   Box box;
   u64 fingerprint_at_start = box.fingerprint();
@@ -132,29 +141,28 @@ HONE_HARDWARE void tensor_load(void* shared, const TensorMap& map, int x, int y,
   host::TensorLoad{{map, 2, x, y, 0, shared}, &barrier}.start();
 }
 
+template <Eviction = Eviction::normal>
 HONE_HARDWARE void tensor_load(void* shared, const TensorMap& map, int x, int y, int z,
                                Mbarrier& barrier) {
   host::TensorLoad{{map, 3, x, y, z, shared}, &barrier}.start();
 }
 
-HONE_HARDWARE void tensor_load_once(void* shared, const TensorMap& map, int x, int y, int z,
-                                    Mbarrier& barrier) {
-  tensor_load(shared, map, x, y, z, barrier);
-}
-
 HONE_HARDWARE void tensor_multicast(void* shared, const TensorMap& map, int x, int y,
                                     Mbarrier& barrier, u16 blocks) {
-  for (int rank = 0; blocks >> rank != 0; ++rank) {
-    if ((blocks >> rank & 1) == 0) continue;
-    tensor_load(host::in_block(rank, *static_cast<u8*>(shared)), map, x, y,
-                *host::in_block(rank, barrier));
-  }
+  host::multicast(shared, map, barrier, blocks, 2, x, y, 0);
+}
+
+template <Eviction = Eviction::normal>
+HONE_HARDWARE void tensor_multicast(void* shared, const TensorMap& map, int x, int y, int z,
+                                    Mbarrier& barrier, u16 blocks) {
+  host::multicast(shared, map, barrier, blocks, 3, x, y, z);
 }
 
 HONE_HARDWARE void tensor_store(const TensorMap& map, int x, int y, const void* shared) {
   host::TensorStore{{map, 2, x, y, 0, shared}}.start();
 }
 
+template <Eviction = Eviction::normal>
 HONE_HARDWARE void tensor_store(const TensorMap& map, int x, int y, int z, const void* shared) {
   host::TensorStore{{map, 3, x, y, z, shared}}.start();
 }

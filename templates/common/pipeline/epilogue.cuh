@@ -2,8 +2,8 @@
 // stores the other.
 #pragma once
 
+#include "common/tile/copy.cuh"
 #include "common/tile/register_tile.cuh"
-#include "common/tile/shared_tile.cuh"
 
 namespace hone {
 
@@ -52,13 +52,13 @@ class Epilogue {
   using Tile = SharedTile<Half, kWarpgroupRows>;
   using Staging = Tile[2];
 
-  __device__ __forceinline__ Epilogue(const TensorMap& map, Staging& staging, int warpgroup)
-      : map_(map), writer_(staging), warpgroup_(warpgroup) {}
+  __device__ __forceinline__ Epilogue(Staging& staging, int warpgroup)
+      : writer_(staging), warpgroup_(warpgroup) {}
 
   /// Stores 64 by kColumns values from (row, column), but for those outside the matrix. The one in
   /// the position of acc[octet][i] is value(octet, i), which is where an activation is fused.
-  template <int kColumns, class Value>
-  __device__ __forceinline__ void store(int row, int column, Value value) {
+  template <int kColumns, class Matrix, class Value>
+  __device__ __forceinline__ void store(const Matrix& matrix, int row, int column, Value value) {
     static_assert(kColumns % Tile::kPanelColumns == 0);
 #pragma unroll
     for (int step = 0; step < kColumns / 16; ++step) {
@@ -71,7 +71,7 @@ class Epilogue {
       writer_.tile().store(thread_id() / 32 % 4, step % 4, block);
       if (step % 4 != 3) continue;
       writer_.flush(warpgroup_, [&](const Tile& tile) {
-        tensor_store(map_, column + step / 4 * Tile::kPanelColumns, row, &tile);
+        tensor_store(matrix, column + step / 4 * Tile::kPanelColumns, row, &tile);
       });
     }
   }
@@ -80,7 +80,6 @@ class Epilogue {
   __device__ __forceinline__ void finish() const { writer_.finish(); }
 
  private:
-  const TensorMap& map_;
   StagedWriter<Tile> writer_;
   int warpgroup_;
 };

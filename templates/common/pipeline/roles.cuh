@@ -13,14 +13,14 @@ struct Roles {
   static constexpr int kThreads = (kConsumers + 1) * kWarpgroupThreads;
   static constexpr int kConsumerWarps = 4 * kConsumers;
 
-  /// The whole block calls this, last. One thread runs produce(), and each of the consumers runs
-  /// consume(its number).
-  template <class Produce, class Consume>
+  /// The whole block calls this, last. One thread in each of kProducers warps runs produce(its
+  /// number), and each of the consumers runs consume(its number).
+  template <int kProducers = 1, class Produce, class Consume>
   __device__ __forceinline__ static void run(Produce produce, Consume consume) {
     const int warp = warp_id();
     if (warp >= kConsumerWarps) {
       if constexpr (kConsumers > 1) shrink_registers<kProducerRegisters>();
-      if (warp == kConsumerWarps && elect_one()) produce();
+      if (warp < kConsumerWarps + kProducers && elect_one()) produce(warp - kConsumerWarps);
     } else {
       if constexpr (kConsumers > 1) grow_registers<kConsumerRegisters>();
       consume(warp / 4);

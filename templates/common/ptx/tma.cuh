@@ -22,6 +22,19 @@ __device__ __forceinline__ bool elect_one() {
   return elected != 0;
 }
 
+template <Eviction kEviction>
+__device__ __forceinline__ u64 cache_policy() {
+  u64 policy;
+  if constexpr (kEviction == Eviction::first) {
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  } else if constexpr (kEviction == Eviction::last) {
+    asm("createpolicy.fractional.L2::evict_last.b64 %0;" : "=l"(policy));
+  } else {
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
+  }
+  return policy;
+}
+
 /// Copies a multiple of 16 bytes and counts them at the barrier.
 __device__ __forceinline__ void bulk_load(void* shared, const void* global, int bytes,
                                           Mbarrier& barrier) {
@@ -43,25 +56,23 @@ __device__ __forceinline__ void tensor_load(void* shared, const TensorMap& map, 
                : "memory");
 }
 
+template <Eviction kEviction = Eviction::normal>
 __device__ __forceinline__ void tensor_load(void* shared, const TensorMap& map, int x, int y, int z,
                                             Mbarrier& barrier) {
-  asm volatile("cp.async.bulk.tensor.3d." HONE_OWN_SHARED
-               ".global.mbarrier::complete_tx::bytes"
-               " [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(shared_address(shared)),
-               "l"(&map), "r"(x), "r"(y), "r"(z), "r"(shared_address(&barrier))
-               : "memory");
-}
-
-/// As tensor_load(), but L2 evicts the box first, and so keeps what will be read again.
-__device__ __forceinline__ void tensor_load_once(void* shared, const TensorMap& map, int x, int y,
-                                                 int z, Mbarrier& barrier) {
-  u64 policy;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-  asm volatile("cp.async.bulk.tensor.3d." HONE_OWN_SHARED
-               ".global.mbarrier::complete_tx::bytes.L2::cache_hint"
-               " [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(shared_address(shared)),
-               "l"(&map), "r"(x), "r"(y), "r"(z), "r"(shared_address(&barrier)), "l"(policy)
-               : "memory");
+  if constexpr (kEviction == Eviction::normal) {
+    asm volatile("cp.async.bulk.tensor.3d." HONE_OWN_SHARED
+                 ".global.mbarrier::complete_tx::bytes"
+                 " [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(shared_address(shared)),
+                 "l"(&map), "r"(x), "r"(y), "r"(z), "r"(shared_address(&barrier))
+                 : "memory");
+  } else {
+    const u64 policy = cache_policy<kEviction>();
+    asm volatile("cp.async.bulk.tensor.3d." HONE_OWN_SHARED
+                 ".global.mbarrier::complete_tx::bytes.L2::cache_hint"
+                 " [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(shared_address(shared)),
+                 "l"(&map), "r"(x), "r"(y), "r"(z), "r"(shared_address(&barrier)), "l"(policy)
+                 : "memory");
+  }
 }
 
 /// As tensor_load(), into each block of the cluster whose rank has its bit set in `blocks`. Each
@@ -75,6 +86,18 @@ __device__ __forceinline__ void tensor_multicast(void* shared, const TensorMap& 
       : "memory");
 }
 
+template <Eviction kEviction = Eviction::normal>
+__device__ __forceinline__ void tensor_multicast(void* shared, const TensorMap& map, int x, int y,
+                                                 int z, Mbarrier& barrier, u16 blocks) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      ".multicast::cluster.L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6, %7;" ::"r"(
+          shared_address(shared)),
+      "l"(&map), "r"(x), "r"(y), "r"(z), "r"(shared_address(&barrier)), "h"(blocks),
+      "l"(cache_policy<kEviction>())
+      : "memory");
+}
+
 /// Copies to the box at (x, y) or (x, y, z), leaving out what lies outside the tensor.
 __device__ __forceinline__ void tensor_store(const TensorMap& map, int x, int y,
                                              const void* shared) {
@@ -85,12 +108,14 @@ __device__ __forceinline__ void tensor_store(const TensorMap& map, int x, int y,
       : "memory");
 }
 
+template <Eviction kEviction = Eviction::normal>
 __device__ __forceinline__ void tensor_store(const TensorMap& map, int x, int y, int z,
                                              const void* shared) {
   asm volatile(
-      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];\n"
+      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint"
+      " [%0, {%1, %2, %3}], [%4], %5;\n"
       "cp.async.bulk.commit_group;" ::"l"(&map),
-      "r"(x), "r"(y), "r"(z), "r"(shared_address(shared))
+      "r"(x), "r"(y), "r"(z), "r"(shared_address(shared)), "l"(cache_policy<kEviction>())
       : "memory");
 }
 

@@ -1,6 +1,6 @@
 // TriMul's back: the layer norm of t, the output gate and the output projection.
 //
-//   planes  t as [samples, HIDDEN, padded pairs] PLANE, scaled as layout.hpp says
+//   planes  t as [HIDDEN, samples, padded pairs] PLANE, scaled as layout.hpp says
 //   units   [samples, HIDDEN], what 1 stands for in each of those planes
 //   gates   as the front left them. With GATE_STAGES it works them out from x instead
 //   y       [samples, n, n, DIM] TYPE, of which it writes a window. With RESIDUAL, x is added
@@ -51,6 +51,7 @@ struct alignas(16) OutputPair {
 __device__ __forceinline__ void fill_tables(ChannelTables& tables, float* gate_biases,
                                             OutputPair* outputs, const u8* packed) {
   constexpr int kBiases = kPacking.bias_offset(kPacking.first_gate_chunk());
+  constexpr int kUnits = kPacking.unit_offset();
   const auto& header = *reinterpret_cast<const PackedHeader*>(packed);
   const auto* of_gate = reinterpret_cast<const float*>(packed + kBiases);
   for (int pair = thread_id(); pair < kMaxDim / 2; pair += kThreads) {
@@ -64,7 +65,9 @@ __device__ __forceinline__ void fill_tables(ChannelTables& tables, float* gate_b
     const float2 weight = is_hidden ? two(header.norm_weight) : none;
     const float2 bias = is_hidden ? two(header.norm_bias) : none;
     OutputPair output{};
-    if (is_output) output = {two(header.out_unit), two(of_gate + kLayout.gate_rows())};
+    if (is_output)
+      output = {two(reinterpret_cast<const float*>(packed + kUnits)),
+                two(of_gate + kLayout.gate_rows())};
     // A NaN in a gate's weights shows in its bias. Sigmoid may lose it, so a factor takes it on.
     const auto with_nans = [&](float2 factors) {
       return float2{isnan(gate.x) ? gate.x : factors.x, isnan(gate.y) ? gate.y : factors.y};

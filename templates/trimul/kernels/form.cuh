@@ -26,4 +26,19 @@ __device__ __forceinline__ int column_at(int position) {
 /// open gate, which leaves fp16 room to make up for a shut one.
 __device__ __forceinline__ float gated_bound() { return 4 * sqrtf(DIM); }
 
+/// From what mask.cuh left, `count` parts for each sample. The whole warp calls this.
+__device__ __forceinline__ float largest_mask(const float* parts, int count, int sample) {
+  float largest = 0;
+#pragma unroll
+  for (int part = 0; part < kMaskParts; part += 32) {
+    largest = fmaxf(largest, parts[sample * count + min(part + lane_id(), count - 1)]);
+  }
+  return max_over_lanes(largest);
+}
+
+/// The factor that takes a sample's gated values up to the planes' bound.
+__device__ __forceinline__ float mask_scale_of(const float* parts, int count, int sample) {
+  return kPlaneBound / gated_bound() * fast_reciprocal(largest_mask(parts, count, sample));
+}
+
 }  // namespace hone::trimul_op

@@ -2,7 +2,7 @@
 //
 //   x       [samples, n, n, DIM] TYPE, of which it takes a window
 //   mask    [samples, n, n] MASK, or null
-//   planes  [PARTS, SIDES, samples, HIDDEN, padded pairs] PLANE, zero in the padding
+//   planes  [PARTS, SIDES, HIDDEN, samples, padded pairs] PLANE, zero in the padding
 //   gates   with STORES_GATE, the output gate's sigmoid as fragments (TileWalk::gate_index)
 //
 // The kernel is persistent. Each of its GROUPS warpgroups owns a tile of 64 pairs at a time, and
@@ -80,10 +80,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   auto* biases = reinterpret_cast<float*>(shared + kLayout.bias_offset());
   for (int row = thread_id(); row < kStream.rows(); row += kThreads)
     biases[row] = all_biases[first_chunk * CHUNK + row];
-  const auto mask_scale_of = [&](int sample) {
-    return kPlaneBound / gated_bound() * fast_reciprocal(largest_mask(mask_parts, parts, sample));
-  };
-  float mask_scale = mask_scale_of(walk.tile(0).sample);
+  float mask_scale = mask_scale_of(mask_parts, parts, walk.tile(0).sample);
   WeightRing<kStream, kPipeline, kThreads> ring(
       shared, shared + kLayout.barrier_offset(),
       packed + kWeightOffset + first_chunk * kStream.chunk_bytes(), passes);
@@ -110,7 +107,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
     }
     const Tile next = walk.tile(pass + 1);
     load_mask(next);
-    if (next.sample != tile.sample) mask_scale = mask_scale_of(next.sample);
+    if (next.sample != tile.sample) mask_scale = mask_scale_of(mask_parts, parts, next.sample);
 
 #pragma unroll 1
     for (int chunk = 0; chunk < kStream.chunks; ++chunk) {
@@ -126,9 +123,9 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
 #pragma unroll
       for (int part = 0; part < PARTS; ++part) {
         stage_side(writer, acc, masked, part);
-        writer.flush({.stack = (part * SIDES + chunk / kSideChunks) * samples + tile.sample,
+        writer.flush({.stack = part * SIDES + chunk / kSideChunks,
                       .first_channel = chunk % kSideChunks * kChunkChannels,
-                      .offset = tile.offset});
+                      .offset = tile.offset()});
       }
     }
   }

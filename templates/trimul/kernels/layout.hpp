@@ -4,6 +4,7 @@
 // numbered row by row. A tile is 64 such pairs, and a plane is one channel of all of them.
 #pragma once
 
+#include "trimul/kernels/stream_layout.hpp"
 #include "trimul/kernels/weight_layout.hpp"
 
 namespace hone::trimul_op {
@@ -13,6 +14,8 @@ namespace hone::trimul_op {
 constexpr float kPlaneBound = 0x1p15F;
 constexpr float kProductScale = 0x1p-16F;
 
+/// Of all the samples that a kernel takes at once, so that an int can number them.
+constexpr int kMostPairs = 1 << 30;
 constexpr int kMaxDim = 1024;
 constexpr int kMaxHidden = 256;
 constexpr int kPackThreads = 256;
@@ -37,6 +40,11 @@ struct Form {
   constexpr int gate_width() const { return gates_after ? k() : hidden; }
   constexpr int gate_steps() const { return pieces(gate_width(), kStepK); }
   constexpr int hidden_steps() const { return pieces(hidden, kStepK); }
+  /// Whether the kernels that stream pairs can take it, and have the registers.
+  constexpr bool streams() const {
+    return parts == 1 && dim % kPanel == 0 && hidden % kPanel == 0 && dim <= 384 &&
+           dim + hidden <= 512;
+  }
 };
 
 /// The packed weights start with this.
@@ -44,17 +52,18 @@ struct alignas(16) PackedHeader {
   float bound[2][kMaxHidden];  ///< No unmasked value of a channel of a, or of b, is larger.
   float norm_weight[kMaxHidden];
   float norm_bias[kMaxHidden];
-  float out_unit[kMaxDim];  ///< What 1 stands for in a packed row of the output's weights.
   float epsilon;
 };
 
-/// After the header come the weights in chunks of each size, so that any config can use them: those
-/// of a, of b, of the output gate and of the output, and then a bias for each of their rows. In a
-/// chunk of a or b, 8 rows of the projection alternate with the 8 rows of their gates, so that a
-/// value and its gate end up in the same thread.
+/// After the header come the weights in each packing, so that any config can use them: those of a,
+/// of b, of the output gate and of the output; then a bias for each of their rows; then what 1
+/// stands for in each of the output's. In a chunk of a or b, 8 rows of the projection alternate
+/// with the 8 rows of their gates, so that a value and its gate end up in the same thread.
 struct Packing {
   Form form;
   int chunk_rows;
+  /// For the kernels that stream pairs, whose columns are not permuted as column_at() says.
+  bool is_streamed = false;
 
   constexpr int chunk_channels() const { return chunk_rows / 2; }
   constexpr int side_chunks() const { return pieces(form.hidden, chunk_channels()); }
@@ -71,6 +80,7 @@ struct Packing {
   }
 
   constexpr int start() const {
+    if (is_streamed) return Packing{form, kLargeChunk}.end();
     return chunk_rows == kSmallChunk ? pieces(sizeof(PackedHeader), 128) * 128
                                      : Packing{form, kSmallChunk}.end();
   }
@@ -79,10 +89,21 @@ struct Packing {
   constexpr int bias_offset(int chunk) const {
     return weight_offset(first_out_chunk()) + of_t().bytes() + chunk * chunk_rows * 4;
   }
-  constexpr int end() const { return bias_offset(0) + rows() * 4; }
+  constexpr int unit_offset() const { return bias_offset(0) + rows() * 4; }
+  constexpr int end() const { return unit_offset() + of_t().rows() * 4; }
 };
 
-constexpr int packed_bytes(const Form& form) { return Packing{form, kLargeChunk}.end(); }
+constexpr Packing streamed_packing(const Form& form) { return {form, kPanel, true}; }
+
+constexpr int packed_bytes(const Form& form) {
+  return (form.streams() ? streamed_packing(form) : Packing{form, kLargeChunk}).end();
+}
+
+/// Of all the packings.
+constexpr int packed_rows(const Form& form) {
+  return Packing{form, kSmallChunk}.rows() + Packing{form, kLargeChunk}.rows() +
+         (form.streams() ? streamed_packing(form).rows() : 0);
+}
 
 struct FrontLayout {
   Packing packing;

@@ -67,10 +67,15 @@ struct RowShare {
 using ShareOfX = RowShare<Packing{kForm, kSmallChunk}.of_x(1).k_tiles_per_term()>;
 using ShareOfT = RowShare<Packing{kForm, kSmallChunk}.of_t().k_tiles_per_term()>;
 
+__device__ __forceinline__ int column_of(int position, bool is_streamed) {
+  return is_streamed ? position : column_at(position);
+}
+
 template <class T>
-__device__ __forceinline__ ShareOfX load_columns(const T* array, float absent = 0) {
+__device__ __forceinline__ ShareOfX load_columns(const T* array, bool is_streamed,
+                                                 float absent = 0) {
   return ShareOfX::load(
-      array, DIM, [](int position) { return column_at(position); }, absent);
+      array, DIM, [=](int position) { return column_of(position, is_streamed); }, absent);
 }
 
 // Where x nearly cancels a bias, `full` would notice the rounding of this sum.
@@ -87,8 +92,8 @@ struct RowOfX {
   /// The most that x can add, by Cauchy-Schwarz: a normalised row is at most sqrt(DIM) long.
   float reach = 0;
 
-  __device__ __forceinline__ RowOfX(const Linear& layer, int channel)
-      : weights(load_columns(layer.matrix + channel * DIM)),
+  __device__ __forceinline__ RowOfX(const Linear& layer, int channel, bool is_streamed)
+      : weights(load_columns(layer.matrix + channel * DIM, is_streamed)),
         bias(element_or(layer.bias, channel, 0)) {}
 
   __device__ __forceinline__ void fold(const ShareOfX& norm_weight, const ShareOfX& norm_bias) {
@@ -134,7 +139,7 @@ __device__ __forceinline__ float pack_row_of_x(u8* packed, int row, const Weight
   const int within = row - side * kSideRows;
   const bool is_gate = side == 2 || within / 8 % 2 != 0;
   const bool is_wide = side == 2 && kForm.gates_after;
-  const int channel = is_wide     ? column_at(within)
+  const int channel = is_wide     ? column_of(within, kPacking.is_streamed)
                       : side == 2 ? within
                                   : within / 16 * 8 + within % 8;
   const bool is_padding = channel >= (is_wide ? DIM : HIDDEN);
@@ -151,10 +156,10 @@ __device__ __forceinline__ float pack_row_of_x(u8* packed, int row, const Weight
     return 0;
   }
 
-  const ShareOfX norm_weight = load_columns(weights.norm_weight, 1);
-  const ShareOfX norm_bias = load_columns(weights.norm_bias);
-  RowOfX own(linear, channel);
-  RowOfX of_gate(gate, channel);
+  const ShareOfX norm_weight = load_columns(weights.norm_weight, kPacking.is_streamed, 1);
+  const ShareOfX norm_bias = load_columns(weights.norm_bias, kPacking.is_streamed);
+  RowOfX own(linear, channel, kPacking.is_streamed);
+  RowOfX of_gate(gate, channel, kPacking.is_streamed);
   own.fold(norm_weight, norm_bias);
   of_gate.fold(norm_weight, norm_bias);
   const Opening opening(of_gate);
@@ -162,7 +167,7 @@ __device__ __forceinline__ float pack_row_of_x(u8* packed, int row, const Weight
   const float bound = fmaxf(own.reach + fabsf(own.bias), kSmallestBound) * opening.widest;
   const float scale = is_gate ? kGateFactor : gated_bound() / bound;
   own.weights.write<kStream>(packed + kOffset, row, scale);
-  if (!is_gate && lane_id() == 0 && kPacking.chunk_rows == kSmallChunk)
+  if (!is_gate && lane_id() == 0 && kPacking.chunk_rows == kLargeChunk)
     reinterpret_cast<PackedHeader*>(packed)->bound[side][channel] = bound * opening.lowered;
   return (is_gate && side < 2 ? opening.bias : own.bias) * scale;
 }
@@ -170,7 +175,7 @@ __device__ __forceinline__ float pack_row_of_x(u8* packed, int row, const Weight
 template <Packing kPacking>
 __device__ __forceinline__ float pack_row_of_t(u8* packed, int row, const Linear& out) {
   constexpr int kOffset = kPacking.weight_offset(kPacking.first_out_chunk());
-  const int column = column_at(row);
+  const int column = column_of(row, kPacking.is_streamed);
   const bool is_padding = column >= DIM;
   const ShareOfT share = ShareOfT::load(is_padding ? nullptr : out.matrix + column * HIDDEN, HIDDEN,
                                         [](int position) { return position; });
@@ -180,8 +185,8 @@ __device__ __forceinline__ float pack_row_of_t(u8* packed, int row, const Linear
   for (const float weight : share.values) largest = fmaxf(largest, fabsf(weight));
   const float unit = power_of_two_below(max_over_lanes(largest)) * 0x1p-14F;
   share.write<kPacking.of_t()>(packed + kOffset, row, 1 / unit);
-  if (lane_id() == 0 && kPacking.chunk_rows == kLargeChunk)
-    reinterpret_cast<PackedHeader*>(packed)->out_unit[row] = unit;
+  constexpr int kUnitOffset = kPacking.unit_offset();
+  if (lane_id() == 0) reinterpret_cast<float*>(packed + kUnitOffset)[row] = unit;
   return bias;
 }
 
@@ -205,6 +210,7 @@ extern "C" __global__ void __launch_bounds__(kPackThreads)
   let_next_kernel_start();
   constexpr Packing kSmall{kForm, kSmallChunk};
   constexpr Packing kLarge{kForm, kLargeChunk};
+  constexpr int kRows = packed_rows(kForm);
   const Weights weights{
       norm_weight,
       norm_bias,
@@ -216,6 +222,8 @@ extern "C" __global__ void __launch_bounds__(kPackThreads)
     pack_row<kSmall>(packed, row, weights);
   } else if (row < kSmall.rows() + kLarge.rows()) {
     pack_row<kLarge>(packed, row - kSmall.rows(), weights);
+  } else if (row < kRows) {
+    pack_row<streamed_packing(kForm)>(packed, row - kSmall.rows() - kLarge.rows(), weights);
   } else if (const int channel = thread_id(); channel < HIDDEN) {
     static_assert(kMaxHidden <= kPackThreads);
     auto& header = *reinterpret_cast<PackedHeader*>(packed);

@@ -1,7 +1,7 @@
 // Moves tiles between shared memory and the channel-major planes that cuBLAS works on.
 //
-// In global memory the planes are [stack, channel, pair], where a stack is one sample of a, b or
-// t. In shared memory a tile is [channel, 64 pairs], swizzled.
+// In global memory the planes are [stack, channel, pair], where a stack is one part of a, b or t,
+// and the pairs are those of all samples. In shared memory a tile is [channel, 64 pairs], swizzled.
 #pragma once
 
 #include "common/pipeline/epilogue.cuh"
@@ -28,7 +28,7 @@ struct PlaneBox {
 
 /// A warpgroup visits each 16 bytes of a box of kChannels: visit(offset in tile, offset in planes).
 template <int kChannels, class Visit>
-__device__ __forceinline__ void for_each_unit(PlaneBox box, int plane_size, Visit visit) {
+__device__ __forceinline__ void for_each_unit(PlaneBox box, int pairs, Visit visit) {
   const int unit = thread_id() % kUnitsPerRow;
   const int first_row = thread_id() % kWarpgroupThreads / kUnitsPerRow;
 #pragma unroll
@@ -36,7 +36,7 @@ __device__ __forceinline__ void for_each_unit(PlaneBox box, int plane_size, Visi
     const int row = first_row + rows_done;
     if (box.first_channel + row >= HIDDEN) break;
     const i64 plane = i64{box.stack} * HIDDEN + box.first_channel + row;
-    visit(swizzled(row, unit), (plane * plane_size + box.offset) * 2 + unit * kUnitBytes);
+    visit(swizzled(row, unit), (plane * pairs + box.offset) * 2 + unit * kUnitBytes);
   }
 }
 
@@ -62,7 +62,7 @@ class PlaneWriter {
     } else {
       const u8* tile = writer_.swap().bytes();
       sync_warpgroup(walk_.warpgroup());
-      for_each_unit<kChannels>(box, walk_.plane_size(), [&](int staged, i64 global) {
+      for_each_unit<kChannels>(box, walk_.pairs(), [&](int staged, i64 global) {
         *reinterpret_cast<uint4*>(planes_.data + global) =
             *reinterpret_cast<const uint4*>(tile + staged);
       });
@@ -111,11 +111,11 @@ class PlaneReader {
     if constexpr (kPipeline >= Pipeline::tma) {
       if (!leads_warpgroup()) return;
       landed_.arrive_expecting(HIDDEN * kSwizzleBytes);
-      tensor_load(tile_, planes_.map, tile.offset, 0, tile.sample, landed_);
+      tensor_load(tile_, planes_.map, tile.offset(), 0, 0, landed_);
     } else {
-      for_each_unit<HIDDEN>(
-          {tile.sample, 0, tile.offset}, walk_.plane_size(),
-          [&](int staged, i64 global) { copy_async(tile_ + staged, planes_.data + global); });
+      for_each_unit<HIDDEN>({0, 0, tile.offset()}, walk_.pairs(), [&](int staged, i64 global) {
+        copy_async(tile_ + staged, planes_.data + global);
+      });
       arrive_after_copies(landed_);
     }
   }
@@ -149,11 +149,11 @@ class PlaneReader<kPipeline, f32, kWarpgroups> {
 
   struct Values {
     const float* first;
-    i64 plane_size;
+    i64 pairs;
 
     __device__ __forceinline__ float2 operator()(int octet, int half) const {
-      const float* pair = first + 8 * octet * plane_size + 8 * half;
-      return {pair[0], pair[plane_size]};
+      const float* pair = first + 8 * octet * pairs + 8 * half;
+      return {pair[0], pair[pairs]};
     }
   };
 
@@ -165,9 +165,9 @@ class PlaneReader<kPipeline, f32, kWarpgroups> {
 
   __device__ __forceinline__ Values read(int pass) {
     const Tile tile = walk_.tile(pass);
-    const i64 plane = i64{tile.sample} * HIDDEN + lane_id() % 4 * 2;
-    const int pair = tile.offset + walk_.warp_in_warpgroup() * kWarpRows + lane_id() / 4;
-    return {planes_ + plane * walk_.plane_size() + pair, walk_.plane_size()};
+    const i64 plane = lane_id() % 4 * 2;
+    const int pair = tile.offset() + walk_.warp_in_warpgroup() * kWarpRows + lane_id() / 4;
+    return {planes_ + plane * walk_.pairs() + pair, walk_.pairs()};
   }
 
  private:

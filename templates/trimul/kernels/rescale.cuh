@@ -2,11 +2,11 @@
 // their bound, as behind a nearly shut gate, since t would underflow fp16. It also works out what
 // turns t back. A block takes one channel of one sample, and mostly reads just a glimpse of it.
 //
-//   planes  [SIDES, samples, HIDDEN, plane_size] PLANE, the first part of what the front wrote
-//   units   [2, samples, HIDDEN]: what 1 stands for in a plane of b, if it is made apart, and of t
+//   planes  [SIDES, HIDDEN, samples, plane_size] PLANE, the first part of what the front wrote
+//   units   [3, samples, HIDDEN]: what 1 stands for in a plane of a, of b and of t
 //
 // Constants: as in form.cuh; PLANE and SIDES, as in the front.
-#include "trimul/kernels/tile_walk.cuh"
+#include "trimul/kernels/form.cuh"
 
 namespace hone::trimul_op {
 
@@ -58,9 +58,11 @@ extern "C" __global__ void __launch_bounds__(kMostRescaleThreads)
                    int parts, int first_side, int plane_size, int n) {
   const i64 stack = gridDim.x;
   const int vectors = plane_size / 8;
-  const auto plane = [&](int side) { return planes + (side * stack + blockIdx.x) * vectors; };
+  const i64 own_plane = blockIdx.x % HIDDEN * (stack / HIDDEN) + blockIdx.x / HIDDEN;
+  const auto plane = [&](int side) { return planes + (side * stack + own_plane) * vectors; };
   const int spots = min(static_cast<int>(blockDim.x / 32), 8);
   const int glimpse = vectors / spots * (warp_id() % spots) + lane_id();
+  let_next_kernel_start();
   wait_for_previous_kernel();
 
   const auto& header = *reinterpret_cast<const PackedHeader*>(packed);
@@ -81,12 +83,10 @@ extern "C" __global__ void __launch_bounds__(kMostRescaleThreads)
   }
   if (thread_id() != 0) return;
   float* const unit = units + blockIdx.x;
-  if (first_side == 1) {
-    unit[0] = own[0];
-  } else {
-    const float of_b = SIDES == 2 ? own[SIDES - 1] : unit[0];
-    unit[stack] = own[0] * (static_cast<float>(n) / kProductScale) * of_b;
-  }
+#pragma unroll
+  for (int side = 0; side < SIDES; ++side) unit[(first_side + side) * stack] = own[side];
+  if (first_side == 0)
+    unit[2 * stack] = own[0] * (static_cast<float>(n) / kProductScale) * unit[stack];
 }
 
 }  // namespace hone::trimul_op

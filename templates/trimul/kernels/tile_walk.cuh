@@ -2,38 +2,21 @@
 #pragma once
 
 #include "trimul/kernels/form.cuh"
+#include "trimul/kernels/window.cuh"
 
 namespace hone::trimul_op {
-
-/// From what mask.cuh left, `count` parts for each sample. The whole warp calls this.
-__device__ __forceinline__ float largest_mask(const float* parts, int count, int sample) {
-  float largest = 0;
-#pragma unroll
-  for (int part = 0; part < kMaskParts; part += 32) {
-    largest = fmaxf(largest, parts[sample * count + min(part + lane_id(), count - 1)]);
-  }
-  return max_over_lanes(largest);
-}
-
-/// The same rows and columns of some samples' n by n pairs. A kernel's x, mask and y start at its
-/// corner.
-struct Window {
-  int n;
-  int samples;
-  int rows;
-  int columns;
-  int pitch;  ///< The columns with their padding.
-};
 
 /// One warp's view of a tile. Its 16 pairs are (i, first_j) onward.
 struct Tile {
   const Window& window;
   int number;
   int sample;
-  int offset;  ///< Of the tile in a plane.
   int i;
   int first_j;
   bool exists;  ///< If not, the rest describes the last tile.
+
+  /// Where it starts among a channel's pairs.
+  __device__ __forceinline__ int offset() const { return number * kWarpgroupRows; }
 
   /// A thread has two pairs: `half` is 0 or 1.
   __device__ __forceinline__ int j(int half) const { return first_j + lane_id() / 4 + 8 * half; }
@@ -66,6 +49,7 @@ class TileWalk {
   __device__ __forceinline__ int plane_size() const {
     return pieces(window_.rows, kWarpRows) * kWarpRows * window_.pitch;
   }
+  __device__ __forceinline__ int pairs() const { return tiles_ * kWarpgroupRows; }
 
   __device__ __forceinline__ Tile tile(int pass) const {
     const int wanted = first() + pass * stride() + warpgroup();
@@ -76,7 +60,6 @@ class TileWalk {
     return {.window = window_,
             .number = static_cast<int>(number),
             .sample = static_cast<int>(number / per_sample),
-            .offset = static_cast<int>(offset),
             .i = static_cast<int>(pair / window_.pitch),
             .first_j = static_cast<int>(pair % window_.pitch),
             .exists = wanted < tiles_};

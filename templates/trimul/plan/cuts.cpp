@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "templates/trimul/plan/contraction.hpp"
+
 namespace hone::trimul_op {
 namespace {
 
@@ -37,15 +39,16 @@ i64 Cuts::workspace_bytes(const Sizes& sizes, int padding, bool stores_gate) con
   const auto region = [](i64 bytes) { return round_up(bytes, Plan::kWorkspaceAlignment); };
   const i64 packed = sizes.is_packed ? 0 : region(packed_bytes(form));
   const i64 scales =
-      region(4 * i64{sizes.batch} * sizes.mask_parts()) + region(8 * i64{samples} * form.hidden);
+      region(4 * i64{sizes.batch} * sizes.mask_parts()) + region(12 * i64{samples} * form.hidden);
   return samples * (planes + gates) + packed + scales + kGemmScratchBytes;
 }
 
 std::optional<Cuts> Cuts::of(const Sizes& sizes, int padding, bool stores_gate) {
   const int n = sizes.n;
   const auto fits = [&](const Cuts& cuts) {
-    return sizes.workspace_limit == 0 ||
-           cuts.workspace_bytes(sizes, padding, stores_gate) <= sizes.workspace_limit;
+    return cuts.samples * round_up(cuts.b_lines, padding) * round_up(n, padding) <= kMostPairs &&
+           (sizes.workspace_limit == 0 ||
+            cuts.workspace_bytes(sizes, padding, stores_gate) <= sizes.workspace_limit);
   };
   for (int count = 1; count <= std::min(sizes.batch, kMostCutsOfABatch); ++count) {
     if (const Cuts cuts{static_cast<int>(ceil_div(sizes.batch, count)), n, n}; fits(cuts))

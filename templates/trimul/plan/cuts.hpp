@@ -25,7 +25,4 @@ struct Cuts {
   i64 workspace_bytes(const Sizes& sizes, int padding, bool stores_gate) const;
 };
 
-// Enough for cuBLAS's Hopper kernels. More would serve only to split k, which never pays here.
-constexpr i64 kGemmScratchBytes = 1 << 20;
-
 }  // namespace hone::trimul_op

@@ -28,6 +28,26 @@ int back_registers(const Form& form, int chunk) {
 
 bool stores_gate(const Config& config) { return text(config, "GATE") == "store"; }
 
+bool Stage::streams(const Config& config) const {
+  return text(config, parameter("PIPELINE")) == "streamed";
+}
+
+int streamed_chunks(const Form& form, const Config& config, Stage stage) {
+  const Packing packing = streamed_packing(form);
+  const int of_gate = stores_gate(config) == stage.is_front() ? packing.gate_chunks() : 0;
+  return of_gate + (stage.is_front() ? 2 * packing.side_chunks() : form.dim / kPanel);
+}
+
+StreamLayout streamed_layout(const Form& form, const Config& config, Stage stage) {
+  const int columns = stage.is_front()      ? form.dim
+                      : stores_gate(config) ? form.hidden
+                                            : std::max(form.dim, form.hidden);
+  return {
+      integer(config, stage.parameter("GROUPS")),
+      std::min(streamed_chunks(form, config, stage), integer(config, stage.parameter("STAGES"))),
+      columns, integer(config, stage.parameter("STAGING"))};
+}
+
 FrontLayout front_layout(const Form& form, const Config& config, int sides) {
   return {{form, integer(config, "FRONT_CHUNK")},
           sides,
@@ -75,6 +95,14 @@ bool front_fits_registers(const Form& form, const Config& config) {
 bool back_fits_registers(const Form& form, const Config& config) {
   return fits_registers(back_registers(form, integer(config, "BACK_CHUNK")),
                         integer(config, "BACK_GROUPS"));
+}
+
+// Form::streams() holds for two consumers. A third leaves each thread 160 registers.
+bool streamed_fits_registers(const Form& form, const Config& config, Stage stage) {
+  const int consumers = integer(config, stage.parameter("GROUPS"));
+  const int of_x = stage.is_front() || !stores_gate(config) ? form.dim : 0;
+  return consumers <= 2 ||
+         (consumers == 3 && of_x <= 128 && (stage.is_front() || form.hidden <= 128));
 }
 
 }  // namespace hone::trimul_op

@@ -62,8 +62,9 @@ class Stages {
 #pragma unroll
     for (int warpgroup = 0; warpgroup < kWarpgroups; ++warpgroup) {
       const int column = reduction_.first_column + warpgroup * kWarpgroupRows;
-      tensor_load_once(&tile(iteration, warpgroup), weights_, TRANSPOSED != 0 ? k_index : column,
-                       TRANSPOSED != 0 ? column : k_index, 0, full);
+      tensor_load<Eviction::first>(&tile(iteration, warpgroup), weights_,
+                                   TRANSPOSED != 0 ? k_index : column,
+                                   TRANSPOSED != 0 ? column : k_index, 0, full);
     }
     tensor_load(inputs(iteration), inputs_, k_index, reduction_.first_row, 0, full);
   }

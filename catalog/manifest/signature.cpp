@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <functional>
+#include <optional>
 
 namespace hone::manifest {
 namespace {
@@ -79,15 +80,14 @@ void demand_struct(std::span<const Variable> members, std::size_t at, const std:
       fmt::format("the fields of {} do not make up all of {}. List them all", argument, parameter));
 }
 
-}  // namespace
-
-std::string signature_demands(const KernelCall& call, const std::string& label) {
+/// Without a label, the assertions have no messages.
+std::string assertions(const KernelCall& call, const std::optional<std::string>& label) {
   const std::string name = Kernel{.entry = call.entry}.symbol();
   std::string text =
       fmt::format("using hone_kernel = hone_signature::hone_Kernel<decltype(&{})>;\n", call.entry);
   const auto demand = [&](const std::string& condition, const std::string& complaint) {
-    text += fmt::format("static_assert({}, \"hone: {}: {} (end)\");\n", condition, plain(label),
-                        complaint);
+    text += fmt::format("static_assert({}, \"{}\");\n", condition,
+                        label ? fmt::format("hone: {}: {} (end)", plain(*label), complaint) : "");
   };
   const std::vector<std::span<const Variable>> parameters = call.parameters();
   const std::size_t count = parameters.size();
@@ -128,5 +128,13 @@ std::string signature_demands(const KernelCall& call, const std::string& label) 
   }
   return text;
 }
+
+}  // namespace
+
+std::string signature_demands(const KernelCall& call, const std::string& label) {
+  return assertions(call, label);
+}
+
+std::string signature_conditions(const KernelCall& call) { return assertions(call, std::nullopt); }
 
 }  // namespace hone::manifest

@@ -132,7 +132,7 @@ void UserSources::complete(KernelCall& call, std::size_t source, const Entry& ke
 
   const SourceFile& main = *files.front();
   const std::string start = is_reference ? "#define hone_is_reference\n" : "";
-  std::string digest = hone::digest({start, signature_demands(call, "")});
+  std::string digest = hone::digest({start, signature_conditions(call)});
   // Steps that call a kernel alike share a file, and so a compile.
   const auto same = std::ranges::find_if(calls_, [&](const SourceTree::File& file) {
     return file.digest == digest && file.includes.front() == main.name;

@@ -281,7 +281,7 @@ def test_only_a_pointer_may_be_null(tmp_path):
 
 def test_alike_steps_share_a_compile_and_a_step_may_be_left_out(tmp_path, command):
     steps = [
-        {"kernel": "apply", "grid": f"n - {i}", "when": f"n > {i}", "arguments": ["y", "x", "n"]}
+        {"kernel": "apply", "grid": "n", "when": f"n > {i}", "arguments": ["y", "x", f"n - {i}"]}
         for i in range(5)
     ]
     manifest = {"code": elementwise("y[i] += x[i];"), "shape": ["n"], "block": 1, "steps": steps}

@@ -70,7 +70,9 @@ const NvrtcSources* PrecompiledHeaders::sources_for(const NvrtcApi& api, const K
       !builds_on_libcudacxx(kernel))
     return nullptr;
   if (kept_.empty()) api.set_pch_heap_size(kPrecompiledHeapBytes);
-  const Kept& kept = kept_.try_emplace(kernel.source_digest(false), api, kernel).first->second;
+  Kept& kept =
+      kept_.try_emplace({kernel.sources, kernel.leading_headers}, api, kernel).first->second;
+  kept.sources.add(kernel);
   // Other macros would make NVRTC write another file of hundreds of megabytes.
   const bool is_alike = std::ranges::equal(
       kept.options, kernel.options, [](const std::string& first, const std::string& now) {

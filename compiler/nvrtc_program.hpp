@@ -15,6 +15,8 @@ class NvrtcSources {
  public:
   NvrtcSources(const NvrtcApi& api, const Kernel& kernel);
 
+  void add(const Kernel& kernel) { folder_.add(kernel, false); }
+
   const std::filesystem::path& path() const { return folder_.path(); }
   /// With which NVRTC finds them.
   const std::vector<std::string>& options() const { return options_; }
@@ -40,7 +42,8 @@ class PrecompiledHeaders {
     std::vector<std::string> options;
   };
 
-  std::map<std::string, Kept> kept_;  ///< By the digest of the sources.
+  /// By the tree and the headers, so that the steps of a manifest share one.
+  std::map<std::pair<std::shared_ptr<const SourceTree>, std::vector<std::string>>, Kept> kept_;
 };
 
 /// A finished compile by NVRTC.

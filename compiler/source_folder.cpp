@@ -9,7 +9,17 @@ namespace fs = std::filesystem;
 
 SourceFolder::SourceFolder(const Kernel& kernel, bool for_host, const Adapt& adapt)
     : include_folders_{path() / "source"} {
+  add(kernel, for_host, adapt);
+  if (const std::optional<SourceTree::Layout>& layout = kernel.sources->layout()) {
+    for (const std::string& folder : layout->include_folders)
+      include_folders_.push_back(copy_of(folder));
+    include_folders_.push_back(copy_of("/"));  // For what was included by an absolute path.
+  }
+}
+
+void SourceFolder::add(const Kernel& kernel, bool for_host, const Adapt& adapt) {
   for (const SourceTree::File* file : kernel.sources->closure(kernel.file, for_host)) {
+    if (!names_.insert(file->name).second) continue;
     const fs::path name = fs::path(file->name).lexically_normal();
     if (name.is_absolute() || *name.begin() == "..")
       reject("the source name {} leads out of its tree", quote(file->name));
@@ -20,12 +30,8 @@ SourceFolder::SourceFolder(const Kernel& kernel, bool for_host, const Adapt& ada
         fmt::format("#line 1 \"{}\"\n{}\n", name.string(), adapt ? adapt(file->text) : file->text));
     if (!file->path.empty() && file->name == kernel.file) forward(by_name, file->path);
   }
-  if (const std::optional<SourceTree::Layout>& layout = kernel.sources->layout()) {
+  if (const std::optional<SourceTree::Layout>& layout = kernel.sources->layout())
     add_routes(*layout);
-    for (const std::string& folder : layout->include_folders)
-      include_folders_.push_back(copy_of(folder));
-    include_folders_.push_back(copy_of("/"));  // For what was included by an absolute path.
-  }
 }
 
 fs::path SourceFolder::copy_of(const fs::path& original) const {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,9 @@ class SourceFolder {
   /// Each file's text goes through `adapt`, if that is given.
   SourceFolder(const Kernel& kernel, bool for_host, const Adapt& adapt = {});
 
+  /// Adds the files of another kernel of the same tree, and leaves those that are there untouched.
+  void add(const Kernel& kernel, bool for_host, const Adapt& adapt = {});
+
   const std::filesystem::path& path() const { return folder_.path(); }
   /// To be searched in this order. The first has the kernel's file.
   const std::vector<std::filesystem::path>& include_folders() const { return include_folders_; }
@@ -30,6 +34,7 @@ class SourceFolder {
   void add_routes(const SourceTree::Layout& layout) const;
 
   TemporaryFolder folder_;
+  std::set<std::string> names_;
   std::vector<std::filesystem::path> include_folders_;
 };
 

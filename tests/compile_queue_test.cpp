@@ -4,6 +4,7 @@
 
 #include "compiler/cubin.hpp"
 #include "compiler/cuda_compiler.hpp"
+#include "compiler/nvrtc_program.hpp"
 #include "hone/catalog.hpp"
 #include "tests/support/scale_op.hpp"
 #include "tests/support/testbed.hpp"
@@ -78,8 +79,9 @@ TEST(PrecompiledHeaders, GiveTheSameCodeAsPlainCompiles) {
   write_file(folder.path() / "sum.json",
              R"({
     "code": "#include <cub/block/block_reduce.cuh>\n __global__ void sum(float* y) {)"
-             R"( *y = cub::BlockReduce<float, THREADS>().Sum(y[threadIdx.x]); }",
-    "kernel": "sum", "parameters": {"THREADS": [32, 64, 96]}, "grid": 1, "block": "THREADS",
+             R"( *y = cub::BlockReduce<float, THREADS>().Sum(y[threadIdx.x]); })"
+             R"( __global__ void halve(float* y) { y[threadIdx.x] /= 2; }",
+    "steps": [{"kernel": "sum"}, {"kernel": "halve"}], "parameters": {"THREADS": [32, 64, 96]}, "grid": 1, "block": "THREADS",
     "arguments": {"name": "y", "role": "inout", "type": "f32", "size": 96}})");
   const Op& op = load_manifest(folder.path() / "sum.json");
   const DeviceInfo gpu = DeviceInfo::typical("sm_80");
@@ -95,6 +97,15 @@ TEST(PrecompiledHeaders, GiveTheSameCodeAsPlainCompiles) {
   EXPECT_NE(machine_code_digest(first), machine_code_digest(second));
   EXPECT_EQ(machine_code_digest(second),
             machine_code_digest(CudaCompiler(gpu.target()).compile(kernel(96), {})));
+
+  const Kernel other_step = op.plan(op.example(), {{"THREADS", 32}}, gpu).kernels().back();
+  EXPECT_EQ(machine_code_digest(keeping.compile(other_step, {})),
+            machine_code_digest(CudaCompiler(gpu.target()).compile(other_step, {})));
+  PrecompiledHeaders headers;
+  const NvrtcApi& nvrtc = NvrtcApi::get(gpu.capability);
+  const NvrtcSources* sources = headers.sources_for(nvrtc, kernel(32));
+  ASSERT_NE(sources, nullptr);
+  EXPECT_EQ(headers.sources_for(nvrtc, other_step), sources);
 }
 
 }  // namespace

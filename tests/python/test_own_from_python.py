@@ -38,6 +38,7 @@ def test_the_tutorial_runs_and_a_later_process_finds_its_result(tmp_path, device
     page = (Path(__file__).parents[2] / "docs/own-kernel.md").read_text()
     program = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
     assert len(program.splitlines()) <= 20
+    assert program in (Path(__file__).parents[2] / "README.md").read_text()
     if device == "host":
         program = program.replace('1 << 24, device="cuda"', "1000")
     program += f"""

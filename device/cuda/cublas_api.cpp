@@ -1,5 +1,8 @@
 #include "device/cuda/cublas_api.hpp"
 
+#include <map>
+#include <mutex>
+
 #include "core/fail.hpp"
 #include "system/cuda_search.hpp"
 
@@ -14,7 +17,6 @@ Api load_cublas() {
   }
   Api api{};
   library->load(api.create, "cublasLtCreate");
-  library->load(api.destroy, "cublasLtDestroy");
   library->load(api.status_string, "cublasLtGetStatusString");
   library->load(api.operation_create, "cublasLtMatmulDescCreate");
   library->load(api.operation_destroy, "cublasLtMatmulDescDestroy");
@@ -41,6 +43,15 @@ Api load_cublas() {
 const Api& api() {
   static const Api kApi = load_cublas();
   return kApi;
+}
+
+Handle handle_for(int gpu) {
+  static std::mutex mutex;
+  static std::map<int, Handle> handles;
+  const std::lock_guard lock(mutex);
+  Handle& handle = handles[gpu];
+  if (handle == nullptr) check(api().create(&handle));
+  return handle;
 }
 
 void check(Status status) {

@@ -39,7 +39,6 @@ struct Api {
   using SetAttribute = Status (*)(Handle, int attribute, const void* value, std::size_t bytes);
 
   Status (*create)(Handle*);
-  Destroy destroy;
   const char* (*status_string)(Status);
   Status (*operation_create)(Handle*, int compute_type, int scale_type);
   Destroy operation_destroy;
@@ -64,6 +63,10 @@ struct Api {
 
 /// Throws, with the remedy, if cuBLAS is not installed.
 const Api& api();
+
+/// The process's one handle for a GPU, whose context must be current. It is never destroyed: at
+/// exit cuBLAS is torn down before any static object that was made before it was loaded.
+Handle handle_for(int gpu);
 
 void check(Status status);
 

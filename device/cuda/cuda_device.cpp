@@ -29,7 +29,6 @@ CudaDevice::~CudaDevice() {
   const RelaxedCapture relaxed;
   flush_buffer_.reset();
   pool_.reset();
-  cublas_.reset();
   kernels_.clear();
 }
 
@@ -99,16 +98,6 @@ std::unique_ptr<Executable> CudaDevice::bind(const Plan& plan, const std::vector
 KernelCopies& CudaDevice::load(const std::shared_ptr<const Binary>& binary) {
   const std::lock_guard lock(mutex_);
   return kernels_.try_emplace(binary, binary, home_.gpu, info_).first->second;
-}
-
-lt::Handle CudaDevice::cublas() {
-  const std::lock_guard lock(mutex_);
-  if (!cublas_) {
-    lt::Handle handle = nullptr;
-    lt::check(lt::api().create(&handle));
-    cublas_ = OwnedLt(handle, lt::api().destroy);
-  }
-  return cublas_.get();
 }
 
 void* CudaDevice::borrow(i64 bytes, CUstream stream) {

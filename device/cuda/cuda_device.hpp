@@ -34,7 +34,6 @@ class CudaDevice final : public Device {
   const Home& home() const { return home_; }
   /// A kernel stays loaded for the device's life, since a caller's graph may still launch it.
   KernelCopies& load(const std::shared_ptr<const Binary>& binary);
-  lt::Handle cublas();
   /// Stream-ordered memory; give it back with cuMemFreeAsync.
   void* borrow(i64 bytes, CUstream stream);
   /// Enqueues enough writes on the null stream to evict everything else from L2.
@@ -48,7 +47,6 @@ class CudaDevice final : public Device {
 
   std::mutex mutex_;
   std::map<std::shared_ptr<const Binary>, KernelCopies> kernels_;
-  OwnedLt cublas_{nullptr, nullptr};
   std::once_flag pool_created_;
   OwnedPool pool_;
   std::shared_ptr<void> flush_buffer_;

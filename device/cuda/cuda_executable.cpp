@@ -81,7 +81,7 @@ CudaExecutable::CudaExecutable(CudaDevice& device, const Plan& plan,
       steps_.push_back(
           {BoundLaunch(device.load(*binary++), *launch, operands, device.info()), step.after});
     } else if (const auto* gemm = std::get_if<Gemm>(&step.work)) {
-      steps_.push_back({BoundGemm(device.cublas(), *gemm, operands), step.after});
+      steps_.push_back({BoundGemm(lt::handle_for(device.home().gpu), *gemm, operands), step.after});
     } else {
       steps_.push_back({BoundLibraryCall(device, std::get<LibraryCall>(step.work)), step.after});
     }

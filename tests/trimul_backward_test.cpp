@@ -62,5 +62,21 @@ TEST(TrimulBackwardPlan, TheDefaultIsValidForEveryWidth) {
   }
 }
 
+TEST(TrimulBackwardPlan, BothPlansAndTheirChecksCompileForAGpu) {
+  const Op& op = builtin_ops().at("trimul_backward");
+  const DeviceInfo device = DeviceInfo::typical("sm_90a");
+  KernelStore store(device, nullptr);
+  for (const char* gate : {"after", "before"}) {
+    const Problem problem =
+        Problem::parse(op, fmt::format("n=9,dim=64,hidden=64,dtype=bf16,saved=yes,gate={}", gate));
+    const Check check = op.checks(problem).front();
+    for (const Plan& plan : {op.plan(problem, op.default_config(problem, device), device),
+                             check.fill, check.reference, check.measure}) {
+      for (const Kernel& kernel : plan.kernels())
+        EXPECT_EQ(store.get(kernel)->resources.spill_bytes, 0) << kernel.entry;
+    }
+  }
+}
+
 }  // namespace
 }  // namespace hone::test

@@ -153,11 +153,13 @@ TEST_P(Trimul, HardInputs) {
        {"mask", "left_proj.weight", "right_proj.weight"},
        [](float v) { return v == 1 ? 1e-5F : v * 1e5F; }},
       {"a soft mask", {"mask"}, [](float v) { return v * 0.3F - 0.05F; }}};
-  for (std::size_t turn = 0; turn < 2 * twists.size(); ++turn) {
-    const Twist& twist = twists[turn / 2];
-    TrimulCase test(
-        turn % 2 == 0 ? "n=19,dim=32,hidden=16" : "n=9,dim=32,hidden=16,gate=after,accuracy=full",
-        2);
+  // The last is streamed, and its rows are narrowed as they arrive.
+  constexpr std::array kShapes = {"n=19,dim=32,hidden=16",
+                                  "n=9,dim=32,hidden=16,gate=after,accuracy=full",
+                                  "n=3,dim=192,hidden=64,gate=after"};
+  for (std::size_t turn = 0; turn < kShapes.size() * twists.size(); ++turn) {
+    const Twist& twist = twists[turn / kShapes.size()];
+    TrimulCase test(kShapes[turn % kShapes.size()], 2);
     for (const char* operand : twist.operands) {
       std::transform(test[operand].begin(), test[operand].end(), test[operand].begin(),
                      twist.change);
@@ -191,19 +193,35 @@ double rms_error(const TrimulCase& test, const std::vector<float>& y) {
 }
 
 TEST_P(Trimul, NearlyShutGatesKeepTheirRelativeAccuracy) {
-  for (const auto& [form, gate, allowed] : {std::tuple("gate=before", "store", 3e-3),
-                                            {"gate=after", "store", 3e-3},
-                                            {"gate=after", "recompute", 3e-3},
-                                            {"gate=before,accuracy=full", "recompute", 2e-5},
-                                            {"gate=after,accuracy=full", "recompute", 2e-5}}) {
+  for (const auto& [form, gate, allowed] :
+       {std::tuple("dim=32,hidden=16,gate=before", "store", 3e-3),
+        {"dim=32,hidden=16,gate=after", "store", 3e-3},
+        {"dim=32,hidden=16,gate=after", "recompute", 3e-3},
+        {"dim=64,hidden=64,gate=before", "store", 3e-3},
+        {"dim=64,hidden=64,gate=after", "recompute", 3e-3},
+        {"dim=32,hidden=16,gate=before,accuracy=full", "recompute", 2e-5},
+        {"dim=32,hidden=16,gate=after,accuracy=full", "recompute", 2e-5}}) {
     for (const float by : {8.0F, 12.0F, 30.0F}) {
-      TrimulCase test(fmt::format("n=9,dim=32,hidden=16,{}", form), 6);
+      TrimulCase test(fmt::format("n=9,{}", form), 6);
       shut(test, "left_gate", "left_proj", by);
       shut(test, "right_gate", "right_proj", by, 2);
       shut(test, "out_gate", "to_out", by);
       EXPECT_LT(rms_error(test, test.run(runtime(), {{"GATE", gate}})), allowed)
           << form << " " << gate << " " << by;
     }
+  }
+}
+
+// As AlphaFold's gates start. The streamed front spreads a bias over its row's weights.
+TEST_P(Trimul, GatesThatAreAllBias) {
+  for (const float by : {-1e7F, -1.0F, 8.0F, 30.0F}) {
+    TrimulCase test("n=9,dim=64,hidden=64,gate=after", 6);
+    for (const std::string side : {"left", "right"}) {
+      std::ranges::fill(test[side + "_gate.weight"], 0.0F);
+      for (float& bias : test[side + "_gate.bias"]) bias -= by;
+      for (float& weight : test[side + "_proj.weight"]) weight *= std::exp(std::max(by, 0.0F));
+    }
+    EXPECT_LT(rms_error(test, test.run(runtime())), 3e-3) << by;
   }
 }
 
@@ -247,9 +265,10 @@ TEST_P(Trimul, NothingInOneSampleChangesAnother) {
 }
 
 TEST_P(Trimul, ANanInAGatesWeightsIsNotLost) {
-  for (const char* form : {"gate=before", "gate=after"}) {
+  for (const char* form : {"dim=32,hidden=16,gate=before", "dim=32,hidden=16,gate=after",
+                           "dim=64,hidden=64,gate=before", "dim=64,hidden=64,gate=after"}) {
     for (const char* weight : {"left_gate.weight", "right_gate.bias", "out_gate.weight"}) {
-      TrimulCase test(fmt::format("n=5,dim=32,hidden=16,{}", form), 9);
+      TrimulCase test(fmt::format("n=5,{}", form), 9);
       test[weight][5] = NAN;
       const std::vector<float> y = test.run(runtime());
       const std::vector<double> exact = test.exact();

@@ -103,15 +103,28 @@ Kernel Layer::kernel(const std::string& name, Config constants) const {
           std::move(constants)};
 }
 
-Plan Layer::pack_plan() const {
-  const int rows = packed_rows(form);
-  const std::vector<Ref> arrays = operands_from(0, 1 + kEpsilon);
+Launch Layer::pack_launch(Ref packed, int first_weight, DType mask_type, int packings) const {
   Launch launch{.kernel = kernel("pack", {{"WEIGHT", type_constant(weight_type)},
-                                          {"NORM", type_constant(norm_type)}}),
-                .grid = {rows / (kPackThreads / 32) + 1},
+                                          {"NORM", type_constant(norm_type)},
+                                          {"MASK", type_constant(mask_type)},
+                                          {"PACKINGS", packings}}),
+                .grid = {pack_blocks(form, packings)},
                 .block = {kPackThreads},
-                .arguments = {arrays.begin(), arrays.end()}};
-  launch.arguments.emplace_back(ScalarOperand{1 + kEpsilon});
+                .arguments = {packed}};
+  for (const Ref weight : operands_from(first_weight, kEpsilon))
+    launch.arguments.emplace_back(weight);
+  launch.arguments.emplace_back(ScalarOperand{first_weight + kEpsilon});
+  return launch;
+}
+
+Plan Layer::pack_plan(std::optional<float> epsilon) const {
+  const Ref packed{0};
+  Launch launch =
+      pack_launch(packed, 1, DType::f32,
+                  kSmallPacking | kLargePacking | (form.streams() ? kStreamedPacking : 0));
+  if (epsilon) launch.arguments.back() = Literal(*epsilon);
+  // No block is there to search a mask.
+  launch.arguments.insert(launch.arguments.end(), {packed, packed, 0, 0});
   Plan plan;
   plan.add("pack", std::move(launch));
   return plan;

@@ -7,6 +7,11 @@ namespace hone {
 
 inline u8* dynamic_shared() { return host::DynamicShared{}; }
 
+template <class Shared>
+Shared& dynamic_shared_as() {
+  return *reinterpret_cast<Shared*>(dynamic_shared());
+}
+
 HONE_HARDWARE u32 shared_address(const void* pointer) {
   const auto offset = static_cast<u64>(static_cast<const u8*>(pointer) - dynamic_shared());
   if (offset >= host::kMaxSharedBytes) host::fault("an operand is not in dynamic shared memory");

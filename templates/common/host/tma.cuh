@@ -128,6 +128,9 @@ inline bool elect_one() {
   return host::lane() == 0;
 }
 
+template <class... Maps>
+void prefetch_maps(const Maps&... /*maps*/) {}
+
 HONE_HARDWARE void bulk_load(void* shared, const void* global, int bytes, Mbarrier& barrier) {
   if (bytes % 16 != 0) host::fault("a bulk copy's size is not a multiple of 16 bytes");
   const host::Copy copy{shared, global, bytes};

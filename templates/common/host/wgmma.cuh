@@ -127,8 +127,9 @@ HONE_HARDWARE void wgmma_wait() {
   host::with_whole_warp("wgmma_wait", host::WgmmaWait{kPending});
 }
 
-template <class T, int kOctets, Major kB>
+template <bool kAdds = true, class T, int kOctets, Major kB>
 HONE_HARDWARE void wgmma(float (&acc)[kOctets][4], const Fragment& a, MatrixDescriptor<T, kB> b) {
+  if constexpr (!kAdds) __real_memset(acc, 0, sizeof acc);
   using Operand = host::SharedOperand<T>;
   host::with_whole_warp("wgmma",
                         host::WgmmaIssue<T>{acc[0], kOctets, a, {}, Operand::of(b, 8 * kOctets)});

@@ -17,6 +17,7 @@ struct Roles {
   /// number), and each of the consumers runs consume(its number).
   template <int kProducers = 1, class Produce, class Consume>
   __device__ __forceinline__ static void run(Produce produce, Consume consume) {
+    static_assert(kProducers <= 4);
     const int warp = warp_id();
     if (warp >= kConsumerWarps) {
       if constexpr (kConsumers > 1) shrink_registers<kProducerRegisters>();

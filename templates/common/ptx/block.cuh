@@ -15,6 +15,14 @@ __device__ __forceinline__ u32 shared_address(const void* pointer) {
   return static_cast<u32>(__cvta_generic_to_shared(pointer));
 }
 
+/// Dynamic shared memory as a struct. The whole warp calls this. Without the shuffle, sm_90 code
+/// reads the block's rank in its cluster again, slowly, for nearly every use of the address.
+template <class Shared>
+__device__ __forceinline__ Shared& dynamic_shared_as() {
+  const u32 address = __shfl_sync(~0U, shared_address(dynamic_shared()), 0);
+  return *static_cast<Shared*>(__cvta_shared_to_generic(address));
+}
+
 /// As store_if() is for global memory.
 __device__ __forceinline__ void store_shared_if(bool condition, float* destination, float value) {
   asm volatile(

@@ -35,6 +35,16 @@ __device__ __forceinline__ u64 cache_policy() {
   return policy;
 }
 
+/// Fetches tensor maps that are kernel arguments, so that their first copies need not wait for
+/// that.
+template <class... Maps>
+__device__ __forceinline__ void prefetch_maps(const Maps&... maps) {
+  const auto fetch = [](const TensorMap& map) {
+    asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
+  };
+  if (threadIdx.x == 0) (fetch(maps), ...);
+}
+
 /// Copies a multiple of 16 bytes and counts them at the barrier.
 __device__ __forceinline__ void bulk_load(void* shared, const void* global, int bytes,
                                           Mbarrier& barrier) {

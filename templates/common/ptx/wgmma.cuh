@@ -52,10 +52,10 @@ __device__ __forceinline__ void wgmma_wait() {
       HONE_TEN(11) ",%120,%121,%122,%123,%124,%125,%126,%127"
 
 // After A and B come the scales of the accumulator, A and B, then which operands are MN-major.
-#define HONE_A_IN_REGISTERS(a0, a1, a2, a3, b, major) \
-  "{%" #a0 ",%" #a1 ",%" #a2 ",%" #a3 "}, %" #b ", 1, 1, 1, %" #major
-#define HONE_TF32_IN_REGISTERS(a0, a1, a2, a3, b, major) \
-  "{%" #a0 ",%" #a1 ",%" #a2 ",%" #a3 "}, %" #b ", 1, 1, 1"
+#define HONE_A_IN_REGISTERS(a0, a1, a2, a3, b, adds, major) \
+  "{%" #a0 ",%" #a1 ",%" #a2 ",%" #a3 "}, %" #b ", %" #adds ", 1, 1, %" #major
+#define HONE_TF32_IN_REGISTERS(a0, a1, a2, a3, b, adds, major) \
+  "{%" #a0 ",%" #a1 ",%" #a2 ",%" #a3 "}, %" #b ", %" #adds ", 1, 1"
 #define HONE_A_IN_SHARED(a, b, a_major, b_major, ...) \
   "%" #a ", %" #b ", 1, 1, 1, %" #a_major ", %" #b_major
 
@@ -66,21 +66,24 @@ __device__ __forceinline__ void wgmma_wait() {
                  : HONE_ACC_##n(0)                                                               \
                  : __VA_ARGS__);                                                                 \
   } else
-#define HONE_WGMMA(types, form, ...)                                        \
-  HONE_WGMMA_N(16, types, form(8, 9, 10, 11, 12, 13), __VA_ARGS__)          \
-  HONE_WGMMA_N(32, types, form(16, 17, 18, 19, 20, 21), __VA_ARGS__)        \
-  HONE_WGMMA_N(64, types, form(32, 33, 34, 35, 36, 37), __VA_ARGS__)        \
-  HONE_WGMMA_N(128, types, form(64, 65, 66, 67, 68, 69), __VA_ARGS__)       \
-  HONE_WGMMA_N(192, types, form(96, 97, 98, 99, 100, 101), __VA_ARGS__)     \
-  HONE_WGMMA_N(256, types, form(128, 129, 130, 131, 132, 133), __VA_ARGS__) \
+#define HONE_WGMMA(types, form, ...)                                             \
+  HONE_WGMMA_N(16, types, form(8, 9, 10, 11, 12, 13, 14), __VA_ARGS__)           \
+  HONE_WGMMA_N(32, types, form(16, 17, 18, 19, 20, 21, 22), __VA_ARGS__)         \
+  HONE_WGMMA_N(64, types, form(32, 33, 34, 35, 36, 37, 38), __VA_ARGS__)         \
+  HONE_WGMMA_N(128, types, form(64, 65, 66, 67, 68, 69, 70), __VA_ARGS__)        \
+  HONE_WGMMA_N(192, types, form(96, 97, 98, 99, 100, 101, 102), __VA_ARGS__)     \
+  HONE_WGMMA_N(256, types, form(128, 129, 130, 131, 132, 133, 134), __VA_ARGS__) \
   static_assert(kOctets < 0, "N must be 16, 32, 64, 128, 192 or 256")
 
 /// acc[64, N] += a[64, 16] b[16, N]. Each warp has 16 rows of a and of the accumulator. T is f16,
 /// bf16 or float. A float is read as TF32: K is then 8, and `a` is laid out as for mma_tf32().
-template <class T, int kOctets, Major kB>
+/// Without kAdds the product takes the place of what the accumulator held.
+template <bool kAdds = true, class T, int kOctets, Major kB>
 __device__ __forceinline__ void wgmma(float (&acc)[kOctets][4], const Fragment& a,
                                       MatrixDescriptor<T, kB> b) {
-#define HONE_INPUTS "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), "l"(b.bits)
+#define HONE_INPUTS                                                                \
+  "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), "l"(b.bits), \
+      "n"(kAdds ? 1 : 0)
   if constexpr (kSame<T, f16>) {
     HONE_WGMMA("k16.f32.f16.f16", HONE_A_IN_REGISTERS, HONE_INPUTS, "n"(static_cast<int>(kB)));
   } else if constexpr (kSame<T, bf16>) {

@@ -31,6 +31,18 @@ struct RowNorm {
       variance = sum_over_lanes<4>(squares) * share - rest * rest;
       mean = pass == 0 ? rest : mean + rest;
     }
+    return with(mean, variance, epsilon);
+  }
+
+  /// One pass, from the sum of the lane's deviations and that of their squares.
+  __device__ __forceinline__ static RowNorm of_sums(float sum, float squares, int length,
+                                                    float epsilon) {
+    const float share = 1.0F / static_cast<float>(length);
+    const float mean = sum_over_lanes<4>(sum) * share;
+    return with(mean, sum_over_lanes<4>(squares) * share - mean * mean, epsilon);
+  }
+
+  __device__ __forceinline__ static RowNorm with(float mean, float variance, float epsilon) {
     const float scale = rsqrtf(fmaxf(variance, 0) + epsilon);
     return {scale, -mean * scale};
   }

@@ -140,7 +140,7 @@ class UnfusedBackwardPlanner {
   }
 
   void normalise(const Norm& norm) {
-    pointwise("norm",
+    pointwise("layer_norm",
               {norm.out, norm.normed, norm.scales, weight(norm.weight), weight(norm.weight + 1),
                ScalarOperand{kFirstWeight + kEpsilon}, pairs_, norm.width});
   }
@@ -149,7 +149,7 @@ class UnfusedBackwardPlanner {
   void through(const Norm& norm, Ref upstream) {
     sum_over_pairs(gradient(norm.weight), sizes_.norm_type, upstream, norm.normed, norm.width);
     sum_over_pairs(gradient(norm.weight + 1), sizes_.norm_type, upstream, {}, norm.width);
-    pointwise("norm_gradient",
+    pointwise("layer_norm_gradient",
               {upstream, norm.normed, norm.scales, weight(norm.weight), pairs_, norm.width});
   }
 

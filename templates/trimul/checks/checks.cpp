@@ -17,15 +17,6 @@ Tolerance tolerance_of(const Layer& layer) {
   return {1e-4F, 1e-4F + rounding};
 }
 
-/// The pack plan with the usual epsilon in the place of that operand.
-Plan usual_pack_plan(const Layer& layer) {
-  Launch launch = std::get<Launch>(layer.pack_plan().steps().front().work);
-  launch.arguments.back() = Literal(kUsualEpsilon);
-  Plan plan;
-  plan.add("pack", std::move(launch));
-  return plan;
-}
-
 Launch compare(const Sizes& sizes, Ref y, Ref expected, Ref score) {
   return compare_step(y, sizes.type, expected, sizes.pairs() * sizes.form.dim, tolerance_of(sizes),
                       score);
@@ -49,7 +40,7 @@ std::vector<Check> trimul_checks(const Sizes& sizes) {
     filler.fill_input(check.fill, kX, kMask);
     if (sizes.is_packed) {
       const std::vector<Ref> plain = filler.fill_weights(check.fill, std::nullopt);
-      check.fill.append(usual_pack_plan(sizes), joined({Ref{kFirstWeight}}, plain));
+      check.fill.append(sizes.pack_plan(kUsualEpsilon), joined({Ref{kFirstWeight}}, plain));
     }
     const std::vector<Ref> weights = sizes.is_packed
                                          ? filler.fill_weights(check.reference, std::nullopt)

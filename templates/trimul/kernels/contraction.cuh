@@ -10,8 +10,7 @@
 // 64, so one binary fits every size. The CLUSTER blocks of a cluster have the same columns, and
 // share the loads of b.
 //
-// Unlike cuBLAS, this starts while the previous kernel ends, and has L2 give up a and b first,
-// which leaves more of c there for the next kernel.
+// Unlike cuBLAS, this starts while the previous kernel ends.
 #include "common/mma/warpgroup.cuh"
 #include "common/pipeline/epilogue.cuh"
 #include "common/pipeline/queue.cuh"
@@ -23,7 +22,7 @@ namespace hone::trimul_op {
 
 using Plane = PLANE;
 using Block = Roles<kContractionConsumers>;
-using Operand = BatchMember<Eviction::EVICTION>;
+using Operand = BatchMember<>;
 using PanelTile = SharedTile<Plane, kPanel>;
 
 constexpr Major kMajorA = Major::A_MAJOR;
@@ -135,8 +134,9 @@ extern "C" __global__ void __launch_bounds__(Block::kThreads, 1)
     trimul_contraction(const __grid_constant__ TensorMap c, const __grid_constant__ TensorMap a,
                        const __grid_constant__ TensorMap b, int batch, int m, int n, int k,
                        float scale) {
-  auto& shared = *reinterpret_cast<Shared*>(dynamic_shared());
+  auto& shared = dynamic_shared_as<Shared>();
   Stages queue(shared.stages, shared.ring);
+  prefetch_maps(c, a, b);
   shared.ring.init(1, Block::kConsumerWarps);
   wait_for_previous_kernel();
   let_next_kernel_start();

@@ -26,7 +26,7 @@ __device__ __forceinline__ int column_at(int position) {
 /// open gate, which leaves fp16 room to make up for a shut one.
 __device__ __forceinline__ float gated_bound() { return 4 * sqrtf(DIM); }
 
-/// From what mask.cuh left, `count` parts for each sample. The whole warp calls this.
+/// From what search_mask() left, `count` parts for each sample. The whole warp calls this.
 __device__ __forceinline__ float largest_mask(const float* parts, int count, int sample) {
   float largest = 0;
 #pragma unroll

@@ -62,7 +62,8 @@ struct alignas(16) PackedHeader {
 struct Packing {
   Form form;
   int chunk_rows;
-  /// For the kernels that stream pairs, whose columns are not permuted as column_at() says.
+  /// For the kernels that stream pairs, whose columns are not permuted as column_at() says. Each
+  /// row that meets x then sums to its bias over kNormOffset, or to zero for the output gate.
   bool is_streamed = false;
 
   constexpr int chunk_channels() const { return chunk_rows / 2; }
@@ -95,14 +96,33 @@ struct Packing {
 
 constexpr Packing streamed_packing(const Form& form) { return {form, kPanel, true}; }
 
+/// The floats that the streamed back keeps in shared memory.
+constexpr int back_table_bytes(const Form& form, int consumers) {
+  const int of_norm = form.gates_after ? 0 : 2 * form.hidden;
+  return 4 * (form.gate_width() + 2 * form.dim + of_norm + consumers * form.hidden);
+}
+
 constexpr int packed_bytes(const Form& form) {
   return (form.streams() ? streamed_packing(form) : Packing{form, kLargeChunk}).end();
 }
 
-/// Of all the packings.
-constexpr int packed_rows(const Form& form) {
-  return Packing{form, kSmallChunk}.rows() + Packing{form, kLargeChunk}.rows() +
-         (form.streams() ? streamed_packing(form).rows() : 0);
+/// Sets of packings have these bits.
+constexpr int kSmallPacking = 1;
+constexpr int kLargePacking = 2;
+constexpr int kStreamedPacking = 4;
+
+/// Of one packing, or 0 if it is not in the set.
+constexpr int packed_rows(const Form& form, int packing, int set) {
+  if ((set & packing) == 0) return 0;
+  if (packing == kStreamedPacking) return streamed_packing(form).rows();
+  return Packing{form, packing == kSmallPacking ? kSmallChunk : kLargeChunk}.rows();
+}
+
+/// A warp takes a row, and the last block the header.
+constexpr int pack_blocks(const Form& form, int set) {
+  const int rows = packed_rows(form, kSmallPacking, set) + packed_rows(form, kLargePacking, set) +
+                   packed_rows(form, kStreamedPacking, set);
+  return rows / (kPackThreads / 32) + 1;
 }
 
 struct FrontLayout {

@@ -4,9 +4,11 @@
 // biases. Rows of a and b are also scaled so that no gated value can exceed gated_bound(), and rows
 // of the output to fill fp16's range. One warp packs one row.
 //
-// Constants: as in form.cuh; WEIGHT, the type of the linear layers; NORM, that of the layer norms.
+// Constants: as in form.cuh; WEIGHT, the type of the linear layers; NORM, that of the layer norms;
+// MASK; PACKINGS, the set of them to make.
 #include "common/tile/shared_tile.cuh"
 #include "trimul/kernels/gates.cuh"
+#include "trimul/kernels/mask_search.cuh"
 
 namespace hone::trimul_op {
 
@@ -26,7 +28,16 @@ struct Weights {
   Linear projections[2];  ///< Of a and b.
   Linear gates[3];        ///< Of a, b and the output.
   Linear out;
+  const NORM* out_norm_weight;
+  const NORM* out_norm_bias;
 };
+
+// Where x nearly cancels a bias, `full` would notice the rounding of this sum.
+#if PARTS == 1
+using Shift = float;
+#else
+using Shift = double;
+#endif
 
 /// A lane's share of a row of `kKTiles` k-tiles. The kernel's time is all latency, so every load is
 /// made at the start, and just once.
@@ -45,6 +56,33 @@ struct RowShare {
       share.values[i] = index < size ? element_or(array, index, absent) : 0;
     }
     return share;
+  }
+
+  /// Takes in the weight of a layer norm before it, and returns what that norm's bias adds.
+  __device__ __forceinline__ Shift fold(const RowShare& norm_weight, const RowShare& norm_bias) {
+    Shift shift = 0;
+#pragma unroll
+    for (int i = 0; i < 2 * kKTiles; ++i) {
+      shift += Shift{values[i]} * norm_bias.values[i];
+      values[i] *= norm_weight.values[i];
+    }
+    return sum_over_lanes(shift);
+  }
+
+  /// Scales the values, and adds the same to each so that they sum to `total`. None is padding.
+  __device__ __forceinline__ void level(float scale, float total) {
+    float sum = 0;
+#pragma unroll
+    for (const float value : values) sum += value;
+    const float shift = (total - scale * sum_over_lanes(sum)) / (kKTiles * kTileK);
+    float carry = 0;
+#pragma unroll
+    for (float& value : values) {
+      // Values that are nearly all shift would round the same way, so each makes up for the last.
+      const bool carries = fabsf(value * scale) < fabsf(shift) / 16;
+      value = fmaf(value, scale, shift) + (carries ? carry : 0);
+      if (carries) carry = value - unpack<f16>(pack<f16>(value, 0)).x;
+    }
   }
 
   template <WeightStream kStream>
@@ -78,13 +116,6 @@ __device__ __forceinline__ ShareOfX load_columns(const T* array, bool is_streame
       array, DIM, [=](int position) { return column_of(position, is_streamed); }, absent);
 }
 
-// Where x nearly cancels a bias, `full` would notice the rounding of this sum.
-#if PARTS == 1
-using Shift = float;
-#else
-using Shift = double;
-#endif
-
 /// A row of a linear layer that meets x.
 struct RowOfX {
   ShareOfX weights;
@@ -97,17 +128,11 @@ struct RowOfX {
         bias(element_or(layer.bias, channel, 0)) {}
 
   __device__ __forceinline__ void fold(const ShareOfX& norm_weight, const ShareOfX& norm_bias) {
+    bias = static_cast<float>(bias + weights.fold(norm_weight, norm_bias));
     float squares = 1e-37F;  // A root by way of its reciprocal must not meet a zero.
-    Shift shift = 0;
-    int i = 0;
 #pragma unroll
-    for (float& weight : weights.values) {
-      shift += Shift{weight} * norm_bias.values[i];
-      weight *= norm_weight.values[i++];
-      squares = fmaf(weight, weight, squares);
-    }
+    for (const float weight : weights.values) squares = fmaf(weight, weight, squares);
     constexpr float kRounding = 1.002F;
-    bias = static_cast<float>(bias + sum_over_lanes(shift));
     squares = DIM * sum_over_lanes(squares);
     reach = kRounding * squares * fast_rsqrt(squares);
   }
@@ -117,6 +142,7 @@ struct RowOfX {
 /// do so only down to kShut. Below it a sigmoid is an exponential, so the bias is raised instead.
 struct Opening {
   static constexpr float kShut = -9.6F;
+  static constexpr float kOpen = 17;  ///< From here a sigmoid is 1 in fp32.
 
   float bias;         ///< As it is packed.
   float widest;       ///< With that bias.
@@ -125,6 +151,7 @@ struct Opening {
   __device__ __forceinline__ explicit Opening(const RowOfX& gate) {
     const bool is_raised = gate.bias + gate.reach < kShut;
     bias = is_raised ? kShut - gate.reach : gate.bias;
+    if (bias > kOpen + gate.reach) bias = kOpen + gate.reach;
     widest = fast_reciprocal(1 + fast_exp2(kGateFactor * (is_raised ? kShut : bias + gate.reach)));
     if (is_raised) lowered = expf(gate.bias - bias) * (1 + expf(bias)) / (1 + expf(gate.bias));
   }
@@ -166,20 +193,33 @@ __device__ __forceinline__ float pack_row_of_x(u8* packed, int row, const Weight
   // A gate's NaN reaches the values through this.
   const float bound = fmaxf(own.reach + fabsf(own.bias), kSmallestBound) * opening.widest;
   const float scale = is_gate ? kGateFactor : gated_bound() / bound;
-  own.weights.write<kStream>(packed + kOffset, row, scale);
-  if (!is_gate && lane_id() == 0 && kPacking.chunk_rows == kLargeChunk)
+  const float bias = (is_gate && side < 2 ? opening.bias : own.bias) * scale;
+  if constexpr (kPacking.is_streamed) own.weights.level(scale, side < 2 ? bias / kNormOffset : 0);
+  own.weights.write<kStream>(packed + kOffset, row, kPacking.is_streamed ? 1 : scale);
+  // Every packing finds the same bounds, and the last of the set writes them.
+  constexpr int kOwn = kPacking.is_streamed                 ? kStreamedPacking
+                       : kPacking.chunk_rows == kLargeChunk ? kLargePacking
+                                                            : kSmallPacking;
+  if (!is_gate && lane_id() == 0 && PACKINGS < 2 * kOwn)
     reinterpret_cast<PackedHeader*>(packed)->bound[side][channel] = bound * opening.lowered;
-  return (is_gate && side < 2 ? opening.bias : own.bias) * scale;
+  return bias;
 }
 
 template <Packing kPacking>
-__device__ __forceinline__ float pack_row_of_t(u8* packed, int row, const Linear& out) {
+__device__ __forceinline__ float pack_row_of_t(u8* packed, int row, const Weights& weights) {
+  const Linear& out = weights.out;
   constexpr int kOffset = kPacking.weight_offset(kPacking.first_out_chunk());
   const int column = column_of(row, kPacking.is_streamed);
   const bool is_padding = column >= DIM;
-  const ShareOfT share = ShareOfT::load(is_padding ? nullptr : out.matrix + column * HIDDEN, HIDDEN,
-                                        [](int position) { return position; });
-  const float bias = is_padding ? 0 : element_or(out.bias, column, 0);
+  const auto load = [](const auto* array, float absent = 0) {
+    return ShareOfT::load(
+        array, HIDDEN, [](int position) { return position; }, absent);
+  };
+  ShareOfT share = load(is_padding ? nullptr : out.matrix + column * HIDDEN);
+  float bias = is_padding ? 0 : element_or(out.bias, column, 0);
+  if constexpr (kPacking.is_streamed && kForm.gates_after)
+    bias += static_cast<float>(
+        share.fold(load(weights.out_norm_weight, 1), load(weights.out_norm_bias)));
   float largest = 1e-30F;
 #pragma unroll
   for (const float weight : share.values) largest = fmaxf(largest, fabsf(weight));
@@ -195,35 +235,42 @@ __device__ __forceinline__ void pack_row(u8* packed, int row, const Weights& wei
   constexpr int kRowsOfX = kPacking.first_out_chunk() * kPacking.chunk_rows;
   constexpr int kBiasOffset = kPacking.bias_offset(0);
   const float bias = row < kRowsOfX ? pack_row_of_x<kPacking>(packed, row, weights)
-                                    : pack_row_of_t<kPacking>(packed, row - kRowsOfX, weights.out);
+                                    : pack_row_of_t<kPacking>(packed, row - kRowsOfX, weights);
   if (lane_id() == 0) reinterpret_cast<float*>(packed + kBiasOffset)[row] = bias;
 }
 
-/// The layer norms' arrays and the biases may be null.
+/// The layer norms' arrays and the biases may be null. Any blocks after those that pack search the
+/// mask of a call.
 extern "C" __global__ void __launch_bounds__(kPackThreads)
     trimul_pack(u8* packed, const NORM* norm_weight, const NORM* norm_bias, const WEIGHT* left_proj,
                 const WEIGHT* right_proj, const WEIGHT* left_gate, const WEIGHT* right_gate,
                 const WEIGHT* out_gate, const NORM* out_norm_weight, const NORM* out_norm_bias,
                 const WEIGHT* to_out, const WEIGHT* left_proj_bias, const WEIGHT* right_proj_bias,
                 const WEIGHT* left_gate_bias, const WEIGHT* right_gate_bias,
-                const WEIGHT* out_gate_bias, const WEIGHT* to_out_bias, float epsilon) {
+                const WEIGHT* out_gate_bias, const WEIGHT* to_out_bias, float epsilon,
+                float* mask_parts, const MASK* mask, int pairs, int parts) {
   let_next_kernel_start();
-  constexpr Packing kSmall{kForm, kSmallChunk};
-  constexpr Packing kLarge{kForm, kLargeChunk};
-  constexpr int kRows = packed_rows(kForm);
+  constexpr int kBlocks = pack_blocks(kForm, PACKINGS);
+  if (const int part = static_cast<int>(blockIdx.x) - kBlocks; part >= 0)
+    return search_mask(mask_parts, part, mask, pairs, parts);
+  constexpr int kSmallEnd = packed_rows(kForm, kSmallPacking, PACKINGS);
+  constexpr int kLargeEnd = kSmallEnd + packed_rows(kForm, kLargePacking, PACKINGS);
+  constexpr int kStreamedEnd = kLargeEnd + packed_rows(kForm, kStreamedPacking, PACKINGS);
   const Weights weights{
       norm_weight,
       norm_bias,
       {{left_proj, left_proj_bias}, {right_proj, right_proj_bias}},
       {{left_gate, left_gate_bias}, {right_gate, right_gate_bias}, {out_gate, out_gate_bias}},
-      {to_out, to_out_bias}};
+      {to_out, to_out_bias},
+      out_norm_weight,
+      out_norm_bias};
   const int row = static_cast<int>(blockIdx.x) * (kPackThreads / 32) + warp_id();
-  if (row < kSmall.rows()) {
-    pack_row<kSmall>(packed, row, weights);
-  } else if (row < kSmall.rows() + kLarge.rows()) {
-    pack_row<kLarge>(packed, row - kSmall.rows(), weights);
-  } else if (row < kRows) {
-    pack_row<streamed_packing(kForm)>(packed, row - kSmall.rows() - kLarge.rows(), weights);
+  if (kSmallEnd > 0 && row < kSmallEnd) {
+    pack_row<Packing{kForm, kSmallChunk}>(packed, row, weights);
+  } else if (kLargeEnd > kSmallEnd && row < kLargeEnd) {
+    pack_row<Packing{kForm, kLargeChunk}>(packed, row - kSmallEnd, weights);
+  } else if (kStreamedEnd > kLargeEnd && row < kStreamedEnd) {
+    pack_row<streamed_packing(kForm)>(packed, row - kLargeEnd, weights);
   } else if (const int channel = thread_id(); channel < HIDDEN) {
     static_assert(kMaxHidden <= kPackThreads);
     auto& header = *reinterpret_cast<PackedHeader*>(packed);

@@ -172,71 +172,21 @@ __device__ __forceinline__ Panel<T> take_rows(Queue<Slot, kSlots>& slots, int wa
   return panel;
 }
 
-/// A consumer's way out. Each warp stores a quarter of each staged tile.
-class TileWriter {
- public:
-  __device__ __forceinline__ TileWriter(Slot (&staging)[STAGING], int consumer, int warp)
-      : staging_(staging), consumer_(consumer), warp_(warp) {}
-
-  /// Writes 64 channels of planes. The 16 of step s go to the planes from channel_of(s) on.
-  template <class ChannelOf>
-  __device__ __forceinline__ void planes(const TensorMap& map, int tile, const Fragment* steps,
-                                         ChannelOf channel_of) {
+/// Fills a warp's rows of a slot with value(octet, i), from octet `first` of a panel on.
+template <class Value>
+__device__ __forceinline__ void stage_rows(Slot& slot, int warp, int first, Value value) {
+  if constexpr (kIsHalf<Activation>) {
 #pragma unroll
     for (int step = 0; step < kPanelSteps; ++step)
-      staging_[next_].store_transposed(step, warp_, steps[step]);
-    flush(map, tile * kWarpgroupRows, channel_of(warp_), 0);
-  }
-
-  __device__ __forceinline__ void planes(const TensorMap& map, int tile, const Fragment* steps,
-                                         int first_channel) {
-    planes(map, tile, steps, [=](int step) { return first_channel + step * kStepK; });
-  }
-
-  /// Writes value(octet, i) to 64 channels of rows.
-  template <Eviction kEviction = Eviction::normal, class Value>
-  __device__ __forceinline__ void rows(const TensorMap& map, PairRun run, int first_channel,
-                                       Value value) {
+      slot.store(warp, step, fragment_of<Activation>(step, value));
+  } else {
 #pragma unroll
-    for (int first = 0; first < kPanelOctets; first += kSlotColumns / 8) {
-      Slot& slot = staging_[next_];
-      if constexpr (kIsHalf<Activation>) {
-#pragma unroll
-        for (int step = 0; step < kPanelSteps; ++step)
-          slot.store(warp_, step, fragment_of<Activation>(step, value));
-      } else {
-#pragma unroll
-        for (int i = 0; i < kSlotColumns / 4; ++i) {
-          const int octet = first + i / 2;
-          *reinterpret_cast<float2*>(slot.bytes() + float_pair_offset(warp_, octet, i % 2)) = {
-              value(octet, i % 2 * 2), value(octet, i % 2 * 2 + 1)};
-        }
-      }
-      flush<kEviction>(map, first_channel + 8 * first, run.j, run.line);
+    for (int i = 0; i < kSlotColumns / 4; ++i) {
+      const int octet = first + i / 2;
+      *reinterpret_cast<float2*>(slot.bytes() + float_pair_offset(warp, octet, i % 2)) = {
+          value(octet, i % 2 * 2), value(octet, i % 2 * 2 + 1)};
     }
   }
-
-  /// Call this last, since shared memory must outlive the stores that read it.
-  __device__ __forceinline__ void finish() const {
-    if (lane_id() == 0) wait_for_store_reads<0>();
-  }
-
- private:
-  /// One barrier serves twice: after it this tile is whole, and the next one has been read.
-  template <Eviction kEviction = Eviction::normal>
-  __device__ __forceinline__ void flush(const TensorMap& map, int x, int y, int z) {
-    fence_shared_for_async();
-    if (lane_id() == 0) wait_for_store_reads<STAGING - 2>();
-    sync_warpgroup(consumer_);
-    if (lane_id() == 0)
-      tensor_store<kEviction>(map, x, y, z, &staging_[next_].rows<kWarpRows>(warp_));
-    next_ = next_ + 1 == STAGING ? 0 : next_ + 1;
-  }
-
-  Slot* staging_;
-  int consumer_;
-  int warp_;
-  int next_ = 0;
-};
+}
 
 }  // namespace hone::trimul_op

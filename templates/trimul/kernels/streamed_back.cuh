@@ -19,26 +19,68 @@ constexpr int kColumns = kProjectsGate && DIM > HIDDEN ? DIM : HIDDEN;
 constexpr int kGateWeights = kPacking.weight_offset(kPacking.first_gate_chunk());
 constexpr int kOutWeights = kPacking.weight_offset(kPacking.first_out_chunk());
 constexpr int kGateBiases = kPacking.bias_offset(kPacking.first_gate_chunk());
-constexpr int kOutBiases = kPacking.bias_offset(kPacking.first_out_chunk());
-constexpr int kOutUnits = kPacking.unit_offset();
+constexpr int kGateWidth = kForm.gate_width();
+constexpr int kTableBytes = back_table_bytes(kForm, CONSUMERS);
 
-using Weights = WeightQueue<kGateChunks + DIM / kPanel, kColumns, STAGES>;
-constexpr int kSlots = StreamLayout{CONSUMERS, Weights::kStages, kColumns, STAGING}.slots();
+using GateChunk = SharedTile<f16, kPanel, DIM>;
+using OutChunk = SharedTile<f16, kPanel, HIDDEN>;
+using Weights = WeightQueue<SharedTile<f16, kPanel, kColumns>, kGateChunks + DIM / kPanel, STAGES>;
+constexpr int kSlots =
+    StreamLayout{CONSUMERS, Weights::kStages, kColumns, STAGING, 0, kTableBytes}.slots();
 using Slots = Queue<Slot, kSlots>;
 
+/// With the gate after, the weight and bias of t's norm are folded into the output projection.
+struct Tables {
+  /// These three lie together in the packed weights too.
+  float of_rows[kGateWidth + 2 * DIM];
+  float norm[2][kGatesAfter ? 4 : HIDDEN];
+
+  __device__ __forceinline__ const float* gate_biases() const { return of_rows; }
+  __device__ __forceinline__ const float* out_biases() const { return of_rows + kGateWidth; }
+  __device__ __forceinline__ const float* out_units() const { return out_biases() + DIM; }
+};
+
 struct Shared {
-  Weights::Chunk chunks[Weights::kStages];
+  Weights::Stages weights;
   Slot slots[CONSUMERS][kSlots];
   Slot staging[CONSUMERS][STAGING];
-  Weights::Barriers chunk_ring;
+  Tables tables;
+  float units[CONSUMERS][HIDDEN];
+  Weights::Barriers weight_ring;
   Ring<kSlots> slot_rings[CONSUMERS];
 };
+
+/// Writes 64 columns of a warp's rows of y. It fills all its staging tiles before it stores any,
+/// since DRAM is faster when neighbouring lines arrive together.
+template <class Value>
+__device__ __forceinline__ void put_rows(Slot (&staging)[STAGING], const TensorMap& y, PairRun run,
+                                         int warp, int first_column, Value value) {
+#pragma unroll
+  for (int octet = 0; octet < kPanelOctets; octet += kSlotColumns / 8) {
+    const int column = first_column + 8 * octet;
+    const int tile = column / kSlotColumns % STAGING;
+    if (tile == 0 && lane_id() == 0) wait_for_store_reads<0>();
+    __syncwarp();
+    stage_rows(staging[tile], warp, octet, value);
+    if (tile + 1 < STAGING && column + kSlotColumns < DIM) continue;
+    fence_shared_for_async();
+    __syncwarp();
+#pragma unroll
+    for (int i = 0; i < STAGING; ++i) {
+      if (lane_id() == 0 && i <= tile) {
+        tensor_store<Eviction::EVICTION>(y, column - (tile - i) * kSlotColumns, run.j, run.line,
+                                         &staging[i].rows<kWarpRows>(warp));
+      }
+    }
+  }
+}
 
 /// One warp's work on one tile.
 struct Back {
   Weights& weights;
   Slots& slots;
-  const u8* packed;
+  const Tables& tables;
+  float epsilon;
   int warp;
   bool is_real[2];
 
@@ -50,19 +92,12 @@ struct Back {
   /// For a gate before: its sums without their bias.
   Panel<f16> gate_sums[HIDDEN / kPanel] = {};
 
-  __device__ __forceinline__ const PackedHeader& header() const {
-    return *reinterpret_cast<const PackedHeader*>(packed);
-  }
-  __device__ __forceinline__ float table(int offset, int octet, int i) const {
-    return channel_value(reinterpret_cast<const float*>(packed + offset), octet, i);
-  }
-
   __device__ __forceinline__ void take_gate_before() {
 #pragma unroll
     for (Panel<f16>& sums : gate_sums) {
       if constexpr (kProjectsGate) {
         Accumulator<kPanel> acc = {};
-        start_product(acc, z, weights.take<DIM>(chunks_taken++));
+        start_product(acc, z, weights.take<GateChunk>(chunks_taken++));
         wait_for_products(acc);
         weights.release();
 #pragma unroll
@@ -74,7 +109,6 @@ struct Back {
     }
   }
 
-  /// Behind a gate the norm of t may be too small for fp16, so each row is then scaled.
   __device__ __forceinline__ void take_t(const float* units) {
     Panel<PLANE> panels[HIDDEN / kPanel];
 #pragma unroll
@@ -82,17 +116,26 @@ struct Back {
     const auto t = [&](int octet, int i) {
       return panels[octet / kPanelOctets](octet % kPanelOctets, i) * channel_value(units, octet, i);
     };
+    if constexpr (kGatesAfter) {
+      normalise(hidden, is_real, epsilon, -0.0F, t);
+    } else {
+      normalise_and_gate(t);
+    }
+  }
+
+  /// Behind a gate the norm of t may be too small for fp16, so each row is scaled.
+  template <class Value>
+  __device__ __forceinline__ void normalise_and_gate(Value t) {
     PairNorm norm;
     const auto value = [&](int octet, int i) {
-      const float normed = fmaf(norm(t(octet, i), i), channel_value(header().norm_weight, octet, i),
-                                channel_value(header().norm_bias, octet, i));
-      if constexpr (kGatesAfter) return normed;
+      const float normed = fmaf(norm(t(octet, i), i), channel_value(tables.norm[0], octet, i),
+                                channel_value(tables.norm[1], octet, i));
       const float sum = gate_sums[octet / kPanelOctets](octet % kPanelOctets, i);
-      return normed * sigmoid_of_scaled(sum + table(kGateBiases, octet, i));
+      return normed * sigmoid_of_scaled(sum + channel_value(tables.gate_biases(), octet, i));
     };
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      norm.measure<HIDDEN>(half, is_real[half], header().epsilon, t);
+      norm.measure<HIDDEN>(half, is_real[half], epsilon, t);
       float values[HIDDEN / 4];
       float largest = 1e-30F;
 #pragma unroll
@@ -100,25 +143,24 @@ struct Back {
         values[i] = value(i / 2, 2 * half + i % 2);
         largest = fmaxf(largest, fabsf(values[i]));
       }
-      if constexpr (!kGatesAfter) row_units[half] = max_over_lanes<4>(largest) / kPlaneBound;
-      const float scale = kGatesAfter ? 1 : fast_reciprocal(row_units[half]);
+      row_units[half] = max_over_lanes<4>(largest) / kPlaneBound;
+      const float scale = fast_reciprocal(row_units[half]);
       put_row(hidden, half, [&](int octet, int i) { return values[2 * octet + i % 2] * scale; });
     }
   }
 
-  __device__ __forceinline__ void put_columns(TileWriter& writer, const TensorMap& y, PairRun run,
-                                              int first) {
+  __device__ __forceinline__ void put_columns(Slot (&staging)[STAGING], const TensorMap& y,
+                                              PairRun run, int first) {
     constexpr bool kProjectsBoth = kGatesAfter && kProjectsGate;
-    const int octets = first / 8;
     Accumulator<kPanel> gate;
     Accumulator<kPanel> out = {};
     if constexpr (kProjectsBoth) {
-      start_at(gate, reinterpret_cast<const float*>(packed + kGateBiases) + first);
+      start_at(gate, tables.gate_biases() + first);
       // Zeroed any later, it would make the compiler wait for the gate's product.
       pin_registers(out);
-      start_product(gate, z, weights.take<DIM>(chunks_taken++));
+      start_product(gate, z, weights.take<GateChunk>(chunks_taken++));
     }
-    start_product(out, hidden, weights.take<HIDDEN>(chunks_taken++));
+    start_product(out, hidden, weights.take<OutChunk>(chunks_taken++));
     if constexpr (kProjectsBoth) {
       wgmma_wait<1>();
       pin_registers(gate);
@@ -130,16 +172,18 @@ struct Back {
 #pragma unroll
       for (int i = 0; i < kPanel / 2; ++i) {
         openings[i / 4][i % 4] = sigmoid_of_scaled(
-            kProjectsGate ? gate[i / 4][i % 4]
-                          : stored(i / 4, i % 4) + table(kGateBiases, octets + i / 4, i % 4));
+            kProjectsGate
+                ? gate[i / 4][i % 4]
+                : stored(i / 4, i % 4) + channel_value(tables.gate_biases() + first, i / 4, i % 4));
       }
     }
     wait_for_products(out);
     weights.release();
     const Panel<Activation> x = RESIDUAL != 0 ? take_rows(slots, warp) : Panel<Activation>{};
-    writer.rows<Eviction::EVICTION>(y, run, first, [&](int octet, int i) {
-      float update = fmaf(out[octet][i] * row_units[i / 2], table(kOutUnits, octets + octet, i),
-                          table(kOutBiases, octets + octet, i));
+    put_rows(staging, y, run, warp, first, [&](int octet, int i) {
+      float update = fmaf(out[octet][i] * row_units[i / 2],
+                          channel_value(tables.out_units() + first, octet, i),
+                          channel_value(tables.out_biases() + first, octet, i));
       if constexpr (kGatesAfter) update *= openings[octet][i];
       return RESIDUAL != 0 ? x(octet, i) + update : update;
     });
@@ -148,14 +192,14 @@ struct Back {
 
 __device__ __forceinline__ void push_weights(Weights& weights, const TensorMap& packed) {
   const auto push_gate = [&](int chunk) {
-    weights.push<DIM>(packed, kGateWeights + chunk * kPanel * DIM * 2);
+    weights.push<DIM / kTileK>(packed, kGateWeights + chunk * kPanel * DIM * 2);
   };
 #pragma unroll 1
   for (int chunk = 0; chunk < kGateChunks && !kGatesAfter; ++chunk) push_gate(chunk);
 #pragma unroll 1
   for (int chunk = 0; chunk < DIM / kPanel; ++chunk) {
     if (kGatesAfter && kProjectsGate) push_gate(chunk);
-    weights.push<HIDDEN>(packed, kOutWeights + chunk * kPanel * HIDDEN * 2);
+    weights.push<HIDDEN / kTileK>(packed, kOutWeights + chunk * kPanel * HIDDEN * 2);
   }
 }
 
@@ -166,14 +210,22 @@ extern "C" __global__ void __launch_bounds__(Block::kThreads, 1)
                          const __grid_constant__ TensorMap x,
                          const __grid_constant__ TensorMap packed_map, const u8* packed,
                          const float* units, int n, int samples, int rows, int columns, int pitch) {
-  auto& shared = *reinterpret_cast<Shared*>(dynamic_shared());
+  auto& shared = dynamic_shared_as<Shared>();
   const PairGrid grid{{n, samples, rows, columns, pitch}};
-  Weights weights(shared.chunks, shared.chunk_ring);
-  for (Ring<kSlots>& ring : shared.slot_rings) ring.init(1, 4);
-  shared.chunk_ring.init(1, Block::kConsumerWarps);
-
+  Weights weights(shared.weights, shared.weight_ring);
+  prefetch_maps(y, planes, x, packed_map);
   // The front saw the packed weights before it let later kernels start. All else that they wrote
   // is read after t is.
+  const auto& header = *reinterpret_cast<const PackedHeader*>(packed);
+  const float epsilon = header.epsilon;
+  copy_table(shared.tables.of_rows, packed + kGateBiases, thread_id(), Block::kThreads);
+  if constexpr (!kGatesAfter) {
+    copy_table(shared.tables.norm[0], header.norm_weight, thread_id(), Block::kThreads);
+    copy_table(shared.tables.norm[1], header.norm_bias, thread_id(), Block::kThreads);
+  }
+  for (Ring<kSlots>& ring : shared.slot_rings) ring.init(1, 4);
+  shared.weight_ring.init(1, Block::kConsumerWarps);
+
   const auto produce = [&](int producer) {
     if (producer == CONSUMERS)
       return weights.produce(grid, [&] { push_weights(weights, packed_map); });
@@ -194,18 +246,28 @@ extern "C" __global__ void __launch_bounds__(Block::kThreads, 1)
   const auto consume = [&](int consumer) {
     const int warp = warp_id() % 4;
     Slots slots(shared.slots[consumer], shared.slot_rings[consumer]);
-    TileWriter writer(shared.staging[consumer], consumer, warp);
+    int sample = -1;
     grid.for_each_tile(consumer, [&](int tile) {
       const PairRun run = grid.run(tile, warp);
-      Back work{weights, slots, packed, warp, {grid.has(run, 0), grid.has(run, 1)}};
-      if constexpr (kProjectsGate)
-        take_normalised(work.z, slots, warp, work.is_real, work.header().epsilon);
+      Back work{weights, slots, shared.tables, epsilon, warp, {grid.has(run, 0), grid.has(run, 1)}};
+      if constexpr (kProjectsGate) take_normalised(work.z, slots, warp, work.is_real, epsilon);
       if constexpr (!kGatesAfter) work.take_gate_before();
-      work.take_t(units + i64{run.sample} * HIDDEN);
+      // No tile has two samples.
+      if (run.sample != sample) {
+        sample = run.sample;
+        wait_for_previous_kernel();
+        sync_warpgroup(consumer);
+        copy_table(shared.units[consumer], units + i64{sample} * HIDDEN,
+                   thread_id() % kWarpgroupThreads, kWarpgroupThreads);
+        sync_warpgroup(consumer);
+      }
+      work.take_t(shared.units[consumer]);
 #pragma unroll 1
-      for (int first = 0; first < DIM; first += kPanel) work.put_columns(writer, y, run, first);
+      for (int first = 0; first < DIM; first += kPanel)
+        work.put_columns(shared.staging[consumer], y, run, first);
     });
-    writer.finish();
+    // Shared memory must outlive the stores that read it.
+    if (lane_id() == 0) wait_for_store_reads<0>();
   };
   Block::run<CONSUMERS + 1>(produce, consume);
 }

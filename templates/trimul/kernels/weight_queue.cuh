@@ -10,20 +10,20 @@ namespace hone::trimul_op {
 
 constexpr Packing kPacking = streamed_packing(kForm);
 
-/// A tile needs kChunks chunks of up to kColumns, in the same order each time. If the kMostStages
-/// hold them all, they are loaded only once.
-template <int kChunks, int kColumns, int kMostStages>
+/// A tile needs kLoads stages of weights, in the same order each time. If the kMostStages hold them
+/// all, they are loaded only once.
+template <class Stage, int kLoads, int kMostStages>
 class WeightQueue {
  public:
-  static constexpr bool kIsResident = kChunks <= kMostStages;
-  static constexpr int kStages = kChunks < kMostStages ? kChunks : kMostStages;
-  using Chunk = SharedTile<f16, kPanel, kColumns>;
+  static constexpr bool kIsResident = kLoads <= kMostStages;
+  static constexpr int kStages = kLoads < kMostStages ? kLoads : kMostStages;
+  using Stages = Stage[kStages];
   using Barriers = Ring<kStages, CLUSTER>;
 
-  __device__ __forceinline__ WeightQueue(Chunk (&chunks)[kStages], Barriers& barriers)
-      : queue_(chunks, barriers), chunks_(chunks), barriers_(barriers) {}
+  __device__ __forceinline__ WeightQueue(Stages& stages, Barriers& barriers)
+      : queue_(stages, barriers), stages_(stages), barriers_(barriers) {}
 
-  /// The producer's whole job. push_all() calls push() for each chunk.
+  /// The producer's whole job. push_all() calls push() for each load.
   template <class PushAll>
   __device__ __forceinline__ void produce(PairGrid grid, PushAll push_all) {
     if constexpr (kIsResident) return push_all();
@@ -31,25 +31,28 @@ class WeightQueue {
     queue_.drain();
   }
 
+  /// Fills a stage with kKTiles k-tiles of each of kChunks chunks, which lie `chunk_bytes` apart.
   /// The map has the packed bytes as rows of 128, which are swizzled already.
-  template <int kWidth>
-  __device__ __forceinline__ void push(const TensorMap& packed, int offset) {
-    using KTile = SharedTile<f16, kPanel>;
-    const auto load = [&](Chunk& chunk, Mbarrier& full) {
+  template <int kKTiles, int kChunks = 1>
+  __device__ __forceinline__ void push(const TensorMap& packed, int offset, int chunk_bytes = 0) {
+    constexpr int kCount = kKTiles * kChunks;
+    const auto load = [&](Stage& stage, Mbarrier& full) {
 #pragma unroll
-      for (int at = 0; at < kWidth / kTileK * kSlotBytes; at += kSlotBytes)
-        load_tile<CLUSTER>(KTile::at(chunk.bytes() + at), packed, (offset + at) / kSwizzleBytes, 0,
-                           full);
+      for (int i = 0; i < kCount; ++i) {
+        load_tile<CLUSTER>(
+            SharedTile<f16, kPanel>::at(stage.bytes() + i * kSlotBytes), packed,
+            (offset + i / kChunks * kSlotBytes + i % kChunks * chunk_bytes) / kSwizzleBytes, 0,
+            full);
+      }
     };
-    queue_.push(load, kWidth / kTileK * kSlotBytes);
+    queue_.push(load, kCount * kSlotBytes);
   }
 
-  /// Chunk `index` of this tile's, which must be the next.
-  template <int kWidth>
-  __device__ __forceinline__ const SharedTile<f16, kPanel, kWidth>& take(int index) {
+  /// Load `index` of this tile's, which must be the next.
+  template <class Tile = Stage>
+  __device__ __forceinline__ const Tile& take(int index) {
     if constexpr (kIsResident) barriers_.wait_until_full({index, 0});
-    return SharedTile<f16, kPanel, kWidth>::at(
-        (kIsResident ? chunks_[index] : queue_.take()).bytes());
+    return Tile::at((kIsResident ? stages_[index] : queue_.take()).bytes());
   }
 
   __device__ __forceinline__ void release(int earlier = 0) {
@@ -57,9 +60,17 @@ class WeightQueue {
   }
 
  private:
-  Queue<Chunk, kStages, CLUSTER> queue_;
-  Chunk* chunks_;
+  Queue<Stage, kStages, CLUSTER> queue_;
+  Stage* stages_;
   Barriers& barriers_;
 };
+
+/// Some threads copy packed floats to shared memory. A barrier must follow.
+template <int kCount>
+__device__ __forceinline__ void copy_table(float (&table)[kCount], const void* floats, int thread,
+                                           int threads) {
+  for (int i = 4 * thread; i < kCount; i += 4 * threads)
+    Packed<float, 4>::load(static_cast<const float*>(floats) + i).store(table + i);
+}
 
 }  // namespace hone::trimul_op

@@ -30,12 +30,6 @@ void add_contraction_space(Space& space, bool is_plain, const DeviceInfo& device
       space.parameters.end(),
       {{"CONTRACTION", "contraction", "whose kernel it is", kernels, false, {}, true},
        Parameter::gemm_rank("GEMM_ALGORITHM", "contraction", 6, uses_cublas),
-       {"EVICTION",
-        "contraction",
-        "when L2 gives up its operands",
-        {"first", "normal"},
-        false,
-        std::not_fn(uses_cublas)},
        {"CLUSTER",
         "contraction",
         "blocks that share the loads of their columns",
@@ -48,7 +42,6 @@ void add_contraction_space(Space& space, bool is_plain, const DeviceInfo& device
 Config default_contraction(bool is_plain, const DeviceInfo& device) {
   return {{"CONTRACTION", is_plain && device.has_wgmma() ? "wgmma" : "cublas"},
           {"GEMM_ALGORITHM", 0},
-          {"EVICTION", "first"},
           {"CLUSTER", 1}};
 }
 
@@ -65,7 +58,6 @@ Work contraction(Gemm product, const Config& config) {
                            {{"PLANE", type_constant(product.c.type)},
                             {"A_MAJOR", product.a.transposed ? "mn" : "k"},
                             {"B_MAJOR", product.b.transposed ? "k" : "mn"},
-                            {"EVICTION", config.at("EVICTION")},
                             {"CLUSTER", cluster}}},
                 .grid = {batch * ceil_div(m, i64{cluster} * kContractionRows) * cluster *
                          ceil_div(n, kContractionColumns)},

@@ -119,19 +119,26 @@ class FusedPlanner {
         sizes_.is_packed ? Ref{kFirstWeight} : plan_.reserve("packed weights", packed_bytes(form_));
   }
 
+  int packing_of(Stage stage) const {
+    if (stage.streams(config_)) return kStreamedPacking;
+    return integer(config_, stage.parameter("CHUNK")) == kSmallChunk ? kSmallPacking
+                                                                     : kLargePacking;
+  }
+
   void prepare() {
-    if (!sizes_.is_packed)
-      plan_.append(sizes_.pack_plan(),
-                   joined({packed_}, operands_from(kFirstWeight, kEpsilon + 1)));
-    plan_.add("pack",
-              Launch{.kernel = {template_sources(),
-                                "trimul/kernels/mask.cuh",
-                                "hone::trimul_op::trimul_mask",
-                                {{"MASK", type_constant(sizes_.mask_type)}}},
-                     .grid = {i64{sizes_.batch} * sizes_.mask_parts()},
-                     .block = {kPackThreads},
-                     .arguments = {mask_parts_, kMask, sizes_.n * sizes_.n, sizes_.mask_parts()},
-                     .dependent = !sizes_.is_packed});
+    Launch launch = sizes_.is_packed
+                        ? Launch{.kernel = {template_sources(),
+                                            "trimul/kernels/mask.cuh",
+                                            "hone::trimul_op::trimul_mask",
+                                            {{"MASK", type_constant(sizes_.mask_type)}}},
+                                 .grid = {0},
+                                 .block = {kPackThreads}}
+                        : sizes_.pack_launch(packed_, kFirstWeight, sizes_.mask_type,
+                                             packing_of(kFront) | packing_of(kBack));
+    launch.grid.x += i64{sizes_.batch} * sizes_.mask_parts();
+    launch.arguments.insert(launch.arguments.end(),
+                            {mask_parts_, kMask, sizes_.n * sizes_.n, sizes_.mask_parts()});
+    plan_.add("pack", std::move(launch));
   }
 
   void add_whole(Range samples) {
@@ -219,11 +226,11 @@ class FusedPlanner {
 
   Launch streamed_front(const Config& constants, Ref data, const Piece& of, int first_side,
                         int sides) const {
-    return tiled_launch(kFront, constants, of,
-                        {planes_map(data, of.pairs(), sides * form_.hidden, Use::store),
-                         gates_map(of, Use::store), rows(kX, of), corner(kX, of), mask_of(of),
-                         packed_map("FRONT_CLUSTER"), packed_, mask_parts_of(of),
-                         sizes_.mask_parts(), first_side * streamed_packing(form_).side_chunks()});
+    return tiled_launch(
+        kFront, constants, of,
+        {planes_map(data, of.pairs(), sides * form_.hidden, Use::store), gates_map(of, Use::store),
+         rows(kX, of), mask_of(of), packed_map("FRONT_CLUSTER"), packed_, mask_parts_of(of),
+         sizes_.mask_parts(), first_side * streamed_packing(form_).side_chunks()});
   }
 
   Launch general_front(Config constants, Ref data, const Piece& of, int first_side,
@@ -240,8 +247,11 @@ class FusedPlanner {
   }
 
   void add_rescale(Ref data, const Piece& of, int first_side, int sides) {
-    // A small plane has little to share out, and there may be very many.
-    const i64 threads = std::clamp<i64>(of.plane_size() / 8192 * 32, 32, kMostRescaleThreads);
+    // A small plane has little to share out, and there may be very many. An SM holds only one block
+    // of the largest size.
+    const bool is_crowded = of.samples.count * form_.hidden > device_.sm_count;
+    const i64 threads = std::clamp<i64>(of.plane_size() / 8192 * 32, 32,
+                                        kMostRescaleThreads / (is_crowded ? 2 : 1));
     plan_.add("front",
               Launch{.kernel = sizes_.kernel(
                          "rescale", {{"PLANE", type_constant(plane_type_)}, {"SIDES", sides}}),

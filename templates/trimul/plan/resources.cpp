@@ -32,20 +32,23 @@ bool Stage::streams(const Config& config) const {
   return text(config, parameter("PIPELINE")) == "streamed";
 }
 
-int streamed_chunks(const Form& form, const Config& config, Stage stage) {
-  const Packing packing = streamed_packing(form);
-  const int of_gate = stores_gate(config) == stage.is_front() ? packing.gate_chunks() : 0;
-  return of_gate + (stage.is_front() ? 2 * packing.side_chunks() : form.dim / kPanel);
+int streamed_loads(const Form& form, const Config& config, Stage stage) {
+  const int gate_rows = stores_gate(config) == stage.is_front() ? form.gate_width() : 0;
+  return stage.is_front() ? pieces(4 * form.hidden + gate_rows, kFrontRows) * form.dim / kTileK /
+                                integer(config, "FRONT_STAGE_SLABS")
+                          : (gate_rows + form.dim) / kPanel;
 }
 
 StreamLayout streamed_layout(const Form& form, const Config& config, Stage stage) {
-  const int columns = stage.is_front()      ? form.dim
-                      : stores_gate(config) ? form.hidden
-                                            : std::max(form.dim, form.hidden);
-  return {
-      integer(config, stage.parameter("GROUPS")),
-      std::min(streamed_chunks(form, config, stage), integer(config, stage.parameter("STAGES"))),
-      columns, integer(config, stage.parameter("STAGING"))};
+  const int consumers = integer(config, stage.parameter("GROUPS"));
+  return {.consumers = consumers,
+          .weight_stages = std::min(streamed_loads(form, config, stage),
+                                    integer(config, stage.parameter("STAGES"))),
+          .weight_columns = stage.is_front() ? kFrontRows * integer(config, "FRONT_STAGE_SLABS")
+                            : stores_gate(config) ? form.hidden
+                                                  : std::max(form.dim, form.hidden),
+          .staging_tiles = integer(config, stage.parameter("STAGING")),
+          .table_bytes = stage.is_front() ? 0 : back_table_bytes(form, consumers)};
 }
 
 FrontLayout front_layout(const Form& form, const Config& config, int sides) {
@@ -101,8 +104,7 @@ bool back_fits_registers(const Form& form, const Config& config) {
 bool streamed_fits_registers(const Form& form, const Config& config, Stage stage) {
   const int consumers = integer(config, stage.parameter("GROUPS"));
   const int of_x = stage.is_front() || !stores_gate(config) ? form.dim : 0;
-  return consumers <= 2 ||
-         (consumers == 3 && of_x <= 128 && (stage.is_front() || form.hidden <= 128));
+  return consumers <= 2 || (consumers == 3 && of_x + (stage.is_front() ? 0 : form.hidden) <= 256);
 }
 
 }  // namespace hone::trimul_op

@@ -23,7 +23,7 @@ constexpr Stage kFront{"front", "FRONT_"};
 constexpr Stage kBack{"back", "BACK_"};
 
 /// The chunks of weights that a streamed stage needs for each tile.
-int streamed_chunks(const Form& form, const Config& config, Stage stage);
+int streamed_loads(const Form& form, const Config& config, Stage stage);
 StreamLayout streamed_layout(const Form& form, const Config& config, Stage stage);
 
 FrontLayout front_layout(const Form& form, const Config& config, int sides = 2);

@@ -11,7 +11,7 @@
 namespace hone::trimul_op {
 namespace {
 
-constexpr std::array kStageCounts = {3, 4, 6, 8, 10, 12, 16, 20};
+constexpr std::array kStageCounts = {2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 20};
 
 bool can_stream(const Form& form, const DeviceInfo& device) {
   return form.streams() && device.has_wgmma();
@@ -32,7 +32,9 @@ bool has_no_spare_stages(int loads, int max_stages) {
 }
 
 bool has_no_spare_stages(const WeightStream& stream) {
-  return has_no_spare_stages(stream.loads(), stream.max_stages);
+  constexpr int kFewestGeneralStages = 3;
+  return stream.max_stages >= kFewestGeneralStages &&
+         has_no_spare_stages(std::max(stream.loads(), kFewestGeneralStages), stream.max_stages);
 }
 
 bool has_useful_stage_size(const WeightStream& stream) {
@@ -74,7 +76,7 @@ std::vector<Constraint> front_constraints(const Form& form, const DeviceInfo& de
            [=](const Config& c) { return front_fits_registers(form, c); }},
           {"a stage of several k-tiles divides a chunk, and is for weights that do not all fit",
            [=](const Config& c) { return has_useful_stage_size(longest_stream(c)); }},
-          {"the front has no more stages than its weights fill",
+          {"the front has from three stages to as many as its weights fill",
            [=](const Config& c) { return has_no_spare_stages(longest_stream(c)); }}};
 }
 
@@ -85,21 +87,30 @@ std::vector<Constraint> back_constraints(const Form& form, const DeviceInfo& dev
          return back_layout(form, c, device).shared_bytes() <= device.shared_bytes_per_block;
        }},
       {"the back fits in registers", [=](const Config& c) { return back_fits_registers(form, c); }},
-      {"the back has no more stages than its weights fill", [=](const Config& c) {
+      {"the back has from three stages to as many as its weights fill", [=](const Config& c) {
          return has_no_spare_stages(back_layout(form, c, device).stream());
        }}};
 }
 
 std::vector<Constraint> streamed_constraints(const Form& form, Stage stage) {
   const std::string name = std::string("the ") + stage.name;
-  return {{name + " fits in shared memory",
+  return {{"a stage of several k-tiles divides a chunk",
+           [=](const Config& c) {
+             return !stage.is_front() || form.dim / kTileK % integer(c, "FRONT_STAGE_SLABS") == 0;
+           }},
+          {name + " fits in shared memory",
            [=](const Config& c) { return streamed_layout(form, c, stage).slots() >= 2; }},
+          {"a front with three consumers keeps all its weights in shared memory",
+           [=](const Config& c) {
+             return !stage.is_front() || integer(c, "FRONT_GROUPS") < 3 ||
+                    integer(c, "FRONT_STAGES") >= streamed_loads(form, c, stage);
+           }},
           {name + " fits in registers",
            [=](const Config& c) { return streamed_fits_registers(form, c, stage); }},
           {name + " has no more stages than its weights fill", [=](Config c) {
              // As above, whatever GATE is.
              c["GATE"] = stage.is_front() ? "store" : "recompute";
-             return has_no_spare_stages(streamed_chunks(form, c, stage),
+             return has_no_spare_stages(streamed_loads(form, c, stage),
                                         integer(c, stage.parameter("STAGES")));
            }}};
 }
@@ -136,17 +147,19 @@ void add_parameters(Space& space, const Form& form, const DeviceInfo& device, St
       {kSmallChunk, kLargeChunk}, is_general);
   add("STAGES", "stages in the ring of weights", {kStageCounts.begin(), kStageCounts.end()});
   if (stage.is_front()) {
-    add("STAGE_SLABS", "k-tiles of 64 columns in each stage", {1, 2, 3, 6}, is_general);
+    add("STAGE_SLABS", "k-tiles of 64 columns in each stage", {1, 2, 3, 4, 6});
     add("READING", "read x for each chunk, once, or once and a tile ahead",
         {"reread", "hold", "ahead"}, is_general);
     add("PREFETCH", "chunks of notice that L2 gets of the next x", {0, 1, 2, 4},
-        [](const Config& config) { return text(config, "FRONT_READING") != "ahead"; });
+        [=](const Config& config) {
+          return is_general(config) && text(config, "FRONT_READING") != "ahead";
+        });
   } else {
     add("PREFETCH", "ask for the next tile's gate or x in L2", {0, 1}, is_general);
   }
   if (!can_stream(form, device)) return;
   add("CLUSTER", "blocks that share the loads of weights", {1, 2}, streams);
-  add("STAGING", "tiles in which a warpgroup's output waits", {2, 3, 4}, streams);
+  add("STAGING", "tiles in which a warpgroup's output waits", {1, 2, 3, 4}, streams);
   add("EVICTION", stage.is_front() ? "when L2 gives up x" : "when L2 gives up y",
       {"first", "normal"}, streams);
 }
@@ -160,9 +173,16 @@ void add_streamed_default(Config& config, const Form& form, Stage stage) {
   set("GROUPS", 2);
   set("CHUNK", kSmallChunk);
   set("PREFETCH", 0);
-  const int chunks = streamed_chunks(form, config, stage);
-  set("STAGES", *std::ranges::lower_bound(kStageCounts, chunks));
-  if (streamed_layout(form, config, stage).slots() < 3) set("STAGES", kStageCounts.front());
+  const int chunks = streamed_loads(form, config, stage);
+  for (const int stages : kStageCounts) {
+    Config deeper = config;
+    deeper[stage.parameter("STAGES")] = stages;
+    if (stages > kStageCounts.front() &&
+        streamed_layout(form, deeper, stage).slots() < std::max(3, std::min(form.dim / kTileK, 4)))
+      break;
+    config = deeper;
+    if (stages >= chunks) break;
+  }
 }
 
 }  // namespace
@@ -180,17 +200,14 @@ void add_stage_space(Space& space, const Form& form, const DeviceInfo& device) {
 }
 
 void add_stage_default(Config& config, const Form& form, const DeviceInfo& device) {
-  // A wider row of x does not fit in the registers as it arrives.
-  constexpr int kMostRuns = 64;
   if (can_stream(form, device)) {
     for (const Stage stage : {kFront, kBack}) {
       config.insert({{stage.parameter("CLUSTER"), 1},
                      {stage.parameter("STAGING"), 2},
                      {stage.parameter("EVICTION"), "first"}});
     }
-  }
-  if (can_stream(form, device) && form.dim / form.run <= kMostRuns) {
-    config.insert({{"FRONT_STAGE_SLABS", 1}, {"FRONT_READING", "reread"}});
+    config.insert(
+        {{"FRONT_STAGE_SLABS", form.dim % 128 == 0 ? 2 : 1}, {"FRONT_READING", "reread"}});
     for (const Stage stage : {kFront, kBack}) add_streamed_default(config, form, stage);
     return;
   }

@@ -13,6 +13,7 @@
 //
 // Constants: as in pair_stream.cuh; DIM, HIDDEN and STAGES.
 #include "trimul/backward/kernels/layout.hpp"
+#include "trimul/backward/kernels/tile_writer.cuh"
 #include "trimul/kernels/pair_math.cuh"
 
 namespace hone::trimul_op {
@@ -190,7 +191,7 @@ extern "C" __global__ void __launch_bounds__(Block::kThreads, 1)
                          const __grid_constant__ TensorMap saved, const float* units,
                          const __grid_constant__ TensorMap weights, const float* biases,
                          float epsilon, int samples, int n) {
-  auto& shared = *reinterpret_cast<Shared*>(dynamic_shared());
+  auto& shared = dynamic_shared_as<Shared>();
   const PairGrid grid{{n, samples, n, n, pieces(n, kWarpRows) * kWarpRows}};
   Chunks chunks(shared.chunks, shared.chunk_ring);
   shared.chunk_ring.init(1, Block::kConsumerWarps);

@@ -14,6 +14,7 @@
 //
 // Constants: as in pair_stream.cuh; DIM, HIDDEN, MASK, RESIDUAL, STAGES and HELD.
 #include "trimul/backward/kernels/layout.hpp"
+#include "trimul/backward/kernels/tile_writer.cuh"
 #include "trimul/kernels/pair_math.cuh"
 
 namespace hone::trimul_op {
@@ -146,7 +147,7 @@ extern "C" __global__ void __launch_bounds__(Block::kThreads, 1) trimul_front_gr
     const __grid_constant__ TensorMap planes, const __grid_constant__ TensorMap dy,
     const MASK* mask, const float* scales, const float* units,
     const __grid_constant__ TensorMap weights, const float* biases, int samples, int n) {
-  auto& shared = *reinterpret_cast<Shared*>(dynamic_shared());
+  auto& shared = dynamic_shared_as<Shared>();
   const PairGrid grid{{n, samples, n, n, pieces(n, kWarpRows) * kWarpRows}};
   Chunks chunks(shared.chunks, shared.chunk_ring);
   shared.chunk_ring.init(1, Block::kConsumerWarps);

@@ -9,12 +9,9 @@ constexpr int kMostFusedWidth = 256;
 constexpr int kFoldThreads = 256;
 constexpr int kNormGradientThreads = 1024;
 
-/// The planes of both layer norms' outputs have this added. A normalised row sums to zero, so a
-/// product with those planes then also has the bias's gradient in it, as the mean of each row.
-constexpr float kNormOffset = 0.25F;
-
 /// The first channel of each array in the workspace, which is one bf16 matrix of [channel, pair].
-/// Later arrays take the place of those that are done with.
+/// Later arrays take the place of those that are done with. Both layer norms' outputs have
+/// kNormOffset added, so the mean of each row of a weight's sums gives the gradient of its bias.
 struct GradientPlanes {
   int dim;
   int hidden;

@@ -71,9 +71,9 @@ extern "C" __global__ void from_saved(Real* planes, const bf16* saved, const flo
 }
 
 /// out = LayerNorm(values). It leaves `values` normalised, and the factor that did so in `scales`.
-extern "C" __global__ void norm(Real* __restrict__ out, Real* __restrict__ values, Real* scales,
-                                const NORM* weight, const NORM* bias, float epsilon, i64 pairs,
-                                int width) {
+extern "C" __global__ void layer_norm(Real* __restrict__ out, Real* __restrict__ values,
+                                      Real* scales, const NORM* weight, const NORM* bias,
+                                      float epsilon, i64 pairs, int width) {
   for_each_index(pairs, [&](i64 pair) {
     // Measured from one of its own elements, a row keeps its bits however far it is from zero.
     const Real pivot = values[pair];
@@ -102,9 +102,9 @@ extern "C" __global__ void norm(Real* __restrict__ out, Real* __restrict__ value
 }
 
 /// Turns the gradient of what norm() put out into that of what it was given.
-extern "C" __global__ void norm_gradient(Real* __restrict__ gradient,
-                                         const Real* __restrict__ normed, const Real* scales,
-                                         const NORM* weight, i64 pairs, int width) {
+extern "C" __global__ void layer_norm_gradient(Real* __restrict__ gradient,
+                                               const Real* __restrict__ normed, const Real* scales,
+                                               const NORM* weight, i64 pairs, int width) {
   for_each_index(pairs, [&](i64 pair) {
     const auto at = [&](int c) { return gradient[c * pairs + pair] * element_or(weight, c, 1); };
     Real sum = 0;

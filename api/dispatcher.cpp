@@ -11,6 +11,8 @@ const Choice& Prepared::choice() const { return routine_->choice(); }
 
 std::size_t Prepared::workspace_bytes() const { return routine_->workspace_bytes(); }
 
+std::size_t Prepared::footprint_bytes() const { return routine_->footprint_bytes(); }
+
 void Prepared::run(std::span<const Argument> operands, const RunOptions& options) const {
   routine_->run(operands, options);
 }

@@ -7,6 +7,9 @@
 namespace hone {
 namespace {
 
+/// An estimate: a step has its arguments, its kernel's constants or cuBLAS's descriptors.
+constexpr i64 kBytesOfABoundStep = 4 << 10;
+
 /// With no profiler attached it costs a test of a pointer.
 struct ProfilerRange {
   explicit ProfilerRange(const std::string& label) {
@@ -28,6 +31,7 @@ Routine::Routine(std::shared_ptr<Device> device, const Problem& problem, Choice 
       choice_(std::move(choice)),
       operands_(op_.operands(problem)),
       workspace_bytes_(plan.workspace_bytes()),
+      footprint_bytes_((std::ssize(plan.steps()) + 1) * kBytesOfABoundStep),
       executable_(device_->bind(plan, operands_, binaries)),
       label_(fmt::format("hone {} {}", op_.name(), problem.to_string())) {
   for (const Operand& operand : operands_) operand_bytes_.push_back(operand.bytes());

@@ -22,6 +22,7 @@ class Routine {
 
   const Choice& choice() const { return choice_; }
   i64 workspace_bytes() const { return workspace_bytes_; }
+  i64 footprint_bytes() const { return footprint_bytes_; }
   const std::vector<Operand>& operands() const { return operands_; }
   const Executable& executable() const { return *executable_; }
 
@@ -38,6 +39,7 @@ class Routine {
   std::vector<Operand> operands_;
   std::vector<std::uint64_t> operand_bytes_;
   i64 workspace_bytes_;
+  i64 footprint_bytes_;
   std::unique_ptr<Executable> executable_;
   std::string label_;  ///< For profilers.
   std::shared_ptr<CallCounter> calls_;

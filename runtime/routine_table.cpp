@@ -25,18 +25,22 @@ std::shared_ptr<const Routine> RoutineTable::find(const Problem& problem) {
 std::shared_ptr<const Routine> RoutineTable::insert(const Problem& problem,
                                                     const std::shared_ptr<const Routine>& routine) {
   std::unique_lock lock(shared_.mutex);
-  if (shared_.routines.size() >= kCapacity) {
+  const auto bytes = static_cast<std::size_t>(routine->footprint_bytes());
+  if (shared_.routines.size() >= kCapacity || bytes_ + bytes > Prepared::kMostRememberedBytes) {
     lock.unlock();
     clear();
     lock.lock();
   }
-  return shared_.routines.try_emplace(problem, routine).first->second;
+  const auto [kept, is_new] = shared_.routines.try_emplace(problem, routine);
+  if (is_new) bytes_ += bytes;
+  return kept->second;
 }
 
 void RoutineTable::clear() {
-  const auto empty = [](Shard& shard) {
+  const auto empty = [this](Shard& shard) {
     const std::lock_guard lock(shard.mutex);
     shard.routines.clear();
+    if (&shard == &shared_) bytes_ = 0;
   };
   empty(shared_);
   for (Shard& shard : shards_) empty(shard);

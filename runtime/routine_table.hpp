@@ -33,6 +33,7 @@ class RoutineTable {
   };
 
   Shard shared_;
+  std::size_t bytes_ = 0;  ///< Of the routines in `shared_`, and under its lock.
   std::array<Shard, 64> shards_;
 };
 

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "cache/exchange.hpp"
+#include "device/lru_store.hpp"
 #include "system/deadline.hpp"
 #include "tests/support/scale_op.hpp"
 #include "tests/support/testbed.hpp"
@@ -131,6 +132,49 @@ TEST_F(Dispatch, RemembersUntilRefreshed) {
   runtime.refresh();
   EXPECT_EQ(runtime.prepare(problem("n=8"))->choice().origin, Origin::tuned);
   EXPECT_EQ(runtime.prepare(problem("n=8"), {{"ITEMS", 2}})->choice().origin, Origin::pinned);
+}
+
+TEST_F(Dispatch, ForgetsLongPlansByTheirBytes) {
+  Runtime runtime = open();
+  const Problem first = problem("n=1");
+  const Plan step = first.op().plan(first, runtime.choose(first).config, runtime.device().info());
+  Plan plan;
+  for (int i = 0; i < 10'000; ++i) plan.add("", step.steps().front().work);
+  const auto routine = std::make_shared<Routine>(
+      open_device(DeviceId::host()), first, Choice{}, plan,
+      Binaries(plan.steps().size(), runtime.kernels().get(step.kernels().front())));
+  const i64 fitting = i64{Prepared::kMostRememberedBytes} / routine->footprint_bytes();
+  ASSERT_LT(fitting, 100);
+
+  RoutineTable table;
+  for (int round = 0; round < 2; ++round) {
+    for (i64 n = 1; n <= fitting; ++n) table.insert(problem(fmt::format("n={}", n)), routine);
+    EXPECT_NE(table.find(first), nullptr);
+    table.insert(problem("n=1000"), routine);
+    EXPECT_EQ(table.find(first), nullptr);
+    EXPECT_NE(table.find(problem("n=1000")), nullptr);
+    table.clear();
+  }
+}
+
+TEST(LruStore, LetsGoOfTheLeastRecentlyUsed) {
+  LruStore store(10);
+  const auto keep = [&](i64 bytes) {
+    const auto object = std::make_shared<int>();
+    store.keep(object, bytes);
+    return std::weak_ptr(object);
+  };
+  const auto used = keep(4);
+  const auto unused = keep(4);
+  store.touch(used.lock().get());
+  const auto dropped = keep(4);
+  EXPECT_TRUE(unused.expired());
+  store.drop(dropped.lock().get());
+  EXPECT_TRUE(dropped.expired());
+  keep(6);
+  EXPECT_FALSE(used.expired());
+  EXPECT_FALSE(keep(11).expired());
+  EXPECT_TRUE(used.expired());
 }
 
 TEST_F(Dispatch, CompilesOnceForAllSizesThreadsAndProcesses) {

@@ -5,6 +5,7 @@
 
 #include "device/cuda/bound_gemm.hpp"
 #include "device/cuda/context.hpp"
+#include "device/cuda/graph.hpp"
 #include "device/cuda/kernel_copies.hpp"
 #include "device/device.hpp"
 
@@ -35,6 +36,7 @@ class CudaDevice final : public Device {
   /// A kernel stays loaded for the device's life, since a caller's graph may still launch it.
   KernelCopies& load(const std::shared_ptr<const Binary>& binary);
   lt::Handle cublas();
+  LruStore& graphs() { return graphs_; }
   /// Stream-ordered memory; give it back with cuMemFreeAsync.
   void* borrow(i64 bytes, CUstream stream);
   /// Enqueues enough writes on the null stream to evict everything else from L2.
@@ -49,6 +51,7 @@ class CudaDevice final : public Device {
   std::mutex mutex_;
   std::map<std::shared_ptr<const Binary>, KernelCopies> kernels_;
   OwnedLt cublas_{nullptr, nullptr};
+  LruStore graphs_{kMostGraphBytes};
   std::once_flag pool_created_;
   OwnedPool pool_;
   std::shared_ptr<void> flush_buffer_;

@@ -74,7 +74,8 @@ CudaExecutable::CudaExecutable(CudaDevice& device, const Plan& plan,
                                const std::vector<Operand>& operands, const Binaries& binaries)
     : device_(device),
       workspace_bytes_(plan.workspace_bytes()),
-      has_branches_(plan.has_branches()) {
+      has_branches_(plan.has_branches()),
+      graphs_(device.graphs()) {
   auto binary = binaries.begin();
   for (const Step& step : plan.steps()) {
     if (const auto* launch = std::get_if<Launch>(&step.work)) {
@@ -125,7 +126,8 @@ void CudaExecutable::enqueue(const Invocation& invocation, CUstream stream) cons
   enqueue_in_order({0, graph_steps_.first}, invocation, stream);
   // Only a graph lets branches overlap.
   graphs_.launch(
-      key, stream, [&](CUstream own) { capture(graph_steps_, invocation, own); }, !has_branches_);
+      key, stream, [&](CUstream own) { capture(graph_steps_, invocation, own); },
+      graph_steps_.end - graph_steps_.first, !has_branches_);
   enqueue_in_order({graph_steps_.end, all_steps().end}, invocation, stream);
 }
 

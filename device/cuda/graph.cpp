@@ -52,21 +52,39 @@ OwnedGraph record_graph(const Enqueue& enqueue) {
   return OwnedGraph(executable);
 }
 
-void GraphSet::launch(const Key& key, CUstream stream, const Enqueue& enqueue,
+GraphSet::~GraphSet() {
+  while (!recent_first_.empty()) forget_oldest();
+}
+
+// The driver frees a graph that is still running only when it has finished.
+void GraphSet::forget_oldest() {
+  if (const auto graph = recent_first_.back().second.lock()) store_.drop(graph.get());
+  recent_first_.pop_back();
+}
+
+void GraphSet::launch(const Key& key, CUstream stream, const Enqueue& enqueue, i64 steps,
                       bool waits_for_repeat) {
+  // The driver does not tell what a graph takes, so this is an estimate.
+  constexpr i64 kBytesOfAStep = 20 << 10;
   const std::lock_guard lock(mutex_);
   const auto found = std::find_if(recent_first_.begin(), recent_first_.end(),
                                   [&](const auto& entry) { return entry.first == key; });
   if (found != recent_first_.end()) {
     recent_first_.splice(recent_first_.begin(), recent_first_, found);
   } else {
-    recent_first_.emplace_front(key, OwnedGraph());
-    // The driver frees a graph that is still running only when it has finished.
-    if (recent_first_.size() > kCapacity) recent_first_.pop_back();
+    recent_first_.push_front({key, {}});
+    if (recent_first_.size() > kCapacity) forget_oldest();
     if (waits_for_repeat) return enqueue(stream);
   }
-  OwnedGraph& graph = recent_first_.front().second;
-  if (!graph) graph = record_graph(enqueue);
+  auto graph = recent_first_.front().second.lock();
+  if (graph) {
+    store_.touch(graph.get());
+  } else {
+    graph = record_graph(enqueue);
+    recent_first_.front().second = graph;
+    const RelaxedCapture relaxed;
+    store_.keep(graph, steps * kBytesOfAStep);
+  }
   check(driver().graph_launch(graph.get(), stream), "launch a graph");
 }
 

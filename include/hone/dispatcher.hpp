@@ -31,8 +31,13 @@ struct RunOptions {
 /// run from many threads at once.
 class HONE_API Prepared {
  public:
+  /// A dispatcher forgets its problems before their footprints add up to more than this.
+  static constexpr std::size_t kMostRememberedBytes = 512 << 20;
+
   const Choice& choice() const;
   std::size_t workspace_bytes() const;
+  /// About how much of the host's memory its bound plan takes.
+  std::size_t footprint_bytes() const;
   /// With their extents for this problem. <hone/op/op.hpp> declares the type.
   const std::vector<Operand>& operands() const;
   std::size_t operand_bytes(std::size_t index) const;

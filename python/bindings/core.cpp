@@ -113,7 +113,9 @@ void bind_dispatch(nb::module_& module) {
       .def_prop_ro("tuned_shape", [](const Prepared& self) { return self.choice().tuned_shape; })
       .def_prop_ro("source", [](const Prepared& self) { return self.choice().source; })
       .def_prop_ro("workspace_bytes", &Prepared::workspace_bytes)
+      .def_prop_ro("footprint_bytes", &Prepared::footprint_bytes)
       .def("run", run, WithoutGil());
+  module.attr("MOST_REMEMBERED_BYTES") = Prepared::kMostRememberedBytes;
 
   nb::class_<Dispatcher>(module, "Dispatcher")
       .def(

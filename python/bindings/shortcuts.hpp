@@ -42,14 +42,21 @@ class Shortcuts {
     members_ = TensorMembers::of(hooks.plain_types.at(0));
     hooks_ = std::move(hooks);
   }
-  void clear() { known_.clear(); }
+  void clear() {
+    known_.clear();
+    bytes_ = 0;
+  }
 
   void remember(const Signature& signature, const nb::tuple& arguments, const nb::dict& options,
                 Shortcut shortcut) {
     constexpr std::size_t kCapacity = 4096;
-    if (known_.size() >= kCapacity) known_.clear();
-    if (Call call; describe(signature, arguments, options, call))
-      known_[std::string(call.key())] = std::make_shared<Shortcut>(std::move(shortcut));
+    Call call;
+    if (!describe(signature, arguments, options, call)) return;
+    // A shortcut keeps its plan alive after the dispatcher has forgotten it.
+    const std::size_t bytes = shortcut.prepared.footprint_bytes();
+    if (known_.size() >= kCapacity || bytes_ + bytes > Prepared::kMostRememberedBytes) clear();
+    const auto kept = std::make_shared<Shortcut>(std::move(shortcut));
+    if (known_.insert_or_assign(std::string(call.key()), kept).second) bytes_ += bytes;
   }
 
   /// The outputs, or nothing if there is no shortcut.
@@ -238,6 +245,7 @@ class Shortcuts {
   }
 
   Hooks hooks_;
+  std::size_t bytes_ = 0;
   std::unordered_map<std::string, std::shared_ptr<const Shortcut>, KeyHash, std::equal_to<>> known_;
   TensorMembers members_;
 };

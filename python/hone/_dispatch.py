@@ -24,6 +24,13 @@ _dispatchers: dict[tuple[str, str], _core.Dispatcher] = {}
 class _Pin:
     config: dict[str, Value]
     prepared: dict[object, _core.Prepared] = field(default_factory=dict)
+    footprint_bytes: int = 0
+
+    def remember(self, key: object, prepared: _core.Prepared) -> None:
+        if self.footprint_bytes + prepared.footprint_bytes > _core.MOST_REMEMBERED_BYTES:
+            self.prepared, self.footprint_bytes = {}, 0
+        self.prepared[key] = prepared
+        self.footprint_bytes += prepared.footprint_bytes
 
 
 # By the op's name and its manifest, oldest first. Calls read it without the lock.
@@ -103,9 +110,11 @@ def prepare(op: _core.Op, device: str, shape: Mapping[str, Value]) -> _core.Prep
         return dispatcher(device).prepare(op, shape, None)
     pin = next((own for own in reversed(_own_pins.get()) if own in pins), pins[-1])
     key = (op, device, *shape.items())
-    if key not in pin.prepared:
-        pin.prepared[key] = dispatcher(device).prepare(op, shape, pin.config)
-    return pin.prepared[key]
+    prepared = pin.prepared.get(key)
+    if prepared is None:
+        prepared = dispatcher(device).prepare(op, shape, pin.config)
+        pin.remember(key, prepared)
+    return prepared
 
 
 def cache_setting() -> str:

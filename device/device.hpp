@@ -47,6 +47,21 @@ class Executable {
       const std::function<void(const std::function<void()>&)>& /*use*/) const {}
 };
 
+/// Puts the work on some memory in the order of the calls, on whichever streams it runs, and the
+/// host does not wait. Thread-safe. The host device has no streams, so there this does nothing.
+class StreamOrder {
+ public:
+  virtual ~StreamOrder() = default;
+
+  /// Call it before and after enqueueing such work. A stream that is being captured cannot join,
+  /// so then the host waits for the earlier work instead.
+  virtual void join(Stream /*stream*/) {}
+  /// Whether all the work so far has ended.
+  virtual bool is_idle() { return true; }
+  /// If so, a graph may replay such work at any time.
+  virtual bool has_been_captured() { return false; }
+};
+
 /// One binary for each launch of a plan, in order.
 using Binaries = std::vector<std::shared_ptr<const Binary>>;
 
@@ -65,6 +80,15 @@ class Device {
   virtual void upload(void* destination, const void* source, i64 bytes) = 0;
   virtual void download(void* destination, const void* source, i64 bytes) = 0;
   virtual void copy(void* destination, const void* source, i64 bytes) = 0;
+
+  /// These three are in the order of a stream, and do not wait. An upload has read its source by
+  /// the time that it returns.
+  virtual void upload_async(void* destination, const void* source, i64 bytes, Stream stream) = 0;
+  virtual void copy_async(void* destination, const void* source, i64 bytes, Stream stream) = 0;
+  virtual void clear_async(void* memory, i64 bytes, Stream stream) = 0;
+
+  virtual bool is_capturing(Stream stream) = 0;
+  virtual std::unique_ptr<StreamOrder> make_stream_order() = 0;
 
   /// Zeroes memory that work on any stream may use before or after.
   void clear(void* memory, i64 bytes) {

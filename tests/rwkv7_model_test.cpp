@@ -19,6 +19,12 @@ TEST_P(Rwkv7Model, TheLibraryPathOnRaggedSequences) {
                             config));
 }
 
+TEST_F(Rwkv7ModelOnGpu, BucketsOfRaggedPasses) {
+  for (const char* rows : {"tokens=65,missing=1", "batch=96,tokens=3,missing=96"})
+    EXPECT_TRUE(passes_checks(runtime(), "rwkv7.model",
+                              fmt::format("{},layers=2,channels=128,vocabulary=50", rows)));
+}
+
 TEST_F(Rwkv7ModelOnGpu, EachWayOfFetching) {
   const Config config = {
       {"INPUTS_FETCH", "l2"}, {"OUTPUT_FETCH", "direct"}, {"KEY_FETCH", "ahead"}};

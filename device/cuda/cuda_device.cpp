@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "core/text.hpp"
 #include "device/cuda/cuda_executable.hpp"
+#include "device/cuda/event_order.hpp"
 #include "device/cuda/gpus.hpp"
 
 namespace hone::cuda {
@@ -87,6 +88,36 @@ void CudaDevice::download(void* destination, const void* source, i64 bytes) {
   const ContextScope scope(home_);
   synchronize();
   check(driver().copy_to_host(destination, device_pointer(source), bytes), "copy from the GPU");
+}
+
+// The driver stages pageable memory, and waits for the stream only if there is a lot of it.
+void CudaDevice::upload_async(void* destination, const void* source, i64 bytes, Stream stream) {
+  const ContextScope scope(home_);
+  check(driver().upload_in_stream(device_pointer(destination), source, bytes,
+                                  static_cast<CUstream>(stream)),
+        "copy to the GPU");
+}
+
+void CudaDevice::copy_async(void* destination, const void* source, i64 bytes, Stream stream) {
+  const ContextScope scope(home_);
+  check(driver().copy_in_stream(device_pointer(destination), device_pointer(source), bytes,
+                                static_cast<CUstream>(stream)),
+        "copy on the GPU");
+}
+
+void CudaDevice::clear_async(void* memory, i64 bytes, Stream stream) {
+  const ContextScope scope(home_);
+  check(driver().memory_set(device_pointer(memory), 0, bytes, static_cast<CUstream>(stream)),
+        "fill memory");
+}
+
+bool CudaDevice::is_capturing(Stream stream) {
+  const ContextScope scope(home_);
+  return cuda::is_capturing(static_cast<CUstream>(stream));
+}
+
+std::unique_ptr<StreamOrder> CudaDevice::make_stream_order() {
+  return std::make_unique<EventOrder>(home_);
 }
 
 std::unique_ptr<Executable> CudaDevice::bind(const Plan& plan, const std::vector<Operand>& operands,

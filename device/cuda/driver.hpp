@@ -30,6 +30,7 @@
   X(copy_to_host, cuMemcpyDtoH, 3020)                                     \
   X(copy_on_device, cuMemcpyDtoD, 3020)                                   \
   X(copy_in_stream, cuMemcpyDtoDAsync, 3020)                              \
+  X(upload_in_stream, cuMemcpyHtoDAsync, 3020)                            \
   X(pool_create, cuMemPoolCreate, 11020)                                  \
   X(pool_destroy, cuMemPoolDestroy, 11020)                                \
   X(pool_set_attribute, cuMemPoolSetAttribute, 11020)                     \
@@ -51,6 +52,7 @@
   X(stream_create, cuStreamCreate, 2000)                                  \
   X(stream_destroy, cuStreamDestroy, 4000)                                \
   X(stream_id, cuStreamGetId, 12000)                                      \
+  X(stream_wait, cuStreamWaitEvent, 3020)                                 \
   X(stream_green_context, cuStreamGetGreenCtx, 12040)                     \
   X(capture_begin, cuStreamBeginCapture, 10010)                           \
   X(capture_end, cuStreamEndCapture, 10000)                               \

@@ -62,6 +62,20 @@ void HostDevice::download(void* destination, const void* source, i64 bytes) {
   std::memcpy(destination, source, bytes);
 }
 
+void HostDevice::upload_async(void* destination, const void* source, i64 bytes, Stream /*stream*/) {
+  upload(destination, source, bytes);
+}
+
+void HostDevice::copy_async(void* destination, const void* source, i64 bytes, Stream /*stream*/) {
+  copy(destination, source, bytes);
+}
+
+void HostDevice::clear_async(void* memory, i64 bytes, Stream /*stream*/) { fill(memory, 0, bytes); }
+
+std::unique_ptr<StreamOrder> HostDevice::make_stream_order() {
+  return std::make_unique<StreamOrder>();
+}
+
 std::unique_ptr<Executable> HostDevice::bind(const Plan& plan, const std::vector<Operand>& operands,
                                              const Binaries& binaries) {
   return std::make_unique<HostExecutable>(*this, plan, operands, binaries);

@@ -22,6 +22,11 @@ class HostDevice final : public Device {
   void upload(void* destination, const void* source, i64 bytes) override;
   void download(void* destination, const void* source, i64 bytes) override;
   void copy(void* destination, const void* source, i64 bytes) override;
+  void upload_async(void* destination, const void* source, i64 bytes, Stream stream) override;
+  void copy_async(void* destination, const void* source, i64 bytes, Stream stream) override;
+  void clear_async(void* memory, i64 bytes, Stream stream) override;
+  bool is_capturing(Stream /*stream*/) override { return false; }
+  std::unique_ptr<StreamOrder> make_stream_order() override;
   std::unique_ptr<Executable> bind(const Plan& plan, const std::vector<Operand>& operands,
                                    const Binaries& binaries) override;
 

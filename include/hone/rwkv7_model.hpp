@@ -3,6 +3,7 @@
 
 #include <array>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -11,7 +12,13 @@
 #include "hone/buffer.hpp"
 #include "hone/named_tensor.hpp"
 
+namespace hone {
+class StreamOrder;
+}  // namespace hone
+
 namespace hone::rwkv7 {
+
+class ScratchPool;
 
 struct ModelSizes {
   i64 layers = 0;
@@ -27,7 +34,9 @@ struct ModelSizes {
 };
 
 /// What some sequences have seen so far, each in a slot. A slot is [layers, 66, C]: the two token
-/// shifts, then 64 by 64 for each head. These calls wait for all of the device's work.
+/// shifts, then 64 by 64 for each head. The calls that take a stream do not wait. They and the
+/// passes take effect in the order of the calls, on any streams. The others wait for all of the
+/// device's work.
 class HONE_API State {
  public:
   State(State&&) = default;
@@ -42,12 +51,21 @@ class HONE_API State {
   /// Back to where a sequence starts: zeros, or the model's tuned state.
   void reset();
   void reset(i64 slot);
+  /// Without a slot, all of them.
+  void reset(std::optional<i64> slot, Stream stream);
   /// Into a slot of this, from one of any state of the same model and type.
   void copy_slot(i64 slot, const State& source, i64 source_slot);
+  void copy_slot(i64 slot, const State& source, i64 source_slot, Stream stream);
   /// fp32 holds every type's values exactly.
   std::vector<float> save(i64 slot) const;
   /// Throws, and changes nothing, if a finite value is beyond the range of this state's type.
   void load(i64 slot, std::span<const float> values);
+
+  /// Call this before and after you enqueue work of your own on data(), to give it its place in
+  /// that order.
+  void join(Stream stream) const;
+  /// Whether a graph has captured work on it. A replay is ordered only by the stream that it is on.
+  bool has_been_captured() const;
 
  private:
   friend class Model;
@@ -63,6 +81,7 @@ class HONE_API State {
   i64 slots_;
   DType type_;
   Buffer memory_;
+  std::shared_ptr<StreamOrder> order_;
   std::optional<Buffer> tuned_;  ///< One slot, of this state's type.
 };
 
@@ -77,7 +96,26 @@ struct Batch {
   const int* slots = nullptr;
 };
 
+/// The same as a scheduler has it, with the lengths in the CPU's memory.
+struct ServedBatch {
+  const i64* tokens;  ///< In the CPU's memory they are checked, and on the device they are not.
+  bool tokens_are_on_device;
+  std::span<const int> lengths;
+  std::span<const int> slots = {};  ///< Empty for 0, 1, 2 and so on.
+  /// In place of `slots`. A sequence whose slot is out of range changes no state.
+  const int* slots_on_device = nullptr;
+};
+
 enum class Logits { last, all };
+
+/// Stands in for Dispatcher::prepare(), as for pinning a config.
+using Preparer = std::function<Prepared(std::string_view op, Shape shape)>;
+
+struct ServeOptions {
+  Logits logits = Logits::last;
+  Stream stream = nullptr;
+  Preparer prepare = {};
+};
 
 /// Which way round a tuned state has each head's matrix: [value, key] as it is trained and as .pth
 /// files have it, or [key, value] as Ai00's converter writes it.
@@ -116,6 +154,14 @@ class HONE_API Model {
   Prepared forward(float* out, const Batch& batch, State& state, Logits logits = Logits::last,
                    const RunOptions& options = {}) const;
 
+  /// The same by one of a few plans, since the counts are padded up to those of a bucket. It uses
+  /// scratch memory of the model's own, and cannot be captured.
+  void serve(float* out, const ServedBatch& batch, State& state,
+             const ServeOptions& options = {}) const;
+  /// Readies every plan that serve() needs for this state and up to `max_tokens` in a pass, so that
+  /// it then never binds, allocates or waits. No slot changes. Returns the number of plans.
+  i64 prepare(State& state, i64 max_tokens, const ServeOptions& options = {}) const;
+
   /// The same from and to the CPU's memory. It checks the tokens and slots, and waits for the
   /// result.
   std::vector<float> forward(const std::vector<std::vector<i64>>& sequences, State& state,
@@ -123,13 +169,19 @@ class HONE_API Model {
                              Logits logits = Logits::last) const;
 
  private:
+  friend class BucketPass;
+
   Dispatcher dispatcher_;
   DType type_;
   double density_;
   ModelSizes sizes_;
   std::shared_ptr<const std::vector<float>> tuned_slot_;  ///< Null if sequences start from zeros.
   Buffer weights_;
+  std::shared_ptr<ScratchPool> scratch_;
 };
+
+/// False for a pass so large that serve() binds a plan for its very counts.
+HONE_API bool has_bucket(i64 sequences, i64 rows, Logits logits);
 
 /// For a caller that reads a format itself, such as PyTorch's: the files that hold a checkpoint's
 /// tensors. `checkpoint` is a Hugging Face folder, an index of shards or one file.

@@ -3,15 +3,15 @@
 #include "core/fail.hpp"
 #include "hone/catalog.hpp"
 #include "hone/op/op.hpp"
+#include "models/rwkv7/bucket_pass.hpp"
 #include "models/rwkv7/files.hpp"
+#include "models/rwkv7/scratch_pool.hpp"
 #include "models/rwkv7/tuned_state.hpp"
 #include "models/rwkv7/weights.hpp"
 #include "templates/rwkv7/model/loading/checkpoint.hpp"
 
 namespace hone::rwkv7 {
 namespace {
-
-constexpr std::string_view kModelOp = "rwkv7.model";
 
 std::vector<FieldValue> fields_of(const ModelSizes& sizes, DType type, double density) {
   return {{"layers", sizes.layers},         {"channels", sizes.channels}, {"ffn", sizes.ffn},
@@ -54,13 +54,6 @@ std::shared_ptr<const std::vector<float>> own_tuned_slot(const Dispatcher& dispa
       tuned_slot(dispatcher, checkpoint.tuned_state(), sizes, layout));
 }
 
-template <class T>
-Buffer uploaded(const Dispatcher& dispatcher, const std::vector<T>& values) {
-  Buffer buffer(dispatcher, values.size() * sizeof(T));
-  buffer.upload(values.data(), buffer.size());
-  return buffer;
-}
-
 }  // namespace
 
 void check_tokens(std::span<const i64> tokens, i64 vocabulary) {
@@ -95,7 +88,8 @@ Model::Model(const Dispatcher& dispatcher, std::span<const NamedTensor> tensors,
       density_(density),
       sizes_(legal_sizes(tensors, type, density)),
       tuned_slot_(own_tuned_slot(dispatcher, tensors, sizes_)),
-      weights_(load_weights(dispatcher, tensors, sizes_, type)) {}
+      weights_(load_weights(dispatcher, tensors, sizes_, type)),
+      scratch_(std::make_shared<ScratchPool>(dispatcher)) {}
 
 Model Model::with_tuned_state(const std::filesystem::path& file,
                               std::optional<TunedLayout> layout) const {
@@ -142,33 +136,59 @@ Prepared Model::forward(float* out, const Batch& batch, State& state, Logits log
                         const RunOptions& options) const {
   Prepared prepared =
       dispatcher_.prepare(kModelOp, shape(batch.sequences, batch.rows, state, logits));
+  state.join(options.stream);
   prepared.run(std::array<Argument, 6>{out, batch.tokens, batch.starts, batch.slots, state.data(),
                                        weights_.data()},
                options);
+  state.join(options.stream);
   return prepared;
+}
+
+void Model::serve(float* out, const ServedBatch& batch, State& state,
+                  const ServeOptions& options) const {
+  const i64 sequences = std::ssize(batch.lengths);
+  i64 rows = 0;
+  for (const int& length : batch.lengths) {
+    if (length < 1) reject("sequence {} has no tokens", &length - batch.lengths.data());
+    rows += length;
+  }
+  if (sequences == 0) reject("a pass needs at least one sequence");
+  if (sequences > state.slots())
+    reject("{} sequences need as many slots, and there are {}", sequences, state.slots());
+  if (out == nullptr || batch.tokens == nullptr) reject("the logits or the tokens are null");
+  if (!batch.tokens_are_on_device)
+    check_tokens({batch.tokens, static_cast<std::size_t>(rows)}, sizes_.vocabulary);
+  if (!batch.slots.empty()) check_slots(batch.slots, sequences, state);
+  BucketPass(*this, state, bucket_for(sequences, rows, state.slots(), options.logits), options)
+      .run(out, batch);
+}
+
+i64 Model::prepare(State& state, i64 max_tokens, const ServeOptions& options) const {
+  std::vector<BucketPass> passes;
+  for (const Bucket& bucket : buckets_up_to(max_tokens, state.slots(), options.logits))
+    passes.emplace_back(*this, state, bucket, options);
+  // The scratch memory must have its final address before any graph is recorded.
+  std::ranges::sort(passes, std::greater(), &BucketPass::scratch_bytes);
+  for (const BucketPass& pass : passes) {
+    // A graph may be recorded only when its addresses come a second time.
+    for (int turn = 0; turn < 2; ++turn) pass.run(nullptr, {nullptr, false, {}});
+  }
+  dispatcher_.synchronize();
+  return std::ssize(passes);
 }
 
 std::vector<float> Model::forward(const std::vector<std::vector<i64>>& sequences, State& state,
                                   const std::vector<int>& slots, Logits logits) const {
   std::vector<i64> tokens;
-  std::vector<int> starts;
+  std::vector<int> lengths;
   for (const std::vector<i64>& sequence : sequences) {
-    if (sequence.empty()) reject("sequence {} has no tokens", starts.size());
-    starts.push_back(static_cast<int>(tokens.size()));
+    lengths.push_back(static_cast<int>(sequence.size()));
     tokens.insert(tokens.end(), sequence.begin(), sequence.end());
   }
-  check_tokens(tokens, sizes_.vocabulary);
-  if (!slots.empty()) check_slots(slots, std::ssize(sequences), state);
-
-  std::vector<float> values((logits == Logits::all ? tokens.size() : starts.size()) *
+  std::vector<float> values((logits == Logits::all ? tokens.size() : lengths.size()) *
                             sizes_.vocabulary);
   const Buffer out(dispatcher_, values.size() * sizeof(float));
-  const std::array inputs = {uploaded(dispatcher_, tokens), uploaded(dispatcher_, starts),
-                             uploaded(dispatcher_, slots)};
-  forward(out.data<float>(),
-          {inputs[0].data<i64>(), std::ssize(tokens), std::ssize(starts), inputs[1].data<int>(),
-           slots.empty() ? nullptr : inputs[2].data<int>()},
-          state, logits);
+  serve(out.data<float>(), {tokens.data(), false, lengths, slots}, state, {logits});
   out.download(values.data(), out.size());
   return values;
 }

@@ -13,7 +13,8 @@ State::State(const Dispatcher& dispatcher, const ModelSizes& sizes, i64 slots, D
       sizes_(sizes),
       slots_(slots),
       type_(type),
-      memory_(dispatcher, slots * slot_size() * size_of(type)) {
+      memory_(dispatcher, slots * slot_size() * size_of(type)),
+      order_(runtime_of(dispatcher).device().make_stream_order()) {
   reset();
 }
 
@@ -43,27 +44,56 @@ void State::start_from(std::span<const float> values) {
   reset();
 }
 
+void State::join(Stream stream) const { order_->join(stream); }
+
+bool State::has_been_captured() const { return order_->has_been_captured(); }
+
 void State::reset() {
-  if (!tuned_)
-    return runtime_of(dispatcher_).device().clear(data(), static_cast<i64>(memory_.size()));
-  for (i64 slot = 0; slot < slots_; ++slot) reset(slot);
+  dispatcher_.synchronize();
+  reset(std::nullopt, nullptr);
+  dispatcher_.synchronize();
 }
 
 void State::reset(i64 slot) {
+  dispatcher_.synchronize();
+  reset(slot, nullptr);
+  dispatcher_.synchronize();
+}
+
+void State::reset(std::optional<i64> slot, Stream stream) {
   Device& device = runtime_of(dispatcher_).device();
+  char* const first = start_of(slot.value_or(0));
+  const i64 count = slot ? 1 : slots_;
   const i64 bytes = slot_size() * size_of(type_);
-  if (!tuned_) return device.clear(start_of(slot), bytes);
-  device.copy(start_of(slot), tuned_->data(), bytes);
+  join(stream);
+  if (tuned_) {
+    for (i64 index = 0; index < count; ++index)
+      device.copy_async(first + index * bytes, tuned_->data(), bytes, stream);
+  } else {
+    device.clear_async(first, count * bytes, stream);
+  }
+  join(stream);
 }
 
 void State::copy_slot(i64 slot, const State& source, i64 source_slot) {
+  dispatcher_.synchronize();
+  copy_slot(slot, source, source_slot, nullptr);
+  dispatcher_.synchronize();
+}
+
+void State::copy_slot(i64 slot, const State& source, i64 source_slot, Stream stream) {
   if (source.sizes_ != sizes_ || source.type_ != type_ ||
       to_string(source.dispatcher_.device()) != to_string(dispatcher_.device()))
     reject("the source is of another model, type or device. Save its slot and load that instead");
   if (start_of(slot) == source.start_of(source_slot)) return;
+  join(stream);
+  source.join(stream);
   runtime_of(dispatcher_)
       .device()
-      .copy(start_of(slot), source.start_of(source_slot), slot_size() * size_of(type_));
+      .copy_async(start_of(slot), source.start_of(source_slot), slot_size() * size_of(type_),
+                  stream);
+  source.join(stream);
+  join(stream);
 }
 
 std::vector<float> State::save(i64 slot) const {

@@ -99,14 +99,8 @@ def run(
     prepared = None
     if not binding.is_empty:
         prepared = _dispatch.prepare(function.signature.op, library.device, binding.fields)
-        if library.device == "host" and prepared.workspace_bytes > _SLOW_ON_THE_HOST_BYTES:
-            warnings.warn(
-                f"{labels[function.first_array(arguments)]} is on the CPU, where hone emulates a "
-                "GPU to check its kernels. At this size that takes minutes or more. Move the "
-                "arrays to a GPU",
-                RuntimeWarning,
-                stacklevel=5,
-            )
+        if library.device == "host":
+            warn_if_slow_on_the_host(labels[function.first_array(arguments)], prepared, 6)
 
     words, outputs, copies, written = [], [], {}, []
     for operand in binding.operands:
@@ -127,6 +121,16 @@ def run(
             arguments[index][...] = copies[index]
         library.note_written(arguments[index])
     return Outcome([library.adopt(output) for output in outputs], binding, prepared)
+
+
+def warn_if_slow_on_the_host(label: str, prepared: _core.Prepared, stacklevel: int) -> None:
+    if prepared.workspace_bytes > _SLOW_ON_THE_HOST_BYTES:
+        warnings.warn(
+            f"{label} is on the CPU, where hone emulates a GPU to check its kernels. At this size "
+            "that takes minutes or more. Move the arrays to a GPU",
+            RuntimeWarning,
+            stacklevel=stacklevel,
+        )
 
 
 def _view(library: Library, label: str, array: Any) -> _core.ArrayView | None:

@@ -34,10 +34,36 @@ std::vector<NamedTensor> named_tensors(const std::vector<TensorFields>& all) {
   return tensors;
 }
 
+using Address = std::uintptr_t;
 using rwkv7::Model;
 using rwkv7::State;
 using rwkv7::TunedLayout;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+template <class T = void>
+T* pointer(Address address) {
+  return reinterpret_cast<T*>(address);
+}
+
+using Fields = std::map<std::string_view, decltype(FieldValue::value)>;
+
+Fields fields_of(Shape shape) {
+  Fields fields;
+  for (const auto& [name, value] : shape) fields[name] = value;
+  return fields;
+}
+
+rwkv7::Logits logits_of(bool gives_all) {
+  return gives_all ? rwkv7::Logits::all : rwkv7::Logits::last;
+}
+
+/// For a call without the GIL. Python picks the plans, since it knows the pins and the cache.
+rwkv7::Preparer preparer_of(const nb::callable& prepare) {
+  return [&prepare](std::string_view op, Shape shape) {
+    const nb::gil_scoped_acquire gil;
+    return nb::cast<Prepared>(prepare(op, fields_of(shape)));
+  };
+}
 
 void bind_checkpoints(nb::module_& module) {
   nb::enum_<TunedLayout>(module, "TunedLayout")
@@ -60,7 +86,23 @@ void bind_state(nb::module_& module) {
       .def("copy", &State::copy, WithoutGil())
       .def("reset", nb::overload_cast<>(&State::reset), WithoutGil())
       .def("reset_slot", nb::overload_cast<i64>(&State::reset), WithoutGil())
-      .def("copy_slot", &State::copy_slot, WithoutGil())
+      .def("copy_slot", nb::overload_cast<i64, const State&, i64>(&State::copy_slot), WithoutGil())
+      .def(
+          "reset_on",
+          [](State& self, std::optional<i64> slot, Address stream) {
+            self.reset(slot, pointer(stream));
+          },
+          nb::arg("slot").none(), nb::arg("stream"), WithoutGil())
+      .def(
+          "copy_slot_on",
+          [](State& self, i64 slot, const State& source, i64 source_slot, Address stream) {
+            self.copy_slot(slot, source, source_slot, pointer(stream));
+          },
+          WithoutGil())
+      .def(
+          "join", [](const State& self, Address stream) { self.join(pointer(stream)); },
+          WithoutGil())
+      .def_prop_ro("has_been_captured", &State::has_been_captured)
       .def("save",
            [](const State& self, i64 slot) {
              const std::vector<float> values = self.save(slot);
@@ -75,8 +117,12 @@ void bind_state(nb::module_& module) {
       });
 }
 
-void bind_model(nb::module_& module) {
-  nb::class_<Model>(module, "Model")
+nb::class_<Model> bind_model(nb::module_& module) {
+  module.def("has_bucket", [](i64 sequences, i64 rows, bool gives_all) {
+    return rwkv7::has_bucket(sequences, rows, logits_of(gives_all));
+  });
+  nb::class_<Model> model(module, "Model");
+  model
       .def(
           "__init__",
           [](Model* self, const Dispatcher& dispatcher, const std::filesystem::path& path,
@@ -115,15 +161,36 @@ void bind_model(nb::module_& module) {
           [](const Model& self, i64 slots, std::string_view type) {
             return self.state(slots, dtype_named(type).value());
           },
-          WithoutGil())
+          WithoutGil());
+  return model;
+}
+
+void bind_passes(nb::class_<Model> model) {
+  model
       .def("shape",
            [](const Model& self, i64 sequences, i64 rows, const State& state, bool gives_all) {
-             std::map<std::string_view, decltype(FieldValue::value)> fields;
-             for (const auto& [name, value] : self.shape(
-                      sequences, rows, state, gives_all ? rwkv7::Logits::all : rwkv7::Logits::last))
-               fields[name] = value;
-             return fields;
+             return fields_of(self.shape(sequences, rows, state, logits_of(gives_all)));
            })
+      .def(
+          "serve",
+          [](const Model& self, Address out, Address tokens, bool tokens_are_on_device,
+             const std::vector<int>& lengths, const std::vector<int>& slots,
+             Address slots_on_device, State& state, bool gives_all, Address stream,
+             const nb::callable& prepare) {
+            self.serve(pointer<float>(out),
+                       {pointer<i64>(tokens), tokens_are_on_device, lengths, slots,
+                        pointer<int>(slots_on_device)},
+                       state, {logits_of(gives_all), pointer(stream), preparer_of(prepare)});
+          },
+          WithoutGil())
+      .def(
+          "prepare",
+          [](const Model& self, State& state, i64 max_tokens, bool gives_all,
+             const nb::callable& prepare) {
+            return self.prepare(state, max_tokens,
+                                {logits_of(gives_all), nullptr, preparer_of(prepare)});
+          },
+          WithoutGil())
       .def("check_tokens", [](const Model& self, const CpuArray<const i64>& tokens) {
         rwkv7::check_tokens({tokens.data(), tokens.size()}, self.sizes().vocabulary);
       });
@@ -136,5 +203,5 @@ NB_MODULE(_native, module) {
   nanobind::module_::import_("hone._core");
   hone::bind_checkpoints(module);
   hone::bind_state(module);
-  hone::bind_model(module);
+  hone::bind_passes(hone::bind_model(module));
 }

@@ -23,6 +23,10 @@ class CupyLibrary(Library):
         strides = [stride // array.itemsize for stride in array.strides]
         return _core.ArrayView(array.data.ptr, array.dtype.name, array.shape, strides)
 
+    def stream(self) -> int:
+        with self._place:
+            return int(cupy.cuda.get_current_stream().ptr)
+
     def is_capturing(self) -> bool:
         stream = cupy.cuda.get_current_stream()
         return bool(stream.ptr != 0 and stream.is_capturing())

@@ -140,4 +140,7 @@ class DLPackLibrary(Library):
 
     def enqueue(self, prepared: _core.Prepared, words: Sequence[int]) -> None:
         prepared.run(words, 0, 0)
+        self.finish()
+
+    def finish(self) -> None:
         _dispatch.dispatcher(self.device).synchronize()

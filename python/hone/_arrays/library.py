@@ -64,6 +64,13 @@ class Library(ABC):
         """What empty() made, once it is written, as an array of the first one's kind."""
         return output
 
+    def stream(self) -> int:
+        """The one that the call's work goes on."""
+        return 0
+
+    def finish(self) -> None:  # noqa: B027
+        """After work was enqueued. A library that knows nothing of streams waits for it here."""
+
     def is_capturing(self) -> bool:
         """Whether the call's stream is recording a graph."""
         return False

@@ -101,6 +101,9 @@ class TorchLibrary(Library):
         strides = None if array.is_neg() or array.is_conj() else array.stride()
         return _core.ArrayView(address, _dtype_name(array), array.shape, strides)
 
+    def stream(self) -> int:
+        return 0 if self.device == "host" else torch.cuda.current_stream(self._place).cuda_stream
+
     def is_capturing(self) -> bool:
         return self.device != "host" and bool(torch.cuda.is_current_stream_capturing())
 
@@ -137,5 +140,4 @@ class TorchLibrary(Library):
         size = prepared.workspace_bytes + WORKSPACE_ALIGNMENT
         workspace = torch.empty(size, dtype=torch.uint8, device=self._place)
         start = workspace.data_ptr()
-        stream = torch.cuda.current_stream(self._place).cuda_stream
-        prepared.run(words, stream, start + -start % WORKSPACE_ALIGNMENT)
+        prepared.run(words, self.stream(), start + -start % WORKSPACE_ALIGNMENT)

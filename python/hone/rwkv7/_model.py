@@ -4,7 +4,7 @@ import copy
 import itertools
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hone import _core, _dispatch, _eager, _tuning
@@ -109,13 +109,14 @@ class Model:
         if isinstance(tokens, list | tuple):
             tokens, lengths = _from_lists(tokens, lengths)
         shape = shape_of("tokens", tokens)
-        starts = _starts_of(shape, lengths)
-        batch = shape[0] if starts is None else len(starts)
+        lengths = _checked_lengths(shape, lengths)
+        batch = shape[0] if lengths is None else len(lengths)
         if slots is None and batch != core.slots:
             raise ValueError(
                 f"there are {batch} sequences and {core.slots} slots. Say which with slots="
             )
-        fields = self._model.shape(batch, math.prod(shape), core, bool(all_logits))
+        gives_all = bool(all_logits)
+        fields = self._model.shape(batch, math.prod(shape), core, gives_all)
 
         library = library_of("tokens", tokens)
         library.inspect_as("tokens", tokens, _INTEGERS)
@@ -129,7 +130,11 @@ class Model:
             ids = library.to_numpy(tokens).astype("int64", order="C")
             self._model.check_tokens(ids)
         if is_elsewhere:
-            tokens = tokens.to(self.device) if is_tensor(tokens) else on_device(ids, self.device)
+            # A blocking copy would wait for the stream, and the caller may reuse pinned memory.
+            if is_tensor(tokens):
+                tokens = tokens.clone().to(self.device, non_blocking=True)
+            else:
+                tokens = on_device(ids, self.device)
             library = library_of("tokens", tokens)
         if slots is not None and (
             check or not hasattr(slots, "shape") or library_of("slots", slots).device == "host"
@@ -137,16 +142,85 @@ class Model:
             slots = _integers("slots", slots)
             core.check_slots(slots, batch)
 
+        # A caller's graph has one shape and memory of its own, so padding would gain it nothing.
+        if library.is_capturing() or not _native.has_bucket(batch, math.prod(shape), gives_all):
+            logits = self._exact_pass(library, tokens, lengths, slots, core, fields)
+        else:
+            logits = self._padded_pass(library, tokens, lengths, slots, core, gives_all)
+        return library.to_numpy(logits) if is_elsewhere and not is_tensor(logits) else logits
+
+    __call__ = forward
+
+    def _exact_pass(
+        self,
+        library: Library,
+        tokens: Any,
+        lengths: Sequence[int] | None,
+        slots: Any,
+        core: _native.State,
+        fields: Mapping[str, object],
+    ) -> Any:
+        starts = None if lengths is None else [0, *itertools.accumulate(lengths[:-1])]
         tables = _table(library, "lengths", starts), _table(library, "slots", slots)
         memory = (
             _contiguous(core.address, core.type, [core.slots, *core.slot_shape]),
             _contiguous(self._model.weights.address, self.dtype, [self._weight_count]),
         )
-        function = _eager.BUILT_IN[f"{_OP}_all" if all_logits else _OP]
+        function = _eager.BUILT_IN[f"{_OP}_all" if fields["logits"] == "all" else _OP]
+        core.join(library.stream())
         (logits,) = _eager.run(function, (tokens, *tables, *memory), fields).outputs
-        return library.to_numpy(logits) if is_elsewhere and not is_tensor(logits) else logits
+        core.join(library.stream())
+        return logits
 
-    __call__ = forward
+    def _padded_pass(
+        self,
+        library: Library,
+        tokens: Any,
+        lengths: Sequence[int] | None,
+        slots: Any,
+        core: _native.State,
+        gives_all: bool,
+    ) -> Any:
+        shape = tuple(tokens.shape)
+        lengths = [shape[1]] * shape[0] if lengths is None else lengths
+        # The names keep any copies alive until the pass is enqueued.
+        tokens, tokens_address = _packed(library, "tokens", tokens, "int64")
+        slots_address = 0
+        if slots is not None and not isinstance(slots, list):
+            if (given := tuple(slots.shape)) != (len(lengths),):
+                raise ValueError(f"slots must have the shape ({len(lengths)},), but has {given}")
+            slots, slots_address = _packed(library, "slots", slots, "int32")
+        rows = shape if gives_all else (len(lengths),)
+        logits, address = library.empty((*rows, self.vocabulary), "float32", False)
+        self._model.serve(
+            address,
+            tokens_address,
+            True,
+            lengths,
+            slots if isinstance(slots, list) else [],
+            slots_address,
+            core,
+            gives_all,
+            library.stream(),
+            self._prepared,
+        )
+        library.finish()
+        return library.adopt(logits)
+
+    def _prepared(self, op: str, fields: Mapping[str, _dispatch.Value]) -> _core.Prepared:
+        prepared = _dispatch.prepare(_core.find_op(op), self.device, fields)
+        if self.device == "host":
+            _eager.warn_if_slow_on_the_host("the model", prepared, 5)
+        return prepared
+
+    def prepare(self, state: State, max_tokens: int, *, all_logits: bool = False) -> int:
+        """Ready every plan for passes on this state of up to `max_tokens`, over all sequences.
+
+        Such passes then never bind a plan, record a graph or grow the scratch memory. It changes no
+        slot, waits for the device, and returns the number of plans.
+        """
+        max_tokens = integer("max_tokens", max_tokens)
+        return self._model.prepare(core_of(state), max_tokens, bool(all_logits), self._prepared)
 
     def tune(
         self, state: State, tokens: int = 1, *, batch: int | None = None, **settings: Any
@@ -164,6 +238,15 @@ class Model:
 def _contiguous(address: int, dtype: str, shape: Sequence[int]) -> _core.ArrayView:
     strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
     return _core.ArrayView(address, LONG_NAMES[dtype], shape, strides)
+
+
+def _packed(library: Library, name: str, array: Any, dtype: str) -> tuple[Any, int]:
+    """A contiguous array of the type, and its address."""
+    view = library.inspect_as(name, array, _INTEGERS)
+    if view.dtype != dtype or not view.is_contiguous() or view.address % bytes_of(dtype) != 0:
+        array = library.copy(name, array, dtype)
+        view = library.inspect(name, array)
+    return array, view.address
 
 
 def _table(library: Library, name: str, table: Any) -> Any:
@@ -200,7 +283,7 @@ def _from_lists(
     return numpy.array([*itertools.chain(*rows)], numpy.int64), [len(row) for row in rows]
 
 
-def _starts_of(shape: tuple[int, ...], lengths: Sequence[int] | None) -> list[int] | None:
+def _checked_lengths(shape: tuple[int, ...], lengths: Sequence[int] | None) -> list[int] | None:
     if lengths is None:
         if len(shape) != 2:
             raise ValueError(f"tokens must have the shape [B, T], but have {shape}")
@@ -213,4 +296,4 @@ def _starts_of(shape: tuple[int, ...], lengths: Sequence[int] | None) -> list[in
             f"the lengths add up to {sum(lengths)}, so tokens must be that many ids in a row, "
             f"with no padding, but have the shape {shape}"
         )
-    return [0, *itertools.accumulate(lengths[:-1])]
+    return lengths

@@ -1,7 +1,7 @@
 import enum
 import os
 import pathlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, overload
 
 import numpy
@@ -32,6 +32,11 @@ class State:
     def reset(self) -> None: ...
     def reset_slot(self, arg: int, /) -> None: ...
     def copy_slot(self, arg0: int, arg1: State, arg2: int, /) -> None: ...
+    def reset_on(self, slot: int | None, stream: int) -> None: ...
+    def copy_slot_on(self, arg0: int, arg1: State, arg2: int, arg3: int, /) -> None: ...
+    def join(self, arg: int, /) -> None: ...
+    @property
+    def has_been_captured(self) -> bool: ...
     def save(self, arg: int, /) -> bytearray: ...
     def load(
         self,
@@ -40,6 +45,8 @@ class State:
         /,
     ) -> None: ...
     def check_slots(self, arg0: Sequence[int], arg1: int, /) -> None: ...
+
+def has_bucket(arg0: int, arg1: int, arg2: bool, /) -> bool: ...
 
 class Model:
     @overload
@@ -71,6 +78,21 @@ class Model:
     def shape(
         self, arg0: int, arg1: int, arg2: State, arg3: bool, /
     ) -> dict[str, int | float | str]: ...
+    def serve(
+        self,
+        arg0: int,
+        arg1: int,
+        arg2: bool,
+        arg3: Sequence[int],
+        arg4: Sequence[int],
+        arg5: int,
+        arg6: State,
+        arg7: bool,
+        arg8: int,
+        arg9: Callable,
+        /,
+    ) -> None: ...
+    def prepare(self, arg0: State, arg1: int, arg2: bool, arg3: Callable, /) -> int: ...
     def check_tokens(
         self, arg: Annotated[NDArray[numpy.int64], dict(order="C", device="cpu", writable=False)], /
     ) -> None: ...

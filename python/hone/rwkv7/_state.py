@@ -9,7 +9,11 @@ from hone.rwkv7 import _native
 
 
 class State:
-    """One slot for each sequence. Model.state() makes it. These calls wait for the device."""
+    """One slot for each sequence. Model.state() makes it.
+
+    Passes, reset() and copy_slot() take effect in the order of the calls, on any streams, and do
+    not wait. The other calls wait for the device.
+    """
 
     def __init__(self, core: _native.State) -> None:
         self.core = core
@@ -38,18 +42,34 @@ class State:
     def copy(self) -> "State":
         return State(self.core.copy())
 
-    def reset(self, slot: int | None = None) -> None:
-        """Forget what one slot has seen, or all of them. A tuned state is put back."""
-        if slot is None:
+    def reset(self, slot: int | None = None, *, stream: object = None) -> None:
+        """Forget what one slot has seen, or all of them. A tuned state is put back.
+
+        Args:
+            stream: PyTorch's, CuPy's or a handle. hone cannot see the replays of your own graphs.
+                So once one has captured this state, the call waits for the device unless you name
+                the stream that they run on.
+        """
+        slot = None if slot is None else integer("slot", slot)
+        if stream is not None or not self.core.has_been_captured:
+            self.core.reset_on(slot, _handle_of(stream))
+        elif slot is None:
             self.core.reset()
         else:
-            self.core.reset_slot(integer("slot", slot))
+            self.core.reset_slot(slot)
 
-    def copy_slot(self, slot: int, source: "State", source_slot: int) -> None:
-        """Fill `slot` from a slot of this or another state of the same model and type."""
-        self.core.copy_slot(
-            integer("slot", slot), core_of(source), integer("source_slot", source_slot)
-        )
+    def copy_slot(
+        self, slot: int, source: "State", source_slot: int, *, stream: object = None
+    ) -> None:
+        """Fill `slot` from a slot of this or another state of the same model and type.
+
+        `stream` is as for reset().
+        """
+        places = integer("slot", slot), core_of(source), integer("source_slot", source_slot)
+        if stream is None and (self.core.has_been_captured or source.core.has_been_captured):
+            self.core.copy_slot(*places)
+        else:
+            self.core.copy_slot_on(*places, _handle_of(stream))
 
     def save(self, slot: int) -> Any:
         """A slot as a float32 NumPy array, which holds every type's values exactly."""
@@ -84,6 +104,13 @@ class State:
                 f"the value {given[tuple(place)]} at {place} is beyond the range of {self.dtype}"
             )
         self.core.load(integer("slot", slot), array)
+
+
+def _handle_of(stream: object) -> int:
+    handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", 0 if stream is None else stream))
+    if not isinstance(handle, int) or handle < 0:
+        raise TypeError(f"stream must be PyTorch's, CuPy's or a handle, but is {stream!r:.80}")
+    return handle
 
 
 def core_of(state: State) -> _native.State:

@@ -23,7 +23,7 @@ std::vector<Field> model_fields() {
        .max = kMostModelRows,
        .default_value = 1},
       {.name = "missing",
-       .description = "how many fewer there are than batch x tokens",
+       .description = "how many fewer there are than batch x tokens; if any, lengths may differ",
        .min = 0,
        .max = kMostModelRows,
        .default_value = 0,
@@ -116,8 +116,8 @@ class ModelOp final : public Op {
     if (batch * tokens > kMostModelRows)
       reject("{}: {} sequences of {} tokens are over 2^20 tokens. Feed them in pieces", name(),
              batch, tokens);
-    if (problem["missing"] >= (tokens == 1 ? 1 : batch))
-      reject("{}: missing must be less than batch, and leave each sequence a token", name());
+    if (problem["missing"] > (tokens == 1 ? 0 : batch))
+      reject("{}: missing must be at most batch, and leave each sequence a token", name());
     if (problem["slots"] < batch)
       reject("{}: {} sequences need as many slots, and there are {}", name(), batch,
              problem["slots"]);

@@ -26,6 +26,8 @@ struct Pass {
 
   DType type() const { return sequences.type; }
   i64 channels() const { return sequences.channels; }
+  /// Its plan also runs any fewer rows and sequences. kernels/ragged.cuh says how.
+  bool is_ragged() const { return rows < sequences.rows(); }
   i64 logit_rows() const { return gives_all_logits ? rows : sequences.batch; }
   i64 slot_size() const { return weights.sizes.layers * kStateRows * channels(); }
 

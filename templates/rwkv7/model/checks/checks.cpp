@@ -138,18 +138,22 @@ std::vector<Check> model_checks(const Pass& pass) {
   // The first sequences are the short ones, and the slots go backwards.
   const auto start = [tokens = pass.sequences.tokens, missing = pass.sequences.rows() - pass.rows](
                          i64 number) { return number * tokens - std::min(number, missing); };
+  // What a server's ragged pass mostly is, and so what is timed: all decode but one prompt.
+  const auto served_start = [](i64 number) { return number; };
   const auto slot = [slots = pass.slots](i64 number) { return slots - 1 - number; };
   std::vector<Check> checks;
   for (const auto& [kind, name] : {std::pair{Weights::typical, "typical weights"},
                                    {Weights::random_vectors, "random vectors"},
                                    {Weights::overflowing, "activations beyond fp16"}}) {
+    const bool is_served = kind == Weights::typical && pass.is_ragged();
     checks.push_back(
         {name,
          fill_plan(pass, kind),
          reference_plan(pass, live_layers(pass, kind), expected),
          expected.bytes(),
          measure_plan(pass, expected),
-         {{kStarts.operand, integers(batch, start)}, {kSlots.operand, integers(batch, slot)}}});
+         {{kStarts.operand, is_served ? integers(batch, served_start) : integers(batch, start)},
+          {kSlots.operand, integers(batch, slot)}}});
   }
   return checks;
 }

@@ -119,6 +119,9 @@ struct LayerLayout {
   }
 };
 
+/// Fills the rows that a ragged pass does not use. No caller's mistake is likely to be this id.
+constexpr long long kPaddingToken = -0x70616464696E67;
+
 /// What the token shift needs to know of a row.
 struct alignas(8) RowPlace {
   int slot;      ///< Negative unless the row starts a sequence that has a slot.

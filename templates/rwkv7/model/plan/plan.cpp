@@ -11,9 +11,9 @@ constexpr std::array kLayerProducts = {Product::inputs, Product::low_rank, Produ
                                        Product::key};
 
 Launch norm_launch(const Pass& pass, const std::string& name, i64 rows,
-                   std::vector<KernelArgument> arguments) {
+                   std::vector<KernelArgument> arguments, const std::string& file = "norm.cuh") {
   return {.kernel = rwkv7_kernel(
-              "model/kernels/norm.cuh", name, pass.type(),
+              "model/kernels/" + file, name, pass.type(),
               {{"STATE", type_constant(pass.state_type)}, {"CHANNELS", pass.channels()}}),
           .grid = {rows},
           .block = {norm_threads(static_cast<int>(pass.channels()))},
@@ -162,7 +162,9 @@ Space model_space(const Pass& pass, const DeviceInfo& device) {
         "of the state for each thread",
         {1, 2, 4, 8},
         false,
-        [](const Config& config) { return text(config, "HEADS") == "fused"; }}});
+        [](const Config& config) { return text(config, "HEADS") == "fused"; },
+        // The longest sequence decides this, and a ragged pass's fields do not show its length.
+        pass.is_ragged()}});
   space.constraints.push_back(
       {"a chunk of tokens fits shared memory", [pass, device](const Config& config) {
          return text(config, "HEADS") != "fused" || pass.sequences.tokens == 1 ||
@@ -197,13 +199,19 @@ Plan model_plan(const Pass& pass, const Config& config, const DeviceInfo& device
   const Ref projected = plan.reserve("projections", projected_bytes);
   const Ref sequences = plan.reserve("sequences", pass.sequences.batch * i64{sizeof(Sequence)});
   const Ref places = plan.reserve("rows' places", pass.rows * i64{sizeof(RowPlace)});
-  plan.add(
-      "norms",
-      norm_launch(pass, "embed", pass.rows,
-                  {x, delta, sequences, places, kTokens, kStarts, kSlots,
-                   kWeights + layout.first_norm() * bytes, kWeights + layout.embeddings() * bytes,
-                   static_cast<int>(layout.sizes.vocabulary),
-                   static_cast<int>(pass.sequences.batch), static_cast<int>(pass.slots)}));
+  std::vector<KernelArgument> arguments({x, delta, sequences, places, kTokens, kStarts, kSlots});
+  arguments.insert(arguments.end(),
+                   {kWeights + layout.first_norm() * bytes, kWeights + layout.embeddings() * bytes,
+                    static_cast<int>(layout.sizes.vocabulary),
+                    static_cast<int>(pass.sequences.batch), static_cast<int>(pass.slots)});
+  Ref heads_order = sequences;
+  if (pass.is_ragged()) {
+    heads_order = plan.reserve("longest first", pass.sequences.batch * i64{sizeof(Sequence)});
+    arguments.emplace_back(heads_order);
+    plan.add("norms", norm_launch(pass, "embed_ragged", pass.rows, arguments, "ragged.cuh"));
+  } else {
+    plan.add("norms", norm_launch(pass, "embed", pass.rows, arguments));
+  }
 
   const auto exponents = [&](i64 number) {
     return kWeights + (layout.start_of(number) + layout.layer.exponents()) * bytes;
@@ -218,7 +226,7 @@ Plan model_plan(const Pass& pass, const Config& config, const DeviceInfo& device
         {kWeights + layout.start_of(number) * bytes,
          kStates + number * kStateRows * pass.channels() * size_of(pass.state_type), x, delta,
          number == 0 ? first_projected : projected, first_projected + 2 * elements * bytes,
-         sequences, places, exponents(std::max<i64>(number - 1, 0))});
+         heads_order, places, exponents(std::max<i64>(number - 1, 0))});
   }
 
   Launch last_norm = norm_launch(

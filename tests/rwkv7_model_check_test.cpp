@@ -72,6 +72,18 @@ TEST_P(Rwkv7ModelCheck, Catches) {
   EXPECT_GT(workbench.verify(workbench.bind(with_bug(sound, GetParam().edit)), check).error, 1);
 }
 
+TEST(Rwkv7SampleCheck, CatchesATopPThatKeepsTooMuch) {
+  Runtime& runtime = runtime_for(DeviceId::host());
+  const DeviceInfo& device = runtime.device().info();
+  const Op& op = find_op("rwkv7.sample");
+  const Problem problem = Problem::parse(op, "batch=40,vocabulary=100");
+  const Plan sound = op.plan(problem, op.default_config(problem, device), device);
+  const Plan faulty = with_bug(sound, {"rwkv7/sample/kernels/sample.cuh", "top_p >= 1", "true"});
+  Workbench workbench(runtime, problem);
+  ASSERT_EQ(workbench.verify(workbench.bind(sound), 0).problem, "");
+  EXPECT_GT(workbench.verify(workbench.bind(faulty), 0).error, 1);
+}
+
 TEST(Rwkv7ModelScore, IsRelativeToThePlainPassAboveAFloor) {
   using rwkv7_reference::Errors;
   Runtime& runtime = runtime_for(DeviceId::host());

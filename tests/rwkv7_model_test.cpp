@@ -19,6 +19,11 @@ TEST_P(Rwkv7Model, TheLibraryPathOnRaggedSequences) {
                             config));
 }
 
+TEST_P(Rwkv7Model, TheSamplerDrawsAllowedIdsWhateverItsConfig) {
+  const std::string shape = is_host() ? "batch=2,vocabulary=4500" : "batch=300,vocabulary=65529";
+  EXPECT_TRUE(passes_checks(runtime(), "rwkv7.sample", shape, {{"THREADS", 64}, {"LOADS", 4}}));
+}
+
 TEST_F(Rwkv7ModelOnGpu, BucketsOfRaggedPasses) {
   for (const char* rows : {"tokens=65,missing=1", "batch=96,tokens=3,missing=96"})
     EXPECT_TRUE(passes_checks(runtime(), "rwkv7.model",

@@ -98,7 +98,8 @@ std::set<std::string> kernels_for(const Op& op, const DeviceInfo& device, int ro
 TEST(Rwkv7Plan, TheDefaultIsValidAndFewKernelsServeAllRowCounts) {
   for (const auto& op : builtin_ops().all()) {
     for (const char* target : {"sm_80", "sm_86", "sm_90a"}) {
-      if (!op->name().starts_with("rwkv7.") || op->name() == "rwkv7.model") continue;
+      const std::string& name = op->name();
+      if (!name.starts_with("rwkv7.") || name == "rwkv7.model" || name == "rwkv7.sample") continue;
       std::set<std::string> kernels;
       for (int rows = 1; rows < 70'000; rows += 1 + rows / 8)
         kernels.merge(kernels_for(*op, DeviceInfo::typical(target), rows, 4096));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -117,6 +118,24 @@ struct ServeOptions {
   Preparer prepare = {};
 };
 
+/// How an id is drawn. The temperature applies first, then top_k, then top_p to what is left.
+struct Sampling {
+  float temperature = 1;  ///< 0 takes the likeliest id.
+  int top_k = 0;          ///< Keeps that many of the likeliest ids, or with 0 all of them.
+  float top_p = 1;        ///< Keeps the fewest of the likeliest that have this much probability.
+};
+
+struct GenerateOptions {
+  i64 max_tokens = 256;
+  Sampling sampling = {};
+  std::uint64_t seed = 0;
+  std::vector<i64> stop = {};  ///< A sequence ends with the first of these ids that it draws.
+  /// To go on from. It ends up having seen each prompt, and all its new ids but the last.
+  State* state = nullptr;
+  std::vector<int> slots = {};  ///< In that state. Empty for 0, 1, 2 and so on.
+  Preparer prepare = {};
+};
+
 /// Which way round a tuned state has each head's matrix: [value, key] as it is trained and as .pth
 /// files have it, or [key, value] as Ai00's converter writes it.
 enum class TunedLayout { blinkdl, ai00 };
@@ -168,6 +187,10 @@ class HONE_API Model {
                              const std::vector<int>& slots = {},
                              Logits logits = Logits::last) const;
 
+  /// Each prompt's new ids. The loop runs on the device, and this waits for it.
+  std::vector<std::vector<i64>> generate(const std::vector<std::vector<i64>>& prompts,
+                                         const GenerateOptions& options = {}) const;
+
  private:
   friend class BucketPass;
 
@@ -179,6 +202,13 @@ class HONE_API Model {
   Buffer weights_;
   std::shared_ptr<ScratchPool> scratch_;
 };
+
+/// Enqueues the draw of an id from each row of `logits`, which is [rows, vocabulary]. A row's draw
+/// depends only on its logits, its seed and `position`. A row with a NaN, or whose largest logit is
+/// infinite, gives -1. The arrays are in the device's memory.
+HONE_API Prepared sample(const Dispatcher& dispatcher, i64* ids, const float* logits, i64 rows,
+                         i64 vocabulary, const i64* seeds, i64 position, const Sampling& sampling,
+                         const RunOptions& options = {});
 
 /// False for a pass so large that serve() binds a plan for its very counts.
 HONE_API bool has_bucket(i64 sequences, i64 rows, Logits logits);
@@ -192,8 +222,9 @@ HONE_API std::vector<std::filesystem::path> checkpoint_files(
 HONE_API void check_config(const std::filesystem::path& checkpoint,
                            std::span<const NamedTensor> tensors);
 
-/// Each throws, naming the first fault, unless a Batch may have these.
+/// Each throws, naming the first fault, unless a call may have these.
 HONE_API void check_tokens(std::span<const i64> tokens, i64 vocabulary);
 HONE_API void check_slots(std::span<const int> slots, i64 sequences, const State& state);
+HONE_API void check_sampling(const Sampling& sampling);
 
 }  // namespace hone::rwkv7

@@ -118,6 +118,9 @@ void bind_state(nb::module_& module) {
 }
 
 nb::class_<Model> bind_model(nb::module_& module) {
+  module.def("check_sampling", [](float temperature, int top_k, float top_p) {
+    rwkv7::check_sampling({temperature, top_k, top_p});
+  });
   module.def("has_bucket", [](i64 sequences, i64 rows, bool gives_all) {
     return rwkv7::has_bucket(sequences, rows, logits_of(gives_all));
   });
@@ -191,6 +194,23 @@ void bind_passes(nb::class_<Model> model) {
                                 {logits_of(gives_all), nullptr, preparer_of(prepare)});
           },
           WithoutGil())
+      .def(
+          "generate",
+          [](const Model& self, const std::vector<std::vector<i64>>& prompts, i64 max_tokens,
+             float temperature, int top_k, float top_p, std::uint64_t seed,
+             const std::vector<i64>& stop, State* state, const std::vector<int>& slots,
+             const nb::callable& prepare) {
+            return self.generate(prompts, {max_tokens,
+                                           {temperature, top_k, top_p},
+                                           seed,
+                                           stop,
+                                           state,
+                                           slots,
+                                           preparer_of(prepare)});
+          },
+          nb::arg("prompts"), nb::arg("max_tokens"), nb::arg("temperature"), nb::arg("top_k"),
+          nb::arg("top_p"), nb::arg("seed"), nb::arg("stop"), nb::arg("state").none(),
+          nb::arg("slots"), nb::arg("prepare"), WithoutGil())
       .def("check_tokens", [](const Model& self, const CpuArray<const i64>& tokens) {
         rwkv7::check_tokens({tokens.data(), tokens.size()}, self.sizes().vocabulary);
       });

@@ -3,6 +3,7 @@
 #include "templates/rwkv7/ffn/op.hpp"
 #include "templates/rwkv7/model/op.hpp"
 #include "templates/rwkv7/pointwise/op.hpp"
+#include "templates/rwkv7/sample/op.hpp"
 #include "templates/rwkv7/wkv/op.hpp"
 
 namespace hone::rwkv7_op {
@@ -121,6 +122,7 @@ void add_ops(OpRegistry& registry) {
   add_channel_mix(registry);
   add_elementwise(registry);
   add_model_op(registry);
+  add_sample_op(registry);
 }
 
 }  // namespace hone::rwkv7_op

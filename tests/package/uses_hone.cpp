@@ -98,7 +98,9 @@ bool runs_a_model() {
       {{"blocks.0.att.time_state", hone::DType::f32, {1, kWidth, kWidth}, ones.data()}}};
   return model.with_tuned_state(tuned).state(2).save(1).back() == 1 &&
          model.forward({{0, 1}, {2}}, state, {2, 0}) == std::vector<float>(6, kWidth) &&
-         state.save(2)[0] == 1 && state.save(1)[0] == 0;
+         state.save(2)[0] == 1 && state.save(1)[0] == 0 &&
+         model.generate({{2}}, {.max_tokens = 2, .sampling = {.temperature = 0}}).at(0) ==
+             std::vector<hone::i64>{0, 0};
 }
 
 bool runs_the_other_workloads() {

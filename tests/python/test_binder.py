@@ -16,7 +16,7 @@ import rwkv7_reference
 from hone import _eager
 from trimul_reference import converted, inputs
 
-OPERATORS = list(filter(str.islower, hone.rwkv7.__all__))
+OPERATORS = sorted({*hone.rwkv7.__all__} - {"Model", "State", "sample"})
 TRIMUL = {"direction": "incoming", "accuracy": "fast", "gate": "before", "residual": "no"}
 TRIMUL |= {"workspace": 0}
 

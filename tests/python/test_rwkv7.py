@@ -12,7 +12,7 @@ def listed(result):
     return list(result) if isinstance(result, tuple | list) else [result]
 
 
-@pytest.mark.parametrize("name", list(filter(str.islower, hone.rwkv7.__all__)))
+@pytest.mark.parametrize("name", sorted({*hone.rwkv7.__all__} - {"Model", "State", "sample"}))
 def test_against_the_formula(name):
     formula = getattr(reference, name)
     names = list(inspect.signature(formula).parameters)

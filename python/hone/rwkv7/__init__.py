@@ -12,6 +12,7 @@ from typing import TypeVar
 from hone._calls import call
 from hone._eager import BUILT_IN
 from hone.rwkv7._model import DENSITY, Model
+from hone.rwkv7._sampling import sample
 from hone.rwkv7._state import State
 
 Array = TypeVar("Array")
@@ -113,5 +114,5 @@ def add_vec(x: Array, vec: Array) -> Array:
     return call("rwkv7.add_vec", x, vec)[0]
 
 
-__all__ = ["Model", "State"]
-__all__ += [name for name in dir() if f"rwkv7.{name}" in BUILT_IN]
+__all__ = ["Model", "State", "sample"]
+__all__ += [name for name in dir() if f"rwkv7.{name}" in BUILT_IN and name != "sample"]

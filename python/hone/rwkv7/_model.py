@@ -4,7 +4,8 @@ import copy
 import itertools
 import math
 import numbers
-from collections.abc import Mapping, Sequence
+import secrets
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 from hone import _core, _dispatch, _eager, _tuning
@@ -13,6 +14,7 @@ from hone._arrays.dlpack import on_device
 from hone._arrays.library import shape_of
 from hone._dtypes import LONG_NAMES, SHORT_NAMES, bytes_of, short_name
 from hone.rwkv7 import _native
+from hone.rwkv7._sampling import checked_sampling
 from hone.rwkv7._source import Source, opened
 from hone.rwkv7._state import State, core_of, integer
 
@@ -221,6 +223,46 @@ class Model:
         """
         max_tokens = integer("max_tokens", max_tokens)
         return self._model.prepare(core_of(state), max_tokens, bool(all_logits), self._prepared)
+
+    def generate(
+        self,
+        prompts: Any,
+        max_tokens: int = 256,
+        *,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float = 1.0,
+        seed: int | None = None,
+        stop: Sequence[int] = (),
+        state: State | None = None,
+        slots: Sequence[int] | None = None,
+    ) -> list[list[int]]:
+        """Continue each prompt, and return its new ids. The loop runs on the device.
+
+        Args:
+            prompts: Lists of ids, of any lengths.
+            temperature: As for sample(), like `top_k` and `top_p`. 0 is greedy.
+            seed: The same call with the same seed gives the same ids. Without one, calls differ.
+            stop: A sequence ends with the first of these ids that it draws.
+            state: To go on from. It ends up having seen each prompt, and all its new ids but the
+                last. `slots` are as for forward().
+        """
+        prompts = prompts.tolist() if hasattr(prompts, "tolist") else prompts
+        if not isinstance(prompts, Sequence) or any(isinstance(p, str | int) for p in prompts):
+            raise TypeError("prompts must be a list of lists of ids. For just one, write [ids]")
+        seed = secrets.randbits(64) if seed is None else seed
+        if not isinstance(seed, numbers.Integral):
+            raise TypeError(f"seed must be an integer, but is {seed!r:.80}")
+        return self._model.generate(
+            [_integers("each prompt", each) for each in prompts],
+            integer("max_tokens", max_tokens),
+            *checked_sampling(temperature, top_k, top_p),
+            int(seed) % 2**64,
+            _integers("stop", list(stop) if isinstance(stop, Set) else stop),
+            None if state is None else core_of(state),
+            [] if slots is None else _integers("slots", slots),
+            self._prepared,
+        )
 
     def tune(
         self, state: State, tokens: int = 1, *, batch: int | None = None, **settings: Any

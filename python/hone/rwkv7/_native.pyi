@@ -46,6 +46,7 @@ class State:
     ) -> None: ...
     def check_slots(self, arg0: Sequence[int], arg1: int, /) -> None: ...
 
+def check_sampling(arg0: float, arg1: int, arg2: float, /) -> None: ...
 def has_bucket(arg0: int, arg1: int, arg2: bool, /) -> bool: ...
 
 class Model:
@@ -93,6 +94,19 @@ class Model:
         /,
     ) -> None: ...
     def prepare(self, arg0: State, arg1: int, arg2: bool, arg3: Callable, /) -> int: ...
+    def generate(
+        self,
+        prompts: Sequence[Sequence[int]],
+        max_tokens: int,
+        temperature: float,
+        top_k: int,
+        top_p: float,
+        seed: int,
+        stop: Sequence[int],
+        state: State | None,
+        slots: Sequence[int],
+        prepare: Callable,
+    ) -> list[list[int]]: ...
     def check_tokens(
         self, arg: Annotated[NDArray[numpy.int64], dict(order="C", device="cpu", writable=False)], /
     ) -> None: ...

@@ -88,8 +88,15 @@ std::vector<std::string> Cache::earlier_keys(const std::string& op, const std::s
 
 std::vector<std::string> Cache::devices_with_results(const std::string& op) {
   return read([&](const Database& database) {
-    return read_rows(database.query("SELECT DISTINCT device FROM results WHERE op = ?", op), path_,
-                     [](const Statement& row) { return row.text(0); });
+    std::vector<std::string> devices;
+    // One seek for each, where DISTINCT would read the whole index.
+    while (true) {
+      Statement next = database.query(
+          "SELECT device FROM results WHERE op = ? AND device > ? ORDER BY device LIMIT 1", op,
+          devices.empty() ? "" : devices.back());
+      if (!next.next()) return devices;
+      devices.push_back(next.text(0));
+    }
   });
 }
 

@@ -107,7 +107,7 @@ int list_misses(Cache& cache, const Options& options) {
 /// Adds the results that were not even looked at, because their device or a choice differs.
 void add_distant_reasons(Decision& decision, const Problem& problem, const DeviceInfo& device,
                          Layers& layers) {
-  if (decision.choice.origin == Origin::tuned) return;
+  if (decision.choice.origin == Origin::tuned || decision.choice.origin == Origin::sibling) return;
   for (const Layers::Found& found : layers.on_other_devices(problem, device)) {
     decision.reasons.push_back(
         fmt::format("This shape has a result ({}), but its device is {}, not {}", found.source,

@@ -73,7 +73,8 @@ std::string to_string(const Config& config) {
 }
 
 std::string_view to_string(Origin origin) {
-  constexpr std::array kNames = {"pinned", "tuned", "stale", "nearest", "default"};
+  constexpr std::array kNames = {"pinned",  "tuned",   "range",  "stale",
+                                 "nearest", "sibling", "default"};
   return kNames[static_cast<std::size_t>(origin)];
 }
 

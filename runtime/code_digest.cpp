@@ -62,11 +62,16 @@ struct WorkText {
 
 }  // namespace
 
-std::string code_digest(const Plan& plan, KernelStore& kernels) {
+std::string steps_text(const Plan& plan) {
   std::string text;
   for (const Step& step : plan.steps())
     text +=
         fmt::format("{} after {}\n", std::visit(WorkText(), step.work), fmt::join(step.after, " "));
+  return text;
+}
+
+std::string code_digest(const Plan& plan, KernelStore& kernels) {
+  std::string text = steps_text(plan);
   // A model launches the same few kernels hundreds of times.
   std::map<const Binary*, std::string> digests;
   for (const auto& binary : kernels.get_all(plan.kernels())) {

@@ -1,5 +1,6 @@
 #include "runtime/selection.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "core/config.hpp"
@@ -85,6 +86,157 @@ bool has_same_code(const Problem& problem, const Result& result, const Freshness
   }
 }
 
+/// `device` as the card behind a key, if that is another kind of the same architecture.
+std::optional<DeviceInfo> sibling_named(const std::string& key, DeviceInfo device) {
+  const std::optional<DeviceInfo> other = DeviceInfo::from_key(key);
+  if (!other || key == device.key() || other->target() != device.target()) return std::nullopt;
+  device.name = other->name;
+  device.sm_count = other->sm_count;
+  return device;
+}
+
+bool runs_alike(const Problem& problem, const Config& config, const DeviceInfo& one,
+                const DeviceInfo& other) try {
+  const auto work_on = [&](const DeviceInfo& device) {
+    const Plan plan = problem.op().plan(problem, config, device);
+    std::string text = steps_text(plan);
+    for (const Kernel& kernel : plan.kernels()) text += kernel.digest(device.is_host);
+    return text;
+  };
+  return work_on(one) == work_on(other);
+} catch (const Error&) {
+  return false;
+}
+
+/// One choice of a config. Each take_...() is true if it has made the decision.
+class Selection {
+ public:
+  Selection(const Problem& problem, Layers& layers, const Freshness& freshness,
+            KernelStore* kernels)
+      : problem_(problem),
+        op_(problem.op()),
+        device_(freshness.device),
+        layers_(layers),
+        freshness_(freshness),
+        kernels_(kernels) {}
+
+  Decision decide() && {
+    if (take_exact()) return std::move(decision_);
+    space_ = op_.space(problem_, device_);
+    fallback_ = op_.default_config(problem_, device_);
+    may_fall_back_ = has_binaries(fallback_);
+    if (!take_nearest(layers_.near(problem_, device_)) && !take_nearest(from_siblings()))
+      decision_.choice = {fallback_, Origin::fallback, ""};
+    return std::move(decision_);
+  }
+
+ private:
+  void note(const Layers::Found& found, const std::string& what) {
+    const ResultKey& key = found.result.key;
+    decision_.reasons.push_back(fmt::format("The result for {}{} ({}) {}", key.shape,
+                                            key.device == device_.key() ? "" : " on " + key.device,
+                                            found.source, what));
+  }
+
+  bool has_binaries(const Config& config) const {
+    return kernels_ == nullptr || freshness_.compiler ||
+           kernels_->has_all(op_.plan(problem_, config, device_).kernels());
+  }
+
+  bool is_runnable(const Layers::Found& found, const Config& config) {
+    if (has_binaries(config)) return true;
+    note(found, "needs a binary that no cache has");
+    return false;
+  }
+
+  bool take(const Layers::Found& found, Config config, Origin origin) {
+    decision_.choice = {std::move(config), origin, found.result.key.shape, found.source};
+    decision_.covered_scalars = covered_scalars(op_, found.result);
+    return true;
+  }
+
+  bool take_exact() {
+    const auto exact = layers_.exact(problem_, device_, [&](const Layers::Found& found) {
+      const std::optional<std::string> why = freshness_.why_stale(problem_, found.result);
+      if (why) note(found, "is stale by its " + *why);
+      return !why && is_runnable(found, found.result.config);
+    });
+    return exact && take(*exact, exact->result.config, Origin::tuned);
+  }
+
+  /// Nearest first, and among equals that of the card with the most similar number of SMs.
+  std::vector<Layers::Found> from_siblings() {
+    std::multimap<int, DeviceInfo> siblings;
+    for (const std::string& key :
+         device_.is_host ? std::set<std::string>() : layers_.devices_with_results(op_)) {
+      if (const std::optional<DeviceInfo> sibling = sibling_named(key, device_))
+        siblings.emplace(std::abs(sibling->sm_count - device_.sm_count), *sibling);
+    }
+    std::vector<Layers::Found> all;
+    for (const auto& [unlikeness, sibling] : siblings)
+      std::ranges::move(layers_.near(problem_, sibling), std::back_inserter(all));
+    std::ranges::stable_sort(all, {}, &Layers::Found::distance);
+    return all;
+  }
+
+  /// What a result gives this problem. Nothing, with the reason noted, if that may not run.
+  std::optional<Config> lent_by(const Layers::Found& found) {
+    const Result& result = found.result;
+    const std::optional<DeviceInfo> sibling = sibling_named(result.key.device, device_);
+    Freshness theirs = freshness_;
+    theirs.device = sibling.value_or(device_);
+    if (const auto why = op_.is_proven() ? std::nullopt : why_unchecked(problem_, result, theirs)) {
+      note(found, *why);
+      return std::nullopt;
+    }
+    // With as many SMs, this very problem has been checked with this very code.
+    const bool is_trusted = sibling && sibling->sm_count == device_.sm_count &&
+                            result.key.shape == problem_.to_string() &&
+                            !theirs.why_stale(problem_, result);
+    Config config = borrow(space_, fallback_, result.config, is_trusted);
+    if (const auto reason = why_unfit(problem_, space_, config, device_)) {
+      note(found, "cannot lend its config, since " + *reason);
+      return std::nullopt;
+    }
+    if (sibling && !op_.is_proven() && !runs_alike(problem_, config, *sibling, device_)) {
+      note(found, "was checked with other launches than this GPU would get");
+      return std::nullopt;
+    }
+    return is_runnable(found, config) ? std::optional(std::move(config)) : std::nullopt;
+  }
+
+  bool take_nearest(const std::vector<Layers::Found>& lenders) {
+    for (const Layers::Found& found : lenders) {
+      const ResultKey& key = found.result.key;
+      if (may_fall_back_ && has_another_default(op_, key.shape, fallback_, device_)) {
+        note(found, "is the nearest, but too unlike: its default config is another");
+        return false;
+      }
+      std::optional<Config> config = lent_by(found);
+      if (!config) continue;
+      if (found.distance > 0)
+        note(found, "is the nearest. Here " + differences(problem_, key.shape));
+      if (key.device == device_.key())
+        return take(found, std::move(*config),
+                    found.distance == 0 ? Origin::stale : Origin::nearest);
+      note(found, "is lent, since that GPU has this one's architecture");
+      return take(found, std::move(*config), Origin::sibling);
+    }
+    return false;
+  }
+
+  const Problem& problem_;
+  const Op& op_;
+  const DeviceInfo& device_;
+  Layers& layers_;
+  const Freshness& freshness_;
+  KernelStore* kernels_;
+  Space space_;
+  Config fallback_;
+  bool may_fall_back_ = false;
+  Decision decision_;
+};
+
 }  // namespace
 
 Provenance Freshness::provenance(const Problem& problem, const Config& config) const {
@@ -148,60 +300,7 @@ i64 operand_bytes(const Problem& problem) {
 
 Decision choose_config(const Problem& problem, Layers& layers, const Freshness& freshness,
                        KernelStore* kernels) {
-  const Op& op = problem.op();
-  Decision decision;
-  const auto passes_over = [&](const Layers::Found& found, const std::string& why) {
-    decision.reasons.push_back(
-        fmt::format("The result for {} ({}) {}", found.result.key.shape, found.source, why));
-  };
-  const auto has_binaries = [&](const Config& config) {
-    return kernels == nullptr || freshness.compiler ||
-           kernels->has_all(op.plan(problem, config, freshness.device).kernels());
-  };
-  const auto is_runnable = [&](const Layers::Found& found, const Config& config) {
-    if (has_binaries(config)) return true;
-    passes_over(found, "needs a binary that no cache has");
-    return false;
-  };
-  const auto exact = layers.exact(problem, freshness.device, [&](const Layers::Found& found) {
-    const std::optional<std::string> why = freshness.why_stale(problem, found.result);
-    if (why) passes_over(found, "is stale by its " + *why);
-    return !why && is_runnable(found, found.result.config);
-  });
-  if (exact) {
-    decision.choice = {exact->result.config, Origin::tuned, exact->result.key.shape, exact->source};
-    decision.covered_scalars = covered_scalars(op, exact->result);
-    return decision;
-  }
-
-  const Space space = op.space(problem, freshness.device);
-  const Config fallback = op.default_config(problem, freshness.device);
-  const bool may_fall_back = has_binaries(fallback);
-  decision.choice = {fallback, Origin::fallback, ""};
-  for (const Layers::Found& found : layers.near(problem, freshness.device)) {
-    const Result& result = found.result;
-    if (const auto why =
-            op.is_proven() ? std::nullopt : why_unchecked(problem, result, freshness)) {
-      passes_over(found, *why);
-      continue;
-    }
-    if (may_fall_back && has_another_default(op, result.key.shape, fallback, freshness.device)) {
-      passes_over(found, "is the nearest, but too unlike: its default config is another");
-      break;
-    }
-    Config config = borrow(space, fallback, result.config);
-    if (const auto reason = why_unfit(problem, space, config, freshness.device)) {
-      passes_over(found, "cannot lend its config, since " + *reason);
-    } else if (is_runnable(found, config)) {
-      if (found.distance > 0)
-        passes_over(found, "is the nearest. Here " + differences(problem, result.key.shape));
-      decision.choice = {std::move(config), found.distance == 0 ? Origin::stale : Origin::nearest,
-                         result.key.shape, found.source};
-      decision.covered_scalars = covered_scalars(op, result);
-      break;
-    }
-  }
-  return decision;
+  return Selection(problem, layers, freshness, kernels).decide();
 }
 
 }  // namespace hone

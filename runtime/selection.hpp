@@ -46,9 +46,9 @@ struct Decision {
 i64 operand_bytes(const Problem& problem);
 
 /// A fresh result for this very problem, else the nearest one that lends a valid config, else the
-/// default. Unless the op is proven, a result lends only within its coverage. A neighbour whose own
-/// default is another ends that search. Given `kernels` and no compiler, it passes over a config
-/// whose binaries are not at hand.
+/// nearest from another card of the architecture, else the default. Unless the op is proven, a
+/// result lends only within its coverage. A neighbour whose own default is another ends a search.
+/// Given `kernels` and no compiler, it passes over a config whose binaries are not at hand.
 Decision choose_config(const Problem& problem, Layers& layers, const Freshness& freshness,
                        KernelStore* kernels = nullptr);
 

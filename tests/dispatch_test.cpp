@@ -111,7 +111,8 @@ TEST_F(TrimulDispatch, MinorFieldsHideNoNeighbour) {
 TEST_F(Dispatch, ANeighbourWithAnotherDefaultLendsOnlyIfThisOneHasNoBinary) {
   const Op& op = find_op("rwkv7.wkv");
   const auto heads = [&](int count) { return Problem(op, {{"batch", count}, {"channels", 64}}); };
-  const Freshness frozen = freshness_for(DeviceInfo::typical("sm_90a"), std::nullopt);
+  // No sibling of this architecture has shipped results.
+  const Freshness frozen = freshness_for(DeviceInfo::typical("sm_100"), std::nullopt);
   const Config config = {{"THREADS", 256}, {"ROWS", 1}, {"LOADERS", 0}, {"START", "early"}};
   Cache(path).store_result(
       {result_key(heads(2), frozen.device), config, 1, 2, frozen.provenance(heads(2), config)});

@@ -20,8 +20,10 @@ using Config = std::map<std::string, Value, std::less<>>;
 enum class Origin {
   pinned,    ///< The caller named it.
   tuned,     ///< Tuned for this problem on this kind of device.
+  range,     ///< Tuned for a range of sizes that has this problem in it.
   stale,     ///< Tuned for this problem, but with other kernels or libraries.
   nearest,   ///< Tuned for the most similar problem.
+  sibling,   ///< Tuned on another kind of GPU with the same architecture.
   fallback,  ///< The op's default.
 };
 
@@ -36,7 +38,7 @@ struct Choice {
 HONE_API std::string to_string(const Value& value);
 /// "NAME=VALUE,NAME=VALUE", sorted by name.
 HONE_API std::string to_string(const Config& config);
-/// "pinned", "tuned", "stale", "nearest" or "default".
+/// "pinned", "tuned", "range", "stale", "nearest", "sibling" or "default".
 HONE_API std::string_view to_string(Origin origin);
 
 }  // namespace hone

@@ -51,7 +51,8 @@ std::string changes_from(const Config& winner, Config config) {
 std::string why_it_lost(const Trial& trial, const Result& result,
                         const std::vector<Trial>& trials) {
   if (trial.config == result.config) return "it won";
-  if (!trial.time_us) return std::string(split(trial.message, '\n').front());
+  if (!trial.message.empty() || !trial.time_us)
+    return std::string(split(trial.message, '\n').front());
   const auto winner = std::find_if(trials.begin(), trials.end(), [&](const Trial& other) {
     return other.config == result.config;
   });

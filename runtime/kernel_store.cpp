@@ -2,12 +2,26 @@
 
 #include <algorithm>
 #include <set>
+#include <tuple>
 
 #include "core/fail.hpp"
 #include "runtime/log.hpp"
 #include "system/thread_pool.hpp"
 
 namespace hone {
+
+std::vector<std::size_t> first_occurrences(const std::vector<Kernel>& kernels) {
+  const auto identity = [](const Kernel& kernel) {
+    return std::tie(kernel.entry, kernel.file, kernel.sources, kernel.constants, kernel.variables,
+                    kernel.unfilled, kernel.options, kernel.needs_nvcc);
+  };
+  std::map<decltype(identity(kernels.front())), std::size_t> seen;
+  std::vector<std::size_t> firsts;
+  firsts.reserve(kernels.size());
+  for (const Kernel& kernel : kernels)
+    firsts.push_back(seen.try_emplace(identity(kernel), firsts.size()).first->second);
+  return firsts;
+}
 
 std::shared_ptr<const Binary> KernelStore::get(const Kernel& kernel, const Deadline& deadline) {
   return get(kernel, compiling(kernel, deadline));
@@ -83,8 +97,10 @@ Binary KernelStore::fetch(const std::string& key, const Kernel& kernel, const Co
 Binaries KernelStore::get_all(const std::vector<Kernel>& kernels, const Deadline& deadline) {
   std::vector<std::string> keys;
   std::map<std::string, const Kernel*> missing;
+  const std::vector<std::size_t> firsts = first_occurrences(kernels);
   for (const Kernel& kernel : kernels) {
-    keys.push_back(compiler_->key(kernel));
+    const std::size_t first = firsts[keys.size()];
+    keys.push_back(first < keys.size() ? keys[first] : compiler_->key(kernel));
     const std::lock_guard lock(mutex_);
     if (!binaries_.contains(keys.back())) missing.emplace(keys.back(), &kernel);
   }

@@ -13,6 +13,10 @@
 
 namespace hone {
 
+/// For each kernel, the index of the first that is the same. A plan may launch a few kernels
+/// hundreds of times, and this is much cheaper than their keys.
+std::vector<std::size_t> first_occurrences(const std::vector<Kernel>& kernels);
+
 /// Finds a kernel's binary in memory, else in the cache, else by compiling it. Threads that want
 /// the same one share a compile, and no lock is held during it.
 class KernelStore {

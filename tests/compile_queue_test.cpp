@@ -47,6 +47,19 @@ TEST_F(CompileWorkers, BringBackWhatThisProcessWouldCompile) {
   EXPECT_EQ(brought->resources.registers, own.resources.registers);
 }
 
+TEST_F(CompileWorkers, ShareAKernelWithAPrefetchAndOutliveAClear) {
+  CompileQueue compiles = queue(Seconds(60));
+  for (const char* name : {"slow", "traps", "hangs", "fast"}) compiles.prefetch(variant(name));
+  EXPECT_EQ(compiles.size(), 0);
+  compiles.clear();
+  for (const char* name : {"fast", "slow", "fast"}) compiles.push(variant(name));
+  EXPECT_GT(compiles.pop(Seconds(120)).value().took, Seconds(0));
+  EXPECT_FALSE(failure_of_next(compiles));
+  EXPECT_EQ(compiles.pop(Seconds(120)).value().took, Seconds(0));
+  // The third prefetch had no thread before the clear.
+  EXPECT_FALSE(store.has_all(problem.op().plan(problem, variant("hangs"), gpu).kernels()));
+}
+
 TEST_F(CompileWorkers, EndWithTheirQueue) {
   {
     CompileQueue compiles = queue(Seconds(60));

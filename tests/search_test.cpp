@@ -105,7 +105,7 @@ TEST(Search, PrefersWhatIsQuickToCompile) {
 TEST(Search, StopsEarlyAtTheRooflineButNotFarUnderIt) {
   for (const auto& [roofline_us, stops] : {std::pair(99.0, true), {50.0, false}, {200.0, false}}) {
     StoppingRule rule(Seconds(100), true, roofline_us, 100);
-    for (int trial = 0; trial < 20; ++trial) rule.note(101);
+    for (int trial = 0; trial < 20; ++trial) rule.note(101, Seconds(0));
     EXPECT_EQ(rule.says_stop(), stops) << roofline_us;
   }
 }

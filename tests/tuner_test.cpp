@@ -88,6 +88,18 @@ TEST_P(Tuner, KeepsToTheNumberOfEvaluations) {
   EXPECT_EQ(tune("scale").trials.size(), 3);
 }
 
+TEST_P(Tuner, RunsTheSameMachineCodeOnce) {
+  // No parameter of this op reaches its kernel.
+  const TuneResult result = tune("scale");
+  ASSERT_EQ(result.trials.size(), 4);
+  for (const Trial& trial : std::span(result.trials).subspan(1)) {
+    EXPECT_EQ(trial.time_us, result.trials.front().time_us);
+    EXPECT_TRUE(trial.message.starts_with("not run")) << trial.message;
+  }
+  EXPECT_EQ(result.config, result.trials.front().config);
+  EXPECT_TRUE(Cache(options.cache).results().at(0).runners_up.empty());
+}
+
 TEST_P(Tuner, ResumesAfterAnInterruption) {
   options.progress = [](const TuneProgress& progress) { return progress.trials < 3; };
   EXPECT_TRUE(fails_with([&] { tune("scale"); }, ErrorKind::interrupted));

@@ -25,14 +25,21 @@ bool Referee::load(int check) {
   return *(hard.applies = worker_.try_load(check));
 }
 
-bool Referee::confirm(const std::vector<int>& ranked) {
-  const std::size_t at_once = incumbent_ ? 3 : 5;
-  for (std::size_t next = 0; next < ranked.size(); next += at_once) {
-    const auto few = std::span(ranked).subspan(next, std::min(at_once, ranked.size() - next));
-    std::vector<int> finalists = pass_hard_checks({few.begin(), few.end()});
+void Referee::confirm(const std::vector<int>& ranked, int at_once) {
+  for (auto next = ranked.begin(); next != ranked.end();) {
+    const auto first = next;
+    std::ranges::advance(next, at_once, ranked.end());
+    std::vector<int> finalists = pass_hard_checks({first, next});
     if (!finalists.empty()) return race(std::move(finalists));
   }
-  return false;
+}
+
+Seconds Referee::expected_time(int finalists) const {
+  constexpr int kUsualLateRounds = 8;
+  Seconds time = worker_.reload_time();
+  for (const HardCheck& check : checks_) time += finalists * check.verify_time;
+  // The incumbent and the default race too.
+  return time + std::max(race_time_, kUsualLateRounds * (finalists + 2) * sample_time_);
 }
 
 std::vector<int> Referee::pass_hard_checks(std::vector<int> positions) {
@@ -48,7 +55,9 @@ std::vector<int> Referee::pass_hard_checks(std::vector<int> positions) {
       if (check > 0 && checks_[check].reference_config == book_[position].config) continue;
       if (!load(check)) break;
       try {
+        const Clock::time_point began = Clock::now();
         book_.amend(position, worker_.verify(book_[position].config, check));
+        checks_[check].verify_time = elapsed_since(began);
       } catch (const Error& failure) {
         book_.amend(position, failure);
       }
@@ -58,7 +67,7 @@ std::vector<int> Referee::pass_hard_checks(std::vector<int> positions) {
   return positions;
 }
 
-bool Referee::race(std::vector<int> field) {
+void Referee::race(std::vector<int> field) {
   if (incumbent_) field.insert(field.begin(), incumbent_->position);
   // The default runs along, so that the speed-up that is reported compares like with like.
   const bool default_is_sound = book_[fallback_].status == TrialStatus::ok;
@@ -67,12 +76,11 @@ bool Referee::race(std::vector<int> field) {
 
   was_disturbed_ |= is_busy_();
   const std::optional<RaceTimes> times = try_race(field);
-  if (!times) return false;
+  if (!times) return;
   was_disturbed_ |= is_busy_();
   const int winner = was_disturbed_ ? 0 : pick_winner(*times);
   incumbent_ = {field[winner], median((*times)[winner]),
                 default_is_sound ? std::optional(median((*times)[default_lane])) : std::nullopt};
-  return true;
 }
 
 /// A failure that shows only now cannot be pinned on one config, so no challenger is trusted.
@@ -82,7 +90,11 @@ std::optional<RaceTimes> Referee::try_race(const std::vector<int>& field) {
   for (const int position : field) configs.push_back(book_[position].config);
   worker_.load(0);
   try {
-    return worker_.race(configs);
+    const Clock::time_point began = Clock::now();
+    RaceTimes times = worker_.race(configs);
+    race_time_ = elapsed_since(began);
+    sample_time_ = race_time_ / (times.size() * times.front().size());
+    return times;
   } catch (const Error& failure) {
     const Error shared(failure.kind(), fmt::format("in the final race: {}", failure.what()));
     for (const int position : field) {

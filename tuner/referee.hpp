@@ -18,9 +18,12 @@ class Referee {
   Referee(TrialBook& book, WorkerClient& worker, const std::vector<Check>& checks, int fallback,
           std::function<bool()> is_busy);
 
-  /// Goes down the ranking a few at a time until some pass the hard checks, and races those against
-  /// the incumbent. Without an incumbent, the first of them starts as that. False if none raced.
-  bool confirm(const std::vector<int>& ranked);
+  /// Goes down the ranking, `at_once` at a time, until some pass the hard checks, and races those
+  /// against the incumbent. Without an incumbent, the first of them starts as that.
+  void confirm(const std::vector<int>& ranked, int at_once);
+
+  /// How long confirm() should take if its first finalists pass, going by the earlier calls.
+  Seconds expected_time(int finalists) const;
 
   /// Nothing until a race has been run.
   const std::optional<Standing>& incumbent() const { return incumbent_; }
@@ -34,11 +37,12 @@ class Referee {
     bool follows_previous;
     std::optional<Config> reference_config;
     std::optional<bool> applies = {};  ///< Nothing until it has been tried.
+    Seconds verify_time{0};
   };
 
   bool load(int check);
   std::vector<int> pass_hard_checks(std::vector<int> positions);
-  bool race(std::vector<int> field);
+  void race(std::vector<int> field);
   std::optional<RaceTimes> try_race(const std::vector<int>& field);
 
   TrialBook& book_;
@@ -48,6 +52,8 @@ class Referee {
   std::function<bool()> is_busy_;
   std::optional<Standing> incumbent_;
   bool was_disturbed_ = false;
+  Seconds race_time_{0};
+  Seconds sample_time_{0};  ///< Of one contender in one round.
 };
 
 }  // namespace hone

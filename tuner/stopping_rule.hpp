@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 
@@ -14,8 +15,12 @@ class StoppingRule {
   StoppingRule(Seconds time, bool may_end_early, std::optional<double> roofline_us, double start_us)
       : time_(time), may_end_early_(may_end_early), roofline_us_(roofline_us), best_us_(start_us) {}
 
-  void note(double time_us) {
+  Seconds time_left() const { return time_ - elapsed_since(started_); }
+
+  /// `took` is the wall time of the trial, without its compile.
+  void note(double time_us, Seconds took) {
     ++trials_;
+    in_trials_ += took;
     if (!(time_us < best_us_ * (1 - kRealGain))) return;
     best_us_ = time_us;
     trials_at_gain_ = trials_;
@@ -23,7 +28,7 @@ class StoppingRule {
   }
 
   bool says_stop() const {
-    if (elapsed_since(started_) > time_) return true;
+    if (time_left() <= in_trials_ / std::max(trials_, 1)) return true;
     if (!may_end_early_ || !std::isfinite(best_us_)) return false;
     // A time well under the roofline bound shows that the op does less than its cost says.
     const bool is_at_roofline =
@@ -45,6 +50,7 @@ class StoppingRule {
   double best_us_;
   Clock::time_point started_ = Clock::now();
   Clock::time_point gained_ = started_;
+  Seconds in_trials_{0};
   int trials_ = 0;
   int trials_at_gain_ = 0;
 };

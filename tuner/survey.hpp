@@ -9,6 +9,9 @@
 
 namespace hone {
 
+/// However short the budget. Without a survey a winner serves no other shape.
+constexpr Seconds kLeastSurvey{3};
+
 /// As WorkerClient::verify_at().
 using VerifyAt =
     std::function<std::optional<Verdict>(const Problem&, const Config& scalars, const Config&)>;

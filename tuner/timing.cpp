@@ -13,6 +13,8 @@ constexpr int kFewestRounds = 5;
 constexpr int kMostRounds = 101;
 constexpr double kSmallestGain = 0.003;
 constexpr double kLargeGain = 0.03;
+constexpr double kFarBehind = 1.2;
+constexpr double kBehind = 1.05;
 
 /// Round for round, over the incumbent's time.
 std::vector<double> ratios_of(const RaceTimes& times, int contender) {
@@ -48,6 +50,12 @@ double spread(std::vector<double> values) {
   std::sort(values.begin(), values.end());
   const std::size_t quarter = values.size() / 4;
   return (values[values.size() - 1 - quarter] - values[quarter]) / std::max(median(values), 1e-9);
+}
+
+// Noise only adds to a time, so the least is judged. The first may include recording a graph.
+bool is_hopeless(const std::vector<double>& times_us, double best_us) {
+  if (times_us.size() < 2) return false;
+  return std::ranges::min(times_us) > best_us * (times_us.size() < 4 ? kFarBehind : kBehind);
 }
 
 RaceTimes race(int contenders, const std::function<double(int)>& sample_us, Seconds duration) {

@@ -13,6 +13,9 @@ double median(std::vector<double> values);
 /// The interquartile range over the median.
 double spread(std::vector<double> values);
 
+/// Whether a candidate's times so far put it too far behind `best_us` to be worth more samples.
+bool is_hopeless(const std::vector<double>& times_us, double best_us);
+
 /// times[contender][round].
 using RaceTimes = std::vector<std::vector<double>>;
 

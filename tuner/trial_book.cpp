@@ -4,6 +4,21 @@
 #include <cmath>
 
 namespace hone {
+namespace {
+
+void copy_outcome(Trial& duplicate, const Trial& original) {
+  duplicate.status = original.status;
+  duplicate.time_us = original.time_us;
+  duplicate.error = original.error;
+  duplicate.spread = original.spread;
+  duplicate.stages_us = original.stages_us;
+  duplicate.message =
+      original.status == TrialStatus::ok
+          ? "not run, since it has the machine code of " + to_string(original.config)
+          : original.message;
+}
+
+}  // namespace
 
 void apply_verdict(Trial& trial, const Verdict& verdict) {
   if (std::isfinite(verdict.error)) trial.error = std::max(trial.error.value_or(0), verdict.error);
@@ -46,14 +61,33 @@ int TrialBook::add(Trial trial) {
   return size() - 1;
 }
 
+int TrialBook::add_duplicate(Trial trial, int original) {
+  copy_outcome(trial, trials_[original]);
+  originals_[size()] = original;
+  return add(std::move(trial));
+}
+
 void TrialBook::amend(int position, const Verdict& verdict) {
+  const Trial before = trials_[position];
   apply_verdict(trials_[position], verdict);
-  cache_.store_trial(run_, position, trials_[position]);
+  // Most checks change nothing, and each write waits for the disk.
+  if (!verdict.passed() || trials_[position].error != before.error) store_amended(position);
 }
 
 void TrialBook::amend(int position, const Error& failure) {
   apply_failure(trials_[position], failure);
-  cache_.store_trial(run_, position, trials_[position]);
+  store_amended(position);
+}
+
+void TrialBook::store_amended(int position) {
+  cache_.transaction([&] {
+    cache_.store_trial(run_, position, trials_[position]);
+    for (const auto& [duplicate, original] : originals_) {
+      if (original != position) continue;
+      copy_outcome(trials_[duplicate], trials_[position]);
+      cache_.store_trial(run_, duplicate, trials_[duplicate]);
+    }
+  });
 }
 
 std::optional<int> TrialBook::find(const Config& config) const {
@@ -68,9 +102,10 @@ double TrialBook::cost(int position, const std::string& stage) const {
   return stage.empty() || found == trial.stages_us.end() ? *trial.time_us : found->second;
 }
 
-double TrialBook::best_time_us() const {
+double TrialBook::best_cost(const std::string& stage) const {
   double best = kFailed;
-  for (const Trial& trial : trials_) best = std::min(best, trial.time_us.value_or(kFailed));
+  for (int position = 0; position < size(); ++position)
+    best = std::min(best, cost(position, stage));
   return best;
 }
 

@@ -24,6 +24,9 @@ class TrialBook {
 
   /// Returns its position.
   int add(Trial trial);
+  /// Adds a trial that is not run, since its code is that of `original`. It shares that one's fate.
+  int add_duplicate(Trial trial, int original);
+  bool is_duplicate(int position) const { return originals_.contains(position); }
   /// Takes note of what a hard check showed.
   void amend(int position, const Verdict& verdict);
   void amend(int position, const Error& failure);
@@ -36,13 +39,16 @@ class TrialBook {
 
   /// The time of one stage, or of the whole if the plan has no such stage. kFailed unless it is ok.
   double cost(int position, const std::string& stage) const;
-  double best_time_us() const;
+  double best_cost(const std::string& stage) const;
 
  private:
+  void store_amended(int position);
+
   Cache& cache_;
   RunId run_ = 0;
   std::vector<Trial> trials_;
   std::map<Config, int> positions_;
+  std::map<int, int> originals_;  ///< Of the duplicates.
 };
 
 void apply_verdict(Trial& trial, const Verdict& verdict);

@@ -4,6 +4,9 @@
 #include <cmath>
 
 #include "core/fail.hpp"
+#include "core/hash.hpp"
+#include "runtime/code_digest.hpp"
+#include "runtime/log.hpp"
 #include "tuner/compile_queue.hpp"
 #include "tuner/referee.hpp"
 #include "tuner/search/search.hpp"
@@ -16,18 +19,23 @@ namespace {
 
 // A candidate timed apart from the incumbent may look this much slower and still be faster.
 constexpr double kDrift = 1.02;
-constexpr double kHopeless = 1.3;
+constexpr int kFinalists = 3;
+constexpr int kFirstFinalists = 5;
 constexpr std::size_t kRunnersUp = 3;
 constexpr std::size_t kHintsOfEachKind = 2;
 constexpr int kManyPending = 2;
-constexpr double kStandInShare = 0.75;
+// However long the real problem takes to check.
+constexpr double kLeastStandInShare = 0.25;
 constexpr double kSurveyShare = 0.15;
-// However short the budget. Without a survey a winner serves no other shape.
-constexpr Seconds kLeastSurvey{3};
 
 // However short the time-out for candidates, the tuning cannot start without these compiles.
 constexpr Seconds kFirstCompileLimit{120};
 constexpr Seconds kWait{0.1};
+
+/// A survey seldom takes all of its least time, so a short budget sets aside only a part of that.
+Seconds time_for_survey(Seconds budget) {
+  return std::max(budget * kSurveyShare, std::min(kLeastSurvey * 2 / 3, budget * 2 * kSurveyShare));
+}
 
 class Tuning {
  public:
@@ -46,29 +54,91 @@ class Tuning {
         kernels_(device_, &layers_),
         freshness_(freshness_for(device_, kernels_.compiler_version(), &kernels_)),
         worker_({setup.worker, problem, resolve_device(options.device), cache_.path(),
-                 options.timeout, [this] { report_progress(); }}) {}
+                 options.timeout, [this] { report_progress(); }}),
+        queue_(kernels_, {setup.worker, problem, device_, options.timeout, compile_threads_,
+                          !setup.only_confirms}),
+        stages_(setup.only_confirms ? std::vector<std::string>() : space_.stages()) {}
 
-  TuneResult run() && {
-    begin();
-    const Seconds budget = options_.budget * (problem_.op().is_proven() ? 1 : 1 - kSurveyShare);
-    const std::vector<std::string> stages =
-        setup_.only_confirms ? std::vector<std::string>() : space_.stages();
-    for (std::size_t done = 0; done < stages.size() && !referee_->was_disturbed(); ++done) {
-      stage_ = stages[done];
-      // What a small stage does not use of its share goes to the larger ones after it.
-      const auto left = static_cast<int>(stages.size() - done);
-      const Seconds time = (budget - elapsed_since(started_)) / left - confirm_time_;
-      confirm(search(time, static_cast<int>(ceil_div(
-                               options_.evaluations.value_or(1 << 30) - book_->size(), left))));
+  /// Confirms the best of the default config and the favourites.
+  void begin() {
+    stored_ = cache_.result(key_);  // An unusable cache ends it here.
+    const std::vector<Config> favoured = favourites();
+    std::vector<Config> configs = {fallback_};
+    for (const Config& config : favoured) {
+      if (std::find(configs.begin(), configs.end(), config) == configs.end())
+        configs.push_back(config);
     }
+    for (const Config& config : configs) queue_.push(config, first_compile_limit());
+    prefetch(0, favoured.front());
+    worker_.load(0);
+    ceilings_ = worker_.ceilings();
+    book_.emplace(cache_, key_, freshness_.provenance(problem_, fallback_));
+
+    std::vector<int> positions = evaluate_queued();
+    start_ = positions.front();
+    referee_.emplace(
+        *book_, worker_, problem_.op().checks(problem_), start_,
+        setup_.is_busy ? setup_.is_busy : [this] { return worker_.is_device_busy(); });
+    // The first stays unless it is clearly beaten.
+    std::iter_swap(positions.begin(),
+                   std::find(positions.begin(), positions.end(), *book_->find(favoured.front())));
+    confirm(positions, kFirstFinalists);
+  }
+
+  void search_stages() {
+    for (std::size_t done = 0; done < stages_.size() && !referee_->was_disturbed(); ++done) {
+      stage_ = stages_[done];
+      // What a small stage does not use of its share goes to the larger ones after it.
+      const auto left = static_cast<int>(stages_.size() - done);
+      const Seconds share = time_left() / left;
+      // Where the checks are slow, the time is better spent on the search than on runners-up.
+      const int finalists = referee_->expected_time(kFinalists) <= share / 2 ? kFinalists : 1;
+      const auto evaluations =
+          static_cast<int>(ceil_div(options_.evaluations.value_or(1 << 30) - book_->size(), left));
+      std::vector<int> tried =
+          search(share - referee_->expected_time(finalists), evaluations, left > 1);
+      queue_.clear();
+      const std::vector<int> ranked = challengers(std::move(tried), finalists > 1 ? kDrift : 1);
+      prefetch(done + 1, (*book_)[ranked.empty() ? start_ : ranked.front()].config);
+      confirm(ranked, finalists);
+    }
+  }
+
+  /// Searches on a shorter problem, and has its winner challenge the incumbent. Returns its trials.
+  std::vector<Trial> search_on(const Problem& stand_in) {
+    TuneOptions shorter = options_;
+    shorter.budget =
+        std::max(time_left() - referee_->expected_time(2), options_.budget * kLeastStandInShare);
+    // What the cores have compiled meanwhile is in the cache, and from here on they are the
+    // search's.
+    queue_.clear();
+    TuneResult searched = tune_problem(stand_in, shorter, setup_);
+    queue_.push(searched.config, first_compile_limit());
+    std::vector<int> positions = evaluate_queued();
+    if (referee_->incumbent()) std::erase(positions, referee_->incumbent()->position);
+    confirm(positions, 1);
+    for (Trial& trial : searched.trials) trial.stage = "stand-in: " + trial.stage;
+    return std::move(searched.trials);
+  }
+
+  TuneResult finish() {
+    queue_.clear();
     if (!problem_.op().is_proven() && may_store()) survey_winner();
     book_->close();
+    log_decision(
+        "{} trials ({} duplicates) and {} compiles in {:.2f} s. In the tuner: {}. In the worker: "
+        "{}",
+        book_->size(), duplicates_, kernels_.compiles(), elapsed_since(started_).count(),
+        ledger_.to_string(), worker_.ledger().to_string());
     return outcome();
   }
 
  private:
-  CompileQueue compile_queue(Seconds timeout, bool is_for_many) {
-    return {kernels_, {setup_.worker, problem_, device_, timeout, compile_threads_, is_for_many}};
+  Seconds first_compile_limit() const { return std::max(options_.timeout, kFirstCompileLimit); }
+
+  Seconds time_left() const {
+    return options_.budget - elapsed_since(started_) -
+           (problem_.op().is_proven() ? Seconds(0) : time_for_survey(options_.budget));
   }
 
   /// What has won before, then what dispatch would choose. They are tried whatever the limits, or a
@@ -85,7 +155,6 @@ class Tuning {
     }
     if (configs.empty())
       configs.push_back(choose_config(problem_, layers_, freshness_).choice.config);
-    configs.insert(configs.end(), setup_.finalists.begin(), setup_.finalists.end());
     for (const auto& others : {near, layers_.on_other_devices(problem_, device_)}) {
       for (std::size_t i = 0; i < std::min(others.size(), kHintsOfEachKind); ++i)
         hints_.push_back(others[i].result.config);
@@ -93,48 +162,63 @@ class Tuning {
     return configs;
   }
 
-  void begin() {
-    stored_ = cache_.result(key_);  // An unusable cache ends it here.
-    const std::vector<Config> favoured = favourites();
-    std::vector<Config> configs = {fallback_};
-    for (const Config& config : favoured) {
-      if (std::find(configs.begin(), configs.end(), config) == configs.end())
-        configs.push_back(config);
+  /// Has idle cores compile what the searches from `first_stage` on will open with.
+  void prefetch(std::size_t first_stage, const Config& base) {
+    if (options_.strategy != Strategy::guided) return;
+    for (const std::string& stage : std::span(stages_).subspan(first_stage)) {
+      const Domain domain = Domain::of_stage(space_, stage, base);
+      const auto most =
+          std::min(queue_.capacity() - kManyPending, options_.evaluations.value_or(1 << 30));
+      for (const Point& point : opening_points(domain, hints_, *domain.point_of(base), most))
+        queue_.prefetch(domain.config_at(point, base));
     }
-    CompileQueue queue = compile_queue(std::max(options_.timeout, kFirstCompileLimit), false);
-    for (const Config& config : configs) queue.push(config);
-    worker_.load(0);
-    ceilings_ = worker_.ceilings();
-    book_.emplace(cache_, key_, freshness_.provenance(problem_, fallback_));
-
-    std::vector<int> positions;
-    while (queue.size() > 0) {
-      if (const auto compiled = queue.pop(kWait)) {
-        const std::optional<int> resumed = book_->find(compiled->config);
-        positions.push_back(resumed ? *resumed : evaluate(*compiled));
-      }
-      report_progress();
-    }
-    start_ = positions.front();
-    referee_.emplace(
-        *book_, worker_, problem_.op().checks(problem_), start_,
-        setup_.is_busy ? setup_.is_busy : [this] { return worker_.is_device_busy(); });
-    // The first stays unless it is clearly beaten.
-    std::iter_swap(positions.begin(),
-                   std::find(positions.begin(), positions.end(), *book_->find(favoured.front())));
-    confirm(positions);
   }
 
-  int evaluate(const CompileQueue::Compiled& candidate) {
+  std::optional<CompileQueue::Compiled> next_compiled(bool is_in_order) {
+    report_progress();
+    const TimeLedger::Entry entry = ledger_.spend_on("waiting for compiles");
+    return is_in_order ? queue_.pop(kWait) : queue_.pop_any(kWait);
+  }
+
+  /// Returns their positions, in order. A config that has a trial is not run again.
+  std::vector<int> evaluate_queued() {
+    std::vector<int> positions;
+    while (queue_.size() > 0) {
+      if (const auto compiled = next_compiled(true)) {
+        const std::optional<int> known = book_->find(compiled->config);
+        positions.push_back(known ? *known : evaluate(*compiled, false));
+      }
+    }
+    return positions;
+  }
+
+  /// The same for two configs only if the device would do just the same for them.
+  std::string code_of(const Config& config) {
+    const TimeLedger::Entry entry = ledger_.spend_on("comparing code");
+    const Plan plan = problem_.op().plan(problem_, config, device_);
+    std::string code = fmt::format("{} {}", code_digest(plan, kernels_), plan.workspace_bytes());
+    // That leaves out the initial values of variables, which a user's parameter may set.
+    if (!problem_.op().is_proven()) {
+      for (const auto& binary : kernels_.get_all(plan.kernels())) code += digest(binary->image);
+    }
+    return code;
+  }
+
+  int evaluate(const CompileQueue::Compiled& candidate, bool may_be_duplicate) {
     Trial trial{
         .config = candidate.config, .stage = stage_, .compile_seconds = candidate.took.count()};
     if (candidate.failure) {
       apply_failure(trial, *candidate.failure);
       return book_->add(std::move(trial));
     }
+    const auto [same, is_new] = first_with_code_.try_emplace(code_of(trial.config), book_->size());
+    if (may_be_duplicate && !is_new && (*book_)[same->second].status == TrialStatus::ok) {
+      ++duplicates_;
+      return book_->add_duplicate(std::move(trial), same->second);
+    }
     worker_.load(0);
     try {
-      Evaluation evaluation = worker_.evaluate(trial.config, kHopeless * book_->best_time_us());
+      Evaluation evaluation = worker_.evaluate(trial.config, stage_, book_->best_cost(stage_));
       trial.time_us = evaluation.time_us;
       trial.spread = evaluation.spread;
       trial.stages_us = std::move(evaluation.stages_us);
@@ -142,6 +226,7 @@ class Tuning {
     } catch (const Error& failure) {
       apply_failure(trial, failure);
     }
+    const TimeLedger::Entry entry = ledger_.spend_on("storing trials");
     return book_->add(std::move(trial));
   }
 
@@ -187,50 +272,60 @@ class Tuning {
     return search.propose();
   }
 
-  /// Returns the candidates that may beat the incumbent, best first.
-  std::vector<int> search(Seconds time, int evaluations) {
+  /// Returns the positions of the stage's candidates.
+  std::vector<int> search(Seconds time, int evaluations, bool has_successor) {
     if (referee_->incumbent()) start_ = referee_->incumbent()->position;
     const Config base = (*book_)[start_].config;
+    const bool is_guided = options_.strategy == Strategy::guided;
+    // Asked for a number of evaluations, or for a yardstick, it does not end early.
+    StoppingRule rule(time, is_guided && !options_.evaluations, roofline_us(stage_), cost(start_));
     const Domain domain = Domain::of_stage(space_, stage_, base);
     const std::unique_ptr<Search> search = make_search(options_.strategy, domain, options_.seed);
     std::vector<int> tried = share_trials(*search, domain, base);
-    const bool is_guided = options_.strategy == Strategy::guided;
     int leader = start_;
-    // Asked for a number of evaluations, or for a yardstick, it does not end early.
-    StoppingRule rule(time, is_guided && !options_.evaluations, roofline_us(stage_), cost(start_));
     std::size_t hints_used = 0;
-    CompileQueue queue = compile_queue(options_.timeout, true);
+    std::vector<double> latencies;
     while (!rule.says_stop()) {
-      for (; !queue.is_full() && evaluations > 0; --evaluations) {
-        // With many compiles under way the model chooses on old news, and a small change is as good
+      // A compile that would end too late for this stage is better spent on the next.
+      const bool is_late =
+          has_successor && !latencies.empty() && rule.time_left() < Seconds(median(latencies));
+      for (; !is_late && !queue_.is_full() && evaluations > 0; --evaluations) {
+        const TimeLedger::Entry entry = ledger_.spend_on("choosing candidates");
+        // With many compiles under way the model lacks their times, and a small change is as good
         // a bet.
         const bool varies =
-            is_guided && queue.size() >= kManyPending && (tried.empty() || evaluations % 2 == 0);
+            is_guided && queue_.size() >= kManyPending && (tried.empty() || evaluations % 2 == 0);
         const std::optional<Point> point =
             next_point(*search, domain, hints_used, varies ? &(*book_)[leader].config : nullptr);
         if (!point) break;
-        queue.push(domain.config_at(*point, base));
+        queue_.push(domain.config_at(*point, base));
       }
-      if (queue.size() == 0) break;
-      if (const auto compiled = is_guided ? queue.pop_any(kWait) : queue.pop(kWait)) {
+      if (queue_.size() == 0) break;
+      if (const auto compiled = next_compiled(!is_guided)) {
         const Clock::time_point began = Clock::now();
-        tried.push_back(evaluate(*compiled));
+        tried.push_back(evaluate(*compiled, true));
         const Seconds effort = compiled->took / compile_threads_ + elapsed_since(began);
         search->report(*domain.point_of(compiled->config), {cost(tried.back()), effort.count()});
-        rule.note(cost(tried.back()));
+        rule.note(cost(tried.back()), elapsed_since(began));
+        latencies.push_back(compiled->latency.count());
         if (cost(tried.back()) < cost(leader)) leader = tried.back();
+        report_progress();
       }
-      report_progress();
     }
-    std::erase_if(tried, [&](int position) { return !(cost(position) < kDrift * cost(start_)); });
+    return tried;
+  }
+
+  /// Those that may beat the stage's start, best first.
+  std::vector<int> challengers(std::vector<int> tried, double slack) const {
+    std::erase_if(tried, [&](int position) {
+      return book_->is_duplicate(position) || !(cost(position) < slack * cost(start_));
+    });
     std::sort(tried.begin(), tried.end(), [&](int a, int b) { return cost(a) < cost(b); });
     return tried;
   }
 
-  void confirm(const std::vector<int>& ranked) {
-    const Clock::time_point began = Clock::now();
-    const bool raced = referee_->confirm(ranked);
-    if (raced) confirm_time_ = elapsed_since(began);
+  void confirm(const std::vector<int>& ranked, int at_once) {
+    referee_->confirm(ranked, at_once);
     if (may_store()) cache_.store_result(best_result());
   }
 
@@ -255,8 +350,10 @@ class Tuning {
     const auto& [position, time_us, default_time_us] = *referee_->incumbent();
     const Config& config = (*book_)[position].config;
     std::multimap<double, Config> others;
-    for (const Trial& trial : book_->trials()) {
-      if (trial.time_us && trial.config != config) others.emplace(*trial.time_us, trial.config);
+    for (int other = 0; other < book_->size(); ++other) {
+      const Trial& trial = (*book_)[other];
+      if (trial.time_us && trial.config != config && !book_->is_duplicate(other))
+        others.emplace(*trial.time_us, trial.config);
     }
     Result result{key_,
                   config,
@@ -326,7 +423,7 @@ class Tuning {
     TuneProgress progress{.fraction = elapsed_since(started_) / options_.budget, .stage = stage_};
     if (book_) {
       progress.trials = book_->size();
-      if (std::isfinite(book_->best_time_us())) progress.best_us = book_->best_time_us();
+      if (const double best = book_->best_cost(""); std::isfinite(best)) progress.best_us = best;
     }
     if (options_.evaluations)
       progress.fraction =
@@ -353,6 +450,8 @@ class Tuning {
   KernelStore kernels_;
   Freshness freshness_;
   WorkerClient worker_;
+  CompileQueue queue_;
+  std::vector<std::string> stages_;  ///< To search.
 
   std::optional<Result> stored_;
   std::vector<Config> hints_;  ///< The winners for nearby shapes and on other devices.
@@ -361,7 +460,9 @@ class Tuning {
   std::optional<Referee> referee_;
   std::string stage_;
   int start_ = 0;  ///< The trial that a stage's search starts from.
-  Seconds confirm_time_{0};
+  std::map<std::string, int> first_with_code_;
+  int duplicates_ = 0;
+  TimeLedger ledger_;
 };
 
 }  // namespace
@@ -379,17 +480,15 @@ TuneResult tune_problem(const Problem& problem, const TuneOptions& options,
   check_tune_options(options);
   const std::optional<Problem> stand_in =
       setup.only_confirms ? std::nullopt : problem.op().stand_in(problem);
-  if (!stand_in) return Tuning(problem, options, setup).run();
-
-  TuneOptions shorter = options;
-  shorter.budget *= kStandInShare;
-  TuneResult searched = Tuning(*stand_in, shorter, setup).run();
-  TuneSetup confirming = setup;
-  confirming.only_confirms = true;
-  confirming.finalists = {searched.config};
-  TuneResult result = Tuning(problem, options, confirming).run();
-  for (Trial& trial : searched.trials) trial.stage = "stand-in: " + trial.stage;
-  result.trials.insert(result.trials.begin(), searched.trials.begin(), searched.trials.end());
+  Tuning tuning(problem, options, setup);
+  tuning.begin();
+  if (!stand_in) {
+    tuning.search_stages();
+    return tuning.finish();
+  }
+  const std::vector<Trial> searched = tuning.search_on(*stand_in);
+  TuneResult result = tuning.finish();
+  result.trials.insert(result.trials.begin(), searched.begin(), searched.end());
   return result;
 }
 

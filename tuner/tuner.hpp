@@ -17,8 +17,6 @@ struct TuneSetup {
   bool only_confirms = false;
   /// In place of asking the device whether another process is using it.
   std::function<bool()> is_busy = {};
-  /// Configs to race with the stored one and the default.
-  std::vector<Config> finalists = {};
 };
 
 /// Searches the stages of a problem one after another, each from the winner so far. After each, its

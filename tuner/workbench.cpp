@@ -16,6 +16,7 @@ namespace {
 constexpr double kShortProblemBytes = 256 << 20;
 constexpr double kBytesInAGraph = 1 << 30;
 constexpr double kMostSets = 16;
+constexpr i64 kKeptHostBytes = 256 << 20;
 
 int operand_sets(const Problem& problem, const DeviceInfo& device, i64 set_bytes) {
   double traffic = 0;
@@ -97,12 +98,29 @@ Contender Workbench::bind(const Config& config) {
   return bind(problem_.op().plan(problem_, config, device_.info()));
 }
 
+template <class Use>
+auto Workbench::with_room(Use use) {
+  try {
+    return use();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::out_of_memory || kept_.empty()) throw;
+    kept_.clear();
+    return use();
+  }
+}
+
+const Executable& Workbench::own_executable(const Plan& plan) {
+  std::unique_ptr<Executable>& executable = own_executables_[&plan];
+  if (!executable) executable = runtime_.bind(plan, all_operands_);
+  return *executable;
+}
+
 void Workbench::run_own(const Plan& plan, const OperandSet& set) {
   // A reference can need far more than any contender, so it is freed as soon as it has run.
-  const auto workspace =
-      plan.workspace_bytes() > 0 ? device_.allocate(plan.workspace_bytes()) : nullptr;
-  const std::unique_ptr<Executable> executable = runtime_.bind(plan, all_operands_);
-  executable->run({set.arguments, workspace.get()}, nullptr);
+  const auto workspace = with_room([&] {
+    return plan.workspace_bytes() > 0 ? device_.allocate(plan.workspace_bytes()) : nullptr;
+  });
+  own_executable(plan).run({set.arguments, workspace.get()}, nullptr);
   device_.synchronize();
 }
 
@@ -118,36 +136,75 @@ void Workbench::fill(const Check& check, const OperandSet& set) {
   }
 }
 
-void Workbench::load(int check) {
-  if (loaded_ == check) return;
-  loaded_.reset();
-  workspace_.reset();
-  for (const OperandSet& set : std::span(sets_).first(check == 0 ? sets_.size() : 1)) {
-    for (const GuardedBuffer& buffer : set.buffers) buffer.poison();
-    fill(checks_.at(check), set);
-  }
+void Workbench::compute_reference(const Check& check) {
   // If the reference reads outside its arrays, the control then gives another result.
-  const std::optional<Plan>& control = checks_[check].control;
   const std::span<const GuardedBuffer> buffers =
-      std::span(sets_.front().buffers).first(control ? op_operands_.size() : 0);
+      std::span(sets_.front().buffers).first(check.control ? op_operands_.size() : 0);
   for (const GuardedBuffer& buffer : buffers) buffer.zero_guards();
-  for (const auto& [offset, read] : checks_[check].expected_uploads) {
+  for (const auto& [offset, read] : check.expected_uploads) {
     const std::string bytes = read();
     char* const expected = static_cast<char*>(sets_.front().buffers.at(op_operands_.size()).data());
     device_.upload(expected + offset, bytes.data(), std::ssize(bytes));
   }
-  run_own(checks_[check].reference, sets_.front());
+  run_own(check.reference, sets_.front());
   for (const GuardedBuffer& buffer : buffers) buffer.renew_guards();
+}
+
+void Workbench::keep_reference(int check) try {
+  const i64 bytes = checks_[check].expected_bytes;
+  i64 total = bytes;
+  for (const auto& [other, kept] : kept_) total += checks_[other].expected_bytes;
+  const DeviceInfo& info = device_.info();
+  if (checks_.size() == 1 || bytes == 0 ||
+      total > (info.is_host ? kKeptHostBytes : info.memory_bytes / 4))
+    return;
+  KeptReference kept{device_.allocate(bytes), input_checksums(true)};
+  device_.copy(kept.memory.get(), sets_.front().buffers.at(op_operands_.size()).data(), bytes);
+  kept_.emplace(check, std::move(kept));
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::out_of_memory) throw;
+}
+
+bool Workbench::restore_reference(int check) {
+  if (!kept_.contains(check)) return false;
+  const GuardedBuffer& expected = sets_.front().buffers.at(op_operands_.size());
+  const KeptReference kept = kept_.at(check);
+  device_.copy(expected.data(), kept.memory.get(), checks_[check].expected_bytes);
+  // A candidate's stray write may have hit the copy.
+  if (input_checksums(true) == kept.checksums) return true;
+  kept_.erase(check);
+  expected.poison();
+  return false;
+}
+
+void Workbench::load(int check) {
+  if (loaded_ == check) return;
+  loaded_.reset();
+  workspace_.reset();
+  for (const Plan* plan : {&checks_.at(check).fill, &checks_[check].measure}) own_executable(*plan);
+  const Clock::time_point start = Clock::now();
+  for (const OperandSet& set : std::span(sets_).first(check == 0 ? sets_.size() : 1)) {
+    for (const GuardedBuffer& buffer : set.buffers) buffer.poison();
+    fill(checks_[check], set);
+  }
+  reload_times_[check] = elapsed_since(start);
+  if (!restore_reference(check)) {
+    compute_reference(checks_[check]);
+    keep_reference(check);
+  }
+  if (!kept_.contains(check)) reload_times_[check] = elapsed_since(start);
   loaded_checksums_ = input_checksums();
   loaded_ = check;
   if (vetted_.contains(check)) return;
 
+  const std::optional<Plan>& control = checks_[check].control;
   std::optional<std::string> complaint = complaint_of(checks_[check].audits);
   if (const Verdict verdict = control && !complaint ? verify(bind(*control), check) : Verdict();
       !verdict.passed())
     complaint = verdict.problem;
   if (complaint) {
     loaded_.reset();
+    kept_.erase(check);
     fail(ErrorKind::tuning, "{}", *complaint);
   }
   vetted_.insert(check);
@@ -170,22 +227,23 @@ float Workbench::score(const Plan& measure) {
   return worst;
 }
 
-/// One for each of the op's operands; zero for those that it may write.
-std::vector<std::uint64_t> Workbench::input_checksums() {
-  std::vector<std::uint64_t> sums(op_operands_.size());
+/// One for each of the op's operands, and zero for those that it may write. Then that of
+/// `expected`.
+std::vector<std::uint64_t> Workbench::input_checksums(bool with_expected) {
+  std::vector<std::uint64_t> sums(op_operands_.size() + (with_expected ? 1 : 0));
   const auto sums_bytes = static_cast<i64>(sums.size() * sizeof sums[0]);
   std::vector<Operand> operands;
   Plan plan;
   const Ref first_sum = plan.reserve("sums", sums_bytes);
-  for (int index = 0; index < std::ssize(op_operands_); ++index) {
+  for (int index = 0; index < std::ssize(sums); ++index) {
     // The last word may reach into the guard.
-    const i64 words = ceil_div(op_operands_[index].bytes(), 4);
-    operands.push_back(raw_bytes(op_operands_[index].name, Role::in, 4 * words));
-    if (op_operands_[index].role != Role::in) continue;
+    const i64 words = ceil_div(all_operands_[index].bytes(), 4);
+    operands.push_back(raw_bytes(all_operands_[index].name, Role::in, 4 * words));
+    if (index < std::ssize(op_operands_) && op_operands_[index].role != Role::in) continue;
     plan.add("", own_launch("checksum", words,
                             {first_sum + index * i64{sizeof sums[0]}, Ref{index}, words}));
   }
-  const std::shared_ptr<void> memory = device_.allocate(sums_bytes);
+  const std::shared_ptr<void> memory = with_room([&] { return device_.allocate(sums_bytes); });
   device_.fill(memory.get(), 0, sums_bytes);
   const std::unique_ptr<Executable> executable = runtime_.bind(plan, operands);
   executable->run({sets_.front().arguments, memory.get()}, nullptr);
@@ -196,7 +254,8 @@ std::vector<std::uint64_t> Workbench::input_checksums() {
 void Workbench::reserve_workspace(const Contender& contender) {
   if (!workspace_ || workspace_->bytes() < contender.plan.workspace_bytes()) {
     workspace_.reset();
-    workspace_.emplace(device_, contender.plan.workspace_bytes());
+    workspace_ =
+        with_room([&] { return GuardedBuffer(device_, contender.plan.workspace_bytes()); });
   }
 }
 

@@ -43,6 +43,8 @@ class Workbench {
   /// Makes a check's input and reference, unless they are there already. Throws ErrorKind::tuning
   /// if one of its audits fails, or its control.
   void load(int check);
+  /// How long load() would take for a check that it has loaded before.
+  Seconds reload_time(int check) const { return reload_times_.at(check); }
   /// Runs a contender on poisoned outputs and workspace, then looks at the outputs, the guard zones
   /// and the inputs.
   Verdict verify(const Contender& contender, int check);
@@ -63,14 +65,27 @@ class Workbench {
     std::vector<Argument> arguments;
   };
 
+  /// A check's `expected`, which is copied back instead of being computed again.
+  struct KeptReference {
+    std::shared_ptr<void> memory;
+    std::vector<std::uint64_t> checksums;  ///< Of the inputs that it is for, and of itself.
+  };
+
   void prepare(bool is_for_timing);
   OperandSet allocate_operands();
   float score(const Plan& measure);
   std::optional<std::string> complaint_of(const std::vector<Audit>& audits);
   void run_own(const Plan& plan, const OperandSet& set);
   void fill(const Check& check, const OperandSet& set);
+  void compute_reference(const Check& check);
+  void keep_reference(int check);
+  bool restore_reference(int check);
+  const Executable& own_executable(const Plan& plan);
+  /// Returns use(), and gives up the kept references if it needs their memory.
+  template <class Use>
+  auto with_room(Use use);
   void reserve_workspace(const Contender& contender);
-  std::vector<std::uint64_t> input_checksums();
+  std::vector<std::uint64_t> input_checksums(bool with_expected = false);
   std::string find_damage();
   Invocation invocation(const OperandSet& set) const;
 
@@ -85,6 +100,10 @@ class Workbench {
   std::optional<int> loaded_;
   std::set<int> vetted_;  ///< The checks whose audits and control have held.
   std::vector<std::uint64_t> loaded_checksums_;
+  std::map<int, KeptReference> kept_;
+  std::map<int, Seconds> reload_times_;
+  /// The checks' own plans, each bound once. A measure can have hundreds of GEMMs.
+  std::map<const Plan*, std::unique_ptr<Executable>> own_executables_;
 };
 
 }  // namespace hone

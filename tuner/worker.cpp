@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <csignal>
+#include <deque>
 #include <nlohmann/json.hpp>
 
 #include "compiler/cuda_compiler.hpp"
@@ -23,6 +24,7 @@ namespace {
 constexpr Seconds kCandidateTiming{0.03};
 constexpr Seconds kRaceTiming{0.2};
 constexpr std::size_t kMostSamples = 15;
+constexpr std::size_t kMostBound = 16;
 
 Problem requested_problem(const OpFinder& find, const Json& start) {
   const std::string name = start["op"];
@@ -81,7 +83,7 @@ class DeviceWorker : public Worker {
     if (!workbench_) workbench_.emplace(runtime_, problem_);
     if (verb == "load") {
       workbench_->load(request["check"]);
-      return Json::object();
+      return {{"reload_seconds", workbench_->reload_time(request["check"]).count()}};
     }
     if (verb == "race") return {{"times", race_configs(request["configs"])}};
     if (verb == "probe") return {{"busy", is_device_busy(runtime_)}};
@@ -89,16 +91,28 @@ class DeviceWorker : public Worker {
       const Ceilings ceilings = measure_ceilings(runtime_).value_or(Ceilings());
       return {{"bytes", ceilings.bytes_per_us}, {"flops", ceilings.flops_per_us}};
     }
-    const Contender contender = workbench_->bind(to_config(request["config"]));
-    const Verdict verdict = workbench_->verify(contender, request["check"]);
+    const std::shared_ptr<const Contender> contender = bound(request["config"]);
+    const Verdict verdict = workbench_->verify(*contender, request["check"]);
     Json reply = reply_with(verdict);
-    if (verb == "evaluate" && verdict.passed()) time(contender, request["hopeless_us"], reply);
+    if (verb == "evaluate" && verdict.passed())
+      time(*contender, request["stage"], request["best_us"], reply);
     return reply;
   }
 
  private:
   static Json reply_with(const Verdict& verdict) {
     return {{"error", verdict.error}, {"problem", verdict.problem}};
+  }
+
+  /// A finalist comes back for each check, and then for the race.
+  std::shared_ptr<const Contender> bound(const Json& given) {
+    const Config config = to_config(given);
+    for (const auto& [known, contender] : recent_) {
+      if (known == config) return contender;
+    }
+    if (recent_.size() == kMostBound) recent_.pop_front();
+    return recent_.emplace_back(config, std::make_shared<Contender>(workbench_->bind(config)))
+        .second;
   }
 
   /// Makes the typical input and its reference for another shape or other scalars.
@@ -120,7 +134,7 @@ class DeviceWorker : public Worker {
     return {{"is_reference", false}};
   }
 
-  void time(const Contender& contender, double hopeless_us, Json& reply) {
+  void time(const Contender& contender, const std::string& judged, double best_us, Json& reply) {
     const std::vector<Step>& steps = contender.plan.steps();
     const bool has_stages = std::any_of(steps.begin(), steps.end(), [&](const Step& step) {
       return step.stage != steps.front().stage;
@@ -134,7 +148,7 @@ class DeviceWorker : public Worker {
            has_stages ? workbench_->sample_stages_us(contender) : StageTimes())
         stages[stage].push_back(us);
     } while (totals.size() < kMostSamples && !deadline.passed() &&
-             (totals.size() < 2 || std::min(totals[0], totals[1]) < hopeless_us));
+             !is_hopeless(stages.contains(judged) ? stages[judged] : totals, best_us));
     reply["time_us"] = median(totals);
     reply["spread"] = spread(totals);
     reply["stages"] = Json::object();
@@ -142,16 +156,17 @@ class DeviceWorker : public Worker {
   }
 
   RaceTimes race_configs(const Json& configs) {
-    std::vector<Contender> contenders;
-    for (const Json& config : configs) contenders.push_back(workbench_->bind(to_config(config)));
+    std::vector<std::shared_ptr<const Contender>> contenders;
+    for (const Json& config : configs) contenders.push_back(bound(config));
     return race(
         static_cast<int>(contenders.size()),
-        [&](int index) { return workbench_->sample_us(contenders[index]); }, kRaceTiming);
+        [&](int index) { return workbench_->sample_us(*contenders[index]); }, kRaceTiming);
   }
 
   Runtime runtime_;
   Problem problem_;
   std::optional<Workbench> workbench_;
+  std::deque<std::pair<Config, std::shared_ptr<const Contender>>> recent_;
   std::optional<ProblemWithScalars> visited_;
   std::optional<Workbench> elsewhere_;
 };

@@ -62,6 +62,7 @@ void WorkerClient::ensure_started() {
 
 Json WorkerClient::ask(const Json& request, Seconds limit) {
   ensure_started();
+  const TimeLedger::Entry entry = ledger_.spend_on(request.value("do", "start"));
   Channel& channel = process_->channel();
   channel.send_line(dump(request));
   const Deadline deadline(limit);
@@ -98,10 +99,21 @@ Seconds WorkerClient::reference_limit() const {
   return setup_.problem.op().manifest().empty() ? kSetupLimit : 2 * setup_.timeout + Seconds(2);
 }
 
+void WorkerClient::request_load(int check) {
+  const Json reply = ask({{"do", "load"}, {"check", check}}, reference_limit());
+  reload_times_[check] = Seconds(reply["reload_seconds"].get<double>());
+}
+
+Seconds WorkerClient::reload_time() const {
+  Seconds total{0};
+  for (const auto& [check, time] : reload_times_) total += time;
+  return total;
+}
+
 bool WorkerClient::try_load(int check) {
   ensure_started();
   try {
-    ask({{"do", "load"}, {"check", check}}, reference_limit());
+    request_load(check);
     return true;
   } catch (const Error& error) {
     if (!is_about_the_input(error) || error.kind() == ErrorKind::out_of_memory) throw;
@@ -135,7 +147,7 @@ std::optional<Verdict> WorkerClient::verify_at(const Problem& problem, const Con
 void WorkerClient::load(int check) {
   const bool is_users = !setup_.problem.op().manifest().empty();
   try {
-    ask({{"do", "load"}, {"check", check}}, reference_limit());
+    request_load(check);
   } catch (const Error& error) {
     const ErrorKind kind = error.kind();
     if (is_users &&
@@ -155,13 +167,13 @@ Verdict WorkerClient::verify(const Config& config, int check) {
       ask({{"do", "verify"}, {"config", to_json(config)}, {"check", check}}, setup_.timeout));
 }
 
-Evaluation WorkerClient::evaluate(const Config& config, double hopeless_us) {
-  const Json reply =
-      ask({{"do", "evaluate"},
-           {"config", to_json(config)},
-           {"check", 0},
-           {"hopeless_us", std::min(hopeless_us, std::numeric_limits<double>::max())}},
-          setup_.timeout);
+Evaluation WorkerClient::evaluate(const Config& config, const std::string& stage, double best_us) {
+  const Json reply = ask({{"do", "evaluate"},
+                          {"config", to_json(config)},
+                          {"check", 0},
+                          {"stage", stage},
+                          {"best_us", std::min(best_us, std::numeric_limits<double>::max())}},
+                         setup_.timeout);
   return {to_verdict(reply), reply.value("time_us", 0.0), reply.value("spread", 0.0),
           reply.value("stages", StageTimes())};
 }

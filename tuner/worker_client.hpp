@@ -10,6 +10,7 @@
 #include "core/json.hpp"
 #include "system/process.hpp"
 #include "tuner/ceilings.hpp"
+#include "tuner/time_ledger.hpp"
 #include "tuner/timing.hpp"
 #include "tuner/workbench.hpp"
 
@@ -52,8 +53,10 @@ class WorkerClient {
   bool try_load(int check);
   /// These two expect their check to be loaded; for evaluate() that is the first.
   Verdict verify(const Config& config, int check);
-  /// A candidate that is slower than `hopeless_us` is timed only roughly.
-  Evaluation evaluate(const Config& config, double hopeless_us);
+  /// A candidate is timed only roughly if its `stage`, or else all of it, is well behind `best_us`.
+  Evaluation evaluate(const Config& config, const std::string& stage, double best_us);
+  /// How long it would take to go through the checks that have been loaded, with no candidate.
+  Seconds reload_time() const;
 
   /// Checks a config on the typical input of another shape, or with other scalars. Nothing if the
   /// reference gives nothing to check against there.
@@ -65,7 +68,11 @@ class WorkerClient {
   /// They are measured once in a process for each kind of device.
   std::optional<Ceilings> ceilings();
 
+  /// By the kind of request.
+  const TimeLedger& ledger() const { return ledger_; }
+
  private:
+  void request_load(int check);
   Seconds reference_limit() const;
   void ensure_started();
   Json ask(const Json& request, Seconds limit);
@@ -73,6 +80,8 @@ class WorkerClient {
   Setup setup_;
   TemporaryFolder scratch_;  ///< The worker's TMPDIR, since a killed one cannot tidy up.
   std::optional<Process> process_;
+  std::map<int, Seconds> reload_times_;
+  TimeLedger ledger_;
 };
 
 }  // namespace hone

@@ -4,9 +4,13 @@
 
 #include "catalog/manifest/callers_data.hpp"
 #include "catalog/registry.hpp"
+#include "core/config.hpp"
 #include "core/fail.hpp"
+#include "core/overloaded.hpp"
+#include "hone/tune_range.hpp"
 #include "runtime/layers.hpp"
 #include "system/files.hpp"
+#include "tuner/range/range_tuner.hpp"
 #include "tuner/tuner.hpp"
 #include "tuner/worker.hpp"
 #include "tuner/worker_client.hpp"
@@ -50,6 +54,31 @@ TuneResult tune(const Op& op, Shape shape, const TuneOptions& options) {
 
 TuneResult tune(std::string_view op, Shape shape, const TuneOptions& options) {
   return tune(find_op(op), shape, options);
+}
+
+RangeResult tune_range(const Op& op, Shape shape, const TuneOptions& options) {
+  Config given;
+  for (const auto& [name, value] : shape) {
+    const Value own =
+        std::visit(Overloaded{[](std::string_view text) { return Value(std::string(text)); },
+                              [](auto number) { return Value(number); }},
+                   value);
+    if (!given.emplace(name, own).second) reject("{}: {} is given twice", op.name(), name);
+  }
+  TunedRange tuned = tune_shape_range(ShapeRange(op, given), options, {worker_for(op)});
+  RangeResult result{op.name(),
+                     describe_device(options.device).name,
+                     parse_assignments(tuned.range.key.shape),
+                     {},
+                     std::move(tuned.range.samples),
+                     tuned.trials,
+                     std::move(tuned.warning)};
+  for (const Range::Member& member : tuned.range.members) result.configs.push_back(member.config);
+  return result;
+}
+
+RangeResult tune_range(std::string_view op, Shape shape, const TuneOptions& options) {
+  return tune_range(find_op(op), shape, options);
 }
 
 }  // namespace hone

@@ -6,11 +6,12 @@
 #include <mutex>
 
 #include "cache/database.hpp"
+#include "cache/range.hpp"
 #include "cache/records.hpp"
 
 namespace hone {
 
-/// Results, trials, misses and binaries in one SQLite file. Safe for many threads and many
+/// Results, ranges, trials, misses and binaries in one SQLite file. Safe for many threads and many
 /// processes. The file is opened on first use, and is created only by a write.
 class Cache {
  public:
@@ -47,12 +48,19 @@ class Cache {
                                    std::size_t count);
   /// The keys that the op in a manifest had before it was edited.
   std::vector<std::string> earlier_keys(const std::string& op, const std::string& manifest);
+  /// Or with ranges.
   std::vector<std::string> devices_with_results(const std::string& op);
-  /// Of those that have a result or a miss.
+  /// Of those that have a result, a range or a miss.
   std::vector<ResultKey> one_key_of_each_op();
   /// It also settles the problem's miss.
   void store_result(const Result& result);
   void remove_result(const ResultKey& key);
+
+  std::vector<Range> ranges();
+  std::vector<Range> ranges(const std::string& op, const std::string& device);
+  std::optional<Range> range(const ResultKey& key);
+  void store_range(const Range& range);
+  void remove_range(const ResultKey& key);
 
   RunId start_run(const ResultKey& key, const Provenance& provenance);
   void finish_run(RunId run);
@@ -66,6 +74,7 @@ class Cache {
   void add_misses(const std::vector<Miss>& misses);
   /// Most called first.
   std::vector<Miss> misses();
+  void remove_miss(const ResultKey& key);
 
   /// From any compiler if none is named. Nothing if it is absent or fails its checksum.
   std::optional<Binary> binary(const std::string& key, const std::optional<std::string>& compiler);

@@ -94,19 +94,28 @@ std::vector<std::string> Cache::devices_with_results(const std::string& op) {
       Statement next = database.query(
           "SELECT device FROM results WHERE op = ? AND device > ? ORDER BY device LIMIT 1", op,
           devices.empty() ? "" : devices.back());
-      if (!next.next()) return devices;
+      if (!next.next()) break;
       devices.push_back(next.text(0));
     }
+    if (!has_ranges(database)) return devices;
+    for (Statement rows = database.query("SELECT DISTINCT device FROM ranges WHERE op = ?", op);
+         rows.next();) {
+      if (std::find(devices.begin(), devices.end(), rows.text(0)) == devices.end())
+        devices.push_back(rows.text(0));
+    }
+    return devices;
   });
 }
 
 std::vector<ResultKey> Cache::one_key_of_each_op() {
   return read([&](const Database& database) {
-    return read_rows(database.query("SELECT op, device, shape FROM results GROUP BY op UNION "
-                                    "SELECT op, device, shape FROM misses GROUP BY op"),
-                     path_, [](const Statement& row) {
-                       return ResultKey{row.text(0), row.text(1), row.text(2)};
-                     });
+    std::string sql =
+        "SELECT op, device, shape FROM results GROUP BY op UNION "
+        "SELECT op, device, shape FROM misses GROUP BY op";
+    if (has_ranges(database)) sql += " UNION SELECT op, device, shape FROM ranges GROUP BY op";
+    return read_rows(database.query(sql), path_, [](const Statement& row) {
+      return ResultKey{row.text(0), row.text(1), row.text(2)};
+    });
   });
 }
 
@@ -155,6 +164,13 @@ void Cache::add_misses(const std::vector<Miss>& misses) {
         "DELETE FROM misses WHERE rowid IN (SELECT rowid FROM misses ORDER BY calls DESC, "
         "last_seen DESC LIMIT -1 OFFSET ?)",
         kMostKept);
+  });
+}
+
+void Cache::remove_miss(const ResultKey& key) {
+  transaction([&] {
+    database_->execute("DELETE FROM misses WHERE op = ? AND device = ? AND shape = ?", key.op,
+                       key.device, key.shape);
   });
 }
 

@@ -88,6 +88,20 @@ ALTER TABLE binaries ADD COLUMN variables TEXT NOT NULL DEFAULT '';
 PRAGMA user_version = 2;
 )sql";
 
+constexpr const char* kVersion3 = R"sql(
+CREATE TABLE ranges (
+  op TEXT NOT NULL,
+  device TEXT NOT NULL,
+  shape TEXT NOT NULL,
+  configs TEXT NOT NULL,
+  samples TEXT NOT NULL,
+  manifest TEXT NOT NULL,
+  tuned_at TEXT NOT NULL,
+  PRIMARY KEY (op, device, shape)
+);
+PRAGMA user_version = 3;
+)sql";
+
 i64 schema_version(const Database& database) {
   Statement row = database.query("PRAGMA user_version");
   return row.next() ? row.integer(0) : 0;
@@ -132,7 +146,10 @@ void create_schema(Database& database) {
 
 void upgrade_schema(Database& database) {
   if (schema_version(database) < 2) database.execute_script(kVersion2);
+  if (schema_version(database) < 3) database.execute_script(kVersion3);
 }
+
+bool has_ranges(const Database& database) { return schema_version(database) >= 3; }
 
 std::string_view added_column(const Database& database, std::string_view name) {
   return schema_version(database) < 2 ? "NULL" : name;

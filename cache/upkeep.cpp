@@ -1,5 +1,6 @@
 #include "cache/upkeep.hpp"
 
+#include "cache/schema.hpp"
 #include "core/fail.hpp"
 
 namespace hone {
@@ -20,7 +21,9 @@ void remove_older(Database& database, Seconds age) {
   const std::string offset = fmt::format("-{:.0f} seconds", age.count());
   for (const char* old :
        {"results WHERE tuned_at", "binaries WHERE created_at", "misses WHERE last_seen",
-        "runs WHERE id NOT IN (SELECT run FROM results WHERE run NOTNULL) AND started_at"}) {
+        "runs WHERE id NOT IN (SELECT run FROM results WHERE run NOTNULL) AND started_at",
+        "ranges WHERE tuned_at"}) {
+    if (std::string_view(old).starts_with("ranges") && !has_ranges(database)) continue;
     database.execute(fmt::format("DELETE FROM {} < strftime('%Y-%m-%dT%H:%M:%SZ', 'now', ?)", old),
                      offset);
   }
@@ -50,8 +53,9 @@ Census take_census(Cache& cache) {
     const auto rows = [&](const char* table) {
       return number_from(database, fmt::format("SELECT count(*) FROM {}", table));
     };
-    return Census{rows("results"), rows("trials"), rows("misses"), rows("binaries"),
-                  bytes_in_use(database)};
+    return Census{rows("results"),        rows("trials"),
+                  rows("misses"),         rows("binaries"),
+                  bytes_in_use(database), has_ranges(database) ? rows("ranges") : 0};
   });
 }
 
@@ -71,10 +75,12 @@ std::vector<std::string> verify_cache(Cache& cache) {
     if (!faults.empty()) return;
     Census unread = take_census(cache);
     unread.results -= std::ssize(cache.results());
+    unread.ranges -= std::ssize(cache.ranges());
     for (Statement runs = database.query("SELECT DISTINCT run FROM trials"); runs.next();)
       unread.trials -= std::ssize(cache.trials(runs.integer(0)));
     cache.for_each_binary([&](const StoredBinary&) { --unread.binaries; });
     expect_none(unread.results, "results cannot be read. Tune them again");
+    expect_none(unread.ranges, "ranges cannot be read. Tune them again");
     expect_none(unread.trials, "trials cannot be read");
     expect_none(unread.binaries,
                 "binaries fail their checksums. Each is rebuilt when it is needed");
@@ -91,6 +97,7 @@ Census prune_cache(Cache& cache, const Pruning& pruning) {
     try {
       cache.transaction([&] {
         for (const ResultKey& key : pruning.results) cache.remove_result(key);
+        for (const ResultKey& key : pruning.ranges) cache.remove_range(key);
         if (pruning.older_than) remove_older(database, *pruning.older_than);
         remove_orphans(database);
         if (pruning.most_bytes) shrink(database, *pruning.most_bytes);

@@ -11,6 +11,7 @@ struct Census {
   i64 misses = 0;
   i64 binaries = 0;
   i64 bytes = 0;  ///< Of the pages in use.
+  i64 ranges = 0;
 };
 
 Census take_census(Cache& cache);
@@ -21,7 +22,8 @@ std::vector<std::string> verify_cache(Cache& cache);
 struct Pruning {
   std::optional<Seconds> older_than;
   std::vector<ResultKey> results;  ///< To remove, whatever their age.
-  /// The oldest binaries go first, then the oldest trials. It never removes a result.
+  std::vector<ResultKey> ranges;   ///< Likewise.
+  /// The oldest binaries go first, then the oldest trials. It never removes a result or a range.
   std::optional<i64> most_bytes;
   bool is_dry_run = false;
 };

@@ -30,6 +30,7 @@ struct Options {
   std::uint64_t seed = 0;
   std::string shard;
   bool misses = false;
+  bool ranges = false;
   bool stale = false;
   std::string t4;
 

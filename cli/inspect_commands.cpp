@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/output.hpp"
+#include "cli/range_view.hpp"
 #include "cli/request.hpp"
 #include "cli/stored.hpp"
 #include "core/config.hpp"
@@ -31,20 +32,38 @@ Json result_json(const Result& result, const Appraiser::Appraisal& appraisal) {
   return with_host_note(std::move(json));
 }
 
-void end_listing(const Cache& cache, const std::vector<Result>& results) {
-  if (results.empty())
+void end_listing(const Cache& cache, const std::vector<Result>& results,
+                 const std::vector<Range>& ranges) {
+  if (results.empty() && ranges.empty())
     fmt::print(stderr, "{} has no such results. `hone tune` adds them.\n", cache.path().string());
-  if (std::any_of(results.begin(), results.end(),
-                  [](const Result& result) { return result.key.device == "host"; }))
+  const auto is_host = [](const auto& record) { return record.key.device == "host"; };
+  if (std::ranges::any_of(results, is_host) || std::ranges::any_of(ranges, is_host))
     fmt::print("{}\n", kHostTimeNote);
 }
 
-std::string changes_from(const Config& winner, Config config) {
-  std::erase_if(config, [&](const auto& entry) {
-    const auto found = winner.find(entry.first);
-    return found != winner.end() && found->second == entry.second;
-  });
-  return to_string(config);
+void print_listing(const Json& results, const std::vector<Range>& ranges, Appraiser& appraiser) {
+  Json whole = {{"results", results}};
+  for (const Range& range : ranges) {
+    const Appraiser::Appraisal appraisal = appraiser.appraise(range);
+    Json& json = whole["ranges"].emplace_back(range_json(range));
+    json["status"] = appraisal.status;
+    if (!appraisal.reason.empty()) json["reason"] = appraisal.reason;
+  }
+  print_json(whole);
+}
+
+/// A range has no one time or config, so those cells are blank.
+std::vector<std::string> range_row(const Range& range, const std::string& status, bool is_csv) {
+  std::vector<std::string> row = {range.key.op_name(),
+                                  range.key.shape,
+                                  device_name(range.key),
+                                  "-",
+                                  "-",
+                                  is_csv ? "-" : format_speedup(mean_speedup(range), 1),
+                                  status,
+                                  range.tuned_at};
+  if (is_csv) row.emplace_back("-");
+  return row;
 }
 
 /// Trials are compared with the winner's own trial, since the race timed it apart from them.
@@ -108,7 +127,7 @@ int list_misses(Cache& cache, const Options& options) {
 /// Adds the results that were not even looked at, because their device or a choice differs.
 void add_distant_reasons(Decision& decision, const Problem& problem, const DeviceInfo& device,
                          Layers& layers) {
-  if (decision.choice.origin == Origin::tuned || decision.choice.origin == Origin::sibling) return;
+  if (is_tuned(decision.choice.origin) || decision.choice.origin == Origin::sibling) return;
   for (const Layers::Found& found : layers.on_other_devices(problem, device)) {
     decision.reasons.push_back(
         fmt::format("This shape has a result ({}), but its device is {}, not {}", found.source,
@@ -171,13 +190,16 @@ int list_cache(const Options& options) {
                  result.tuned_at});
     }
   }
+  const std::vector<Range> ranges = matching_ranges(cache, options);
+  for (const Range& range : options.json ? std::span<const Range>() : ranges)
+    table.add(range_row(range, appraiser.appraise(range).status, options.csv));
   if (options.json) {
-    print_json({{"results", listed}});
+    print_listing(listed, ranges, appraiser);
   } else if (options.csv) {
     table.print_csv();
   } else {
-    if (!results.empty()) table.print();
-    end_listing(cache, results);
+    if (!results.empty() || !ranges.empty()) table.print();
+    end_listing(cache, results, ranges);
   }
   return kDone;
 }
@@ -199,7 +221,15 @@ int show_cache(const Options& options) {
     for (const Trial& trial : ranked(trials))
       listed.emplace_back(to_json(trial))["verdict"] = why_it_lost(trial, result, trials);
   }
-  options.json ? print_json({{"results", shown}}) : end_listing(cache, results);
+  const std::vector<Range> ranges = matching_ranges(cache, options);
+  for (const Range& range : options.json ? std::span<const Range>() : ranges) {
+    const Appraiser::Appraisal appraisal = appraiser.appraise(range);
+    fmt::print("{} {} on {}\n  tuned at {}\n  {}{}{}\n", range.key.op_name(), range.key.shape,
+               range.key.device, range.tuned_at, appraisal.status,
+               appraisal.reason.empty() ? "" : ": ", appraisal.reason);
+    print_range(range);
+  }
+  options.json ? print_listing(shown, ranges, appraiser) : end_listing(cache, results, ranges);
   return kDone;
 }
 
@@ -226,12 +256,14 @@ int explain_choice(const Options& options) {
                          {"tuned_shape", tuned_shape},
                          {"source", source},
                          {"reasons", decision.reasons}});
+    if (decision.range) explained.back()["range"] = range_json(*decision.range);
     if (options.json) continue;
     fmt::print("{} {} on {}\n  config: {}\n  origin: {}{}\n", problem.op().name(),
                brief_shape(problem), device.name, to_string(config), to_string(origin),
                source.empty() ? "" : " (" + source + ")");
     for (const std::string& reason : decision.reasons) fmt::print("  {}.\n", reason);
-    if (origin != Origin::tuned) print_remedy(problem, origin, options);
+    if (decision.range) print_range(*decision.range);
+    if (!is_tuned(origin)) print_remedy(problem, origin, options);
   }
   if (options.json) print_json({{"results", explained}});
   return kDone;

@@ -150,12 +150,16 @@ class CommandLine {
                "Default: all GPUs, sharing the work; or a list, as cuda:0,cuda:2. host is the CPU: "
                "it checks kernels and is not fast");
     add_cache_file(tuning);
-    tuning.add_option("--budget", options_.budget, "For each shape, as 500ms, 60s or 2m")
+    tuning.add_option("--budget", options_.budget, "For each shape or range, as 500ms, 60s or 2m")
         ->type_name("TIME")
         ->capture_default_str();
     add_search(tuning, "Try this many candidates for each shape, if the budget allows");
     tuning.add_flag("--misses", options_.misses,
                     "Tune the shapes that programs called untuned, most called first");
+    tuning
+        .add_flag("--ranges", options_.ranges,
+                  "Tune the misses that differ only in their sizes as one range")
+        ->needs("--misses");
     tuning.add_flag("--stale", options_.stale,
                     "Renew stale results from their best few trials, with no search");
     tuning.add_option("--shard", options_.shard, "Only part I of N of the shapes, for a job array")
@@ -164,6 +168,7 @@ class CommandLine {
         ->type_name("TIME")
         ->capture_default_str();
     tuning.footer(fmt::format(
+        "A size in --shape may be a range, as in n=64..4096.\n\n"
         "Examples:\n  hone tune {0} --suite standard\n  hone tune {0} --suite small --device host",
         builtin_ops().all().front()->name()));
   }

@@ -40,6 +40,17 @@ bool has_file(const Cache& cache) {
   return is_found;
 }
 
+template <class Record>
+std::vector<Record> matching(std::vector<Record> records, const Options& options) {
+  const KeyFilter passes(options);
+  Appraiser appraiser;
+  std::erase_if(records, [&](const Record& record) {
+    return !passes(record.key, record.manifest) ||
+           (options.stale && appraiser.appraise(record).status != "stale");
+  });
+  return records;
+}
+
 }  // namespace
 
 const Op* Appraiser::op_of(const ResultKey& key, const std::string& manifest) {
@@ -84,6 +95,14 @@ Appraiser::Appraisal Appraiser::appraise(const Result& result) {
   } catch (const Error& error) {
     return {"stale", fmt::format("shape: {}", error.what())};
   }
+}
+
+Appraiser::Appraisal Appraiser::appraise(const Range& range) {
+  for (std::size_t member = 0; member < range.members.size(); ++member) {
+    if (Appraisal appraisal = appraise(range.result_of(member)); appraisal.status != "fresh")
+      return appraisal;
+  }
+  return {"fresh"};
 }
 
 KeyFilter::KeyFilter(const Options& options) {
@@ -146,18 +165,23 @@ void expect_cache(const Options& options) {
 }
 
 std::vector<Result> matching_results(Cache& cache, const Options& options) {
-  const KeyFilter passes(options);
-  Appraiser appraiser;
-  std::vector<Result> results = cache.results();
-  std::erase_if(results, [&](const Result& result) {
-    return !passes(result.key, result.manifest) ||
-           (options.stale && appraiser.appraise(result).status != "stale");
-  });
-  return results;
+  return matching(cache.results(), options);
+}
+
+std::vector<Range> matching_ranges(Cache& cache, const Options& options) {
+  return matching(cache.ranges(), options);
 }
 
 std::string device_name(const ResultKey& key) {
   return key.device.substr(0, key.device.rfind(" (sm_"));
+}
+
+std::string changes_from(const Config& base, Config config) {
+  std::erase_if(config, [&](const auto& entry) {
+    const auto found = base.find(entry.first);
+    return found != base.end() && found->second == entry.second;
+  });
+  return to_string(config);
 }
 
 std::vector<Trial> ranked(std::vector<Trial> trials) {

@@ -22,6 +22,8 @@ class Appraiser {
   std::optional<Problem> problem_of(const ResultKey& key, const std::string& manifest);
 
   Appraisal appraise(const Result& result);
+  /// That of its first member that is not fresh, if there is one.
+  Appraisal appraise(const Range& range);
 
   /// Null if it is not at hand.
   const Op* op_of(const ResultKey& key, const std::string& manifest);
@@ -55,9 +57,13 @@ void require_cache(const Options& options);
 
 /// Those that pass the filter, and with --stale only the stale ones.
 std::vector<Result> matching_results(Cache& cache, const Options& options);
+std::vector<Range> matching_ranges(Cache& cache, const Options& options);
 
 /// "NVIDIA H100 (sm_90, 132 SMs)" without the brackets.
 std::string device_name(const ResultKey& key);
+
+/// The part of `config` that differs from `base`.
+std::string changes_from(const Config& base, Config config);
 
 /// Fastest first, then the failures.
 std::vector<Trial> ranked(std::vector<Trial> trials);

@@ -9,13 +9,16 @@
 #include "cli/op_warnings.hpp"
 #include "cli/output.hpp"
 #include "cli/progress_bar.hpp"
+#include "cli/range_view.hpp"
 #include "cli/request.hpp"
+#include "cli/stored.hpp"
 #include "cli/t4.hpp"
 #include "cli/tune_jobs.hpp"
+#include "core/fail.hpp"
 #include "device/device.hpp"
 #include "hone/error.hpp"
 #include "system/files.hpp"
-#include "tuner/tuner.hpp"
+#include "tuner/range/range_tuner.hpp"
 
 namespace hone::cli {
 namespace {
@@ -40,6 +43,25 @@ std::string describe_trials(const std::vector<Trial>& trials) {
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
+using JobResult = std::variant<TuneResult, TunedRange>;
+
+std::string title_of(const Job& job) {
+  const auto* range = std::get_if<ShapeRange>(&job.shape);
+  const std::string shape = range != nullptr ? range->to_string() : brief_shape(job.example());
+  return job.example().op().name() + (shape.empty() ? "" : " ") + shape;
+}
+
+std::string summary_of(const TuneResult& result) {
+  return fmt::format("{} us with {}", format_us(result.time_us), to_string(result.config));
+}
+
+std::string summary_of(const TunedRange& tuned) {
+  const std::size_t configs = tuned.range.members.size();
+  return fmt::format("{}, timed at {} sizes",
+                     configs == 1 ? "only the default config" : fmt::format("{} configs", configs),
+                     tuned.range.samples.size());
+}
+
 /// Each device takes the next job of its kind, until none is left.
 class Crew {
  public:
@@ -60,7 +82,7 @@ class Crew {
 
   const std::vector<Job>& jobs() const { return jobs_; }
   /// Nothing for a job that failed or was not started.
-  const std::vector<std::optional<TuneResult>>& results() const { return results_; }
+  const std::vector<std::optional<JobResult>>& results() const { return results_; }
 
  private:
   std::optional<std::size_t> take(const std::string& kind) {
@@ -77,15 +99,15 @@ class Crew {
     const std::string kind = describe_device(device).key();
     while (const std::optional<std::size_t> at = take(kind)) {
       const Job& job = jobs_[*at];
-      const std::string shape = brief_shape(job.problem);
-      const std::string title = job.problem.op().name() + (shape.empty() ? "" : " ") + shape;
+      const std::string title = title_of(job);
       fmt::print(stderr, "{} {} on {} ({} of {})\n", job.only_confirms ? "Confirming" : "Tuning",
                  title, to_string(device), *at + 1, jobs_.size());
       try {
-        const TuneResult& result = results_[*at].emplace(tune_one(job, device));
-        fmt::print(stderr, "  {}{} us with {}\n", at_once_ > 1 ? title + ": " : "",
-                   format_us(result.time_us), to_string(result.config));
-        if (!result.warning.empty()) fmt::print(stderr, "hone: warning: {}\n", result.warning);
+        const auto tell = [&](const auto& result) {
+          fmt::print(stderr, "  {}{}\n", at_once_ > 1 ? title + ": " : "", summary_of(result));
+          if (!result.warning.empty()) fmt::print(stderr, "hone: warning: {}\n", result.warning);
+        };
+        std::visit(tell, results_[*at].emplace(tune_one(job, device)));
       } catch (const Error& error) {
         // What is missing or unusable for one shape is so for all, and is said once.
         if (error.kind() == ErrorKind::unavailable || error.kind() == ErrorKind::cache ||
@@ -98,7 +120,7 @@ class Crew {
     }
   }
 
-  TuneResult tune_one(const Job& job, DeviceId device) const {
+  JobResult tune_one(const Job& job, DeviceId device) const {
     ProgressBar bar;
     TuneOptions options = settings_;
     options.device = device;
@@ -106,7 +128,10 @@ class Crew {
       if (at_once_ == 1) bar.show(progress);
       return !interrupted;
     };
-    return tune_problem(job.problem, options, {own_binary(), at_once_, job.only_confirms});
+    const TuneSetup setup{own_binary(), at_once_, job.only_confirms};
+    if (const auto* range = std::get_if<ShapeRange>(&job.shape))
+      return tune_shape_range(*range, options, setup, job.stale);
+    return tune_problem(std::get<Problem>(job.shape), options, setup);
   }
 
   std::vector<Job> jobs_;
@@ -114,7 +139,7 @@ class Crew {
   int at_once_ = 1;
   std::mutex mutex_;
   std::vector<bool> is_taken_;
-  std::vector<std::optional<TuneResult>> results_;
+  std::vector<std::optional<JobResult>> results_;
 };
 
 }  // namespace
@@ -128,34 +153,50 @@ int tune(const Options& options) {
                              .seed = options.seed};
   check_tune_options(settings);
   Crew crew(jobs_to_tune(options), settings);
+  const auto is_range = [](const Job& job) {
+    return std::holds_alternative<ShapeRange>(job.shape);
+  };
+  if (!options.t4.empty() && std::ranges::any_of(crew.jobs(), is_range))
+    reject("--t4 has no form for a range. Leave it out, or tune single shapes");
   if (crew.jobs().empty()) fmt::print(stderr, "There is nothing to tune.\n");
   std::vector<Problem> problems;
-  std::ranges::transform(crew.jobs(), std::back_inserter(problems), &Job::problem);
+  std::ranges::transform(crew.jobs(), std::back_inserter(problems), &Job::example);
   warn_of_mistakes(problems);
   catch_interrupts();
   crew.work_on(devices_to_tune(options));
 
   std::vector<TuneResult> results;
-  Json listed = Json::array();
+  Json listed = {{"results", Json::array()}};
   Table table({"op", "shape", "device", "time us", "default us", "speed-up", "trials"});
+  std::size_t done = 0;
   for (std::size_t at = 0; at < crew.jobs().size(); ++at) {
     if (!crew.results()[at]) continue;
-    const TuneResult& result = results.emplace_back(*crew.results()[at]);
-    listed.push_back(with_host_note(to_json(result)));
-    table.add({result.op, brief_shape(crew.jobs()[at].problem), result.device,
-               format_us(result.time_us), format_us(result.default_time_us),
+    ++done;
+    if (const auto* tuned = std::get_if<TunedRange>(&*crew.results()[at])) {
+      const ResultKey& key = tuned->range.key;
+      Json& json = listed["ranges"].emplace_back(range_json(tuned->range));
+      json["trials"] = tuned->trials;
+      if (!tuned->warning.empty()) json["warning"] = tuned->warning;
+      table.add({key.op_name(), key.shape, device_name(key), "-", "-",
+                 format_speedup(mean_speedup(tuned->range), 1), std::to_string(tuned->trials)});
+      continue;
+    }
+    const TuneResult& result = results.emplace_back(std::get<TuneResult>(*crew.results()[at]));
+    listed["results"].push_back(with_host_note(to_json(result)));
+    table.add({result.op, brief_shape(problems[at]), result.device, format_us(result.time_us),
+               format_us(result.default_time_us),
                format_speedup(result.default_time_us, result.time_us),
                describe_trials(result.trials)});
   }
   if (options.json) {
-    print_json({{"results", listed}});
-  } else if (!results.empty()) {
+    print_json(listed);
+  } else if (done > 0) {
     table.print();
-    if (results.front().device == "host") fmt::print("{}\n", kHostTimeNote);
+    if (crew.jobs().front().kind == "host") fmt::print("{}\n", kHostTimeNote);
   }
   if (!options.t4.empty())
     write_output(options.t4, dump(t4_json(results), 2) + '\n', Cache(options.cache).path());
-  return results.size() == crew.jobs().size() && !interrupted ? kDone : kWorkFailed;
+  return done == crew.jobs().size() && !interrupted ? kDone : kWorkFailed;
 }
 
 }  // namespace hone::cli

@@ -11,6 +11,7 @@
 #include "cli/t4.hpp"
 #include "core/config.hpp"
 #include "core/fail.hpp"
+#include "core/shape_range.hpp"
 #include "core/text.hpp"
 #include "system/files.hpp"
 #include "system/user_files.hpp"
@@ -42,7 +43,8 @@ std::vector<Incoming> with_trials(Cache& cache, const std::vector<Result>& resul
   return all;
 }
 
-void export_as_cache(Cache& cache, const std::vector<Result>& results, const std::string& file) {
+void export_as_cache(Cache& cache, const std::vector<Result>& results,
+                     const std::vector<Range>& ranges, const std::string& file) {
   if (file.empty()) reject("--format cache needs --output FILE");
   std::error_code ignored;
   // Another process may have it open, and would then mix its journal up with the new file's.
@@ -52,6 +54,7 @@ void export_as_cache(Cache& cache, const std::vector<Result>& results, const std
   Cache copy(folder.path() / "cache.db");
   copy.transaction([&] {
     merge_results(copy, with_trials(cache, results), [](const Result&) { return 0; });
+    for (const Range& range : ranges) copy.store_range(range);
     merge_binaries(copy, cache);
   });
   // The journal of an earlier cache of this name would be rolled back into this one.
@@ -60,33 +63,48 @@ void export_as_cache(Cache& cache, const std::vector<Result>& results, const std
 }
 
 /// Reads them all before anything is stored. The caches among them stay open, for their binaries.
-std::vector<Incoming> read_imports(const std::vector<std::string>& files,
-                                   std::list<Cache>& caches) {
+std::vector<Incoming> read_imports(const std::vector<std::string>& files, std::list<Cache>& caches,
+                                   std::vector<Range>& ranges) {
   std::vector<Incoming> incoming;
   for (const std::string& file : files) {
     if (is_left_by_a_kill(file, files)) continue;
     if (!is_database(file)) {
-      for (Result& result :
-           parse_results(read_text(file == "-" ? "/dev/stdin" : file, kMostImportBytes), file))
+      for (Result& result : parse_results(
+               read_text(file == "-" ? "/dev/stdin" : file, kMostImportBytes), file, &ranges))
         incoming.push_back({std::move(result)});
       continue;
     }
     Cache& other = caches.emplace_back(file, std::chrono::seconds(30), Cache::Access::read_only);
     for (Incoming& each : with_trials(other, other.results())) incoming.push_back(std::move(each));
+    std::ranges::move(other.ranges(), std::back_inserter(ranges));
   }
   return incoming;
 }
 
+/// Puts a shape's fields back in the op's order, since an editor may have sorted them.
+void restore_order(ResultKey& key, const std::string& manifest, Appraiser& appraiser) {
+  const Op* op = appraiser.op_of(key, manifest);
+  if (op == nullptr) return;
+  try {
+    const Config shape = parse_assignments(key.shape);
+    key.shape = ShapeRange::is_range(shape) ? ShapeRange(*op, shape).to_string()
+                                            : Problem(*op, shape_of(shape)).to_string();
+  } catch (const Error&) {
+    fmt::print(stderr,
+               "hone: warning: {} cannot have the shape {} in this release, so no call will use "
+               "that result\n",
+               key.op_name(), quote(key.shape));
+  }
+}
+
 Json census_json(const Census& census) {
-  return {{"results", census.results},
-          {"trials", census.trials},
-          {"misses", census.misses},
-          {"binaries", census.binaries},
-          {"bytes", census.bytes}};
+  return {{"results", census.results}, {"ranges", census.ranges},     {"trials", census.trials},
+          {"misses", census.misses},   {"binaries", census.binaries}, {"bytes", census.bytes}};
 }
 
 std::string describe_census(const Census& census) {
-  return fmt::format("{} results, {} trials, {} misses and {} binaries ({})", census.results,
+  return fmt::format("{} results, {}{} trials, {} misses and {} binaries ({})", census.results,
+                     census.ranges > 0 ? fmt::format("{} ranges, ", census.ranges) : "",
                      census.trials, census.misses, census.binaries, format_bytes(census.bytes));
 }
 
@@ -113,11 +131,15 @@ int export_cache(const Options& options) {
   require_cache(options);
   Cache cache(options.cache);
   const std::vector<Result> results = matching_results(cache, options);
+  const std::vector<Range> ranges = matching_ranges(cache, options);
   if (options.format == "cache") {
-    export_as_cache(cache, results, options.output);
+    export_as_cache(cache, results, ranges, options.output);
     return kDone;
   }
-  if (results.empty())
+  if (options.format == "t4" && !ranges.empty())
+    fmt::print(stderr, "hone: warning: T4 has no form for a range, so {} are left out\n",
+               ranges.size());
+  if (results.empty() && ranges.empty())
     fmt::print(stderr, "hone: warning: {} has no such results\n", cache.path().string());
   std::vector<TuneResult> tunings;
   for (const Result& result : options.format == "t4" ? results : std::vector<Result>()) {
@@ -126,28 +148,20 @@ int export_cache(const Options& options) {
                        .shape = parse_assignments(result.key.shape),
                        .trials = cache.trials(result.run)});
   }
-  write_output(options.output,
-               options.format == "t4" ? dump(t4_json(tunings), 2) + '\n' : export_results(results),
-               cache.path());
+  write_output(
+      options.output,
+      options.format == "t4" ? dump(t4_json(tunings), 2) + '\n' : export_results(results, ranges),
+      cache.path());
   return kDone;
 }
 
 int import_cache(const Options& options) {
   Appraiser appraiser(false);  // It is asked while the cache is locked.
   std::list<Cache> caches;
-  std::vector<Incoming> incoming = read_imports(options.files, caches);
-  // An editor may have sorted a shape's fields.
-  for (Incoming& each : incoming) {
-    ResultKey& key = each.result.key;
-    if (const auto problem = appraiser.problem_of(key, each.result.manifest)) {
-      key.shape = problem->to_string();
-    } else if (appraiser.op_of(key, each.result.manifest) != nullptr) {
-      fmt::print(stderr,
-                 "hone: warning: {} cannot have the shape {} in this release, so no call will use "
-                 "that result\n",
-                 key.op_name(), quote(key.shape));
-    }
-  }
+  std::vector<Range> ranges;
+  std::vector<Incoming> incoming = read_imports(options.files, caches, ranges);
+  for (Incoming& each : incoming) restore_order(each.result.key, each.result.manifest, appraiser);
+  for (Range& range : ranges) restore_order(range.key, range.manifest, appraiser);
 
   Cache cache(options.cache);
   int results = 0;
@@ -157,11 +171,12 @@ int import_cache(const Options& options) {
     std::error_code ignored;
     return std::filesystem::equivalent(other.path(), cache.path(), ignored);
   });
+  const auto freshness = [&](const Result& result) {
+    const Appraiser::Appraisal appraisal = appraiser.appraise(result);
+    return appraisal.status == "fresh" ? 2 : appraisal.reason.starts_with("libraries") ? 1 : 0;
+  };
   cache.transaction([&] {
-    results = merge_results(cache, incoming, [&](const Result& result) {
-      const Appraiser::Appraisal appraisal = appraiser.appraise(result);
-      return appraisal.status == "fresh" ? 2 : appraisal.reason.starts_with("libraries") ? 1 : 0;
-    });
+    results = merge_results(cache, incoming, freshness) + merge_ranges(cache, ranges, freshness);
     for (Cache& other : caches) {
       binaries += options.binaries ? merge_binaries(cache, other) : 0;
       left_out += options.binaries ? 0 : take_census(other).binaries;
@@ -172,10 +187,11 @@ int import_cache(const Options& options) {
         stderr,
         "{} binaries were left out, since they are code. If you trust them, add --binaries.\n",
         left_out);
-  options.json
-      ? print_json({{"read", incoming.size()}, {"stored", results}, {"binaries", binaries}})
-      : fmt::print("Stored {} of {} results, and {} binaries, in {}\n", results, incoming.size(),
-                   binaries, cache.path().string());
+  options.json ? print_json({{"read", incoming.size() + ranges.size()},
+                             {"stored", results},
+                             {"binaries", binaries}})
+               : fmt::print("Stored {} of {} results, and {} binaries, in {}\n", results,
+                            incoming.size() + ranges.size(), binaries, cache.path().string());
   return kDone;
 }
 
@@ -208,12 +224,17 @@ int prune(const Options& options) {
   for (const Result& result :
        options.stale ? matching_results(cache, options) : std::vector<Result>())
     pruning.results.push_back(result.key);
+  for (const Range& range : options.stale ? matching_ranges(cache, options) : std::vector<Range>())
+    pruning.ranges.push_back(range.key);
 
   const Census before = take_census(cache);
   const Census left = prune_cache(cache, pruning);
-  const Census gone{before.results - left.results, before.trials - left.trials,
-                    before.misses - left.misses, before.binaries - left.binaries,
-                    std::max<i64>(before.bytes - left.bytes, 0)};
+  const Census gone{before.results - left.results,
+                    before.trials - left.trials,
+                    before.misses - left.misses,
+                    before.binaries - left.binaries,
+                    std::max<i64>(before.bytes - left.bytes, 0),
+                    before.ranges - left.ranges};
   options.json ? print_json({{"dry_run", options.dry_run},
                              {"removed", census_json(gone)},
                              {"left", census_json(left)}})

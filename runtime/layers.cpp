@@ -5,6 +5,7 @@
 #include "cache/exchange.hpp"
 #include "runtime/log.hpp"
 #include "runtime/miss_log.hpp"
+#include "runtime/range_lookup.hpp"
 #include "system/deadline.hpp"
 
 namespace hone {
@@ -20,6 +21,17 @@ std::optional<double> distance_to(const Problem& problem, const std::string& sha
   } catch (const Error&) {
     return std::nullopt;  // Another release stored it, with fields that this one does not have.
   }
+}
+
+std::optional<Result> nearest_winner(const Range& range, const Problem& problem) try {
+  const std::optional<ShapeRange> shapes = shapes_of(range, problem.op());
+  if (!shapes) return std::nullopt;
+  const RangeSample& sample = sample_for(range, shapes->sizes_of(problem));
+  Result result = range.result_of(ranking_at(sample).front());
+  result.key.shape = shapes->at(sample.sizes).to_string();
+  return result;
+} catch (const Error&) {
+  return std::nullopt;
 }
 
 }  // namespace
@@ -60,11 +72,12 @@ Layers::Layers(const LayerOptions& options) : is_frozen_(options.frozen) {
   }
 }
 
-const std::vector<Result>& Layers::shipped(const Op& op) {
+const Layers::Shipped& Layers::shipped(const Op& op) {
   const std::lock_guard lock(mutex_);
   const auto [entry, is_new] = shipped_.try_emplace(&op);
   if (is_new && !op.shipped_results().empty())
-    entry->second = parse_results(op.shipped_results(), "the results shipped with " + op.name());
+    entry->second.results = parse_results(
+        op.shipped_results(), "the results shipped with " + op.name(), &entry->second.ranges);
   return entry->second;
 }
 
@@ -77,7 +90,7 @@ std::optional<Layers::Found> Layers::exact(const Problem& problem, const DeviceI
     if (!stored) continue;
     if (Found found{*stored, layer.cache.path()}; accept(found)) return found;
   }
-  for (const Result& result : shipped(problem.op())) {
+  for (const Result& result : shipped(problem.op()).results) {
     if (result.key != key) continue;
     if (Found found{result, kShipped}; accept(found)) return found;
   }
@@ -104,7 +117,11 @@ std::vector<Layers::Found> Layers::near(const Problem& problem, const DeviceInfo
       }
     });
   }
-  add(shipped(problem.op()), kShipped);
+  add(shipped(problem.op()).results, kShipped);
+  for (const FoundRange& found :
+       problem.op().is_proven() ? ranges(problem.op(), device) : std::vector<FoundRange>()) {
+    if (const auto result = nearest_winner(found.range, problem)) add({*result}, found.source);
+  }
   std::stable_sort(all.begin(), all.end(),
                    [](const Found& a, const Found& b) { return a.distance < b.distance; });
   return all;
@@ -123,7 +140,20 @@ std::vector<Layers::Found> Layers::on_other_devices(const Problem& problem,
   for (Layer& layer : caches_)
     add(layer.attempt([&](Cache& cache) { return cache.results_on_any_device(key); }),
         layer.cache.path());
-  add(shipped(problem.op()), kShipped);
+  add(shipped(problem.op()).results, kShipped);
+  return all;
+}
+
+std::vector<Layers::FoundRange> Layers::ranges(const Op& op, const DeviceInfo& device) {
+  std::vector<FoundRange> all;
+  for (Layer& layer : caches_) {
+    for (Range& range :
+         layer.attempt([&](Cache& cache) { return cache.ranges(op.key(), device.key()); }))
+      all.push_back({std::move(range), layer.cache.path()});
+  }
+  for (const Range& range : shipped(op).ranges) {
+    if (range.key.device == device.key()) all.push_back({range, kShipped});
+  }
   return all;
 }
 
@@ -134,7 +164,8 @@ std::set<std::string> Layers::devices_with_results(const Op& op) {
          layer.attempt([&](Cache& cache) { return cache.devices_with_results(op.key()); }))
       devices.insert(device);
   }
-  for (const Result& result : shipped(op)) devices.insert(result.key.device);
+  for (const Result& result : shipped(op).results) devices.insert(result.key.device);
+  for (const Range& range : shipped(op).ranges) devices.insert(range.key.device);
   return devices;
 }
 

@@ -33,6 +33,11 @@ class Layers {
     double distance = 0;
   };
 
+  struct FoundRange {
+    Range range;
+    std::string source;
+  };
+
   explicit Layers(const LayerOptions& options);
 
   const std::filesystem::path& own_path() const { return caches_.front().cache.path(); }
@@ -41,9 +46,11 @@ class Layers {
   /// The first layer's result for just this problem that `accept` takes.
   std::optional<Found> exact(const Problem& problem, const DeviceInfo& device,
                              const std::function<bool(const Found&)>& accept);
-  /// Nearest first, with this problem's own and those from before its manifest was edited.
+  /// Nearest first, with this problem's own and those from before its manifest was edited. If the
+  /// op is proven, each of its ranges counts as the result at its nearest sample.
   std::vector<Found> near(const Problem& problem, const DeviceInfo& device);
   std::vector<Found> on_other_devices(const Problem& problem, const DeviceInfo& device);
+  std::vector<FoundRange> ranges(const Op& op, const DeviceInfo& device);
 
   std::set<std::string> devices_with_results(const Op& op);
 
@@ -65,12 +72,17 @@ class Layers {
     std::atomic<std::chrono::steady_clock::time_point> resting_until = {};
   };
 
-  const std::vector<Result>& shipped(const Op& op);
+  struct Shipped {
+    std::vector<Result> results;
+    std::vector<Range> ranges;
+  };
+
+  const Shipped& shipped(const Op& op);
 
   bool is_frozen_;
   std::list<Layer> caches_;
   std::mutex mutex_;
-  std::map<const Op*, std::vector<Result>> shipped_;
+  std::map<const Op*, Shipped> shipped_;
 };
 
 }  // namespace hone

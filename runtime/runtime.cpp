@@ -14,7 +14,7 @@ std::shared_ptr<const Routine> Runtime::prepare(const Problem& problem) {
   if (auto routine = routines_.find(problem)) return routine;
   problem.op().validate(problem);
   const std::shared_ptr<Routine> routine = make_routine(problem);
-  if (records_misses_ && routine->choice().origin != Origin::tuned) {
+  if (records_misses_ && !is_tuned(routine->choice().origin)) {
     routine->count_calls_in(
         note_miss(maker_->layers().own_path(),
                   {result_key(problem, device().info()), problem.op().manifest()}));

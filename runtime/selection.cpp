@@ -8,6 +8,7 @@
 #include "core/hash.hpp"
 #include "device/launch_rules.hpp"
 #include "runtime/code_digest.hpp"
+#include "runtime/range_lookup.hpp"
 
 namespace hone {
 namespace {
@@ -125,7 +126,7 @@ class Selection {
     space_ = op_.space(problem_, device_);
     fallback_ = op_.default_config(problem_, device_);
     may_fall_back_ = has_binaries(fallback_);
-    if (!take_nearest(layers_.near(problem_, device_)) && !take_nearest(from_siblings()))
+    if (!take_range(device_) && !take_nearest(layers_.near(problem_, device_)) && !take_siblings())
       decision_.choice = {fallback_, Origin::fallback, ""};
     return std::move(decision_);
   }
@@ -164,19 +165,72 @@ class Selection {
     return exact && take(*exact, exact->result.config, Origin::tuned);
   }
 
-  /// Nearest first, and among equals that of the card with the most similar number of SMs.
-  std::vector<Layers::Found> from_siblings() {
+  /// Among equally near results, that of the card with the most similar number of SMs lends.
+  bool take_siblings() {
     std::multimap<int, DeviceInfo> siblings;
     for (const std::string& key :
          device_.is_host ? std::set<std::string>() : layers_.devices_with_results(op_)) {
       if (const std::optional<DeviceInfo> sibling = sibling_named(key, device_))
         siblings.emplace(std::abs(sibling->sm_count - device_.sm_count), *sibling);
     }
-    std::vector<Layers::Found> all;
-    for (const auto& [unlikeness, sibling] : siblings)
-      std::ranges::move(layers_.near(problem_, sibling), std::back_inserter(all));
-    std::ranges::stable_sort(all, {}, &Layers::Found::distance);
-    return all;
+    std::vector<Layers::Found> same;
+    std::vector<Layers::Found> similar;
+    for (const auto& [unlikeness, sibling] : siblings) {
+      for (Layers::Found& found : layers_.near(problem_, sibling))
+        (found.distance == 0 ? same : similar).push_back(std::move(found));
+    }
+    std::ranges::stable_sort(similar, {}, &Layers::Found::distance);
+    return take_nearest(same) ||
+           std::ranges::any_of(siblings,
+                               [&](const auto& each) { return take_range(each.second); }) ||
+           take_nearest(similar);
+  }
+
+  /// Of the device's ranges that have the problem, the one with the nearest sample goes first.
+  bool take_range(const DeviceInfo& device) {
+    std::multimap<double, std::pair<Layers::FoundRange, Config>> around;
+    for (Layers::FoundRange& found : layers_.ranges(op_, device)) {
+      const std::optional<ShapeRange> shapes = shapes_of(found.range, op_);
+      if (!shapes || !shapes->contains(problem_)) continue;
+      const Config sizes = shapes->sizes_of(problem_);
+      const double distance = octaves_between(sizes, sample_for(found.range, sizes).sizes);
+      around.emplace(distance, std::pair(std::move(found), sizes));
+    }
+    return std::ranges::any_of(around, [&](const auto& each) {
+      return take_member(each.second.first, each.second.second, device);
+    });
+  }
+
+  bool take_member(const Layers::FoundRange& found, const Config& sizes, const DeviceInfo& device) {
+    const Range& range = found.range;
+    const bool is_own = range.key.device == device_.key();
+    const std::string name = fmt::format("The range {}{} ({})", range.key.shape,
+                                         is_own ? "" : " on " + range.key.device, found.source);
+    Freshness theirs = freshness_;
+    theirs.device = device;
+    if (const auto why = theirs.why_stale(op_, range)) {
+      decision_.reasons.push_back(fmt::format("{} is stale by its {}", name, *why));
+      return false;
+    }
+    std::vector<std::size_t> valid;
+    for (std::size_t member = 1; member < range.members.size(); ++member) {
+      if (space_.contains(borrow(space_, fallback_, range.members[member].config)))
+        valid.push_back(member);
+    }
+    const RangeSample& sample = sample_for(range, sizes, valid);
+    for (const std::size_t member : ranking_at(sample)) {
+      const Layers::Found lender{range.result_of(member), found.source};
+      std::optional<Config> config = member > 0 ? lent_by(lender) : fallback_;
+      if (!config || (member == 0 && !may_fall_back_)) continue;
+      decision_.reasons.push_back(
+          fmt::format("{} has this shape. Its config {} takes {:.1f} us at {}", name, member,
+                      *sample.times_us[member], to_string(sample.sizes)));
+      take(lender, std::move(*config), is_own ? Origin::range : Origin::sibling);
+      decision_.choice.tuned_shape = range.key.shape;
+      decision_.range = range;
+      return true;
+    }
+    return false;
   }
 
   /// What a result gives this problem. Nothing, with the reason noted, if that may not run.
@@ -276,6 +330,16 @@ std::optional<std::string> Freshness::why_stale(const Problem& problem,
     return std::nullopt;
   return fmt::format("libraries: it was tuned with {}, and here is {}", result.provenance.libraries,
                      today.libraries);
+}
+
+std::optional<std::string> Freshness::why_stale(const Op& op, const Range& range) const try {
+  for (std::size_t member = 0; member < range.members.size(); ++member) {
+    const Result result = range.result_of(member);
+    if (auto why = why_stale(Problem::parse(op, result.key.shape), result)) return why;
+  }
+  return std::nullopt;
+} catch (const Error& error) {
+  return fmt::format("shape: {}", error.what());
 }
 
 Freshness freshness_for(const DeviceInfo& device, std::optional<std::string> compiler,

@@ -24,6 +24,8 @@ struct Freshness {
 
   /// Nothing if it is fresh. After a change of its sources, this compiles its kernels.
   std::optional<std::string> why_stale(const Problem& problem, const Result& result) const;
+  /// A range is as stale as any of its members.
+  std::optional<std::string> why_stale(const Op& op, const Range& range) const;
 };
 
 /// For a device that need not be open, or even present.
@@ -40,15 +42,20 @@ struct Decision {
   std::vector<std::string> reasons;
   /// The values of scalars, besides their samples, that the config may run with. Nothing if any.
   std::optional<Coverage::Intervals> covered_scalars;
+  std::optional<Range> range;  ///< If the config is from one.
 };
+
+/// A call with any other origin is a miss.
+inline bool is_tuned(Origin origin) { return origin == Origin::tuned || origin == Origin::range; }
 
 /// Of all the op's arrays together.
 i64 operand_bytes(const Problem& problem);
 
-/// A fresh result for this very problem, else the nearest one that lends a valid config, else the
-/// nearest from another card of the architecture, else the default. Unless the op is proven, a
-/// result lends only within its coverage. A neighbour whose own default is another ends a search.
-/// Given `kernels` and no compiler, it passes over a config whose binaries are not at hand.
+/// A fresh result for this very problem, else a fresh range that has it, else the nearest result
+/// that lends a valid config, else the nearest from another card of the architecture, else the
+/// default. Unless the op is proven, a result lends only within its coverage. A neighbour whose own
+/// default is another ends a search. Given `kernels` and no compiler, it passes over a config whose
+/// binaries are not at hand.
 Decision choose_config(const Problem& problem, Layers& layers, const Freshness& freshness,
                        KernelStore* kernels = nullptr);
 

@@ -250,5 +250,34 @@ TEST_F(CacheFile, OpensSchemaVersion2) {
   EXPECT_EQ(binaries.at(0).variables, std::vector<std::string>{"taps"});
 }
 
+TEST_F(CacheFile, OpensSchemaVersion3) {
+  std::filesystem::copy_file(HONE_TESTS_FOLDER "/fixtures/cache-v3.db", path);
+  EXPECT_EQ(verify(), "");
+  Cache cache(path);
+  EXPECT_EQ(cache.ranges().size(), 1);
+  EXPECT_EQ(export_results(cache.results(), cache.ranges()),
+            read_file(HONE_TESTS_FOLDER "/fixtures/cache-v3.json"));
+}
+
+TEST_F(CacheFile, AnOlderSchemaTakesARangeAndLosesNothing) {
+  std::vector<Range> ranges;
+  parse_results(read_file(HONE_TESTS_FOLDER "/fixtures/cache-v3.json"), "", &ranges);
+  for (const char* fixture : {"cache-v1.db", "cache-v2.db"}) {
+    std::filesystem::copy_file(std::filesystem::path(HONE_TESTS_FOLDER) / "fixtures" / fixture,
+                               path, std::filesystem::copy_options::overwrite_existing);
+    Cache cache(path);
+    EXPECT_TRUE(cache.ranges().empty());
+    const std::vector<Result> results = cache.results();
+    const Census before = take_census(cache);
+    EXPECT_EQ(prune_cache(cache, {.older_than = Seconds(0), .is_dry_run = true}).ranges, 0);
+    cache.store_range(ranges.at(0));
+    EXPECT_EQ(export_results(cache.results(), cache.ranges()), export_results(results, ranges));
+    const Census after = take_census(cache);
+    EXPECT_EQ(std::tie(after.trials, after.misses, after.binaries),
+              std::tie(before.trials, before.misses, before.binaries));
+    EXPECT_EQ(verify(), "");
+  }
+}
+
 }  // namespace
 }  // namespace hone::test

@@ -15,6 +15,9 @@
 
 namespace hone {
 
+/// However short the time-out for candidates, a tuning cannot do without some compiles.
+constexpr Seconds kFirstCompileLimit{120};
+
 /// Compiles candidates on all cores, ahead of the device. Each kernel is a job of its own, which
 /// the candidates that have it share. Destroying the queue cancels what is left.
 ///

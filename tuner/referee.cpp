@@ -91,7 +91,8 @@ std::optional<RaceTimes> Referee::try_race(const std::vector<int>& field) {
   worker_.load(0);
   try {
     const Clock::time_point began = Clock::now();
-    RaceTimes times = worker_.race(configs);
+    constexpr Seconds kRaceTiming{0.2};
+    RaceTimes times = worker_.race(configs, kRaceTiming);
     race_time_ = elapsed_since(began);
     sample_time_ = race_time_ / (times.size() * times.front().size());
     return times;

@@ -22,6 +22,9 @@ class Referee {
   /// against the incumbent. Without an incumbent, the first of them starts as that.
   void confirm(const std::vector<int>& ranked, int at_once);
 
+  /// Returns those that do.
+  std::vector<int> pass_hard_checks(std::vector<int> positions);
+
   /// How long confirm() should take if its first finalists pass, going by the earlier calls.
   Seconds expected_time(int finalists) const;
 
@@ -41,7 +44,6 @@ class Referee {
   };
 
   bool load(int check);
-  std::vector<int> pass_hard_checks(std::vector<int> positions);
   void race(std::vector<int> field);
   std::optional<RaceTimes> try_race(const std::vector<int>& field);
 

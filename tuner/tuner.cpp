@@ -19,6 +19,8 @@ namespace {
 
 // A candidate timed apart from the incumbent may look this much slower and still be faster.
 constexpr double kDrift = 1.02;
+// A runner-up that is further behind is unlikely to win at another size.
+constexpr double kShortlisted = 1.15;
 constexpr int kFinalists = 3;
 constexpr int kFirstFinalists = 5;
 constexpr std::size_t kRunnersUp = 3;
@@ -28,8 +30,6 @@ constexpr int kManyPending = 2;
 constexpr double kLeastStandInShare = 0.25;
 constexpr double kSurveyShare = 0.15;
 
-// However short the time-out for candidates, the tuning cannot start without these compiles.
-constexpr Seconds kFirstCompileLimit{120};
 constexpr Seconds kWait{0.1};
 
 /// A survey seldom takes all of its least time, so a short budget sets aside only a part of that.
@@ -39,16 +39,18 @@ Seconds time_for_survey(Seconds budget) {
 
 class Tuning {
  public:
-  Tuning(const Problem& problem, const TuneOptions& options, const TuneSetup& setup)
+  /// With `leads` it searches for a range, as shortlist_problem() says.
+  Tuning(const Problem& problem, const TuneOptions& options, const TuneSetup& setup,
+         std::optional<std::vector<Config>> leads = {})
       : problem_(problem),
         options_(options),
         setup_(setup),
+        leads_(std::move(leads)),
         device_(describe_device(options.device)),
         key_(result_key(problem, device_)),
         space_(problem.op().space(problem, device_)),
         fallback_(problem.op().default_config(problem, device_)),
-        // One core is left to each worker, whose timing needs it.
-        compile_threads_(std::max(core_count() / setup.tunings_at_once - 1, 1)),
+        compile_threads_(setup.compile_threads()),
         cache_(options.cache),
         layers_({.cache = options.cache, .patience = std::chrono::seconds(30)}),
         kernels_(device_, &layers_),
@@ -57,11 +59,52 @@ class Tuning {
                  options.timeout, [this] { report_progress(); }}),
         queue_(kernels_, {setup.worker, problem, device_, options.timeout, compile_threads_,
                           !setup.only_confirms}),
-        stages_(setup.only_confirms ? std::vector<std::string>() : space_.stages()) {}
+        stages_(setup.only_confirms ? std::vector<std::string>() : space_.stages()) {
+    if (!leads_) return;
+    space_.constraints.push_back(
+        {"it can be lent", [whole = space_, own = fallback_](const Config& config) {
+           return borrow(whole, own, config) == config;
+         }});
+  }
 
+  void run() {
+    begin();
+    const std::optional<Problem> stand_in =
+        setup_.only_confirms ? std::nullopt : problem_.op().stand_in(problem_);
+    stand_in ? search_on(*stand_in) : search_stages();
+    queue_.clear();
+  }
+
+  TuneResult finish() {
+    if (!problem_.op().is_proven() && may_store()) survey_winner();
+    book_->close();
+    log_times();
+    return outcome();
+  }
+
+  Shortlist shortlist() {
+    const TuneResult result = outcome();
+    std::vector<int> close = runners_up();
+    std::erase_if(close, [&](int position) {
+      return !((*book_)[position].time_us < kShortlisted * result.time_us) ||
+             !space_.contains((*book_)[position].config);
+    });
+    if (!affords_runners_up()) close.clear();
+    Shortlist found{{result.config},
+                    static_cast<int>(result.trials.size()),
+                    book_->run(),
+                    referee_->was_disturbed()};
+    for (const int position : referee_->pass_hard_checks(close))
+      found.configs.push_back((*book_)[position].config);
+    log_times();
+    return found;
+  }
+
+ private:
   /// Confirms the best of the default config and the favourites.
   void begin() {
     stored_ = cache_.result(key_);  // An unusable cache ends it here.
+    if (leads_) stored_.reset();
     const std::vector<Config> favoured = favourites();
     std::vector<Config> configs = {fallback_};
     for (const Config& config : favoured) {
@@ -104,41 +147,45 @@ class Tuning {
     }
   }
 
-  /// Searches on a shorter problem, and has its winner challenge the incumbent. Returns its trials.
-  std::vector<Trial> search_on(const Problem& stand_in) {
+  /// Searches on a shorter problem, and has its winner challenge the incumbent.
+  void search_on(const Problem& stand_in) {
     TuneOptions shorter = options_;
     shorter.budget =
         std::max(time_left() - referee_->expected_time(2), options_.budget * kLeastStandInShare);
     // What the cores have compiled meanwhile is in the cache, and from here on they are the
     // search's.
     queue_.clear();
-    TuneResult searched = tune_problem(stand_in, shorter, setup_);
+    Tuning inner(stand_in, shorter, setup_, leads_);
+    inner.run();
+    TuneResult searched = inner.finish();
     queue_.push(searched.config, first_compile_limit());
     std::vector<int> positions = evaluate_queued();
     if (referee_->incumbent()) std::erase(positions, referee_->incumbent()->position);
     confirm(positions, 1);
     for (Trial& trial : searched.trials) trial.stage = "stand-in: " + trial.stage;
-    return std::move(searched.trials);
+    stand_in_trials_ = std::move(searched.trials);
   }
 
-  TuneResult finish() {
-    queue_.clear();
-    if (!problem_.op().is_proven() && may_store()) survey_winner();
-    book_->close();
+  void log_times() const {
     log_decision(
         "{} trials ({} duplicates) and {} compiles in {:.2f} s. In the tuner: {}. In the worker: "
         "{}",
         book_->size(), duplicates_, kernels_.compiles(), elapsed_since(started_).count(),
         ledger_.to_string(), worker_.ledger().to_string());
-    return outcome();
   }
 
- private:
   Seconds first_compile_limit() const { return std::max(options_.timeout, kFirstCompileLimit); }
 
+  bool affords_runners_up() const {
+    return referee_->expected_time(kRunnersUp) < options_.budget / 8;
+  }
+
+  /// Less what must follow the search.
   Seconds time_left() const {
-    return options_.budget - elapsed_since(started_) -
-           (problem_.op().is_proven() ? Seconds(0) : time_for_survey(options_.budget));
+    const Seconds left = options_.budget - elapsed_since(started_);
+    if (leads_)
+      return left - (affords_runners_up() ? referee_->expected_time(kRunnersUp) : Seconds(0));
+    return left - (problem_.op().is_proven() ? Seconds(0) : time_for_survey(options_.budget));
   }
 
   /// What has won before, then what dispatch would choose. They are tried whatever the limits, or a
@@ -159,7 +206,10 @@ class Tuning {
       for (std::size_t i = 0; i < std::min(others.size(), kHintsOfEachKind); ++i)
         hints_.push_back(others[i].result.config);
     }
-    return configs;
+    if (!leads_) return configs;
+    hints_.insert(hints_.begin(), leads_->begin(), leads_->end());
+    configs = {borrow(space_, fallback_, leads_->empty() ? configs.front() : leads_->front())};
+    return space_.contains(configs.front()) ? configs : std::vector{fallback_};
   }
 
   /// Has idle cores compile what the searches from `first_stage` on will open with.
@@ -330,7 +380,7 @@ class Tuning {
   }
 
   bool may_store() const {
-    return referee_->incumbent() && !referee_->was_disturbed() && !must_keep_stored();
+    return !leads_ && referee_->incumbent() && !referee_->was_disturbed() && !must_keep_stored();
   }
 
   void survey_winner() {
@@ -346,15 +396,21 @@ class Tuning {
     cache_.store_result(result);
   }
 
+  std::vector<int> runners_up() const {
+    std::vector<int> others;
+    for (int other = 0; other < book_->size(); ++other) {
+      if ((*book_)[other].time_us && other != referee_->incumbent()->position &&
+          !book_->is_duplicate(other))
+        others.push_back(other);
+    }
+    std::ranges::stable_sort(others, {}, [&](int other) { return *(*book_)[other].time_us; });
+    others.resize(std::min(others.size(), kRunnersUp));
+    return others;
+  }
+
   Result best_result() const {
     const auto& [position, time_us, default_time_us] = *referee_->incumbent();
     const Config& config = (*book_)[position].config;
-    std::multimap<double, Config> others;
-    for (int other = 0; other < book_->size(); ++other) {
-      const Trial& trial = (*book_)[other];
-      if (trial.time_us && trial.config != config && !book_->is_duplicate(other))
-        others.emplace(*trial.time_us, trial.config);
-    }
     Result result{key_,
                   config,
                   time_us,
@@ -365,9 +421,7 @@ class Tuning {
                   {},
                   problem_.op().manifest()};
     result.code = freshness_.code(problem_, config);
-    for (auto other = others.begin();
-         other != others.end() && result.runners_up.size() < kRunnersUp; ++other)
-      result.runners_up.push_back(other->second);
+    for (const int other : runners_up()) result.runners_up.push_back((*book_)[other].config);
     if (problem_.op().is_proven()) return result;
     // Until the survey, it covers what it did before, or else just this problem.
     const bool is_unchanged =
@@ -402,9 +456,10 @@ class Tuning {
            stored_->time_us, (*book_)[*book_->find(stored_->config)].message);
     }
     const auto& [position, time_us, default_time_us] = *referee_->incumbent();
-    TuneResult result{
-        problem_.op().name(), device_.name,   problem_.values(), (*book_)[position].config, time_us,
-        default_time_us,      book_->trials()};
+    TuneResult result{problem_.op().name(),      device_.name, problem_.values(),
+                      (*book_)[position].config, time_us,      default_time_us,
+                      stand_in_trials_};
+    result.trials.insert(result.trials.end(), book_->trials().begin(), book_->trials().end());
     if (const Trial& first = (*book_)[*book_->find(fallback_)];
         !problem_.op().is_proven() && first.status != TrialStatus::ok)
       result.warning = fmt::format(
@@ -428,17 +483,13 @@ class Tuning {
     if (options_.evaluations)
       progress.fraction =
           std::max(progress.fraction, 1.0 * progress.trials / *options_.evaluations);
-    progress.fraction = std::min(progress.fraction, 1.0);
-    if (!options_.progress(progress)) {
-      fail(ErrorKind::interrupted,
-           "interrupted. The cache keeps the best config confirmed so far, and the next tuning "
-           "resumes from here");
-    }
+    hone::report_progress(options_, progress);
   }
 
   const Problem& problem_;
   const TuneOptions& options_;
   const TuneSetup& setup_;
+  std::optional<std::vector<Config>> leads_;
   Clock::time_point started_ = Clock::now();
   DeviceInfo device_;
   ResultKey key_;
@@ -460,12 +511,24 @@ class Tuning {
   std::optional<Referee> referee_;
   std::string stage_;
   int start_ = 0;  ///< The trial that a stage's search starts from.
+  std::vector<Trial> stand_in_trials_;
   std::map<std::string, int> first_with_code_;
   int duplicates_ = 0;
   TimeLedger ledger_;
 };
 
 }  // namespace
+
+int TuneSetup::compile_threads() const { return std::max(core_count() / tunings_at_once - 1, 1); }
+
+void report_progress(const TuneOptions& options, TuneProgress progress) {
+  progress.fraction = std::min(progress.fraction, 1.0);
+  if (options.progress && !options.progress(progress)) {
+    fail(ErrorKind::interrupted,
+         "interrupted. The cache keeps the best config confirmed so far, and the next tuning "
+         "resumes from here");
+  }
+}
 
 void check_tune_options(const TuneOptions& options) {
   if (!(options.budget > Seconds(0))) reject("the budget must be more than 0 s");
@@ -478,18 +541,16 @@ void check_tune_options(const TuneOptions& options) {
 TuneResult tune_problem(const Problem& problem, const TuneOptions& options,
                         const TuneSetup& setup) {
   check_tune_options(options);
-  const std::optional<Problem> stand_in =
-      setup.only_confirms ? std::nullopt : problem.op().stand_in(problem);
   Tuning tuning(problem, options, setup);
-  tuning.begin();
-  if (!stand_in) {
-    tuning.search_stages();
-    return tuning.finish();
-  }
-  const std::vector<Trial> searched = tuning.search_on(*stand_in);
-  TuneResult result = tuning.finish();
-  result.trials.insert(result.trials.begin(), searched.begin(), searched.end());
-  return result;
+  tuning.run();
+  return tuning.finish();
+}
+
+Shortlist shortlist_problem(const Problem& problem, const TuneOptions& options,
+                            const TuneSetup& setup, std::vector<Config> leads) {
+  Tuning tuning(problem, options, setup, std::move(leads));
+  tuning.run();
+  return tuning.shortlist();
 }
 
 }  // namespace hone

@@ -22,7 +22,6 @@ namespace hone {
 namespace {
 
 constexpr Seconds kCandidateTiming{0.03};
-constexpr Seconds kRaceTiming{0.2};
 constexpr std::size_t kMostSamples = 15;
 constexpr std::size_t kMostBound = 16;
 
@@ -78,6 +77,13 @@ class DeviceWorker : public Worker {
   Json answer(const Json& request) override {
     const std::string verb = request["do"];
     if (verb == "visit") return visit(request);
+    if (verb == "move") {
+      recent_.clear();
+      workbench_.reset();
+      elsewhere_.reset();
+      problem_ = Problem::parse(problem_.op(), request["shape"].get<std::string>());
+      return Json::object();
+    }
     if (verb == "verify there")
       return reply_with(elsewhere_->verify(elsewhere_->bind(to_config(request["config"])), 0));
     if (!workbench_) workbench_.emplace(runtime_, problem_);
@@ -85,7 +91,9 @@ class DeviceWorker : public Worker {
       workbench_->load(request["check"]);
       return {{"reload_seconds", workbench_->reload_time(request["check"]).count()}};
     }
-    if (verb == "race") return {{"times", race_configs(request["configs"])}};
+    if (verb == "race")
+      return {
+          {"times", race_configs(request["configs"], Seconds(request["seconds"].get<double>()))}};
     if (verb == "probe") return {{"busy", is_device_busy(runtime_)}};
     if (verb == "ceilings") {
       const Ceilings ceilings = measure_ceilings(runtime_).value_or(Ceilings());
@@ -155,12 +163,12 @@ class DeviceWorker : public Worker {
     for (const auto& [stage, times] : stages) reply["stages"][stage] = median(times);
   }
 
-  RaceTimes race_configs(const Json& configs) {
+  RaceTimes race_configs(const Json& configs, Seconds duration) {
     std::vector<std::shared_ptr<const Contender>> contenders;
     for (const Json& config : configs) contenders.push_back(bound(config));
     return race(
         static_cast<int>(contenders.size()),
-        [&](int index) { return workbench_->sample_us(*contenders[index]); }, kRaceTiming);
+        [&](int index) { return workbench_->sample_us(*contenders[index]); }, duration);
   }
 
   Runtime runtime_;

@@ -22,13 +22,12 @@ Verdict to_verdict(const Json& reply) {
           reply["problem"]};
 }
 
-/// And not about the machine, the cache or the caller.
+}  // namespace
+
 bool is_about_the_input(const Error& error) {
   return error.kind() != ErrorKind::unavailable && error.kind() != ErrorKind::cache &&
          error.kind() != ErrorKind::interrupted;
 }
-
-}  // namespace
 
 std::filesystem::path find_worker_program() {
   if (const auto chosen = environment("HONE_WORKER")) return *chosen;
@@ -43,7 +42,7 @@ std::filesystem::path find_worker_program() {
        own_binary().string());
 }
 
-void WorkerClient::ensure_started() {
+void WorkerClient::ensure_started() try {
   if (process_) return;
   process_.emplace(std::vector<std::string>{setup_.program, "worker"}, Process::Link::side_channel,
                    std::vector{cuda_search_setting(), "TMPDIR=" + scratch_.path().string()});
@@ -58,6 +57,16 @@ void WorkerClient::ensure_started() {
        {"cache", setup_.cache.string()},
        {"compiles_for", setup_.compiles_for ? to_message(*setup_.compiles_for) : Json()}},
       kSetupLimit);
+} catch (const Error&) {
+  process_.reset();  // It would take the next request for another start.
+  throw;
+}
+
+void WorkerClient::move_to(const Problem& problem) {
+  if (problem == setup_.problem) return;
+  setup_.problem = problem;
+  reload_times_.clear();
+  if (process_) ask({{"do", "move"}, {"shape", problem.to_string()}}, kSetupLimit);
 }
 
 Json WorkerClient::ask(const Json& request, Seconds limit) {
@@ -178,13 +187,13 @@ Evaluation WorkerClient::evaluate(const Config& config, const std::string& stage
           reply.value("stages", StageTimes())};
 }
 
-RaceTimes WorkerClient::race(const std::vector<Config>& configs) {
+RaceTimes WorkerClient::race(const std::vector<Config>& configs, Seconds duration) {
   Json listed = Json::array();
   for (const Config& config : configs) listed.push_back(to_json(config));
   // Each has shown that it can run three times within the time-out.
   const double runs = (kMostLateRounds + 1) * static_cast<double>(configs.size());
   const Seconds limit = Seconds(1) + runs / 3 * setup_.timeout;
-  return ask({{"do", "race"}, {"configs", listed}}, limit)["times"];
+  return ask({{"do", "race"}, {"configs", listed}, {"seconds", duration.count()}}, limit)["times"];
 }
 
 bool WorkerClient::is_device_busy() { return ask({{"do", "probe"}}, kSetupLimit)["busy"]; }

@@ -8,6 +8,7 @@
 
 #include "core/binary.hpp"
 #include "core/json.hpp"
+#include "hone/error.hpp"
 #include "system/process.hpp"
 #include "tuner/ceilings.hpp"
 #include "tuner/time_ledger.hpp"
@@ -18,6 +19,9 @@ namespace hone {
 
 /// The `hone` program that belongs to this library: $HONE_WORKER, or the one installed beside it.
 std::filesystem::path find_worker_program();
+
+/// And not about the machine, the cache or the caller.
+bool is_about_the_input(const Error& error);
 
 struct Evaluation {
   Verdict verdict;
@@ -47,6 +51,9 @@ class WorkerClient {
   /// The kernel at `index` among those of the config's plan.
   Binary compile(const Config& config, std::size_t index, Seconds limit);
 
+  /// From here on it works on another problem of the same op, in the same process.
+  void move_to(const Problem& problem);
+
   /// Readies a check's data. No candidate runs, so a failure here is nobody's but the op's.
   void load(int check);
   /// The same for an input that the kernel may not be meant for. False if it is not.
@@ -63,7 +70,7 @@ class WorkerClient {
   std::optional<Verdict> verify_at(const Problem& problem, const Config& scalars,
                                    const Config& config);
 
-  RaceTimes race(const std::vector<Config>& configs);
+  RaceTimes race(const std::vector<Config>& configs, Seconds duration);
   bool is_device_busy();
   /// They are measured once in a process for each kind of device.
   std::optional<Ceilings> ceilings();

@@ -2,6 +2,7 @@
 
 #include "cli/output.hpp"
 #include "cli/report/charts.hpp"
+#include "cli/report/range_section.hpp"
 #include "cli/stored.hpp"
 #include "embedded/report_files.hpp"
 
@@ -52,7 +53,7 @@ std::string section(int number, const Result& result, const std::string& title,
                               : std::map<std::string, double>{{"all", result.time_us}}));
 }
 
-std::string page(Cache& cache, std::vector<Result> results) {
+std::string page(Cache& cache, std::vector<Result> results, const std::vector<Range>& ranges) {
   std::string notes = fmt::format(
       "{} results. The floor is the least time that an op's bytes and flops allow at the device's "
       "measured rates.",
@@ -61,8 +62,9 @@ std::string page(Cache& cache, std::vector<Result> results) {
     notes +=
         fmt::format(" Only the first {} are shown; name an op or a shape for others.", kMostRows);
   results.resize(std::min(results.size(), kMostRows));
-  if (std::any_of(results.begin(), results.end(),
-                  [](const Result& result) { return result.key.device == "host"; }))
+  if (!ranges.empty()) notes += fmt::format(" {} ranges follow the table.", ranges.size());
+  const auto is_host = [](const auto& record) { return record.key.device == "host"; };
+  if (std::ranges::any_of(results, is_host) || std::ranges::any_of(ranges, is_host))
     notes += fmt::format(" {}", kHostTimeNote);
   std::stable_sort(results.begin(), results.end(), [](const Result& a, const Result& b) {
     return std::tie(a.key.op, a.key.device, a.time_us) <
@@ -74,6 +76,8 @@ std::string page(Cache& cache, std::vector<Result> results) {
   Appraiser appraiser;
   std::string rows;
   std::string sections;
+  for (const Range& range : ranges)
+    sections += range_section(range, appraiser.appraise(range).status);
   int count = 0;
   for (const Result& result : results) {
     std::string title = escape_html(
@@ -104,7 +108,8 @@ int write_report(const Options& options) {
   require_cache(options);
   Cache cache(options.cache);
   const std::string file = options.output.empty() ? "hone-report.html" : options.output;
-  write_output(file, page(cache, matching_results(cache, options)), cache.path());
+  write_output(file, page(cache, matching_results(cache, options), matching_ranges(cache, options)),
+               cache.path());
   if (file != "-") fmt::print("{}\n", file);
   return kDone;
 }

@@ -11,3 +11,4 @@
 #include "hone/trimul.hpp"
 #include "hone/trimul_training.hpp"
 #include "hone/tune.hpp"
+#include "hone/tune_range.hpp"

@@ -14,6 +14,7 @@
 #include <exception>
 #include <hone/buffer.hpp>
 #include <hone/tune.hpp>
+#include <hone/tune_range.hpp>
 
 #include "binder.hpp"
 #include "shortcuts.hpp"
@@ -66,8 +67,9 @@ std::map<std::string, std::string_view> views_of(const NamedBytes& all) {
 }
 
 /// Runs with the GIL released, taking it only to look for signals and to report progress.
-TuneResult tune_from_python(const Op& op, const Config& fields, TuneOptions options,
-                            const nb::callable& report) {
+template <class Result>
+Result tune_from_python(Result (*tuning)(const Op&, Shape, const TuneOptions&), const Op& op,
+                        const Config& fields, TuneOptions options, const nb::callable& report) {
   std::exception_ptr raised;
   options.progress = [&](const TuneProgress& progress) {
     const nb::gil_scoped_acquire gil;
@@ -81,7 +83,7 @@ TuneResult tune_from_python(const Op& op, const Config& fields, TuneOptions opti
   };
   try {
     const nb::gil_scoped_release released;
-    return tune(op, shape_of(fields), options);
+    return tuning(op, shape_of(fields), options);
   } catch (const Error&) {
     if (raised) std::rethrow_exception(raised);
     throw;
@@ -184,10 +186,38 @@ void bind_tuning(nb::module_& module) {
         TuneOptions options{DeviceId::parse(device), cache, Seconds(budget), evaluations,
                             Seconds(timeout)};
         options.data = {views_of(arrays), scalars, views_of(expected)};
-        return tune_from_python(op, shape, std::move(options), report);
+        return tune_from_python<TuneResult>(tune, op, shape, std::move(options), report);
       },
       "op"_a, "shape"_a, "device"_a, "cache"_a, "budget"_a, "evaluations"_a.none(), "timeout"_a,
       "report"_a, "arrays"_a, "scalars"_a, "expected"_a);
+}
+
+void bind_range_tuning(nb::module_& module) {
+  nb::class_<RangeSample>(module, "RangeSample")
+      .def_ro("sizes", &RangeSample::sizes)
+      .def_ro("times_us", &RangeSample::times_us);
+
+  nb::class_<RangeResult>(module, "RangeResult")
+      .def_ro("op", &RangeResult::op)
+      .def_ro("device", &RangeResult::device)
+      .def_ro("shape", &RangeResult::shape)
+      .def_ro("configs", &RangeResult::configs)
+      .def_ro("samples", &RangeResult::samples)
+      .def_ro("trials", &RangeResult::trials)
+      .def_ro("warning", &RangeResult::warning);
+
+  module.def(
+      "tune_range",
+      [](const Op& op, const Config& shape, std::string_view device, const std::string& cache,
+         double budget, std::optional<int> evaluations, double timeout,
+         const nb::callable& report) {
+        return tune_from_python<RangeResult>(
+            tune_range, op, shape,
+            {DeviceId::parse(device), cache, Seconds(budget), evaluations, Seconds(timeout)},
+            report);
+      },
+      "op"_a, "shape"_a, "device"_a, "cache"_a, "budget"_a, "evaluations"_a.none(), "timeout"_a,
+      "report"_a);
 }
 
 /// Another library's array, kept alive for as long as this is.
@@ -271,5 +301,6 @@ NB_MODULE(_core, module) {
   hone::bind_dispatch(module);
   hone::bind_shortcuts(module);
   hone::bind_tuning(module);
+  hone::bind_range_tuning(module);
   hone::bind_dlpack(module);
 }

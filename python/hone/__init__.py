@@ -13,7 +13,7 @@ from hone._trimul import (
     trimul,
     unswap,
 )
-from hone._tuning import Progress, Trial, TuneResult, tune
+from hone._tuning import Progress, RangeResult, RangeSample, Trial, TuneResult, tune, tune_range
 
 __version__ = _core.version()
 
@@ -27,6 +27,8 @@ __all__ = [
     "PackedTrimul",
     "Progress",
     "QRResult",
+    "RangeResult",
+    "RangeSample",
     "Trial",
     "TuneResult",
     "__version__",
@@ -44,5 +46,6 @@ __all__ = [
     "triangle_multiplicative_update",
     "trimul",
     "tune",
+    "tune_range",
     "unswap",
 ]

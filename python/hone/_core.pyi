@@ -213,6 +213,39 @@ def tune(
     expected: Mapping[str, bytes],
 ) -> TuneResult: ...
 
+class RangeSample:
+    @property
+    def sizes(self) -> dict[str, int | float | str]: ...
+    @property
+    def times_us(self) -> list[float | None]: ...
+
+class RangeResult:
+    @property
+    def op(self) -> str: ...
+    @property
+    def device(self) -> str: ...
+    @property
+    def shape(self) -> dict[str, int | float | str]: ...
+    @property
+    def configs(self) -> list[dict[str, int | float | str]]: ...
+    @property
+    def samples(self) -> list[RangeSample]: ...
+    @property
+    def trials(self) -> int: ...
+    @property
+    def warning(self) -> str: ...
+
+def tune_range(
+    op: Op,
+    shape: Mapping[str, int | float | str],
+    device: str,
+    cache: str,
+    budget: float,
+    evaluations: int | None,
+    timeout: float,
+    report: Callable,
+) -> RangeResult: ...
+
 class View:
     def __init__(self, arg: Annotated[NDArray, dict(writable=False)], /) -> None: ...
     @property

@@ -191,7 +191,7 @@ class Choice:
 
     config: dict[str, Value]
     origin: str
-    """One of "pinned", "tuned", "stale", "nearest", "sibling" and "default"."""
+    """One of "pinned", "tuned", "range", "stale", "nearest", "sibling" and "default"."""
     tuned_shape: str
     """The problem that the config was tuned for, if any."""
     workspace_bytes: int

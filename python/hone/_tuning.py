@@ -57,6 +57,25 @@ class TuneResult:
     trials: list[Trial] = field(repr=False)
 
 
+@dataclass(frozen=True)
+class RangeSample:
+    sizes: dict[str, Value]
+    times_us: list[float | None]
+    """One for each of the range's configs. None if that one cannot run here."""
+
+
+@dataclass(frozen=True)
+class RangeResult:
+    op: str
+    device: str
+    shape: dict[str, Value]
+    configs: list[dict[str, Value]]
+    """The first stands for the op's default, whatever that is at each size."""
+    trials: int
+    note: str
+    samples: list[RangeSample] = field(repr=False)
+
+
 class _ProgressLine:
     """A line on standard error, redrawn in place. In a log it is a new line now and then."""
 
@@ -73,9 +92,8 @@ class _ProgressLine:
         best = "-" if progress.best_us is None else f"{progress.best_us:.1f}"
         self._write(f"[{bar:-<20}] {progress.trials} trials, best {best} us  {progress.stage}")
 
-    def finish(self, result: TuneResult) -> None:
-        note = f" ({result.note})" if result.note else ""
-        self._write(f"{result.time_us:.1f} us after {len(result.trials)} trials{note}", last=True)
+    def finish(self, summary: str, note: str) -> None:
+        self._write(f"{summary} ({note})" if note else summary, last=True)
 
     def _write(self, text: str, last: bool = False) -> None:
         line = f"Tuning {self._op}: {text}"
@@ -102,6 +120,22 @@ def _to_result(found: _core.TuneResult) -> TuneResult:
     return TuneResult(found.op, found.device, found.shape, found.config, *times, note, trials)
 
 
+def _found(op: str | os.PathLike[str] | _core.Op) -> _core.Op:
+    found_op = _dispatch.find_op(op)
+    # A Kernel has given them already.
+    for warning in found_op.warnings if found_op is not op else []:
+        warnings.warn(warning, stacklevel=3)
+    return found_op
+
+
+def _reporter(listener: Callable[[Progress], object] | None) -> Callable[..., None]:
+    def report(fraction: float, stage: str, trials: int, best_us: float | None) -> None:
+        if listener is not None:
+            listener(Progress(fraction, stage, trials, best_us))
+
+    return report
+
+
 def tune(
     op: str | os.PathLike[str] | _core.Op,
     /,
@@ -120,12 +154,8 @@ def tune(
     seconds, as is `timeout`, which is for each candidate. Other threads keep running meanwhile.
     After Ctrl-C, or an exception from `progress`, the cache keeps the best confirmed so far.
     """
-    found_op = _dispatch.find_op(op)
-    # A Kernel has given them already.
-    for warning in found_op.warnings if found_op is not op else []:
-        warnings.warn(warning, stacklevel=2)
     return tune_op(
-        found_op, shape, TestData({}, {}, {}), device, budget, evaluations, timeout, progress
+        _found(op), shape, TestData({}, {}, {}), device, budget, evaluations, timeout, progress
     )
 
 
@@ -144,12 +174,6 @@ def tune_op(
 ) -> TuneResult:
     _check_limits(budget, timeout, evaluations)
     line = _ProgressLine(found_op.name) if progress is True else None
-    listener = progress if callable(progress) else line
-
-    def report(fraction: float, stage: str, trials: int, best_us: float | None) -> None:
-        if listener is not None:
-            listener(Progress(fraction, stage, trials, best_us))
-
     try:
         found = _core.tune(
             found_op,
@@ -159,7 +183,7 @@ def tune_op(
             float(budget),
             evaluations,
             float(timeout),
-            report,
+            _reporter(progress if callable(progress) else line),
             *data,
         )
     finally:
@@ -168,5 +192,59 @@ def tune_op(
         warnings.warn(found.warning, RuntimeWarning, stacklevel=3)
     result = _to_result(found)
     if line is not None:
-        line.finish(result)
+        line.finish(f"{result.time_us:.1f} us after {len(result.trials)} trials", result.note)
     return result
+
+
+def _spelt_as_range(name: str, value: object) -> object:
+    if not isinstance(value, tuple | list | range):
+        return value
+    ends = [*value[:1], *value[-1:]] if isinstance(value, range) else value
+    if len(ends) != 2 or not all(isinstance(end, numbers.Integral) for end in ends):
+        raise TypeError(f"{name} must be two integers, as in (64, 4096), but is {value!r}")
+    return f"{ends[0]}..{ends[1]}"
+
+
+def tune_range(
+    op: str | os.PathLike[str] | _core.Op,
+    /,
+    *,
+    device: object = "cuda",
+    budget: float = _BUDGET,
+    evaluations: int | None = None,
+    timeout: float = _TIMEOUT,
+    progress: bool | Callable[[Progress], object] = True,
+    **shape: object,
+) -> RangeResult:
+    """Find a few configs that together are near the best for every size in a range, and store them.
+
+    A size that varies is given by its ends, as in tune_range("trimul", n=(64, 2048), dim=128), and
+    one that equals another by that one's name, as in m="n". `budget` is for the whole range. The
+    rest is as for tune().
+    """
+    found_op = _found(op)
+    _check_limits(budget, timeout, evaluations)
+    fields = {name: _spelt_as_range(name, value) for name, value in shape.items()}
+    line = _ProgressLine(found_op.name) if progress is True else None
+    try:
+        found = _core.tune_range(
+            found_op,
+            _dispatch.shape_fields(found_op, fields),
+            _dispatch.device_name(device),
+            _dispatch.cache_setting(),
+            float(budget),
+            evaluations,
+            float(timeout),
+            _reporter(progress if callable(progress) else line),
+        )
+    finally:
+        _dispatch.refresh()
+    if found.warning:
+        warnings.warn(found.warning, RuntimeWarning, stacklevel=2)
+    note = _HOST_NOTE if found.device == "host" else ""
+    samples = [RangeSample(sample.sizes, sample.times_us) for sample in found.samples]
+    if line is not None:
+        line.finish(f"{len(found.configs)} configs, timed at {len(samples)} sizes", note)
+    return RangeResult(
+        found.op, found.device, found.shape, found.configs, found.trials, note, samples
+    )

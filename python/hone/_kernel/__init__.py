@@ -67,6 +67,10 @@ class Kernel:
         settings.setdefault("device", example.device)
         return _tuning.tune_op(self._op, example.fields, example.data, **settings)
 
+    def tune_range(self, /, **keywords: Any) -> _tuning.RangeResult:
+        """As hone.tune_range."""
+        return _tuning.tune_range(self._op, **keywords)
+
     def choice(self, *, device: object = "cuda", **shape: Value) -> _dispatch.Choice:
         """As hone.choice."""
         return _dispatch.choice(self._op, device=device, **shape)

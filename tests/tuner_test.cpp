@@ -100,6 +100,15 @@ TEST_P(Tuner, RunsTheSameMachineCodeOnce) {
   EXPECT_TRUE(Cache(options.cache).results().at(0).runners_up.empty());
 }
 
+TEST_P(Tuner, SearchesOnAStandInAndConfirmsOnTheProblem) {
+  const TuneResult result = tune("repetitive");
+  EXPECT_EQ(text(result.config, "VARIANT"), "fast");
+  ASSERT_EQ(result.trials.size(), 4);
+  EXPECT_EQ(result.trials[1].stage, "stand-in: scale");
+  EXPECT_EQ(result.trials[3].config, result.config);
+  EXPECT_EQ(Cache(options.cache).results().size(), 2);
+}
+
 TEST_P(Tuner, ResumesAfterAnInterruption) {
   options.progress = [](const TuneProgress& progress) { return progress.trials < 3; };
   EXPECT_TRUE(fails_with([&] { tune("scale"); }, ErrorKind::interrupted));

@@ -49,15 +49,44 @@ TrialBook::TrialBook(Cache& cache, const ResultKey& key, const Provenance& prove
     // Into a run of its own, since the earlier one may not be dead.
     for (Trial& trial : earlier ? cache.trials(*earlier) : std::vector<Trial>()) {
       trial.is_resumed = true;
-      add(std::move(trial));
+      cache.store_trial(run_, size(), trial);
+      positions_.emplace(trial.config, size());
+      trials_.push_back(std::move(trial));
     }
   });
 }
 
+TrialBook::~TrialBook() {
+  if (!writes_.empty()) writes_.back().wait();
+}
+
+void TrialBook::finish_oldest_write() {
+  std::future<void> write = std::move(writes_.front());
+  writes_.pop_front();
+  write.get();
+}
+
+void TrialBook::store(int position) {
+  // This bounds what a kill can lose, and how long a failed write goes unnoticed.
+  constexpr std::size_t kMostUnwritten = 4;
+  while (writes_.size() >= kMostUnwritten) finish_oldest_write();
+  writes_.push_back(writer_.submit(
+      [this, position, trial = trials_[position]] { cache_.store_trial(run_, position, trial); }));
+}
+
+void TrialBook::flush() {
+  while (!writes_.empty()) finish_oldest_write();
+}
+
+void TrialBook::close() {
+  flush();
+  cache_.finish_run(run_);
+}
+
 int TrialBook::add(Trial trial) {
-  cache_.store_trial(run_, size(), trial);
   positions_.emplace(trial.config, size());
   trials_.push_back(std::move(trial));
+  store(size() - 1);
   return size() - 1;
 }
 
@@ -80,14 +109,12 @@ void TrialBook::amend(int position, const Error& failure) {
 }
 
 void TrialBook::store_amended(int position) {
-  cache_.transaction([&] {
-    cache_.store_trial(run_, position, trials_[position]);
-    for (const auto& [duplicate, original] : originals_) {
-      if (original != position) continue;
-      copy_outcome(trials_[duplicate], trials_[position]);
-      cache_.store_trial(run_, duplicate, trials_[duplicate]);
-    }
-  });
+  store(position);
+  for (const auto& [duplicate, original] : originals_) {
+    if (original != position) continue;
+    copy_outcome(trials_[duplicate], trials_[position]);
+    store(duplicate);
+  }
 }
 
 std::optional<int> TrialBook::find(const Config& config) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <limits>
 #include <optional>
 #include <string>
@@ -7,20 +8,27 @@
 
 #include "cache/cache.hpp"
 #include "hone/error.hpp"
+#include "system/thread_pool.hpp"
 #include "tuner/workbench.hpp"
 
 namespace hone {
 
-/// The trials of one tuning. Every change goes to the cache at once, so a kill loses none.
+/// The trials of one tuning. Every change goes to the cache at once, but on a thread of its own, so
+/// that the device does not wait for the disk.
 class TrialBook {
  public:
   static constexpr double kFailed = std::numeric_limits<double>::infinity();
 
   /// It starts with the trials of an interrupted tuning, if that had the same provenance.
   TrialBook(Cache& cache, const ResultKey& key, const Provenance& provenance);
+  ~TrialBook();
+  TrialBook(const TrialBook&) = delete;
+  TrialBook& operator=(const TrialBook&) = delete;
 
   /// After this no later tuning resumes it.
-  void close() { cache_.finish_run(run_); }
+  void close();
+  /// Waits until all is in the cache. Throws if a write has failed.
+  void flush();
 
   /// Returns its position.
   int add(Trial trial);
@@ -42,13 +50,17 @@ class TrialBook {
   double best_cost(const std::string& stage) const;
 
  private:
+  void store(int position);
   void store_amended(int position);
+  void finish_oldest_write();
 
   Cache& cache_;
   RunId run_ = 0;
   std::vector<Trial> trials_;
   std::map<Config, int> positions_;
   std::map<int, int> originals_;  ///< Of the duplicates.
+  std::deque<std::future<void>> writes_;
+  ThreadPool writer_{1};
 };
 
 void apply_verdict(Trial& trial, const Verdict& verdict);

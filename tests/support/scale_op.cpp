@@ -29,6 +29,11 @@ class ScaleOp final : public Op {
         {.name = "a", .role = Role::scalar, .type = DType::f32, .sample = Argument::scalar(2.0F)}};
   }
 
+  std::optional<Problem> stand_in(const Problem& problem) const override {
+    if (name() != "repetitive" || problem["n"] <= 100) return std::nullopt;
+    return Problem::parse(*this, "n=100");
+  }
+
   Space space(const Problem& problem, const DeviceInfo& /*device*/) const override {
     const auto divides = [n = problem["n"]](const Config& config) {
       return !config.contains("ITEMS") || n % integer(config, "ITEMS") == 0;
@@ -113,6 +118,7 @@ const OpRegistry& test_ops() {
                     "",
                     {"slow", "half_writer", "nan_writer", "wrong_when_large", "writes_past_end",
                      "writes_input", "traps", "hangs", "unknown_name", "huge_block", "fast"}}});
+    add("repetitive", {{"VARIANT", "scale", "", {"slow", "fast"}}});
     add("broken", {{"VARIANT", "scale", "", {"nan_writer", "half_writer"}}});
     return ops;
   }();

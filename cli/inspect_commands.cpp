@@ -53,14 +53,16 @@ void print_listing(const Json& results, const std::vector<Range>& ranges, Apprai
 }
 
 /// A range has no one time or config, so those cells are blank.
-std::vector<std::string> range_row(const Range& range, const std::string& status, bool is_csv) {
+std::vector<std::string> range_row(const Range& range, Appraiser& appraiser, bool is_csv) {
+  const std::optional<Problem> example =
+      appraiser.problem_of(range.result_of(0).key, range.manifest);
   std::vector<std::string> row = {range.key.op_name(),
-                                  range.key.shape,
+                                  is_csv ? range.key.shape : brief_range(example, range.key.shape),
                                   device_name(range.key),
                                   "-",
                                   "-",
                                   is_csv ? "-" : format_speedup(mean_speedup(range), 1),
-                                  status,
+                                  appraiser.appraise(range).status,
                                   range.tuned_at};
   if (is_csv) row.emplace_back("-");
   return row;
@@ -192,7 +194,7 @@ int list_cache(const Options& options) {
   }
   const std::vector<Range> ranges = matching_ranges(cache, options);
   for (const Range& range : options.json ? std::span<const Range>() : ranges)
-    table.add(range_row(range, appraiser.appraise(range).status, options.csv));
+    table.add(range_row(range, appraiser, options.csv));
   if (options.json) {
     print_listing(listed, ranges, appraiser);
   } else if (options.csv) {

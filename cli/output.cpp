@@ -7,7 +7,9 @@
 #include <nlohmann/json.hpp>
 
 #include "catalog/csv.hpp"
+#include "core/config.hpp"
 #include "core/fail.hpp"
+#include "core/text.hpp"
 #include "hone/op/op.hpp"
 #include "system/files.hpp"
 
@@ -67,6 +69,20 @@ std::string brief_shape(const Problem& problem) {
 
 std::string brief_shape(const std::optional<Problem>& problem, const std::string& stored) {
   return problem ? brief_shape(*problem) : stored;
+}
+
+std::string brief_range(const std::optional<Problem>& example, const std::string& stored) {
+  if (!example) return stored;
+  const Config own = example->values();
+  const Config brief = parse_assignments(brief_shape(*example));
+  std::vector<std::string_view> parts = split(stored, ',');
+  std::erase_if(parts, [&](std::string_view part) {
+    const std::size_t equals = part.find('=');
+    const auto field = own.find(part.substr(0, equals));
+    return field != own.end() && !brief.contains(field->first) &&
+           field->second == parse_value(part.substr(equals + 1));
+  });
+  return fmt::format("{}", fmt::join(parts, ","));
 }
 
 Json with_host_note(Json result) {

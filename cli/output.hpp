@@ -37,6 +37,9 @@ std::string brief_shape(const Problem& problem);
 /// The same for a shape as the cache has it, if its op is still known.
 std::string brief_shape(const std::optional<Problem>& problem, const std::string& stored);
 
+/// The same for a range, given one of its problems.
+std::string brief_range(const std::optional<Problem>& example, const std::string& stored);
+
 /// Adds kHostTimeNote to a result whose device is the host.
 Json with_host_note(Json result);
 void print_json(const Json& json);

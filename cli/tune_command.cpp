@@ -47,7 +47,8 @@ using JobResult = std::variant<TuneResult, TunedRange>;
 
 std::string title_of(const Job& job) {
   const auto* range = std::get_if<ShapeRange>(&job.shape);
-  const std::string shape = range != nullptr ? range->to_string() : brief_shape(job.example());
+  const std::string shape = range != nullptr ? brief_range(job.example(), range->to_string())
+                                             : brief_shape(job.example());
   return job.example().op().name() + (shape.empty() ? "" : " ") + shape;
 }
 
@@ -177,7 +178,7 @@ int tune(const Options& options) {
       Json& json = listed["ranges"].emplace_back(range_json(tuned->range));
       json["trials"] = tuned->trials;
       if (!tuned->warning.empty()) json["warning"] = tuned->warning;
-      table.add({key.op_name(), key.shape, device_name(key), "-", "-",
+      table.add({key.op_name(), brief_range(problems[at], key.shape), device_name(key), "-", "-",
                  format_speedup(mean_speedup(tuned->range), 1), std::to_string(tuned->trials)});
       continue;
     }

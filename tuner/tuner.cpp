@@ -84,18 +84,21 @@ class Tuning {
 
   Shortlist shortlist() {
     const TuneResult result = outcome();
-    std::vector<int> close = runners_up();
-    std::erase_if(close, [&](int position) {
-      return !((*book_)[position].time_us < kShortlisted * result.time_us) ||
-             !space_.contains((*book_)[position].config);
-    });
-    if (!affords_runners_up()) close.clear();
     Shortlist found{{result.config},
                     static_cast<int>(result.trials.size()),
                     book_->run(),
                     referee_->was_disturbed()};
-    for (const int position : referee_->pass_hard_checks(close))
+    std::vector<int> others = runners_up();
+    std::erase_if(others, [&](int position) {
+      const Trial& trial = (*book_)[position];
+      // A config that is being renewed has won at some size, however it does here.
+      if (setup_.only_confirms) return trial.config != lent_lead();
+      return !affords_runners_up() || !(*trial.time_us < kShortlisted * result.time_us) ||
+             !space_.contains(trial.config);
+    });
+    for (const int position : referee_->pass_hard_checks(others))
       found.configs.push_back((*book_)[position].config);
+    book_->flush();
     log_times();
     return found;
   }
@@ -176,6 +179,8 @@ class Tuning {
 
   Seconds first_compile_limit() const { return std::max(options_.timeout, kFirstCompileLimit); }
 
+  Config lent_lead() const { return borrow(space_, fallback_, leads_->at(0)); }
+
   bool affords_runners_up() const {
     return referee_->expected_time(kRunnersUp) < options_.budget / 8;
   }
@@ -208,7 +213,7 @@ class Tuning {
     }
     if (!leads_) return configs;
     hints_.insert(hints_.begin(), leads_->begin(), leads_->end());
-    configs = {borrow(space_, fallback_, leads_->empty() ? configs.front() : leads_->front())};
+    configs = {leads_->empty() ? borrow(space_, fallback_, configs.front()) : lent_lead()};
     return space_.contains(configs.front()) ? configs : std::vector{fallback_};
   }
 
@@ -376,6 +381,7 @@ class Tuning {
 
   void confirm(const std::vector<int>& ranked, int at_once) {
     referee_->confirm(ranked, at_once);
+    book_->flush();
     if (may_store()) cache_.store_result(best_result());
   }
 

@@ -20,7 +20,7 @@ def dawdling(is_slow, then="y[i] = x[i];", **more):
 
 
 @on_each_device
-def test_each_config_serves_the_sizes_at_which_it_wins(tmp_path, device):
+def test_each_config_serves_the_sizes_at_which_it_wins(tmp_path, device, command, own_cache):
     source = dawdling("MODE != (n < 90 ? 1 : 2)")
     kernel = hone.Kernel(write(tmp_path, source, parameters={"MODE": [0, 1, 2]}))
     result = kernel.tune_range(n=(40, 200), device=device, **PATIENT)
@@ -30,6 +30,11 @@ def test_each_config_serves_the_sizes_at_which_it_wins(tmp_path, device):
         choice = kernel.choice(n=n, device=device)
         assert (choice.origin, choice.config) == ("range", {"MODE": mode}), n
     assert [kernel.choice(n=n, device=device).origin for n in (39, 201)] == ["default"] * 2
+
+    # After an edit, each config is renewed, though one of them loses at most sizes.
+    (tmp_path / "k.cu").write_text(source + "// An edit.")
+    renewed = command.json(f"tune --stale --device {device} --cache {own_cache} --budget 1s")
+    assert sorted(config["MODE"] for config in renewed["ranges"][0]["configs"]) == [0, 1, 2]
 
 
 @on_each_device
@@ -104,6 +109,8 @@ def test_a_range_from_misses_to_its_renewal(project, warm, tmp_path):
     source.write_text(source.read_text() + "// An edit.\n")
     assert explained(350)["origin"] == "default"
     assert warm.json("cache list")["ranges"][0]["status"] == "stale"
-    assert len(warm.json("tune --stale --shape n=300..400 --device host --budget 1s")["ranges"]) == 1
+    assert (
+        len(warm.json("tune --stale --shape n=300..400 --device host --budget 1s")["ranges"]) == 1
+    )
     assert explained(350)["origin"] == "range"
     assert warm.json("cache prune --stale")["left"]["ranges"] == 1

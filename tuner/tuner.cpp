@@ -141,12 +141,14 @@ class Tuning {
       const int finalists = referee_->expected_time(kFinalists) <= share / 2 ? kFinalists : 1;
       const auto evaluations =
           static_cast<int>(ceil_div(options_.evaluations.value_or(1 << 30) - book_->size(), left));
-      std::vector<int> tried =
+      const std::vector<int> tried =
           search(share - referee_->expected_time(finalists), evaluations, left > 1);
       queue_.clear();
-      const std::vector<int> ranked = challengers(std::move(tried), finalists > 1 ? kDrift : 1);
+      const std::vector<int> ranked = challengers(tried, finalists > 1 ? kDrift : 1);
       prefetch(done + 1, (*book_)[ranked.empty() ? start_ : ranked.front()].config);
       confirm(ranked, finalists);
+      // A user should hear of a wrong config among the fastest, even if it would not have won.
+      if (!problem_.op().is_proven() && finalists > 1) check_near_misses(tried, ranked);
     }
   }
 
@@ -377,6 +379,14 @@ class Tuning {
     });
     std::sort(tried.begin(), tried.end(), [&](int a, int b) { return cost(a) < cost(b); });
     return tried;
+  }
+
+  /// Gives the hard checks to those of the fastest few that were too slow to be challengers.
+  void check_near_misses(const std::vector<int>& tried, const std::vector<int>& ranked) {
+    std::vector<int> fastest = challengers(tried, TrialBook::kFailed);
+    fastest.resize(std::min<std::size_t>(fastest.size(), kFinalists));
+    std::erase_if(fastest, [&](int position) { return std::ranges::count(ranked, position) > 0; });
+    referee_->pass_hard_checks(fastest);
   }
 
   void confirm(const std::vector<int>& ranked, int at_once) {

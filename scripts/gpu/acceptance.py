@@ -30,9 +30,10 @@ SOURCES = (
 )
 ON_GPU = "*/gpu:*OnGpu*:Gpu*:Twins*"
 # These need all of the GPU's memory, or look at whether it is shared.
-ALONE = "Tuner.*/gpu:*OffsetsPast*:*BesideAStream*:*ManyRowsAndLong*"
+ALONE = "*Tuner*/gpu:*OffsetsPast*:*BesideAStream*:*ManyRowsAndLong*"
 SANITIZED = [
-    "Trimul.Sampled*/gpu",
+    "Trimul.SampledConfigsOn*/gpu",
+    "Trimul.SampledConfigsThat*/gpu",
     "Trimul.*InPieces*/gpu:Trimul.AnUntuned*/gpu:Trimul.TheContraction*/gpu",
     "TrimulBackward.*/gpu",
     "Qr.*InPlaceWithGaps/gpu",
@@ -76,7 +77,7 @@ def checking_steps(tests: str) -> list[Commands]:
         ]
         for shard in range(SHARDS)
     }
-    shared["Python tests"] = [*pytest, "-n3", "-m", "gpu and not alone"]
+    shared["Python tests"] = [*pytest, "-n6", "-m", "gpu and not alone"]
     sanitized = {
         f"{tool} {names}": [
             "compute-sanitizer",

@@ -145,10 +145,10 @@ def test_compile_needs_no_gpu(command, tmp_path):
     line = f"compile trimul --arch sm_90a {SHAPE}"
     (report,) = command.json(f"{line} --config FRONT_GROUPS=1", **NO_GPU)["results"]
     assert report["config"]["FRONT_GROUPS"] == 1
-    assert [kernel["registers"] > 0 for kernel in report["kernels"]] == [True] * 6
+    assert [kernel["registers"] > 0 for kernel in report["kernels"]] == [True] * 5
 
     steps = json.loads(command(f"{line} --emit plan").stdout)["steps"]
-    assert [step["after"] for step in steps] == [[], [0], [1], [2], [3], [4]]
+    assert [step["after"] for step in steps] == [[], [0], [1], [2], [3]]
     assert "wgmma.mma_async" in command(f"{line} --emit ptx --kernel trimul_back").stdout
     files = command(f"{line} --emit cubin -o out").stdout.split()
     assert [(tmp_path / file).read_bytes()[:4] for file in files] == [b"\x7fELF"] * 5

@@ -12,7 +12,7 @@ __all__ = ["device", "model"]  # Fixtures.
 
 
 def sample(device, logits, seeds, **settings):
-    arrays = [np.ascontiguousarray(logits, np.float32), np.asarray(seeds, np.int64)]
+    arrays = [np.ascontiguousarray(logits, np.float32), np.array(seeds, np.int64)]
     if device == "host":
         return hone.rwkv7.sample(*arrays, **settings)
     torch = pytest.importorskip("torch")

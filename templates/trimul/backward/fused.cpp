@@ -247,10 +247,15 @@ Space fused_backward_space(const Sizes& sizes, const DeviceInfo& device) {
   return space;
 }
 
-Config fused_backward_default(const Sizes& /*sizes*/, const DeviceInfo& device) {
-  Config config = {{"BACK_CONSUMERS", 2},  {"BACK_STAGES", 3},  {"BACK_STAGING", 2},
-                   {"FRONT_CONSUMERS", 2}, {"FRONT_STAGES", 3}, {"FRONT_STAGING", 2},
-                   {"FRONT_HELD", 1},      {"SUMS_RUN", 2}};
+Config fused_backward_default(const Sizes& sizes, const DeviceInfo& device) {
+  Config config = {{"BACK_CONSUMERS", 2},
+                   {"BACK_STAGES", 3},
+                   {"BACK_STAGING", 2},
+                   {"FRONT_CONSUMERS", 2},
+                   {"FRONT_STAGES", 3},
+                   {"FRONT_STAGING", 2},
+                   {"FRONT_HELD", sizes.form.dim <= 128 ? 2 : 1},
+                   {"SUMS_RUN", 2}};
   config.merge(default_contraction(true, device));
   return config;
 }

@@ -113,9 +113,14 @@ struct Consumer {
     using Right = Either<kMajorB == Major::k, SharedTile<Plane, kColumns>,
                          SharedTile<Plane, kTileK, kColumns>>;
     Accumulator<kColumns> acc = {};
-    multiply_stages(acc, queue, k_tiles, [&](Stage& stage) {
+    // Loads set the pace, so each stage goes back at once. The other consumer fills the gap.
+#pragma unroll 1
+    for (int i = 0; i < k_tiles; ++i) {
+      Stage& stage = queue.take();
       start_product<kMajorA, kMajorB>(acc, stage.a[index], Right::at(stage.b->bytes()));
-    });
+      wait_for_products(acc);
+      queue.release();
+    }
     epilogue.store<kColumns>(BatchMember<>{c, tile.plane}, tile.row + index * kWarpgroupRows,
                              tile.column, [&](int octet, int i) { return scale * acc[octet][i]; });
   }

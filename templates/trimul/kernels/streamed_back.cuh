@@ -68,8 +68,8 @@ __device__ __forceinline__ void put_rows(Slot (&staging)[STAGING], const TensorM
 #pragma unroll
     for (int i = 0; i < STAGING; ++i) {
       if (lane_id() == 0 && i <= tile) {
-        tensor_store<Eviction::EVICTION>(y, column - (tile - i) * kSlotColumns, run.j, run.line,
-                                         &staging[i].rows<kWarpRows>(warp));
+        tensor_store<Eviction::first>(y, column - (tile - i) * kSlotColumns, run.j, run.line,
+                                      &staging[i].rows<kWarpRows>(warp));
       }
     }
   }

@@ -188,9 +188,8 @@ extern "C" __global__ void __launch_bounds__(Block::kThreads, 1)
   const auto produce = [&](int producer) {
     if (producer < CONSUMERS) {
       Slots slots(shared.slots[producer], shared.slot_rings[producer]);
-      return grid.for_each_tile(producer, [&](int tile) {
-        TileLoader(slots, grid, tile).rows<Eviction::EVICTION>(x, DIM);
-      });
+      return grid.for_each_tile(producer,
+                                [&](int tile) { TileLoader(slots, grid, tile).rows(x, DIM); });
     }
     wait_for_previous_kernel();
     if (producer == CONSUMERS)

@@ -42,9 +42,11 @@ Space make_space(const Sizes& sizes, const DeviceInfo& device) {
 
 Config make_default_config(const Sizes& sizes, const DeviceInfo& device) {
   const Form& form = sizes.form;
-  // A stored gate is written and read, where x would only be read.
+  // A stored gate is written and read, where x would only be read. The streamed back can afford to
+  // work it out where the two are level.
+  const int margin = form.streams() && device.has_wgmma() ? 1 : 0;
   const bool stores = can_store_gate(sizes) && !sizes.is_residual &&
-                      4 * form.gate_width() <= size_of(sizes.type) * form.dim;
+                      4 * form.gate_width() + margin <= size_of(sizes.type) * form.dim;
   Config config = default_contraction(form.parts == 1, device);
   config.insert({{"PLANES", usual_planes(sizes)},
                  {"GATE", stores ? "store" : "recompute"},

@@ -11,7 +11,7 @@
 namespace hone::trimul_op {
 namespace {
 
-constexpr std::array kStageCounts = {2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 20};
+constexpr std::array kStageCounts = {2, 3, 4, 5, 6, 8, 10, 12, 16, 20};
 
 bool can_stream(const Form& form, const DeviceInfo& device) {
   return form.streams() && device.has_wgmma();
@@ -159,29 +159,32 @@ void add_parameters(Space& space, const Form& form, const DeviceInfo& device, St
   }
   if (!can_stream(form, device)) return;
   add("CLUSTER", "blocks that share the loads of weights", {1, 2}, streams);
-  add("STAGING", "tiles in which a warpgroup's output waits", {1, 2, 3, 4}, streams);
-  add("EVICTION", stage.is_front() ? "when L2 gives up x" : "when L2 gives up y",
-      {"first", "normal"}, streams);
+  add("STAGING", "tiles in which a warpgroup's output waits", {2, 1}, streams);
 }
 
-/// Two consumers, with all the weights in shared memory if that leaves each three slots.
+/// As many stages of weights as leave each consumer a few slots.
 void add_streamed_default(Config& config, const Form& form, Stage stage) {
   const auto set = [&](const char* name, Value value) {
     config[stage.parameter(name)] = std::move(value);
   };
   set("PIPELINE", "streamed");
-  set("GROUPS", 2);
   set("CHUNK", kSmallChunk);
   set("PREFETCH", 0);
-  const int chunks = streamed_loads(form, config, stage);
+  set("CLUSTER", 1);
+  set("STAGING", 2);
+  // With 16-bit rows the back has much to compute for each byte, and a third consumer hides that.
+  set("GROUPS", 3);
+  if (stage.is_front() || form.run < 8 || !streamed_fits_registers(form, config, stage))
+    set("GROUPS", 2);
+  const int fewest_slots = form.dim < 256 ? 3 : 4;
   for (const int stages : kStageCounts) {
     Config deeper = config;
     deeper[stage.parameter("STAGES")] = stages;
     if (stages > kStageCounts.front() &&
-        streamed_layout(form, deeper, stage).slots() < std::max(3, std::min(form.dim / kTileK, 4)))
+        streamed_layout(form, deeper, stage).slots() < fewest_slots)
       break;
     config = deeper;
-    if (stages >= chunks) break;
+    if (stages >= streamed_loads(form, config, stage)) break;
   }
 }
 
@@ -201,11 +204,6 @@ void add_stage_space(Space& space, const Form& form, const DeviceInfo& device) {
 
 void add_stage_default(Config& config, const Form& form, const DeviceInfo& device) {
   if (can_stream(form, device)) {
-    for (const Stage stage : {kFront, kBack}) {
-      config.insert({{stage.parameter("CLUSTER"), 1},
-                     {stage.parameter("STAGING"), 2},
-                     {stage.parameter("EVICTION"), "first"}});
-    }
     config.insert(
         {{"FRONT_STAGE_SLABS", form.dim % 128 == 0 ? 2 : 1}, {"FRONT_READING", "reread"}});
     for (const Stage stage : {kFront, kBack}) add_streamed_default(config, form, stage);

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from hone import _qr_derivatives
 from hone._eager import BUILT_IN
 
 _TRIMUL = BUILT_IN["trimul"].arguments
@@ -49,4 +50,4 @@ def _trimul_backward(ctx: Any, dy: torch.Tensor | None, *_: None) -> tuple[Any, 
 
 FORMULAS = dict.fromkeys(
     ("trimul", "trimul_saving"), Formula(_trimul_backward, _save_trimul, ("mask",))
-)
+) | {"qr": Formula(_qr_derivatives.backward, _qr_derivatives.save, ())}

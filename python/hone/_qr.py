@@ -1,7 +1,9 @@
 """Batched Householder QR."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, TypeVar
 
+from hone import _out
 from hone._calls import call
 from hone._results import GeqrfResult, QRResult
 
@@ -39,14 +41,22 @@ def orgqr(h: Array, tau: Array, *, accuracy: Accuracy = "full") -> Array:
 
 
 def qr(
-    a: Any, mode: Literal["reduced", "complete", "r"] = "reduced", *, accuracy: Accuracy = "full"
+    a: Any,
+    mode: Literal["reduced", "complete", "r"] = "reduced",
+    *,
+    out: Sequence[Any] | None = None,
+    accuracy: Accuracy = "full",
 ) -> QRResult:
     """Q and R of each matrix, as torch.linalg.qr returns them.
+
+    On PyTorch tensors it is differentiable, and works under vmap and torch.func's other transforms.
 
     Args:
         a: float32 [..., m, n], as for geqrf.
         mode: With k = min(m, n), "reduced" gives Q [..., m, k] and R [..., k, n]; "complete" gives
             [..., m, m] and [..., m, n]; "r" gives an empty Q and R [..., k, n].
+        out: Two arrays to copy Q and R into, and return. Tensors are resized to fit.
         accuracy: As for geqrf.
     """
-    return QRResult(*call("qr", a, mode=mode, accuracy=accuracy))
+    factors = call("qr", a, mode=mode, accuracy=accuracy)
+    return QRResult(*(factors if out is None else _out.fill(out, factors)))

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from hone import _core, _dispatch, _eager, _results
+from hone import _core, _dispatch, _eager, _qr_derivatives, _results
 from hone._arrays import shortcuts
 from hone._arrays.pytorch import meta_view, needs_custom_op, needs_gradient, refuse_gradients
 from hone._eager import Function
@@ -24,6 +24,9 @@ _OPERATORS = {
     "min": torch.sym_min,
     "max": torch.sym_max,
 }
+
+# All their arrays have the same leading axes, of any number, so vmap only adds one.
+_BATCHED = ("geqrf", "orgqr", "qr")
 
 
 def _schema(signature: _core.Signature) -> str:
@@ -97,11 +100,25 @@ def _register(function: Function) -> Any:
         ]
         return tuple(outputs) if len(outputs) > 1 else outputs[0]
 
+    def batched(info: Any, axes: Sequence[int | None], *given: Any) -> Any:
+        _qr_derivatives.check_batched(given[0], axes[0])
+        options = dict(zip(signature.options, given[count:], strict=True))
+        arguments = tuple(
+            each.expand(info.batch_size, *each.shape) if axis is None else each.movedim(axis, 0)
+            for each, axis in zip(given[:count], axes, strict=False)
+        )
+        outputs = _dispatch_tensors(function, arguments, options, ())
+        # An output that is left out has the shape (0,), whatever the batch.
+        out_axes = tuple(0 if each.ndim > 1 else None for each in outputs)
+        return (tuple(outputs), out_axes) if len(outputs) > 1 else (outputs[0], out_axes[0])
+
     name = "hone::" + function.name.replace(".", "_")
     op = torch.library.custom_op(name, run, mutates_args=written, schema=_schema(signature))
     op.register_fake(fake)
     if formula := FORMULAS.get(function.name):
         op.register_autograd(formula.backward, setup_context=formula.setup_context)
+    if function.name in _BATCHED:
+        op.register_vmap(batched)
     return op
 
 
@@ -152,6 +169,22 @@ for _result in _results.ALL:
 
 
 def on_tensors(
+    function: Function,
+    arguments: tuple[Any, ...],
+    options: dict[str, object],
+    labels: Sequence[str],
+) -> list[Any]:
+    if function.name == "qr" and _qr_derivatives.needs_function(arguments[0]):
+
+        def factor(a: torch.Tensor) -> list[Any]:
+            outputs = _dispatch.shortcuts.run(function.signature, (a,), options)
+            return outputs or _dispatch_tensors(function, (a,), options, labels)
+
+        return list(_qr_derivatives.apply(arguments[0], options["mode"], factor))
+    return _dispatch_tensors(function, arguments, options, labels)
+
+
+def _dispatch_tensors(
     function: Function,
     arguments: tuple[Any, ...],
     options: dict[str, object],

@@ -69,7 +69,7 @@ def test_a_gradient_is_never_silently_cut():
     with pytest.raises(RuntimeError, match="x requires a gradient"):
         hone.trimul(x.clone().requires_grad_(), mask, hone.pack_trimul(weights))
     with pytest.raises(RuntimeError, match="requires a gradient"):
-        torch.compile(hone.qr, fullgraph=True, backend="eager")(x.clone().requires_grad_())
+        torch.compile(hone.geqrf, fullgraph=True, backend="eager")(x.clone().requires_grad_())
     with torch.no_grad():
         check(hone.trimul(x, mask, weights), data)
 

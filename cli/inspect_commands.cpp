@@ -126,6 +126,13 @@ int list_misses(Cache& cache, const Options& options) {
   return kDone;
 }
 
+bool has_results_near(const Op& op, const Config& values, const DeviceInfo& device,
+                      Layers& layers) try {
+  return !layers.near(Problem::parse(op, to_string(values)), device).empty();
+} catch (const Error&) {
+  return false;  // The op does not take these values together.
+}
+
 /// Adds the results that were not even looked at, because their device or a choice differs.
 void add_distant_reasons(Decision& decision, const Problem& problem, const DeviceInfo& device,
                          Layers& layers) {
@@ -140,7 +147,7 @@ void add_distant_reasons(Decision& decision, const Problem& problem, const Devic
     for (const std::string& choice : field.choices) {
       Config values = problem.values();
       if (std::exchange(values.at(field.name), choice) == Value(choice)) continue;
-      if (layers.near(Problem::parse(problem.op(), to_string(values)), device).empty()) continue;
+      if (!has_results_near(problem.op(), values, device, layers)) continue;
       decision.reasons.push_back(
           fmt::format("There are results whose {} is {}, but here it is {}, and that must match",
                       field.name, choice, problem.choice(field.name)));

@@ -51,13 +51,13 @@ Launch compare_step(Ref actual, DType type, Ref expected, i64 count, Tolerance t
                      {actual, expected, count, tolerance.absolute, tolerance.relative, score});
 }
 
-Launch compare_runs_step(Ref actual, DType type, Ref expected, i64 count, Tolerance tolerance,
-                         Ref score) {
+Launch compare_runs_step(Ref actual, DType type, Ref expected, i64 count, bool interleaves,
+                         Tolerance tolerance, Ref score) {
   const i64 runs = std::max<i64>(count / 2048, 1);
-  return launch_over(
-      32 * runs, "common/checks/relative.cuh", "hone::compare_runs",
-      {{"TYPE", type_constant(type)}},
-      {actual, expected, count, runs, tolerance.absolute, tolerance.relative, score});
+  return launch_over(32 * runs, "common/checks/relative.cuh", "hone::compare_runs",
+                     {{"TYPE", type_constant(type)}},
+                     {actual, expected, count, runs, interleaves ? 1 : 0, tolerance.absolute,
+                      tolerance.relative, score});
 }
 
 void add_size_counts(Plan& plan, Ref counts, Ref values, DType type, i64 count) {

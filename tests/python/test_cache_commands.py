@@ -186,3 +186,9 @@ def test_ray_spreads_problems_and_merges_them(project, own_cache, warm_cache, mo
     for n in (5, 6):
         choice = hone.choice(project.path, n=n, device="host")
         assert (choice.origin, choice.source) == ("tuned", str(own_cache))
+
+
+def test_explain_passes_over_choices_that_an_op_refuses(command):
+    shape = "n=8,dim=8,hidden=8,dtype=bf16"
+    line = f"cache explain trimul_saving --device host --shape {shape}"
+    assert command.json(line)["results"][0]["origin"] == "default"

@@ -235,7 +235,7 @@ def test_an_export_records_a_repeated_call_on_a_real_tensor(device):
 @needs_gpu
 @pytest.mark.parametrize("batch", [1, 8, 15, 30, 80])
 def test_rwkv7_gives_the_same_bits_200_times_in_a_chain(batch):
-    for name in filter(str.islower, hone.rwkv7.__all__):
+    for name in sorted({*hone.rwkv7.__all__} - {"Model", "State", "sample"}):
         arrays = rwkv7_tensors(name, "cuda", batch=batch, tokens=2, channels=1024)
         runs = []
         for _ in range(200):

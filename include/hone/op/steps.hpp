@@ -51,9 +51,9 @@ Launch compare_step(Ref actual, DType type, Ref expected, i64 count, Tolerance t
                     DType expected_type = DType::f32);
 
 /// Scores the RMS error of each run of about 2048 elements, against an fp32 array and its RMS
-/// there.
-Launch compare_runs_step(Ref actual, DType type, Ref expected, i64 count, Tolerance tolerance,
-                         Ref score);
+/// there. A run's elements are neighbours, or if `interleaves` they are spread over the array.
+Launch compare_runs_step(Ref actual, DType type, Ref expected, i64 count, bool interleaves,
+                         Tolerance tolerance, Ref score);
 
 /// An element may be off by absolute + of_typical_size * typical + relative * |expected|, where
 /// `typical` is the typical size of all that is expected.

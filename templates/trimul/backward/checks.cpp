@@ -1,5 +1,7 @@
 #include "templates/trimul/backward/checks.hpp"
 
+#include <cmath>
+
 #include "templates/trimul/backward/operands.hpp"
 #include "templates/trimul/backward/unfused.hpp"
 #include "templates/trimul/checks/inputs.hpp"
@@ -19,7 +21,9 @@ Check check_on(const Sizes& sizes, const TestInput& input, float upstream, std::
   const std::vector<Operand> operands = sizes.problem.op().operands(sizes.problem);
   const Ref expected{static_cast<int>(operands.size())};
   Check check{.name = std::move(name)};
-  const Filler filler(sizes, input);
+  // The mean of t grows as n, and its spread as the root of n. If the mean took over, a few
+  // channels would make up each gradient, and their sums may cancel by chance.
+  const Filler filler(sizes, input, 0.5F * std::pow(static_cast<float>(sizes.n), -0.25F));
   filler.fill_input(check.fill, kX, kMask);
   filler.fill_weights(check.fill, kFirstWeight);
   check.fill.add(
@@ -36,8 +40,11 @@ Check check_on(const Sizes& sizes, const TestInput& input, float upstream, std::
     if (operand.role != Role::out) continue;
     const Ref wanted = expected + check.expected_bytes;
     const float relative = allowed_error(sizes, operand.type);
+    // A row of a weight's gradient is nearly a multiple of one sum over all the pairs. That sum may
+    // cancel by chance, so a few rows alone have no relative accuracy in any arithmetic.
+    const bool interleaves = ref.operand != kDx.operand;
     check.measure.add("measure",
-                      compare_runs_step(ref, operand.type, wanted, operand.elements(),
+                      compare_runs_step(ref, operand.type, wanted, operand.elements(), interleaves,
                                         {operand.type == DType::f16 ? 0x1p-24F : 0, relative},
                                         {expected.operand + 1}));
     check.expected_bytes += 4 * operand.elements();

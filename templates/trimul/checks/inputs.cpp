@@ -63,6 +63,9 @@ float Filler::scale_of(Weight weight) const {
     case kRightGate: return of_hidden;
     case kOutGate: return inverse_root(sizes_.form.gate_width());
     case kToOut: return inverse_root(sizes_.form.dim);
+    case kNormBias:
+    case kLeftProjBias:
+    case kRightProjBias: return mean_scale_;
     default: return 1;
   }
 }

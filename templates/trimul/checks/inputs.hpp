@@ -32,9 +32,13 @@ inline constexpr TestInput kTestInputs[] = {
 /// Fills the same arrays, wherever they lie, in the same way every time.
 class Filler {
  public:
-  /// `input` is one of kTestInputs.
-  Filler(const Sizes& sizes, const TestInput& input)
-      : sizes_(sizes), input_(input), seed_(100 * (&input - kTestInputs)) {}
+  /// `input` is one of kTestInputs. `mean_scale` is that of the biases that give a and b their
+  /// means.
+  Filler(const Sizes& sizes, const TestInput& input, float mean_scale = 1)
+      : sizes_(sizes),
+        input_(input),
+        mean_scale_(mean_scale),
+        seed_(100 * (&input - kTestInputs)) {}
 
   void fill_input(Plan& plan, Ref x, Ref mask) const;
   /// The weights' arrays: the operands from `first`, or new ones in the plan's workspace.
@@ -46,6 +50,7 @@ class Filler {
 
   const Sizes& sizes_;
   const TestInput& input_;
+  float mean_scale_;
   i64 seed_;
 };
 

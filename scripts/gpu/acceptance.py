@@ -200,7 +200,7 @@ def measure(part: Part, record: Record) -> None:
             continue
         if part.is_over():
             leave_unfinished()
-        baselines = ["--no-baselines"] if name in performance_page.QUOTED else []
+        baselines = [] if performance_page.has_own_peer(name) else ["--no-baselines"]
         words = ["bench", suite.op, "--suite", suite.name, *baselines]
         results = part.json(*words, may_fail=True)["results"]
         record.note(name, source, fault_of(suite.op, results, len(suite.shapes)), results=results)

@@ -10,15 +10,17 @@ import re
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any, NamedTuple
 
 from parts import ROOT, Part, Suite, parser, shipped
 
 QUOTED = json.loads(Path(__file__).with_name("quoted.json").read_text())
+# The fastest peers run only from PyTorch, so hone was timed that way too.
+FROM_PYTORCH = json.loads(Path(__file__).with_name("from_pytorch.json").read_text())
 # By a suite's label, the pattern of its steps' names.
 CHART = {
     "TriMul, fp32": "trimul standard",
-    "TriMul, as in models": "trimul models",
     "Batched QR, full accuracy": "geqrf standard",
     "RWKV-7 pointwise operators": r"rwkv7\.(tmix|cmix_mix|relu|act|add).*",
     "RWKV-7 sparse projection": "rwkv7.cmix_down_relu standard",
@@ -44,13 +46,18 @@ class Case(NamedTuple):
         return None if self.peer_us is None else self.peer_us / float(self.result["time_us"])
 
 
+def has_own_peer(suite: str) -> bool:
+    """Whether the best peer is one that `hone bench` can time."""
+    return bool(QUOTED.get(suite, {"is_baseline": True}).get("is_baseline"))
+
+
 def cases_of(pattern: str, results: Results) -> list[Case]:
     cases = []
     for name in filter(re.compile(pattern).fullmatch, results):
         for index, result in enumerate(results[name]):
             op = result["op"].rpartition(".")[2]
-            if name in QUOTED and "H100" in result["device"]:
-                quoted = QUOTED[name]
+            quoted = QUOTED.get(name) if "H100" in result["device"] else None
+            if quoted and not (has_own_peer(name) and result["baselines_us"]):
                 cases.append(
                     Case(op, result, f"{quoted['peer']}, quoted", quoted["times_us"][index])
                 )
@@ -70,15 +77,21 @@ def geomean(cases: Sequence[Case], values: Sequence[float | None]) -> float | No
     return math.exp(sum(logs) / sum(weights))
 
 
+def figure(value: float | None) -> str:
+    return "" if value is None else f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f}"
+
+
+def ratio(value: float | None) -> str:
+    return figure(value) if value is None or value >= 1 else f"**{figure(value)}, a loss**"
+
+
+def markdown(rows: Iterable[Sequence[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
 def table(cases: Sequence[Case]) -> str:
     def varies(values: Sequence[object]) -> bool:
         return len(set(values)) > 1
-
-    def figure(value: float | None) -> str:
-        return "" if value is None else f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f}"
-
-    def ratio(value: float | None) -> str:
-        return figure(value) if value is None or value >= 1 else f"**{figure(value)}, a loss**"
 
     fields = [
         name for name in SHOWN_FIELDS if varies([case.result["shape"].get(name) for case in cases])
@@ -109,46 +122,87 @@ def table(cases: Sequence[Case]) -> str:
         rows.append(["Geomean", *means, ratio(geomean(cases, [case.speedup() for case in cases]))])
     if not any(peers):
         rows = [row[:-2] for row in rows]
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    return markdown(rows)
+
+
+def geomeans_from_pytorch(label: str) -> tuple[float, float]:
+    times = FROM_PYTORCH[label]
+    return geometric_mean(times["hone_us"]), geometric_mean(times["peer_us"])
+
+
+def table_from_pytorch(label: str) -> str:
+    times = FROM_PYTORCH[label]
+    sizes = [*zip(times["sizes"], times["hone_us"], times["peer_us"], strict=True)]
+    rows = [["n, dim", "hone", f"Peer: {times['peer']}, quoted", "Speed-up"], ["---"] * 4]
+    for size, ours, theirs in [*sizes, ("Geomean", *geomeans_from_pytorch(label))]:
+        rows.append([size, figure(ours), figure(theirs), ratio(theirs / ours)])
+    return markdown(rows)
+
+
+class Headline(NamedTuple):
+    label: str
+    speedup: float
+    peer: str
+    device: str
+
+
+def headlines(results: Results) -> list[Headline]:
+    found = []
+    for label, times in FROM_PYTORCH.items():
+        ours, theirs = geomeans_from_pytorch(label)
+        found.append(Headline(label, theirs / ours, times["peer"], CARD))
+    for label, pattern in CHART.items():
+        cases = cases_of(pattern, results)
+        if speedup := geomean(cases, [case.speedup() for case in cases]):
+            peer = cases[0].peer.rpartition(",")[0]
+            found.append(Headline(label, speedup, peer, cases[0].result["device"]))
+    return found
+
+
+def summary(results: Results) -> str:
+    rows = [[each.label, each.peer, ratio(each.speedup)] for each in headlines(results)]
+    return markdown([["Workload", "Fastest peer", "Speed-up, in geomean"], ["---"] * 3, *rows])
 
 
 def chart(results: Results) -> str:
     left, unit, pitch = 200, 200, 28
-    bars = []
-    for label, pattern in CHART.items():
-        cases = cases_of(pattern, results)
-        if speedup := geomean(cases, [case.speedup() for case in cases]):
-            bars.append((label, speedup, cases[0].result["device"]))
-    width, bottom = (
-        left + unit * max((bar[1] for bar in bars), default=1) + 60,
-        40 + pitch * len(bars),
-    )
-    title = f"Speed over the best public kernels, in geomean, on an {bars[0][2]}" if bars else ""
+    bars = headlines(results)
+    width, bottom = left + unit * max(bar.speedup for bar in bars) + 200, 40 + pitch * len(bars)
+    title = f"Speed over the fastest peer, in geomean, on an {bars[-1].device}"
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{bottom + 24}" '
         'font-family="sans-serif" font-size="13">',
         '<rect width="100%" height="100%" fill="white"/>',
         f'<text x="10" y="20" font-weight="bold">{html.escape(title)}</text>',
     ]
-    for index, (label, speedup, _) in enumerate(bars):
+    for index, (label, speedup, peer, _) in enumerate(bars):
         y, colour = 36 + pitch * index, "#2a7de1" if speedup >= 1 else "#d1495b"
         parts += [
             f'<text x="{left - 8}" y="{y + 15}" text-anchor="end">{label}</text>',
             f'<rect x="{left}" y="{y}" width="{unit * speedup:.0f}" height="20" fill="{colour}"/>',
-            f'<text x="{left + unit * max(speedup, 1) + 6:.0f}" y="{y + 15}">{speedup:.2f}x</text>',
+            f'<text x="{left + unit * max(speedup, 1) + 6:.0f}" y="{y + 15}">'
+            f"{speedup:.2f}x ({html.escape(peer)})</text>",
         ]
     parts += [
         f'<path d="M{left + unit} 30V{bottom}" stroke="black" stroke-dasharray="3"/>',
-        f'<text x="{left + unit}" y="{bottom + 15}" text-anchor="middle">the best peer</text>',
+        f'<text x="{left + unit}" y="{bottom + 15}" text-anchor="middle">the peer</text>',
     ]
     return "\n".join([*parts, "</svg>\n"])
 
 
 def filled(page: str, results: Results, source: str) -> str:
-    """A table lies between a comment with the pattern of its steps' names and an end comment."""
+    """A table lies between a comment with the pattern of its steps' names and an end comment.
+
+    In place of a pattern it may have "summary", or a label of from_pytorch.json.
+    """
 
     def fill(match: re.Match[str]) -> str:
-        return f"{match[1]}{table(cases_of(match[2], results))}{match[3]}"
+        start, name, end = match.groups()
+        if name == "summary":
+            return start + summary(results) + end
+        if name in FROM_PYTORCH:
+            return start + table_from_pytorch(name) + end
+        return start + table(cases_of(name, results)) + end
 
     page = re.sub(r"(?<=<!-- source -->\n).*(?=\n<!-- end -->)", source, page)
     return re.sub(r"(<!-- table: (.*?) -->\n)(?:.*?\n)*?(<!-- end -->)", fill, page)

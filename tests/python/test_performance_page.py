@@ -24,7 +24,7 @@ def test_tables_show_losses_and_where_a_peers_figure_is_from(page):
             result("rwkv7.add_vec", 2, 0.3),
         ],
         "orgqr standard": [result("orgqr", 1, 10, slow=99, quick=30)],
-        "qr standard": [result("qr", 7, 10)],
+        "qr other": [result("qr", 7, 10)],
     }
     before = (
         "<!-- table: rwkv7.* -->\nold\n<!-- end -->\nkept\n<!-- table: orgqr.* -->\n<!-- end -->"
@@ -39,7 +39,18 @@ def test_tables_show_losses_and_where_a_peers_figure_is_from(page):
     assert "| Geomean | 10.0 | 20.0 | 1.00 |\n" in after
     assert "Albatross, quoted" in after
     assert "quick, measured" in after
-    assert ">2.00x<" in page.chart(results)
+    assert ">2.00x (Albatross)<" in page.chart(results)
+
+
+def test_the_summary_has_the_peers_that_run_from_pytorch(page, monkeypatch):
+    times = {"peer": "theirs", "sizes": ["a", "b"], "hone_us": [20, 80], "peer_us": [40, 10]}
+    monkeypatch.setattr(page, "FROM_PYTORCH", {"Ours": times})
+    after = page.filled(
+        "<!-- table: summary -->\n<!-- end -->\n<!-- table: Ours -->\n<!-- end -->", {}, ""
+    )
+    assert "| Ours | theirs | **0.50, a loss** |" in after
+    assert "| a | 20.0 | 40.0 | 2.00 |" in after
+    assert "| Geomean | 40.0 | 20.0 | **0.50, a loss** |" in after
 
 
 def test_every_suite_has_shipped_results(page, tmp_path):

@@ -65,4 +65,8 @@ void Dispatcher::refresh() const { runtime_->refresh(); }
 
 void Dispatcher::synchronize() const { runtime_->device().synchronize(); }
 
+void Dispatcher::download(void* destination, const void* source, std::size_t bytes) const {
+  runtime_->device().download(destination, source, static_cast<i64>(bytes));
+}
+
 }  // namespace hone

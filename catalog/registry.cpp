@@ -72,4 +72,17 @@ const Op& find_op(std::string_view name) {
   return registered != nullptr ? *registered : builtin_ops().at(name);
 }
 
+const Op& find_edition(std::string_view name, std::string_view edition) {
+  {
+    Additions& additions = Additions::get();
+    const std::lock_guard lock(additions.mutex);
+    const auto loaded = additions.manifests.find({std::string(name), std::string(edition)});
+    if (loaded != additions.manifests.end()) return *loaded->second;
+  }
+  const Op& op = find_op(name);
+  if (op.edition() != edition)
+    fail(ErrorKind::unavailable, "{} has changed since it was traced. Trace it again", name);
+  return op;
+}
+
 }  // namespace hone

@@ -16,5 +16,13 @@ hone_extension(_core bindings/core.cpp hone $ORIGIN/lib NOMINSIZE)
 # A model is a class of its own, and so has bindings of its own.
 hone_extension(_native rwkv7/model.cpp hone/rwkv7 $ORIGIN/../lib)
 
-install(TARGETS hone DESTINATION hone/lib)
+# JAX's calls come through XLA, whose headers jaxlib has.
+find_path(HONE_XLA_INCLUDE_DIR xla/ffi/api/ffi.h PATH_SUFFIXES jaxlib/include REQUIRED NO_CACHE)
+add_library(hone_xla MODULE xla/handlers.cpp)
+hone_configure(hone_xla)
+target_include_directories(hone_xla SYSTEM PRIVATE ${HONE_XLA_INCLUDE_DIR})
+target_link_libraries(hone_xla PRIVATE hone::hone)
+set_target_properties(hone_xla PROPERTIES INSTALL_RPATH $ORIGIN)
+
+install(TARGETS hone hone_xla DESTINATION hone/lib)
 install(TARGETS hone_cli DESTINATION hone/bin)

@@ -39,7 +39,7 @@ def upward_includes(root: Path) -> Iterator[str]:
 
 def named_workloads(root: Path) -> Iterator[str]:
     workloads = [folder.parent.name for folder in root.glob("templates/*/results")]
-    for folder in ("api", "python/bindings"):
+    for folder in ("api", "python/bindings", "python/xla"):
         for file in sorted((root / folder).rglob("*.?pp")):
             for workload in workloads:
                 if workload in file.read_text().lower():

@@ -65,6 +65,11 @@ class Binder {
 
   BoundOperand bind(const Entry& entry, const Operand& operand) const {
     BoundOperand bound{.argument = entry.argument, .type = library_name(operand.type)};
+    if (!signature_.samples.empty() && !entry.spec.extents.empty() &&
+        entry.spec.extents.front().sole_name() == signature_.samples) {
+      const std::vector<i64> declared = entry.spec.extents_for(problem_, values_);
+      bound.sample_extents.emplace(declared.begin() + 1, declared.end());
+    }
     if (!entry.argument) {
       bound.extents = wanted_shape(entry.spec);
       bound.is_column_major = bound.extents.size() > 1 && entry.spec.is_column_major(values_) != 0;

@@ -16,7 +16,7 @@ class ManifestOp final : public Op {
 
   const std::string& key() const override { return key_; }
   std::string manifest() const override { return manifest_->path; }
-  const std::string& edition() const { return manifest_->edition; }
+  const std::string& edition() const override { return manifest_->edition; }
   std::vector<std::string> warnings() const override { return manifest_->warnings; }
   std::shared_ptr<const Op> with_scalars(const Config& values) const override;
   std::shared_ptr<const Op> with_test_data(const std::string& folder) const override;

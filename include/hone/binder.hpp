@@ -35,6 +35,8 @@ struct BoundOperand {
   std::vector<i64> extents = {};  ///< As the op takes it.
   bool is_column_major = false;   ///< Of an output.
   Value number = {};              ///< Of a scalar.
+  /// The declared extents after the first, if that counts samples: see Signature::samples.
+  std::optional<std::vector<i64>> sample_extents = {};
 };
 
 struct Binding {

@@ -23,6 +23,10 @@ HONE_API const Op& register_op(std::unique_ptr<Op> op);
 /// A built-in or registered op. A name that ends in .json is read with load_manifest(), each time.
 HONE_API const Op& find_op(std::string_view name);
 
+/// The op as it was when a tracer met it. `name` is Op::manifest(), or else Op::name(). Throws if
+/// this process has not loaded that edition, and the files now hold another.
+HONE_API const Op& find_edition(std::string_view name, std::string_view edition);
+
 /// All the ways to call hone's own ops.
 HONE_API std::vector<const Signature*> builtin_signatures();
 

@@ -88,6 +88,8 @@ class HONE_API Dispatcher {
 
   /// Waits for all of the device's work, and throws if any of it failed.
   void synchronize() const;
+  /// Waits likewise, and then copies from any of the device's memory.
+  void download(void* destination, const void* source, std::size_t bytes) const;
 
  private:
   friend Runtime& runtime_of(const Dispatcher& dispatcher);

@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
@@ -29,6 +30,7 @@ inline void bind_signatures(nb::module_& module) {
       .def_ro("name", &OperandSpec::name)
       .def_prop_ro("role", [](const OperandSpec& self) { return to_string(self.role); })
       .def_ro("optional", &OperandSpec::optional)
+      .def_prop_ro("fields", &OperandSpec::fields)
       .def_prop_ro("is_floating",
                    [](const OperandSpec& self) { return is_floating(self.type_for({})); });
 
@@ -47,6 +49,7 @@ inline void bind_signatures(nb::module_& module) {
       .def_ro("is_written", &BoundOperand::is_written)
       .def_ro("dtype", &BoundOperand::type)
       .def_ro("shape", &BoundOperand::extents)
+      .def_ro("sample_shape", &BoundOperand::sample_extents)
       .def_ro("number", &BoundOperand::number)
       .def_ro("is_column_major", &BoundOperand::is_column_major);
 
@@ -70,6 +73,7 @@ inline void bind_signatures(nb::module_& module) {
       .def_ro("is_traced", &Signature::is_traced)
       .def_ro("operands", &Signature::operands)
       .def_ro("options", &Signature::options)
+      .def_ro("samples", &Signature::samples)
       .def("takes", &Signature::takes, "operand"_a)
       .def(
           "bind",

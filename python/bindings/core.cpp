@@ -94,6 +94,7 @@ void bind_ops(nb::module_& module) {
   nb::class_<Op>(module, "Op")
       .def_prop_ro("name", &Op::name)
       .def_prop_ro("key", &Op::key)
+      .def_prop_ro("edition", &Op::edition)
       .def_prop_ro("manifest", &Op::manifest)
       .def_prop_ro("warnings", &Op::warnings)
       .def_prop_ro("fields", &Op::fields)
@@ -103,6 +104,7 @@ void bind_ops(nb::module_& module) {
     return std::optional<std::string>(writable_cache(given));
   });
   module.def("find_op", find_op, nb::rv_policy::reference);
+  module.def("find_edition", find_edition, nb::rv_policy::reference);
   module.def(
       "load_manifest", [](const std::string& path) -> const Op& { return load_manifest(path); },
       nb::rv_policy::reference);

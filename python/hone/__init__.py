@@ -4,9 +4,8 @@ from hone import _core, rwkv7
 from hone._dispatch import Choice, choice, pinned, refresh, set_cache
 from hone._kernel import Kernel
 from hone._qr import geqrf, orgqr, qr
-from hone._results import GeqrfResult, QRResult
+from hone._results import GeqrfResult, PackedTrimul, QRResult
 from hone._trimul import (
-    PackedTrimul,
     pack_trimul,
     swap_trimul,
     triangle_multiplicative_update,

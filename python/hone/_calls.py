@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from hone import _eager
 from hone._arrays import is_tensor
+from hone._arrays.jax import needs_xla
 from hone._dispatch import shortcuts
 from hone._eager import BUILT_IN, Function
 
@@ -17,7 +18,10 @@ _run_shortcut = shortcuts.run
 
 
 def call(name: str, /, *arguments: Array | None, **options: object) -> list[Array]:
-    """A built-in op's outputs. The arguments are in the order of its signature."""
+    """A built-in op's outputs. The arguments are in the order of its signature.
+
+    JAX arrays are not written. Their new values follow the outputs.
+    """
     function = BUILT_IN[name]
     # As in call_function, whose frame a warm call can do without.
     torch = sys.modules.get("torch")
@@ -50,7 +54,26 @@ def _bind_and_run(
     labels: Sequence[str],
 ) -> list[Any]:
     if not is_tensor(arguments[function.first_array(arguments)]):
-        return _eager.run(function, arguments, options, labels).outputs
+        return call_plainly(function, arguments, options, labels)
     from hone.torch_ops import on_tensors
 
     return on_tensors(function, arguments, options, labels)
+
+
+def call_plainly(
+    function: Function,
+    arguments: tuple[Any, ...],
+    options: dict[str, object],
+    labels: Sequence[str] = (),
+) -> list[Any]:
+    """With no operator or shortcut of PyTorch's."""
+    if not needs_xla(arguments, function.written):
+        return _eager.run(function, arguments, options, labels).outputs
+    from hone.jax_ops import on_arrays
+
+    return on_arrays(function, arguments, options, labels)
+
+
+def one_or_all(results: Sequence[Any]) -> Any:
+    """JAX adds the written arguments to a call's results."""
+    return results[0] if len(results) == 1 else tuple(results)

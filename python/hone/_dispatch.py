@@ -4,7 +4,7 @@ import contextlib
 import numbers
 import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +18,8 @@ Value: TypeAlias = int | float | str
 _cache = ""
 # Those of an earlier cache stay too, since a captured graph may still use their kernels.
 _dispatchers: dict[tuple[str, str], _core.Dispatcher] = {}
+on_refresh: list[Callable[[], object]] = []
+"""For dispatchers that are kept elsewhere."""
 
 
 @dataclass(eq=False)
@@ -103,12 +105,23 @@ def _identity(op: _core.Op) -> tuple[str, str]:
     return op.name, op.manifest
 
 
-def prepare(op: _core.Op, device: str, shape: Mapping[str, Value]) -> _core.Prepared:
-    shortcuts.seen.changes = shortcuts.changes
+def _pin_of(op: _core.Op) -> _Pin | None:
     pins = _pins.get(_identity(op)) if _pins else None
     if not pins:
+        return None
+    return next((own for own in reversed(_own_pins.get()) if own in pins), pins[-1])
+
+
+def pinned_config(op: _core.Op) -> dict[str, Value] | None:
+    pin = _pin_of(op)
+    return None if pin is None else pin.config
+
+
+def prepare(op: _core.Op, device: str, shape: Mapping[str, Value]) -> _core.Prepared:
+    shortcuts.seen.changes = shortcuts.changes
+    pin = _pin_of(op)
+    if pin is None:
         return dispatcher(device).prepare(op, shape, None)
-    pin = next((own for own in reversed(_own_pins.get()) if own in pins), pins[-1])
     key = (op, device, *shape.items())
     prepared = pin.prepared.get(key)
     if prepared is None:
@@ -134,6 +147,8 @@ def refresh() -> None:
     """Make later calls look in the cache again, so that what was tuned since takes effect."""
     for each in list(_dispatchers.values()):
         each.refresh()
+    for action in on_refresh:
+        action()
     shortcuts.clear()
 
 

@@ -1,5 +1,6 @@
 """Carries out what the binder asks for a call, on the arrays of any library."""
 
+import functools
 import numbers
 import warnings
 from collections.abc import Mapping, Sequence
@@ -18,10 +19,10 @@ class Function(NamedTuple):
     name: str
     arguments: tuple[str, ...]
     scalars: tuple[bool, ...]
+    written: tuple[bool, ...]
     is_traced: bool
     handle: str = ""
-    """What finds a user's kernel again, even in another process: its key and its manifest."""
-    written: tuple[bool, ...] = ()
+    """What finds a user's kernel again, even in another process: its manifest and edition."""
 
     @staticmethod
     def of(signature: _core.Signature) -> "Function":
@@ -31,6 +32,7 @@ class Function(NamedTuple):
             signature.name,
             tuple(spec.name for spec in taken),
             tuple(spec.role == "scalar" for spec in taken),
+            tuple(spec.role in ("out", "inout") for spec in taken),
             signature.is_traced,
         )
 
@@ -45,24 +47,14 @@ class Function(NamedTuple):
 BUILT_IN = {each.name: Function.of(each) for each in _core.builtin_signatures()}
 
 
-_USER_FUNCTIONS: dict[str, Function] = {}
-
-
 def user_function(op: _core.Op) -> Function:
-    signature = op.signatures[0]
-    function = Function.of(signature)._replace(
-        handle=f"{op.key}\n{op.manifest}",
-        written=tuple(spec.role in ("out", "inout") for spec in signature.operands),
-    )
-    return _USER_FUNCTIONS.setdefault(function.handle, function)
+    return Function.of(op.signatures[0])._replace(handle=f"{op.edition}\n{op.manifest}")
 
 
+@functools.cache
 def function_of(handle: str) -> Function:
-    if handle not in _USER_FUNCTIONS:
-        key, _, path = handle.partition("\n")
-        if user_function(_core.load_manifest(path)).handle != handle:
-            raise RuntimeError(f"{path} has changed since {key} was traced. Trace it again")
-    return _USER_FUNCTIONS[handle]
+    edition, _, path = handle.partition("\n")
+    return user_function(_core.find_edition(path, edition))
 
 
 class Outcome(NamedTuple):
@@ -81,7 +73,7 @@ def bind(
     first = function.first_array(arguments)
     library = library_of(labels[first], arguments[first])
     given = [
-        _number(label, argument) if is_scalar else _view(library, label, argument)
+        checked_number(label, argument) if is_scalar else _view(library, label, argument)
         for label, is_scalar, argument in zip(labels, function.scalars, arguments, strict=True)
     ]
     return library, function.signature.bind(given, _dispatch.checked_fields(options), labels)
@@ -100,7 +92,8 @@ def run(
     if not binding.is_empty:
         prepared = _dispatch.prepare(function.signature.op, library.device, binding.fields)
         if library.device == "host":
-            warn_if_slow_on_the_host(labels[function.first_array(arguments)], prepared, 6)
+            first = labels[function.first_array(arguments)]
+            warn_if_slow_on_the_host(first, prepared.workspace_bytes, 7)
 
     words, outputs, copies, written = [], [], {}, []
     for operand in binding.operands:
@@ -123,8 +116,8 @@ def run(
     return Outcome([library.adopt(output) for output in outputs], binding, prepared)
 
 
-def warn_if_slow_on_the_host(label: str, prepared: _core.Prepared, stacklevel: int) -> None:
-    if prepared.workspace_bytes > _SLOW_ON_THE_HOST_BYTES:
+def warn_if_slow_on_the_host(label: str, size_bytes: int, stacklevel: int) -> None:
+    if size_bytes > _SLOW_ON_THE_HOST_BYTES:
         warnings.warn(
             f"{label} is on the CPU, where hone emulates a GPU to check its kernels. At this size "
             "that takes minutes or more. Move the arrays to a GPU",
@@ -139,7 +132,7 @@ def _view(library: Library, label: str, array: Any) -> _core.ArrayView | None:
     return library.inspect(label, array)
 
 
-def _number(label: str, value: object) -> int | float | None:
+def checked_number(label: str, value: object) -> int | float | None:
     value = _dispatch.bool_as_int(value)
     if value is None:
         return None

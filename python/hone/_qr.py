@@ -18,14 +18,15 @@ def geqrf(a: Any, *, accuracy: Accuracy = "full", in_place: bool = False) -> Geq
         a: float32 [..., m, n]. Row-major and column-major arrays, with or without gaps, are read
             where they are.
         accuracy: "full" is LAPACK's. "fast" lets the tuner choose updates that round to fp16.
-        in_place: Put the factors in `a`, and return that.
+        in_place: Put the factors in `a`, and return that. A JAX array itself stays as it is.
 
     Returns:
         (a, tau). That `a` has R on and above the diagonal and the reflectors below it, and tau is
         [..., min(m, n)].
     """
     if in_place:
-        return GeqrfResult(a, *call("geqrf_", a, accuracy=accuracy))
+        tau, *of_jax = call("geqrf_", a, accuracy=accuracy)
+        return GeqrfResult(of_jax[0] if of_jax else a, tau)
     return GeqrfResult(*call("geqrf", a, accuracy=accuracy))
 
 
@@ -49,7 +50,7 @@ def qr(
 ) -> QRResult:
     """Q and R of each matrix, as torch.linalg.qr returns them.
 
-    On PyTorch tensors it is differentiable, and works under vmap and torch.func's other transforms.
+    In PyTorch and JAX it is differentiable, and works under vmap and the other transforms.
 
     Args:
         a: float32 [..., m, n], as for geqrf.

@@ -12,16 +12,11 @@ from torch._C import _functorch
 from torch.autograd import forward_ad
 
 from hone._arrays.pytorch import needs_gradient
+from hone._qr_limits import check_differentiable
 
 
-def _square_part(mode: str, q: Tensor, r: Tensor) -> Tensor:
-    if mode == "r":
-        raise RuntimeError("The derivative of QR needs Q, which mode 'r' omits. Use mode 'reduced'")
-    if r.shape[-2] > r.shape[-1]:
-        raise RuntimeError(
-            f"A complete Q of {q.shape[-2]} rows for {r.shape[-1]} columns is not unique, so it "
-            "has no derivative. Use mode 'reduced'"
-        )
+def _square_part(mode: str, r: Tensor) -> Tensor:
+    check_differentiable(mode, *r.shape[-2:])
     return r.narrow(-1, 0, r.shape[-2])
 
 
@@ -32,7 +27,7 @@ def save(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
 
 def backward(ctx: Any, dq: Tensor, dr: Tensor) -> tuple[Tensor, None, None]:
     q, r = ctx.saved_tensors
-    u = _square_part(ctx.mode, q, r)
+    u = _square_part(ctx.mode, r)
     k, n = r.shape[-2:]
     du, dv = dr.split([k, n - k], -1)
     if n > k:
@@ -45,7 +40,7 @@ def backward(ctx: Any, dq: Tensor, dr: Tensor) -> tuple[Tensor, None, None]:
 
 
 def _tangents(mode: str, q: Tensor, r: Tensor, da: Tensor) -> tuple[Tensor, Tensor]:
-    u = _square_part(mode, q, r)
+    u = _square_part(mode, r)
     solved = torch.linalg.solve_triangular(u, da.narrow(-1, 0, u.shape[-1]), upper=True, left=False)
     inner = q.mT @ solved
     # Q'dQ is skew-symmetric, and dU U^-1 has nothing below its diagonal.

@@ -162,7 +162,7 @@ def _trace_kernel(function: Function, arguments: Sequence[Any], fields: dict[str
 
 
 # Without a name, an exported program that returns one of these cannot be saved.
-for _result in _results.ALL:
+for _result in _results.NAMED_TUPLES:
     torch.utils._pytree._register_namedtuple(
         _result, serialized_type_name=f"hone.{_result.__name__}"
     )

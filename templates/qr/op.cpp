@@ -51,11 +51,13 @@ class Geqrf final : public BaseOp {
     declare(
         {.operands = {matrices("h", Role::out, "m", "n"), tau, matrices("a", Role::in, "m", "n")},
          .options = {"accuracy"},
-         .fixed = {{"output", "separate"}}});
+         .fixed = {{"output", "separate"}},
+         .samples = "batch"});
     declare({.operands = {matrices("a", Role::inout, "m", "n"), tau},
              .options = {"accuracy"},
              .suffix = "_",
-             .fixed = {{"output", "in_place"}}});
+             .fixed = {{"output", "in_place"}},
+             .samples = "batch"});
   }
 
   Plan plan(const Problem& problem, const Config& config, const DeviceInfo& device) const override {
@@ -110,8 +112,10 @@ class Orgqr final : public BaseOp {
         fields["k"] = array.extents.back();
       return array.is_contiguous();
     };
-    declare({{matrices("q", Role::out, "m", "min(m, n)"), matrices("h", Role::in, "m", "n"), tau},
-             {"accuracy"}});
+    declare({.operands = {matrices("q", Role::out, "m", "min(m, n)"),
+                          matrices("h", Role::in, "m", "n"), tau},
+             .options = {"accuracy"},
+             .samples = "batch"});
   }
 
   Plan plan(const Problem& problem, const Config& config, const DeviceInfo& device) const override {
@@ -162,8 +166,10 @@ class Qr final : public BaseOp {
     const Expression inner = "mode == 'complete' ? m : min(m, n)";
     OperandSpec q = matrices("q", Role::out, "m", inner);
     q.is_empty = "mode == 'r'";
-    declare({{q, matrices("r", Role::out, inner, "n"), matrices("a", Role::in, "m", "n")},
-             {"mode", "accuracy"}});
+    declare(
+        {.operands = {q, matrices("r", Role::out, inner, "n"), matrices("a", Role::in, "m", "n")},
+         .options = {"mode", "accuracy"},
+         .samples = "batch"});
   }
 
   void validate(const Problem& problem) const override {

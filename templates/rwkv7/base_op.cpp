@@ -43,7 +43,7 @@ BaseOp::BaseOp(Declaration declaration, std::vector<Field> fields, std::vector<S
       std::ranges::any_of(slots, [](const Slot& slot) { return is_state(slot) && !slot.optional; });
   const bool takes_any_alignment =
       std::ranges::count(this->fields(), "alignment", &Field::name) > 0;
-  Signature signature;
+  Signature signature{.samples = "batch"};
   for (const Slot& slot : slots) {
     OperandSpec& spec = signature.operands.emplace_back(OperandSpec{
         .name = slot.name,

@@ -81,11 +81,15 @@ class Trimul final : public Forward {
     const std::vector<OperandSpec> activations = Sizes::first_specs("y");
     const std::vector<std::string> options = {"direction", "accuracy", "gate", "residual",
                                               "workspace"};
-    declare({joined(activations, Layer::weight_specs()), options, "", {{"packed", "no"}}});
-    declare({joined(activations, {Layer::packed_spec(Role::in)}),
-             joined(options, {"hidden"}),
-             "_packed",
-             {{"packed", "yes"}}});
+    declare({.operands = joined(activations, Layer::weight_specs()),
+             .options = options,
+             .fixed = {{"packed", "no"}},
+             .samples = "batch"});
+    declare({.operands = joined(activations, {Layer::packed_spec(Role::in)}),
+             .options = joined(options, {"hidden"}),
+             .suffix = "_packed",
+             .fixed = {{"packed", "yes"}},
+             .samples = "batch"});
   }
 
   void validate(const Problem& problem) const override {

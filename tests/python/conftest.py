@@ -23,7 +23,7 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     """Marks the tests that need a GPU, for `-m gpu`, and puts JAX's last."""
     # Seconds after JAX's last call, its own thread queries a stream, which spoils any capture.
-    items.sort(key=lambda item: item.name.startswith("test_jax"))
+    items.sort(key=lambda item: "test_jax" in item.nodeid)
     for item in items:
         reasons = [mark.kwargs.get("reason") for mark in item.iter_markers("skipif")]
         if "needs a GPU" in reasons or re.search(r"\[(cuda|gpu)\]|cupy", item.name):
@@ -52,6 +52,14 @@ def own_cache(tmp_path):
     hone.set_cache(path)
     yield path
     hone.set_cache(None)
+
+
+@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def jax_device(request):
+    import jax
+
+    with jax.default_device(jax.devices(request.param)[0]):
+        yield
 
 
 @pytest.fixture

@@ -177,8 +177,6 @@ def test_jax(platform):
     assert isinstance(y, jax.Array)
     assert y.devices() == {device}
     assert_right(np.asarray(y + 0), *data)
-    with pytest.raises(TypeError, match=r"outside jax\.jit"):
-        jax.jit(hone.trimul)(*arrays)
     assert_named_factors(lambda a: jax.device_put(a, device))
 
 

@@ -72,9 +72,8 @@ def test_errors():
         hone.rwkv7.tmix_kk_a_gate(*inputs(["k", "k_k", "a0", "a12", "k_a"], channels=96))
 
 
-def test_jax_gets_bfloat16_but_cannot_hold_a_state():
+def test_jax_gets_bfloat16_and_a_new_state():
     jnp = pytest.importorskip("jax.numpy")
     x, state, x_k = (jnp.asarray(a, jnp.bfloat16) for a in inputs(["x", "shift_state", "x_k"]))
     assert (hone.rwkv7.add_vec(x, x_k) == x + x_k).all()
-    with pytest.raises(ValueError, match="read-only"):
-        hone.rwkv7.cmix_mix(x, state, x_k)
+    assert (hone.rwkv7.cmix_mix(x, state, x_k)[1] == x[:, -1]).all()

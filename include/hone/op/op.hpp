@@ -96,6 +96,8 @@ class HONE_API Op {
 
   /// What its results are stored under: the name, and for a manifest an @ and a digest.
   virtual const std::string& key() const { return name_; }
+  /// Unlike the key, it changes with any edit of a manifest or its sources.
+  virtual const std::string& edition() const { return name_; }
   /// The file that describes it, if one does.
   virtual std::string manifest() const { return {}; }
 

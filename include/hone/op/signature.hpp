@@ -104,6 +104,9 @@ struct Signature {
   bool takes_outputs = false;
   /// Whether a tracer such as torch.compile should know it as an operator.
   bool is_traced = true;
+  /// The field, if any, that counts independent samples. It is the first extent of every array that
+  /// has it, so that vmap can merge calls that share the other arguments.
+  std::string samples = {};
   const Op* op = nullptr;  ///< Op::declare() sets it.
 
   std::string name() const;

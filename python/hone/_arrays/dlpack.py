@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hone import _core, _dispatch
+from hone._arrays.jax import any_is_traced, is_jax_array
 from hone._arrays.library import Library, as_stored, type_name
 from hone._dtypes import bytes_of
 
@@ -17,8 +18,8 @@ _LEGACY_STREAM = 1
 
 
 def _place_of(name: str, array: Any) -> tuple[int, int]:
-    if type_name(array).startswith("jax.") and "Tracer" in type_name(array):
-        raise TypeError(f"{name} is a JAX tracer. Call hone outside jax.jit, grad and vmap")
+    if any_is_traced([array]):
+        raise TypeError(f"{name} is a JAX tracer. Make this call outside jax.jit, grad and vmap")
     if not hasattr(array, "__dlpack_device__"):
         raise TypeError(f"{name} must be an array that supports DLPack, but is {type_name(array)}")
     kind, index = array.__dlpack_device__()
@@ -81,7 +82,7 @@ class DLPackLibrary(Library):
         if place != self._place:
             raise self._wrong_device(name, self.device, _device_name(place))
         is_writable = getattr(getattr(array, "flags", None), "writeable", True)
-        is_writable = is_writable and not type_name(array).startswith("jax")
+        is_writable = is_writable and not is_jax_array(array)
         try:
             # Given the array itself, nanobind can also get a read-only one.
             view = _core.View(

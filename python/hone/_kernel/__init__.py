@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from hone import _core, _dispatch, _tuning
-from hone._calls import call_function
+from hone._calls import call_function, one_or_all
 from hone._dispatch import Value
 from hone._eager import user_function
 from hone._kernel.arguments import Arguments
@@ -35,17 +35,21 @@ class Kernel:
     def __fspath__(self) -> str:
         return self.path
 
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> None:
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         """Run it on arrays that the caller has made, which it writes in place.
 
         Arguments go in the manifest's order, or by name. A scalar that is left out has the
         manifest's value. Shape fields go by name, unless a scalar or an array's size gives them.
+
+        JAX arrays cannot change, so for those it returns what it writes: an array, or a tuple of
+        several. There an `out` argument may be just a jax.ShapeDtypeStruct.
         """
         left_out = None if keywords else self._arguments.left_out.get(len(arguments))
         if left_out is None:
-            call_function(self._function, *self._arguments.in_order(arguments, keywords))
+            results = call_function(self._function, *self._arguments.in_order(arguments, keywords))
         else:
-            call_function(self._function, arguments + left_out, keywords)
+            results = call_function(self._function, arguments + left_out, keywords)
+        return one_or_all(results) if results else None
 
     def tune(
         self, /, *arguments: Any, reference: Callable[..., Any] | None = None, **keywords: Any

@@ -1,10 +1,9 @@
 """The triangle multiplicative update."""
 
-from hone._trimul.calls import PackedTrimul, pack_trimul, trimul
+from hone._trimul.calls import pack_trimul, trimul
 from hone._trimul.models import swap_trimul, triangle_multiplicative_update, unswap
 
 __all__ = [
-    "PackedTrimul",
     "pack_trimul",
     "swap_trimul",
     "triangle_multiplicative_update",

@@ -3,15 +3,15 @@
 import math
 import numbers
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
-from hone import _eager
 from hone._arrays import is_tensor
+from hone._arrays.jax import any_is_traced, is_jax_array
 from hone._arrays.library import shape_of, type_name
-from hone._calls import call_function
+from hone._calls import call_function, call_plainly
 from hone._dtypes import short_name
 from hone._eager import BUILT_IN
+from hone._results import PackedTrimul
 
 Array = TypeVar("Array")
 
@@ -22,28 +22,6 @@ _BIASES = [name for name in NAMES if name.endswith(".bias") and "norm" not in na
 _REQUIRED = [name for name in NAMES if name not in _BIASES]
 _SAVING_OPTIONS = tuple(BUILT_IN["trimul_saving"].signature.options)
 _LABELS = ("x", "mask", *(f"weights[{name!r}]" for name in NAMES), "eps")
-
-
-@dataclass(frozen=True, eq=False)
-class PackedTrimul:
-    """What pack_trimul() makes. It serves any N and direction, in this process."""
-
-    data: Any = field(repr=False)
-    dim: int
-    hidden: int
-    dtype: str
-    accuracy: str
-    gate: str
-    eps: float
-
-    def __copy__(self) -> "PackedTrimul":
-        return self
-
-    def __deepcopy__(self, _memo: object) -> "PackedTrimul":
-        return self
-
-    def __reduce__(self) -> Any:
-        raise TypeError("packed weights last only for this release of hone. Save the plain ones")
 
 
 def trimul(
@@ -59,7 +37,7 @@ def trimul(
     workspace_limit: int | None = None,
     recompute: bool | None = None,
 ) -> Array:
-    """AlphaFold's triangle multiplicative update. On PyTorch tensors it is differentiable.
+    """AlphaFold's triangle multiplicative update. In PyTorch and JAX it is differentiable.
 
     Args:
         x: float32, bfloat16 or float16 [..., N, N, D], where D is a multiple of 8 up to 1024.
@@ -78,8 +56,8 @@ def trimul(
         workspace_limit: The most bytes of scratch memory for the forward pass. Under it the work
             goes in pieces.
         recompute: Whether the backward pass works a, b and t out again, so that the forward pass
-            keeps nothing but its arguments. By default they are kept, in bfloat16, where PyTorch
-            would multiply in that type, with "fast" and no workspace limit.
+            keeps nothing but its arguments. By default they are kept, in bfloat16, where x's
+            library would multiply in that type, with "fast" and no workspace limit.
 
     Returns:
         A new array like x. Arrays on the CPU run on the host device, which is not fast.
@@ -127,12 +105,15 @@ def pack_trimul(
     """
     short, eps = short_name("dtype", dtype), checked_eps(eps)
     given = _checked(weights)
-    (data,) = _eager.run(
+    (data,) = call_plainly(
         PACK,
         (*map(given.get, NAMES), eps),
         {"dtype": short, "accuracy": accuracy, "gate": gate},
         _LABELS[2:],
-    ).outputs
+    )
+    if is_jax_array(data):
+        # That makes the result a pytree, which a jitted function can take.
+        import hone.jax_ops  # noqa: F401
     hidden, dim = given["left_proj.weight"].shape
     return PackedTrimul(data, dim, hidden, short, accuracy, gate, eps)
 
@@ -178,7 +159,7 @@ def run(
         raise TypeError(f"recompute must be True, False or None, but is {recompute!r:.80}")
     arguments = (x, mask, *[weights.get(name) for name in NAMES], eps)
     name = "trimul"
-    if is_tensor(x) and _saves_planes(arguments, options, recompute):
+    if _saves_planes(arguments, options, recompute):
         name, options = "trimul_saving", {key: options[key] for key in _SAVING_OPTIONS}
     y: Array = call_function(BUILT_IN[name], arguments, options, labels)[0]
     return y
@@ -187,13 +168,20 @@ def run(
 def _saves_planes(
     arguments: tuple[Any, ...], options: dict[str, object], recompute: bool | None
 ) -> bool:
-    from hone._arrays.pytorch import multiplies_in_bf16, needs_gradient
+    x = arguments[0]
+    if is_tensor(x):
+        from hone._arrays.pytorch import multiplies_in_bf16, needs_gradient
 
-    if recompute or not needs_gradient(arguments):
+        if recompute or not needs_gradient(arguments):
+            return False
+        is_bf16 = multiplies_in_bf16(x)
+    elif recompute or not any_is_traced(arguments):
         return False
+    else:
+        # JAX says only later whether a gradient is wanted, and if not, nothing is saved.
+        is_bf16 = str(getattr(x, "dtype", "")) == "bfloat16"
     if recompute is None:
-        is_plain = options["accuracy"] == "fast" and options["workspace"] == 0
-        return is_plain and multiplies_in_bf16(arguments[0])
+        return is_bf16 and options["accuracy"] == "fast" and options["workspace"] == 0
     if options["workspace"] != 0:
         raise ValueError("recompute=False keeps all the planes, so it takes no workspace_limit")
     return True

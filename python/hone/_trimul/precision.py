@@ -4,6 +4,7 @@ import enum
 from typing import Any, Literal
 
 from hone._arrays import is_tensor
+from hone._arrays.jax import is_jax_array
 
 # TriMulPrecision, whose members' values are taken too.
 _NAMES = {-1: "NONE", 0: "DEFAULT", 1: "TF32", 2: "TF32X3", 3: "IEEE", 4: "MXFP8", 5: "BFLOAT16"}
@@ -43,4 +44,4 @@ def in_bfloat16(array: Any) -> Any:
     """NumPy and CuPy have no such type, so their arrays stay as they are."""
     if is_tensor(array):
         return array.bfloat16()
-    return array.astype("bfloat16") if type(array).__module__.startswith("jax") else array
+    return array.astype("bfloat16") if is_jax_array(array) else array

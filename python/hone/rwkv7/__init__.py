@@ -5,11 +5,13 @@ An operator's arrays are all float16 or all bfloat16, and its sums are in float3
 Activations are [B, T, C], though an operator with no state takes any leading dimensions. A vector
 of weights has C elements in any shape. States are updated in place. s() is the sigmoid, and `prev`
 is the token before, which for the first is shift_state [B, C].
+
+A JAX array cannot be updated, so there an operator with a state returns (outputs..., new state).
 """
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from hone._calls import call
+from hone._calls import call, one_or_all
 from hone._eager import BUILT_IN
 from hone.rwkv7._model import DENSITY, Model
 from hone.rwkv7._sampling import sample
@@ -56,12 +58,12 @@ def tmix_vres_gate(v: Array, v_first: Array, v0: Array, v12: Array) -> Array:
     return call("rwkv7.tmix_vres_gate", v, v_first, v0, v12)[0]
 
 
-def wkv(r: Array, d: Array, k: Array, v: Array, neg_u: Array, u_a: Array, state: Array) -> Array:
+def wkv(r: Array, d: Array, k: Array, v: Array, neg_u: Array, u_a: Array, state: Array) -> Any:
     """S r for each token, after S = S diag(w) + (S neg_u) u_a' + v k' in each head.
 
     w = exp(-exp(-0.5) s(d)). `state` holds S as [B, C/64, 64 value, 64 key], in float32 or like r.
     """
-    return call("rwkv7.wkv", r, d, k, v, neg_u, u_a, state)[0]
+    return one_or_all(call("rwkv7.wkv", r, d, k, v, neg_u, u_a, state))
 
 
 def tmix_lnx_rkvres_xg(
@@ -71,9 +73,9 @@ def tmix_lnx_rkvres_xg(
     return call("rwkv7.tmix_lnx_rkvres_xg", x, r, k, v, r_k, weight, bias, g)[0]
 
 
-def cmix_mix(x: Array, shift_state: Array, x_k: Array) -> Array:
+def cmix_mix(x: Array, shift_state: Array, x_k: Array) -> Any:
     """x + (prev - x) x_k. It leaves the last token in shift_state."""
-    return call("rwkv7.cmix_mix", x, shift_state, x_k)[0]
+    return one_or_all(call("rwkv7.cmix_mix", x, shift_state, x_k))
 
 
 def cmix_down(act: Array, value: Array, *, density: float = DENSITY) -> Array:
@@ -91,9 +93,9 @@ def cmix_down_relu(pre: Array, value: Array, *, density: float = DENSITY) -> Arr
 
 def cmix(
     x: Array, shift_state: Array, x_k: Array, key: Array, value: Array, *, density: float = DENSITY
-) -> Array:
+) -> Any:
     """cmix_down_relu of cmix_mix(x, shift_state, x_k) @ key', where key is [F, C]."""
-    return call("rwkv7.cmix", x, shift_state, x_k, key, value, density=density)[0]
+    return one_or_all(call("rwkv7.cmix", x, shift_state, x_k, key, value, density=density))
 
 
 def relu_square(x: Array) -> Array:

@@ -212,7 +212,7 @@ class Model:
     def _prepared(self, op: str, fields: Mapping[str, _dispatch.Value]) -> _core.Prepared:
         prepared = _dispatch.prepare(_core.find_op(op), self.device, fields)
         if self.device == "host":
-            _eager.warn_if_slow_on_the_host("the model", prepared, 5)
+            _eager.warn_if_slow_on_the_host("the model", prepared.workspace_bytes, 5)
         return prepared
 
     def prepare(self, state: State, max_tokens: int, *, all_logits: bool = False) -> int:

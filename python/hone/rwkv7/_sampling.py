@@ -3,7 +3,8 @@
 import numbers
 from typing import Any, TypeVar
 
-from hone import _eager
+from hone._calls import call_plainly
+from hone._eager import BUILT_IN
 from hone.rwkv7 import _native
 from hone.rwkv7._state import integer
 
@@ -30,7 +31,7 @@ def sample(
     """
     settings = checked_sampling(temperature, top_k, top_p)
     arguments = (logits, seeds, None, None, *settings, position)
-    ids: Array = _eager.run(_eager.BUILT_IN["rwkv7.sample"], arguments, {}).outputs[0]
+    ids: Array = call_plainly(BUILT_IN["rwkv7.sample"], arguments, {})[0]
     return ids
 
 

@@ -47,7 +47,8 @@ class SampleOp final : public Op {
                       scalar("top_k", DType::i32, kTunedTopK),
                       scalar("top_p", DType::f32, kTunedTopP),
                       scalar("position", DType::i64, 0)},
-         .is_traced = false});
+         .is_traced = false,
+         .samples = "batch"});
   }
 
   Space space(const Problem& /*problem*/, const DeviceInfo& /*device*/) const override {

@@ -1,0 +1,27 @@
+"""Tells the calls that go through XLA, without importing JAX."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+
+def is_jax_array(value: object) -> bool:
+    jax = sys.modules.get("jax")
+    return jax is not None and isinstance(value, jax.Array | jax.ShapeDtypeStruct)
+
+
+def needs_xla(arguments: Sequence[Any], is_written: Sequence[bool]) -> bool:
+    """DLPack serves for an array on one device that an op only reads."""
+    return "jax" in sys.modules and any(
+        is_jax_array(each) and (written or any_is_traced([each]) or _is_sharded(each))
+        for each, written in zip(arguments, is_written, strict=True)
+    )
+
+
+def _is_sharded(array: Any) -> bool:
+    return array.sharding is not None and len(array.sharding.device_set) > 1
+
+
+def any_is_traced(values: Iterable[object]) -> bool:
+    jax = sys.modules.get("jax")
+    return jax is not None and any(isinstance(each, jax.core.Tracer) for each in values)

@@ -1,0 +1,99 @@
+"""A call as a custom call of XLA's, which python/xla/handlers.cpp runs."""
+
+import ctypes
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy
+
+from hone import _core, _dispatch
+from hone._jax.call import Arrays, Call, returned
+
+TARGET = "hone"
+
+
+def register() -> None:
+    handlers = ctypes.CDLL(str(Path(_core.__file__).with_name("lib") / "libhone_xla.so"))
+    for platform, handler in (("cpu", handlers.hone_xla_cpu), ("CUDA", handlers.hone_xla_cuda)):
+        jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(handler), platform)
+    _dispatch.on_refresh.append(handlers.hone_xla_refresh)
+
+
+def enqueue(call: Call, arrays: Arrays) -> list[Any]:
+    binding = call.bind(arrays)
+    operands = binding.operands
+    # Both are by the operand's index. A written argument is in both, as one buffer.
+    inputs = {
+        index: _encoded(call.labels[each.argument], arrays[each.argument], each.dtype)
+        for index, each in enumerate(operands)
+        if each.argument is not None and arrays[each.argument] is not None
+    }
+    results = {index: _result_type(call, arrays, operands[index]) for index in returned(binding)}
+    places = {index: place for place, index in enumerate([*inputs, *results])}
+    aliases = {
+        place: places[index] - len(inputs) for place, index in enumerate(inputs) if index in results
+    }
+
+    op = call.function.signature.op
+    attributes = {
+        "op": op.manifest or op.name,
+        "edition": op.edition,
+        "cache": _dispatch.cache_setting(),
+        "fields": _dictionary(binding.fields),
+        "places": numpy.array([places.get(index, -1) for index in range(len(operands))], "int64"),
+        "words": numpy.array([each.bits for each in operands], "uint64"),
+    }
+    if (pinned := _dispatch.pinned_config(op)) is not None:
+        attributes["pinned"] = _dictionary(pinned)
+    if binding.is_empty:
+        outputs = [inputs.get(index, jnp.zeros_like(like)) for index, like in results.items()]
+    else:
+        run = jax.ffi.ffi_call(TARGET, list(results.values()), input_output_aliases=aliases)
+        outputs = run(*inputs.values(), **attributes)
+    return [
+        _decoded(output, operands[index].dtype)
+        for index, output in zip(results, outputs, strict=True)
+    ]
+
+
+def _dictionary(values: Mapping[str, _dispatch.Value]) -> dict[str, object]:
+    kinds = {int: numpy.int64, float: numpy.float64, str: str}
+    return {name: kinds[type(value)](value) for name, value in values.items()} | {
+        "*": " ".join(values)
+    }
+
+
+def _is_missing(dtype: str) -> bool:
+    """JAX has no 64-bit types by default. Integers then travel as pairs of 32-bit words."""
+    return bool(jax.dtypes.canonicalize_dtype(jnp.dtype(dtype)) != dtype)
+
+
+def _needs_x64(label: str, dtype: str) -> TypeError:
+    return TypeError(f"{label} must be {dtype}, which JAX has only with jax_enable_x64")
+
+
+def _encoded(label: str, array: Any, dtype: str) -> Any:
+    if not _is_missing(dtype):
+        return array.astype(dtype)
+    if "int" not in dtype:
+        raise _needs_x64(label, dtype)
+    return jnp.stack([array.astype("uint32"), (-(array < 0).astype("int32")).astype("uint32")], -1)
+
+
+def _decoded(array: Any, dtype: str) -> Any:
+    return array[..., 0].astype(dtype.replace("64", "32")) if _is_missing(dtype) else array
+
+
+def _result_type(call: Call, arrays: Arrays, operand: _core.BoundOperand) -> Any:
+    shape, dtype = call.shape_of(arrays, operand), operand.dtype
+    if _is_missing(dtype):
+        # What a user's kernel writes need not fit 32 bits.
+        if operand.argument is not None:
+            raise _needs_x64(call.labels[operand.argument], dtype)
+        shape, dtype = (*shape, 2), "uint32"
+    # Under shard_map a type also says over which of the mesh's axes its values differ.
+    first = next((each for each in arrays if each is not None), 0)
+    return jax.typeof(jnp.zeros_like(first, dtype, ())).update(shape=shape)

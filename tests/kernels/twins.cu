@@ -1,5 +1,6 @@
 // Each primitive of templates/common at work, with all that it produces written out.
 #include "common/kernels.cuh"
+#include "common/mma/full_precision.cuh"
 #include "common/primitives.cuh"
 #include "common/thread.cuh"
 
@@ -88,6 +89,18 @@ extern "C" __global__ void tf32_products(float4* out, const Fragment* in) {
     for (u32& word : left.words) word = __float_as_uint(widened(word));
     mma_tf32(acc, left, widened(in[1023 - i].words[0]), widened(in[1023 - i].words[1]));
     out[i] = {acc[0], acc[1], acc[2], acc[3]};
+  }
+}
+
+extern "C" __global__ void f64_products(float4* out, const Fragment* in) {
+  const auto widened = [](u32 word) -> double { return unpack<f16>(word).x; };
+  for (int i = thread_id(); i < 1024; i += 128) {
+    double acc[4] = {1, 2, 3, 4};
+    double left[4];
+    for (int word = 0; word < 4; ++word) left[word] = widened(in[i].words[word]);
+    mma_f64(acc, left, widened(in[1023 - i].words[0]), widened(in[1023 - i].words[1]));
+    const auto narrowed = [&](int at) { return static_cast<float>(acc[at]); };
+    out[i] = {narrowed(0), narrowed(1), narrowed(2), narrowed(3)};
   }
 }
 

@@ -47,7 +47,7 @@ class Geqrf final : public BaseOp {
                Field::choice("output", "in_place puts the factors where the input is",
                              {"separate", "in_place"}),
                suites_of_geqrf()) {
-    const OperandSpec tau{"tau", Role::out, DType::f32, {"batch", "min(m, n)"}, 1};
+    const OperandSpec tau{"tau", Role::out, "dtype", {"batch", "min(m, n)"}, 1};
     declare(
         {.operands = {matrices("h", Role::out, "m", "n"), tau, matrices("a", Role::in, "m", "n")},
          .options = {"accuracy"},
@@ -103,7 +103,7 @@ class Orgqr final : public BaseOp {
                 .max = kMaxCount,
                 .default_field = "n"},
                suites_of_all()) {
-    OperandSpec tau{"tau", Role::in, DType::f32, {"batch", "min(k, m, n)"}, 1};
+    OperandSpec tau{"tau", Role::in, "dtype", {"batch", "min(k, m, n)"}, 1};
     // The default stands for all the reflectors that there can be.
     tau.infer = [](const ArrayView& array, Config& fields) {
       if (Value(array.extents.back()) < std::min(fields.at("m"), fields.at("n")))

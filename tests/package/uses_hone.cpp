@@ -106,12 +106,16 @@ bool runs_the_other_workloads() {
   std::array<float, 4> a = {3, -1, 4, -1};
   float tau = 0;
   hone::geqrf(dispatcher, {.m = 2, .n = 1, .leading = 2}, a.data(), &tau, a.data());
+  const std::array<double, 2> column = {3, 4};
+  double r = 0;
+  hone::qr(dispatcher, {.m = 2, .n = 1}, hone::QrMode::r, nullptr, &r, column.data());
 
   // Threes in fp16, at an address that is not aligned for a vector.
   const std::vector<std::uint16_t> x(10, 0x4200);
   std::vector<std::uint16_t> y(9);
   hone::rwkv7::relu_square(dispatcher, {.channels = 9}, y.data(), &x[1]);
-  return std::abs(a[0] + 5) < 1e-6F && std::abs(tau - 1.6F) < 1e-6F && y.back() == 0x4880;
+  return std::abs(a[0] + 5) < 1e-6F && std::abs(tau - 1.6F) < 1e-6F && std::abs(r + 5) < 1e-14 &&
+         y.back() == 0x4880;
 }
 
 }  // namespace

@@ -148,8 +148,14 @@ def test_any_view_gives_what_its_copy_gives(long_way):
 @pytest.mark.parametrize(
     ("name", "shapes", "dtype", "options", "fields"),
     [
-        ("orgqr", [(2, 3, 5), (2, 3)], "float32", {}, {"batch": 2, "m": 3, "n": 5}),
-        ("orgqr", [(3, 5), (2,)], "float32", {}, {"batch": 1, "m": 3, "n": 5, "k": 2}),
+        ("orgqr", [(2, 3, 5), (2, 3)], "float32", {}, {"batch": 2, "m": 3, "n": 5, "dtype": "f32"}),
+        (
+            "orgqr",
+            [(3, 5), (2,)],
+            "float64",
+            {},
+            {"batch": 1, "m": 3, "n": 5, "k": 2, "dtype": "f64"},
+        ),
         (
             "rwkv7.cmix_down",
             [(2, 3, 5, 8), (8, 64)],

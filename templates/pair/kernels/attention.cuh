@@ -71,7 +71,7 @@ struct Tasks {
   __device__ __forceinline__ void for_each(Visit visit) const {
     const u32 count = groups * heads * pieces(query_tiles(), CONSUMERS);
 #pragma unroll 1
-    for (u32 index = blockIdx.x; index < count; index += gridDim.x) visit(at(index));
+    for (u32 index = blockIdx.x; index < count; index += gridDim.x) visit(index);
   }
 
   /// Tasks with the same keys are neighbours, so that they find them in L2.
@@ -235,13 +235,13 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   const auto consume = [&](int consumer) {
     constexpr float kUsualScale = WIDTH == 16 ? 0.25F : WIDTH == 32 ? 0.176776695F : 0.125F;
     const float scale = given_scale == 0 ? kUsualScale : given_scale;
-    tasks.for_each([&](const Task& task) {
+    tasks.for_each([&](u32 index) {
       const QueryStage& stage = queries.take();
-      if (consumer < task.consumers) {
+      if (consumer < tasks.at(index).consumers) {
         OnlineSoftmax rows[ROWS];
         attend(rows, stage.q[consumer], keys, consumer, tasks.key_tiles(), scale);
         queries.give_back();
-        store_rows(o, rows, tasks, task, consumer);
+        store_rows(o, rows, tasks, tasks.at(afresh(index)), consumer);
         return;
       }
       queries.give_back();
@@ -254,8 +254,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   };
   run_roles(
       [&] {
-        tasks.for_each([&](const Task& task) {
-          produce(queries, keys, {q, k, v, bias, mask}, tasks, task);
+        tasks.for_each([&](u32 index) {
+          produce(queries, keys, {q, k, v, bias, mask}, tasks, tasks.at(index));
         });
       },
       consume);

@@ -28,6 +28,13 @@ __device__ __forceinline__ void run_roles(Produce produce, Consume consume) {
   }
 }
 
+/// The same number, which the warp agrees on. The compiler cannot see that, so it works out what
+/// follows from it again, where it would else hold that in registers through a main loop.
+template <class T>
+__device__ __forceinline__ T afresh(T index) {
+  return __shfl_sync(kAllLanes, index, 0);
+}
+
 /// The producer copies a multiple of 16 bytes as they lie.
 __device__ __forceinline__ void copy_bytes(void* shared, const u8* global, int bytes,
                                            Mbarrier& full) {

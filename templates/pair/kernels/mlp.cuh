@@ -48,7 +48,7 @@ struct Tile {
     sync_warpgroup(consumer);
 #pragma unroll
     for (int step = 0; step < 2; ++step) {
-      store_matrices(parked.bytes + ParkedSlice::block<false>(thread_id() / 32 % 4, step),
+      store_matrices(const_cast<u8*>(parked.block<false>(thread_id() / 32 % 4, step)),
                      z.fragments[0][kHeldSteps + step]);
     }
     fence_shared_for_async();
@@ -194,7 +194,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
       for (int pass = 0; pass < kPasses; ++pass) {
         Accumulator<COLUMNS> acc;
         tile.project(acc, weights, pass);
-        store_pass(y, acc, pass, tile.pairs, x, mask);
+        const int same = afresh(index);
+        store_pass(y, acc, pass, {range.at(same, 0), range.at(same, 1)}, x, mask);
       }
     });
   };

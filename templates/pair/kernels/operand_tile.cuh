@@ -30,16 +30,17 @@ struct alignas(8 * kSwizzleBytes) OperandTile {
             ((shared_address(bytes) & 0x3FFFF) / kUnitBytes + start / kUnitBytes)};
   }
 
-  /// The offset that this lane passes to move a 16x16 block, as in SharedTile::lane_offset().
+  /// What this lane passes to move a 16x16 block, whose four 8x8 matrices go column by column, or
+  /// row by row if kByRows.
   template <bool kByRows>
-  __device__ __forceinline__ static int block(int down, int across) {
+  __device__ __forceinline__ const u8* block(int down, int across) const {
+    constexpr int kBlocks = kSpan / 32;
     const int minor = lane_id() / 8 % 2;
     const int major = lane_id() / 16;
-    constexpr int kBlocks = kSpan / 32;
-    // Rows 16 apart have the same swizzle, so most of this is a constant.
-    return (across / kBlocks * kRows + 16 * down) * kSpan +
-           offset(8 * (kByRows ? major : minor) + lane_id() % 8,
-                  16 * (across % kBlocks) + 8 * (kByRows ? minor : major));
+    // Rows 16 apart have the same swizzle, so blocks differ by constants and share registers.
+    const u8* first = bytes + offset(8 * (kByRows ? major : minor) + lane_id() % 8,
+                                     16 * (across % kBlocks) + 8 * (kByRows ? minor : major));
+    return first + (across / kBlocks * kRows + 16 * down) * kSpan;
   }
 };
 

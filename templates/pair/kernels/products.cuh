@@ -52,8 +52,8 @@ __device__ __forceinline__ void multiply_step(float (&acc)[kOctets][4], const Fr
 #pragma unroll
     for (int pair = 0; pair < kOctets / 2; ++pair) {
       const Fragment block = kB == Major::k
-                                 ? load_matrices(b.bytes + b.template block<true>(pair, step))
-                                 : load_matrices_transposed(b.bytes + b.template block<false>(step, pair));
+                                 ? load_matrices(b.template block<true>(pair, step))
+                                 : load_matrices_transposed(b.template block<false>(step, pair));
       mma<T>(acc[2 * pair], a, block.words[0], block.words[1]);
       mma<T>(acc[2 * pair + 1], a, block.words[2], block.words[3]);
     }
@@ -83,7 +83,7 @@ __device__ __forceinline__ void multiply_tiles(float (&acc)[kOctets][4],
     RegisterTile<Half, kK / kStepK> rows;
 #pragma unroll
     for (int step = 0; step < kK / kStepK; ++step)
-      rows.fragments[0][step] = load_matrices(a.bytes + a.template block<false>(thread_id() / 32 % 4, step));
+      rows.fragments[0][step] = load_matrices(a.template block<false>(thread_id() / 32 % 4, step));
     multiply<false>(acc, rows, b);
   }
 }

@@ -99,7 +99,16 @@ const Subject kStream = {
 const Subject kTrimulBackward = {"trimul_backward",
                                  "n=9,dim=64,hidden=64,dtype=bf16,gate=after,saved=yes"};
 
+const Subject kTriangleAttention = {"triangle_attention",
+                                    "n=4,heads=1,queries=70,keys=200,dtype=bf16,masked=yes"};
+
 const CheckedBug kCheckedBugs[] = {
+    {"SoftmaxKeepsItsOldTotal",
+     kTriangleAttention,
+     {"pair/kernels/softmax.cuh", "totals_[half] *= factor;", ""}},
+    {"KeysPastTheEndCount",
+     kTriangleAttention,
+     {"pair/kernels/pack_bias.cuh", "__uint_as_float(0xFF800000U)", "0.0F"}},
     {"GateGradientWithoutItsSlope",
      kTrimulBackward,
      {"trimul/backward/kernels/front.cuh", "fmaf(-value, opening, value)", "value"}},

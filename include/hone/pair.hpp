@@ -64,8 +64,8 @@ struct WeightAndBias {
 
 struct TriangleAttentionWeights {
   WeightAndBias norm;
-  WeightAndBias pair_bias;   ///< [heads, D]
-  WeightAndBias query;       ///< [heads * width, D], as are the next three
+  WeightAndBias pair_bias;  ///< [heads, D]
+  WeightAndBias query;      ///< [heads * width, D], as are the next three
   WeightAndBias key;
   WeightAndBias value;
   WeightAndBias gate;
@@ -108,7 +108,8 @@ inline Prepared triangle_attention(const Dispatcher& dispatcher,
                                    const void* k, const void* v, const void* bias, const void* mask,
                                    const RunOptions& options = {}) {
   if (shape.scale && !(*shape.scale > 0 && std::isfinite(*shape.scale)))
-    throw Error(ErrorKind::invalid_argument, "triangle_attention: scale must be positive and finite");
+    throw Error(ErrorKind::invalid_argument,
+                "triangle_attention: scale must be positive and finite");
   Prepared prepared = dispatcher.prepare("triangle_attention",
                                          {{"batch", shape.batch},
                                           {"n", shape.n},
@@ -151,12 +152,12 @@ inline Prepared triangle_attention_update(const Dispatcher& dispatcher,
        {"transpose_bias", detail::yes_if(shape.transposes_bias)},
        {"masked", detail::yes_if(mask != nullptr)},
        {"workspace", shape.workspace_limit}});
-  prepared.run(std::to_array<Argument>({y, x, mask, w.norm.weight, w.norm.bias, w.pair_bias.weight,
-                                        w.pair_bias.bias, w.query.weight, w.query.bias,
-                                        w.key.weight, w.key.bias, w.value.weight, w.value.bias,
-                                        w.gate.weight, w.gate.bias, w.to_out.weight, w.to_out.bias,
-                                        Argument::scalar(w.epsilon)}),
-               options);
+  prepared.run(
+      std::to_array<Argument>({y, x, mask, w.norm.weight, w.norm.bias, w.pair_bias.weight,
+                               w.pair_bias.bias, w.query.weight, w.query.bias, w.key.weight,
+                               w.key.bias, w.value.weight, w.value.bias, w.gate.weight, w.gate.bias,
+                               w.to_out.weight, w.to_out.bias, Argument::scalar(w.epsilon)}),
+      options);
   return prepared;
 }
 
@@ -164,18 +165,18 @@ inline Prepared triangle_attention_update(const Dispatcher& dispatcher,
 inline Prepared transition(const Dispatcher& dispatcher, const TransitionShape& shape, void* y,
                            const void* x, const void* mask, const TransitionWeights& w,
                            const RunOptions& options = {}) {
-  Prepared prepared =
-      dispatcher.prepare("transition", {{"rows", shape.rows},
-                                        {"dim", shape.dim},
-                                        {"hidden", shape.hidden},
-                                        {"activation", w.gate.weight != nullptr ? "swiglu" : "relu"},
-                                        {"dtype", to_string(shape.type)},
-                                        {"precision", detail::precision_name(shape.precision)},
-                                        {"mask", to_string(shape.mask_type)},
-                                        {"weights", to_string(w.type)},
-                                        {"norms", to_string(w.norm_type)},
-                                        {"biased", detail::is_biased(w.gate, w.up, w.down)},
-                                        {"residual", detail::yes_if(shape.adds_residual)}});
+  Prepared prepared = dispatcher.prepare(
+      "transition", {{"rows", shape.rows},
+                     {"dim", shape.dim},
+                     {"hidden", shape.hidden},
+                     {"activation", w.gate.weight != nullptr ? "swiglu" : "relu"},
+                     {"dtype", to_string(shape.type)},
+                     {"precision", detail::precision_name(shape.precision)},
+                     {"mask", to_string(shape.mask_type)},
+                     {"weights", to_string(w.type)},
+                     {"norms", to_string(w.norm_type)},
+                     {"biased", detail::is_biased(w.gate, w.up, w.down)},
+                     {"residual", detail::yes_if(shape.adds_residual)}});
   prepared.run(std::to_array<Argument>({y, x, mask, w.norm.weight, w.norm.bias, w.gate.weight,
                                         w.gate.bias, w.up.weight, w.up.bias, w.down.weight,
                                         w.down.bias, Argument::scalar(w.epsilon)}),

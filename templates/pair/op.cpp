@@ -38,7 +38,9 @@ Field with_default(double value, Field field) {
   return field;
 }
 
-Field batch_field() { return with_default(1, {"batch", Field::Kind::size, "samples", 1, kMaxBatch}); }
+Field batch_field() {
+  return with_default(1, {"batch", Field::Kind::size, "samples", 1, kMaxBatch});
+}
 
 Field dim_field() {
   return {"dim", Field::Kind::constant, "the channels of x and y", 8, kMaxDim, kLaneChannels};
@@ -60,8 +62,8 @@ std::vector<Field> layer_fields(std::vector<Field> own) {
   std::vector<Field> fields = with_types(std::move(own));
   fields.insert(fields.end(),
                 {Field::minor_choice("weights", "the type of the linear layers", float_types()),
-                 following("weights", Field::minor_choice(
-                                          "norms", "the type of the norm's weights", float_types())),
+                 following("weights", Field::minor_choice("norms", "the type of the norm's weights",
+                                                          float_types())),
                  minor_flag("biased", "whether the linear layers' biases are read"),
                  minor_flag("residual", "whether x is added to the result")});
   return fields;
@@ -116,7 +118,8 @@ std::vector<OperandSpec> layer_specs(const std::vector<Expression>& extents, Ope
     specs.push_back(weight_spec(name + ".weight", "weights", {outputs, inputs}));
     specs.push_back(sets_flag("biased", weight_spec(name + ".bias", "weights", {outputs})));
   }
-  specs.push_back({.name = "eps", .role = Role::scalar, .type = DType::f32, .value = kUsualEpsilon});
+  specs.push_back(
+      {.name = "eps", .role = Role::scalar, .type = DType::f32, .value = kUsualEpsilon});
   return specs;
 }
 
@@ -201,13 +204,14 @@ class TriangleAttention final : public Staged {
  private:
   static std::vector<Field> own_fields() {
     const auto size = Field::Kind::size;
-    std::vector<Field> fields = with_types(
-        {batch_field(),
-         {"n", size, "rows", 1, kMaxSide},
-         with_default(4, {"heads", size, "in each row", 1, 1024}),
-         following("n", {"queries", size, "in each row and head", 1, kMaxSide}),
-         following("n", {"keys", size, "in each row and head", 1, kMaxSide}),
-         with_default(32, {"width", Field::Kind::constant, "of a head: 16, 32 or 64", 16, 64, 16})});
+    std::vector<Field> fields =
+        with_types({batch_field(),
+                    {"n", size, "rows", 1, kMaxSide},
+                    with_default(4, {"heads", size, "in each row", 1, 1024}),
+                    following("n", {"queries", size, "in each row and head", 1, kMaxSide}),
+                    following("n", {"keys", size, "in each row and head", 1, kMaxSide}),
+                    with_default(32, {"width", Field::Kind::constant, "of a head: 16, 32 or 64", 16,
+                                      64, 16})});
     fields.push_back(following("dtype", Field::choice("bias", "its type", float_types())));
     fields.push_back(flag("masked", "whether the mask is read"));
     return fields;
@@ -323,9 +327,9 @@ class Transition final : public Staged {
                   return fmt::format("rows={},dim=128,dtype=bf16,weights=bf16", n * n);
                 }),
                 {"small", {"rows=70,dim=32,hidden=64,dtype=bf16"}}}) {
-    std::vector<OperandSpec> specs =
-        layer_specs({"rows", "dim"}, mask_spec({"rows"}),
-                    {{"gate", "hidden", "dim"}, {"up", "hidden", "dim"}, {"down", "dim", "hidden"}});
+    std::vector<OperandSpec> specs = layer_specs(
+        {"rows", "dim"}, mask_spec({"rows"}),
+        {{"gate", "hidden", "dim"}, {"up", "hidden", "dim"}, {"down", "dim", "hidden"}});
     specs[weight_of(TransitionLinear::gate).operand].optional = true;
     declare({specs, {"activation", "precision", "residual"}});
   }

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import hone
+import pair_reference
 import rwkv7_model_reference
 import trimul_modules
 import trimul_reference
@@ -49,6 +50,8 @@ def free_names(page):
         )
     if page.name == "trimul.md":
         names["model"] = trimul_modules.Trunk()
+    if page.name == "pair.md":
+        names |= pair_reference.names_in_the_manual()
     return names
 
 

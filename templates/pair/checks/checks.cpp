@@ -40,10 +40,10 @@ class CheckMaker {
   /// Sets each run of `length` elements to `value`, with this chance.
   void blot(Ref array, i64 length, float chance, float value) {
     const Operand& operand = operands_[array.operand];
-    check_.fill.add("fill",
-                    launch_over(operand.elements(), "pair/checks/masks.cuh",
-                                "hone::pair_op::blot_runs", {{"TYPE", type_constant(operand.type)}},
-                                {array, operand.elements(), length, chance, value, seed()}));
+    check_.fill.add(
+        "fill", launch_over(operand.elements(), "pair/checks/masks.cuh", "hone::pair_op::blot_runs",
+                            {{"TYPE", type_constant(operand.type)}},
+                            {array, operand.elements(), length, chance, value, seed()}));
   }
 
   void fill_mask(Ref mask, float chance) { fill(mask, {Distribution::bernoulli, 1, 0, chance}); }
@@ -128,7 +128,9 @@ std::vector<Check> attention_checks(const Problem& problem) {
 std::vector<Check> update_checks(const Problem& problem) {
   const Update update = Update::of(problem);
   std::vector<Check> checks;
-  for (const LayerInput& input : {kNormal, kCauchy, kOffset,
+  for (const LayerInput& input : {kNormal,
+                                  kCauchy,
+                                  kOffset,
                                   {"logits in the tens", {}, 0.9F, 3},
                                   {"logits in the thousands", {}, 0.9F, 32}}) {
     CheckMaker maker(problem, input.name, std::bind_front(unfused_update, update));

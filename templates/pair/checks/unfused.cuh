@@ -51,7 +51,8 @@ extern "C" __global__ void unfused_activate(float* values, const float* gates, i
   });
 }
 
-/// Multiplies each row by its factor if `scales`, adds x if `adds`, and rounds to the result's type.
+/// Multiplies each row by its factor if `scales`, adds x if `adds`, and rounds to the result's
+/// type.
 extern "C" __global__ void unfused_finish(float* y, i64 count, const float* factors, int dim,
                                           int scales, const TYPE* x, int adds, int rounds) {
   for_each_index(count, [&](i64 i) {
@@ -73,8 +74,8 @@ struct Strides {
   }
 };
 
-/// A thread takes one query. As in PyTorch's fused attention, the logits are floats, and the weights
-/// are rounded before they are normalised.
+/// A thread takes one query. As in PyTorch's fused attention, the logits are floats, and the
+/// weights are rounded before they are normalised.
 extern "C" __global__ void unfused_attend(float* o, const float* q, const float* k, const float* v,
                                           const float* bias, const float* mask, Strides of_queries,
                                           Strides of_keys, Strides of_bias, Strides of_mask,

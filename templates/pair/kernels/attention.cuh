@@ -39,8 +39,9 @@ struct Shared {
 };
 
 static_assert(STAGES >= 2, "a consumer takes a stage before it gives one back");
-static_assert(sizeof(Shared) == AttentionLayout{WIDTH, sizeof(BIAS), CONSUMERS, ROWS}.shared_bytes(
-                                    STAGES, QUERY_STAGES));
+static_assert(sizeof(Shared) ==
+              AttentionLayout{WIDTH, sizeof(BIAS), CONSUMERS, ROWS}.shared_bytes(STAGES,
+                                                                                 QUERY_STAGES));
 
 using QueryFeed = Feed<QueryStage, QUERY_STAGES>;
 using KeyFeed = Feed<KeyStage, STAGES>;
@@ -245,7 +246,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
         return;
       }
       queries.give_back();
-    #pragma unroll 1
+#pragma unroll 1
       for (int tile = 0; tile < tasks.key_tiles(); ++tile) {
         keys.take();
         keys.give_back();

@@ -57,8 +57,8 @@ __device__ __forceinline__ void store_heads(Slice<Half>* planes, Projected& acc,
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads, 1)
-    pair_front(Slice<Half>* planes, float* bias, const TYPE* x, const u8* packed, float epsilon, int count,
-               int n, int first_row, int is_transposed) {
+    pair_front(Slice<Half>* planes, float* bias, const TYPE* x, const u8* packed, float epsilon,
+               int count, int n, int first_row, int is_transposed) {
   const PairRange range{count, n, first_row, is_transposed};
   const auto* table = reinterpret_cast<const float*>(packed + kTableOffset);
   Weights weights;

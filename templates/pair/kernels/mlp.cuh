@@ -76,8 +76,7 @@ struct Tile {
     for (int i = 0; i < 2 * kChunkSlices && kGates; ++i) {
       const int slice = chunk * kChunkSlices + i / 2;
       if (HIDDEN % CHUNK != 0 && !is_within<HIDDEN>(slice)) continue;
-      attended[i / 2][i % 2] =
-          planes[range.in_planes(pairs[i % 2], channel_of(slice))];
+      attended[i / 2][i % 2] = planes[range.in_planes(pairs[i % 2], channel_of(slice))];
     }
     Accumulator<kUpRows> up;
     if constexpr (BIASED != 0) start_at(up, table + kUpBias + chunk * kUpRows);

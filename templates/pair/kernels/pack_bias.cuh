@@ -62,7 +62,8 @@ extern "C" __global__ void __launch_bounds__(kWarpgroupThreads)
       const int row = first_row + down;
       const int key = first_key + across;
       return mask != nullptr && row < n && key < keys &&
-             to_float(mask[sample + (transposes_mask != 0 ? key * n + row : row * keys + key)]) == 0;
+             to_float(mask[sample + (transposes_mask != 0 ? key * n + row : row * keys + key)]) ==
+                 0;
     });
   }
 }

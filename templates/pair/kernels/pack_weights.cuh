@@ -98,7 +98,8 @@ extern "C" __global__ void pair_pack_transition(u8* packed, const NORM* norm_wei
                                                 const WEIGHT* down_bias) {
   let_next_kernel_start();
   pack_norm(packed, norm_weight, norm_bias);
-  const Linear first = kActivation == Activation::relu ? Linear{up, up_bias} : Linear{gate, gate_bias};
+  const Linear first =
+      kActivation == Activation::relu ? Linear{up, up_bias} : Linear{gate, gate_bias};
   pack_mlp(packed, first, {up, up_bias}, {down, down_bias});
 }
 
@@ -111,7 +112,8 @@ extern "C" __global__ void pair_pack_attention(
   pack_norm(packed, norm_weight, norm_bias);
   pack_mlp(packed, {gate, gate_bias}, {}, {out, out_bias});
   const auto neuron = [&](int row) {
-    if (row < kFrontChunk) return Linear{pair, pair_bias}.neuron(row < HIDDEN / WIDTH ? row : -1, DIM);
+    if (row < kFrontChunk)
+      return Linear{pair, pair_bias}.neuron(row < HIDDEN / WIDTH ? row : -1, DIM);
     const int which = (row - kFrontChunk) / HIDDEN;
     const Linear layer = which == 0   ? Linear{query, query_bias}
                          : which == 1 ? Linear{key, key_bias}

@@ -48,15 +48,16 @@ template <int kOctets>
 __device__ __forceinline__ void start_at(float (&acc)[kOctets][4], const float* biases) {
 #pragma unroll
   for (int slice = 0; slice < kOctets / 4; ++slice) {
-    const auto values = BIASED != 0 ? Slice<float>::load(biases + channel_of(slice)) : Slice<float>{};
+    const auto values =
+        BIASED != 0 ? Slice<float>::load(biases + channel_of(slice)) : Slice<float>{};
 #pragma unroll
     for (int i = 0; i < 2 * kLaneChannels; ++i) element(acc, slice, i % 2, i / 2) = values(i / 2);
   }
 }
 
 struct Pair {
-  u32 index;     ///< In x and y.
-  u32 row;       ///< Within the launch.
+  u32 index;  ///< In x and y.
+  u32 row;    ///< Within the launch.
   u32 column;
   bool is_real;  ///< Past the last pair, a thread repeats that one and stores nothing.
 };
@@ -78,8 +79,8 @@ struct PairRange {
     const u32 row = own / n;
     const u32 column = own % n;
     const u32 within = (first_row + row) % n;
-    const u32 index = is_transposed != 0 ? (first_row + row - within + column) * n + within
-                                         : first_row * n + own;
+    const u32 index =
+        is_transposed != 0 ? (first_row + row - within + column) * n + within : first_row * n + own;
     return {index, row, column, is_real};
   }
 

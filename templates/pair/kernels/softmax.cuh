@@ -119,7 +119,8 @@ class OnlineSoftmax {
     for (int half = 0; half < 2; ++half) {
       float top = top_[half];
 #pragma unroll
-      for (const auto& octet : logits) top = fmaxf(top, fmaxf(octet[2 * half], octet[2 * half + 1]));
+      for (const auto& octet : logits)
+        top = fmaxf(top, fmaxf(octet[2 * half], octet[2 * half + 1]));
       top = max_over_lanes<4>(top);
       const float factor = fast_exp2((top_[half] - top) * kLog2E);
       top_[half] = top;

@@ -40,7 +40,8 @@ StageSpace attention_space(const Attention& attention, const DeviceInfo& device)
             attention.bias_type == DType::f32 ? std::vector<Value>{0} : std::vector<Value>{1, 0});
   stage.add("QUERY_STAGES", "tasks whose queries are in shared memory at once", {2, 1});
   stage.add("STAGES", "tiles of keys in shared memory", {3, 2, 4});
-  // Alone it would have more error than PyTorch's fused attention. A layer saves roundings elsewhere.
+  // Alone it would have more error than PyTorch's fused attention. A layer saves roundings
+  // elsewhere.
   stage.add("MAXIMUM", "the softmax follows it exactly, or only when it moves far",
             attention.is_in_layer ? std::vector<Value>{"lazy", "running"}
                                   : std::vector<Value>{"running"});
@@ -62,20 +63,20 @@ LogitTiles LogitTiles::reserve(Plan& plan, const Attention& attention, const Row
 
 Launch pack_bias_launch(const Attention& attention, const RowGroups& groups, LogitTiles tiles,
                         const PlainLogits& plain) {
-  return {.kernel = {template_sources(),
-                     "pair/kernels/pack_bias.cuh",
-                     "hone::pair_op::pair_pack_bias",
-                     {{"BIAS", type_constant(attention.bias_type)},
-                      {"FROM", type_constant(plain.bias_type)},
-                      {"MASK", type_constant(attention.mask_type)},
-                      {"MASKED", attention.is_masked ? 1 : 0},
-                      {"ROWS", groups.rows}}},
-          .grid = {bias_tiles(attention) + mask_tiles(attention, groups)},
-          .block = {kWarpgroupThreads},
-          .arguments = {tiles.bias, tiles.mask, plain.bias, plain.mask,
-                        static_cast<int>(bias_tiles(attention)), attention.n, attention.queries,
-                        attention.keys, plain.transposes_bias ? 1 : 0,
-                        plain.transposes_mask ? 1 : 0}};
+  return {
+      .kernel = {template_sources(),
+                 "pair/kernels/pack_bias.cuh",
+                 "hone::pair_op::pair_pack_bias",
+                 {{"BIAS", type_constant(attention.bias_type)},
+                  {"FROM", type_constant(plain.bias_type)},
+                  {"MASK", type_constant(attention.mask_type)},
+                  {"MASKED", attention.is_masked ? 1 : 0},
+                  {"ROWS", groups.rows}}},
+      .grid = {bias_tiles(attention) + mask_tiles(attention, groups)},
+      .block = {kWarpgroupThreads},
+      .arguments = {tiles.bias, tiles.mask, plain.bias, plain.mask,
+                    static_cast<int>(bias_tiles(attention)), attention.n, attention.queries,
+                    attention.keys, plain.transposes_bias ? 1 : 0, plain.transposes_mask ? 1 : 0}};
 }
 
 Launch attention_launch(const Attention& attention, const Config& config, const Strip& strip,

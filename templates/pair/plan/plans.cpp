@@ -96,9 +96,11 @@ Plan update_plan(const Update& update, const Config& config, const DeviceInfo& d
     const i64 end = std::min(first + step, groups.count());
     const i64 first_row = groups.first_row(first);
     const PairRange range{(groups.first_row(end) - first_row) * n, n, first_row, update.is_ending};
-    if (!is_whole) plan.add("front", projector.front(Projections::heads, planes, whole.bias, range));
-    const Strip strip{planes, planes,     planes + heads_bytes, planes + 2 * heads_bytes,
-                      3 * attention.heads, first, end - first};
+    if (!is_whole)
+      plan.add("front", projector.front(Projections::heads, planes, whole.bias, range));
+    const Strip strip{
+        planes, planes,     planes + heads_bytes, planes + 2 * heads_bytes, 3 * attention.heads,
+        first,  end - first};
     plan.add("attention", attention_launch(attention, config, strip, whole.tiles, scale, device));
     plan.add("mlp", projector.mlp(planes, range));
   }

@@ -31,7 +31,7 @@ int front_shared_bytes(const Layer& layer, Projections projections, const Config
 int mlp_shared_bytes(const Layer& layer, const Config& constants) {
   const WeightLayout layout = weight_layout(layer, constants);
   return ring_bytes(constants, layout.mlp_loads(), layout.chunk_bytes()) +
- integer(constants, "PARKS") * integer(constants, "CONSUMERS") * kParkedBytes;
+         integer(constants, "PARKS") * integer(constants, "CONSUMERS") * kParkedBytes;
 }
 
 /// While pairs are normalised: their values as floats, what is done of z, and the rest.
@@ -44,7 +44,8 @@ int mlp_registers(const Layer& layer, const Config& constants) {
   const WeightLayout layout = weight_layout(layer, constants);
   const int hidden = layout.chunk / (layer.activation == Activation::gate ? 2 : 4);
   // ptxas keeps wgmma's operands out of the first 24 registers and the last 2.
-  const int rest = pipeline_of(constants) == Pipeline::mma ? 32 : 26 - 8 * integer(constants, "PARKS");
+  const int rest =
+      pipeline_of(constants) == Pipeline::mma ? 32 : 26 - 8 * integer(constants, "PARKS");
   return std::max(norm_registers(layer), layout.padded_dim() / 4 + layout.columns / 2 +
                                              layout.up_rows() / 2 + hidden + rest);
 }
@@ -110,7 +111,10 @@ StageSpace mlp_space(const Layer& layer, const DeviceInfo& device) {
   stage.add("COLUMNS", "channels of y for each pass over the hidden ones", widths);
   stage.add_consumers();
   stage.add("CHUNK", "hidden channels for each product", {kWideChunk, kNarrowChunk});
-  stage.add("PARKS", "whether 32 channels of the left operand are in shared memory", {0, 1}, [](const Config& config) { return pipeline_of(constants_of(config, "mlp")) == Pipeline::wgmma; });
+  stage.add("PARKS", "whether 32 channels of the left operand are in shared memory", {0, 1},
+            [](const Config& config) {
+              return pipeline_of(constants_of(config, "mlp")) == Pipeline::wgmma;
+            });
   add_streaming(stage, weight_layout(layer, kNarrowChunk).mlp_loads());
   stage.limit(std::bind_front(mlp_registers, layer), std::bind_front(mlp_shared_bytes, layer));
   return stage;
@@ -128,7 +132,8 @@ Launch Projector::pack() const {
     arguments.emplace_back(Ref{operand});
   const bool is_attention = layer.activation == Activation::gate;
   return launch_over(
-      weight_layout(layer, constants_of(config, "mlp")).bytes() / 4, "pair/kernels/pack_weights.cuh",
+      weight_layout(layer, constants_of(config, "mlp")).bytes() / 4,
+      "pair/kernels/pack_weights.cuh",
       is_attention ? "hone::pair_op::pair_pack_attention" : "hone::pair_op::pair_pack_transition",
       std::move(constants), std::move(arguments));
 }

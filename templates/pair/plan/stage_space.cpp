@@ -39,8 +39,8 @@ StageSpace::StageSpace(std::string stage, DeviceInfo device)
 
 void StageSpace::add(const std::string& constant, std::string description,
                      std::vector<Value> values, std::function<bool(const Config&)> matters) {
-  space_.parameters.push_back(
-      {prefix_of(stage_) + constant, stage_, std::move(description), std::move(values), false, std::move(matters)});
+  space_.parameters.push_back({prefix_of(stage_) + constant, stage_, std::move(description),
+                               std::move(values), false, std::move(matters)});
 }
 
 void StageSpace::add_pipeline() {
@@ -54,17 +54,16 @@ void StageSpace::add_consumers() {
 }
 
 void StageSpace::limit(Need registers, Need shared_bytes) {
-  space_.constraints = {
-      {"the " + stage_ + "'s values fit in the registers",
-       [stage = stage_, registers = std::move(registers)](const Config& config) {
-         const Config constants = constants_of(config, stage);
-         return registers(constants) <= register_budget(constants);
-       }},
-      {"the " + stage_ + "'s stages fit in shared memory",
-       [stage = stage_, shared_bytes = std::move(shared_bytes),
-        most = device_.shared_bytes_per_block](const Config& config) {
-         return shared_bytes(constants_of(config, stage)) <= most;
-       }}};
+  space_.constraints = {{"the " + stage_ + "'s values fit in the registers",
+                         [stage = stage_, registers = std::move(registers)](const Config& config) {
+                           const Config constants = constants_of(config, stage);
+                           return registers(constants) <= register_budget(constants);
+                         }},
+                        {"the " + stage_ + "'s stages fit in shared memory",
+                         [stage = stage_, shared_bytes = std::move(shared_bytes),
+                          most = device_.shared_bytes_per_block](const Config& config) {
+                           return shared_bytes(constants_of(config, stage)) <= most;
+                         }}};
 }
 
 Space space_of(const std::vector<StageSpace>& stages) {

@@ -14,7 +14,8 @@ class StageSpace {
   StageSpace(std::string stage, DeviceInfo device);
 
   /// The default is the first config that fits, in the order of the parameters and their values.
-  void add(const std::string& constant, std::string description, std::vector<Value> values, std::function<bool(const Config&)> matters = {});
+  void add(const std::string& constant, std::string description, std::vector<Value> values,
+           std::function<bool(const Config&)> matters = {});
   void add_pipeline();
   void add_consumers();
   /// `registers` is an estimate for a consumer's thread.

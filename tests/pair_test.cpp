@@ -57,26 +57,27 @@ TEST_P(PairOnHost, PassesItsChecks) {
 
 using PairOnGpu = OnGpu;
 
-/// The host's shapes, and some with many tiles for each block.
-std::vector<PairCase> pair_gpu_cases() {
-  std::vector<PairCase> cases(std::begin(kPairCases), std::end(kPairCases));
-  cases.insert(cases.end(), {{"", kAttention, "n=259,dtype=bf16,masked=yes"},
-                             {"", kAttention, "n=2,heads=2,queries=1,keys=5120,width=64,dtype=f16"},
-                             {"", kUpdate, "n=259,dim=128,dtype=bf16,masked=yes,node=ending"},
-                             {"", "transition", "rows=70001,dim=128,dtype=bf16"}});
-  return cases;
-}
+const PairCase kLargePairCases[] = {
+    {"", kAttention, "n=259,dtype=bf16,masked=yes"},
+    {"", kAttention, "n=2,heads=2,queries=70,keys=5120,width=64,dtype=f16"},
+    {"", kUpdate, "n=259,dim=128,dtype=bf16,masked=yes,node=ending"},
+    {"", "transition", "rows=70001,dim=128,dtype=bf16"}};
 
-TEST_F(PairOnGpu, DefaultConfigsPassTheirChecks) {
-  for (const PairCase& each : pair_gpu_cases())
+TEST_F(PairOnGpu, SmallShapes) {
+  for (const PairCase& each : kPairCases)
     EXPECT_TRUE(passes_checks(runtime(), each.op, each.shape));
 }
 
-TEST_F(PairOnGpu, RandomConfigsPassTheirChecks) {
+TEST_F(PairOnGpu, ManyTilesForEachBlock) {
+  for (const PairCase& each : kLargePairCases)
+    EXPECT_TRUE(passes_checks(runtime(), each.op, each.shape));
+}
+
+TEST_F(PairOnGpu, SampledConfigs) {
   std::mt19937 random(1);
-  for (const PairCase& each : pair_gpu_cases()) {
+  for (const PairCase& each : kLargePairCases) {
     const Problem problem = Problem::parse(find_op(each.op), each.shape);
-    for (int draw = 0; draw < 2; ++draw) {
+    for (int draw = 0; draw < 3; ++draw) {
       EXPECT_TRUE(passes_checks(runtime(), each.op, each.shape,
                                 random_config(problem, device().info(), random)));
     }

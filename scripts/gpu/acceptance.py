@@ -35,6 +35,7 @@ SANITIZED = [
     "Trimul.Sampled*/gpu",
     "Trimul.*InPieces*/gpu:Trimul.AnUntuned*/gpu:Trimul.TheContraction*/gpu",
     "TrimulBackward.*/gpu",
+    "PairOnGpu.SmallShapes",
     "Qr.*InPlaceWithGaps/gpu",
     "Qr.*InACluster/gpu",
     "Qr.Tiny*/gpu",

@@ -188,8 +188,8 @@ __device__ __forceinline__ void attend(OnlineSoftmax (&rows)[ROWS], const HeadTi
       KeyWeights weights;
       rows[row].weigh(weights, products, bias, scale);
       begin_products(products, rows[row].out);
-      multiply_keys(products, q, row + 1 < ROWS ? *stage : *next, (row + 1) % ROWS);
       multiply<true, Major::mn>(rows[row].out, weights, stage->v[row]);
+      multiply_keys(products, q, row + 1 < ROWS ? *stage : *next, (row + 1) % ROWS);
       commit_products();
       // These are slow, and here the warp would only wait.
       if (row == 0) KeyFeed::fence_loads();

@@ -71,8 +71,8 @@ struct PairRange {
   int is_transposed;
 
   __device__ __forceinline__ Pair at(int tile, int half) const {
-    const u32 wanted = static_cast<u32>(tile) * kWarpgroupRows + thread_id() / 32 % 4 * kWarpRows +
-                       lane_id() / 4 + 8 * half;
+    const u32 wanted = static_cast<u32>(tile) * kWarpgroupRows + threadIdx.x / 32 % 4 * kWarpRows +
+                       threadIdx.x % 32 / 4 + 8 * half;
     const bool is_real = wanted < static_cast<u32>(count);
     const u32 own = is_real ? wanted : count - 1;
     if constexpr (kActivation != Activation::gate) return {own, 0, 0, is_real};
@@ -117,45 +117,53 @@ __device__ __forceinline__ void prefetch_pair(const TYPE* x, const Pair& pair) {
   }
 }
 
-/// A pair's mean, and what scales its deviations to unit variance.
-__device__ __forceinline__ float2 moments_of(const Slice<TYPE> (&row)[kSlices], float epsilon) {
-  float sums[2] = {};
+/// Wider rows would not fit in the registers beside z, so each pass reads them from the cache.
+constexpr bool kHoldsRows = kPaddedDim <= 128;
+
+/// The mean of a row's slice(0), slice(1) and so on, and what scales its deviations to unit
+/// variance.
+template <class Row>
+__device__ __forceinline__ float2 moments_of(Row slice, float epsilon) {
+  const auto mean_of = [&](auto add) {
+    constexpr int kUnrolled = kHoldsRows ? kSlices : kSlices / 2;
+    float sums[2] = {};
+#pragma unroll kUnrolled
+    for (int index = 0; index < kSlices; ++index) {
+      const Slice<TYPE> values = slice(index);
 #pragma unroll
-  for (int i = 0; i < kSlices * kLaneChannels; ++i) sums[i % 2] += row[i / 8](i % 8);
-  const float mean = sum_over_lanes<4>(sums[0] + sums[1]) * (1.0F / DIM);
-  float squares[2] = {};
-#pragma unroll
-  for (int i = 0; i < kSlices * kLaneChannels; ++i) {
-    const float deviation = is_within<DIM>(i / 8) ? row[i / 8](i % 8) - mean : 0;
-    squares[i % 2] = fmaf(deviation, deviation, squares[i % 2]);
-  }
-  return {mean, rsqrtf(sum_over_lanes<4>(squares[0] + squares[1]) * (1.0F / DIM) + epsilon)};
+      for (int i = 0; i < kLaneChannels; ++i) {
+        if (DIM == kPaddedDim || is_within<DIM>(index)) sums[i % 2] = add(sums[i % 2], values(i));
+      }
+    }
+    return sum_over_lanes<4>(sums[0] + sums[1]) * (1.0F / DIM);
+  };
+  const float mean = mean_of([](float sum, float x) { return sum + x; });
+  const float variance = mean_of([&](float sum, float x) { return fmaf(x - mean, x - mean, sum); });
+  return {mean, rsqrtf(variance + epsilon)};
 }
 
 /// The layer norm of the thread's pairs. The table's zeros clear the padding.
 __device__ __forceinline__ void normalise(Normed& z, const TYPE* x, const Pair (&pairs)[2],
                                           const float* table, float epsilon) {
-  // Wide rows would not both fit in the registers.
-  constexpr int kTogether = kPaddedDim <= 128 ? 2 : 1;
+  Slice<TYPE> held[2][kHoldsRows ? kSlices : 1];
 #pragma unroll
-  for (int first = 0; first < 2; first += kTogether) {
-    Slice<TYPE> rows[kTogether][kSlices];
-    float2 moments[kTogether];
+  for (int i = 0; i < 2 * kSlices && kHoldsRows; ++i)
+    held[i / kSlices][i % kSlices] = load_slice(x, pairs[i / kSlices], i % kSlices);
+  const auto read = [&](int half, int slice) {
+    return kHoldsRows ? held[half][slice] : load_slice(x, pairs[half], slice);
+  };
+  const float2 moments[2] = {moments_of([&](int slice) { return read(0, slice); }, epsilon),
+                             moments_of([&](int slice) { return read(1, slice); }, epsilon)};
 #pragma unroll
-    for (int i = 0; i < kTogether * kSlices; ++i)
-      rows[i / kSlices][i % kSlices] = load_slice(x, pairs[first + i / kSlices], i % kSlices);
+  for (int slice = 0; slice < kSlices; ++slice) {
+    const auto weight = Slice<float>::load(table + channel_of(slice));
+    const auto bias = Slice<float>::load(table + kNormBias + channel_of(slice));
 #pragma unroll
-    for (int row = 0; row < kTogether; ++row) moments[row] = moments_of(rows[row], epsilon);
-#pragma unroll
-    for (int slice = 0; slice < kSlices; ++slice) {
-      const auto weight = Slice<float>::load(table + channel_of(slice));
-      const auto bias = Slice<float>::load(table + kNormBias + channel_of(slice));
-#pragma unroll
-      for (int row = 0; row < kTogether; ++row) {
-        put_slice(z, slice, first + row, [&](int i) {
-          return fmaf((rows[row][slice](i) - moments[row].x) * moments[row].y, weight(i), bias(i));
-        });
-      }
+    for (int half = 0; half < 2; ++half) {
+      const Slice<TYPE> values = read(half, slice);
+      put_slice(z, slice, half, [&](int i) {
+        return fmaf((values(i) - moments[half].x) * moments[half].y, weight(i), bias(i));
+      });
     }
   }
 }

@@ -61,12 +61,12 @@ class OnlineSoftmax {
     }
     if (!is_done) {
       // Beside a moderate logit, a masked key's weight is zero whether or not it is replaced.
-      if (MASKED != 0 && !is_moderate_) {
+      const u32 masked = MASKED != 0 && !is_moderate_ ? masked_logits(products) : 0;
+      assign(products, logit);
+      if (MASKED != 0 && __any_sync(kAllLanes, masked != 0) != 0) {
         assign(products, [&](int octet, int i) {
-          return products[octet][i] < kMaskMark / 2 ? kMaskedLogit : logit(octet, i);
+          return (masked >> (4 * octet + i) & 1) != 0 ? kMaskedLogit : products[octet][i];
         });
-      } else {
-        assign(products, logit);
       }
       raise_top(products);
       float2 offsets = {-kLog2E * top_[0], -kLog2E * top_[1]};
@@ -76,8 +76,14 @@ class OnlineSoftmax {
       }
       exponentiate(weights, sums, offsets, [&](int octet, int i) { return products[octet][i]; });
     }
-    totals_[0] += sums[0];
-    totals_[1] += sums[1];
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      totals_[half] += sums[half];
+      // Which of a query's lanes has which part does not matter. Without a use for the sums here,
+      // ptxas puts them off and holds all their terms.
+      if constexpr (Maximum::MAXIMUM == Maximum::running)
+        totals_[half] = __shfl_xor_sync(kAllLanes, totals_[half], 1);
+    }
   }
 
   /// What finishes `out` for one of the thread's two queries. With no finite logit it gives zeros.
@@ -93,6 +99,15 @@ class OnlineSoftmax {
   /// Up to here, rounding the top's product with log2(e) does no harm.
   static constexpr float kModerate = 256;
   static constexpr float kLargestLazySum = 8192;  ///< Well within f16.
+
+  /// A bit for each of the thread's logits.
+  __device__ __forceinline__ static u32 masked_logits(const Logits& products) {
+    u32 bits = 0;
+#pragma unroll
+    for (int i = 0; i < kSide / 2; ++i)
+      bits |= products[i / 4][i % 4] < kMaskMark / 2 ? 1U << i : 0;
+    return bits;
+  }
 
   template <class Value>
   __device__ __forceinline__ static void assign(Logits& logits, Value value) {

@@ -14,8 +14,10 @@ int attention_shared_bytes(const Attention& attention, const Config& constants) 
 
 /// Each row's sums and state, then the logits, the weights, the bias and the rest.
 int attention_registers(const Attention& attention, const Config& constants) {
-  const bool is_wide = attention.bias_type == DType::f32 || integer(constants, "WIDENS_BIAS") != 0;
   const bool searches_masked = attention.is_masked && text(constants, "MAXIMUM") == "running";
+  // The compiler then keeps the bias unpacked anyway.
+  const bool is_wide = searches_masked || attention.bias_type == DType::f32 ||
+                       integer(constants, "WIDENS_BIAS") != 0;
   const int rest = pipeline_of(constants) == Pipeline::mma ? 64 : searches_masked ? 24 : 16;
   return integer(constants, "ROWS") * (attention.width / 2 + 4) + 32 + 16 + (is_wide ? 32 : 16) +
          rest;

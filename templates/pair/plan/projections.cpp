@@ -45,7 +45,7 @@ int mlp_registers(const Layer& layer, const Config& constants) {
   const int hidden = layout.chunk / (layer.activation == Activation::gate ? 2 : 4);
   // ptxas keeps wgmma's operands out of the first 24 registers and the last 2.
   const int rest =
-      pipeline_of(constants) == Pipeline::mma ? 32 : 26 - 8 * integer(constants, "PARKS");
+      pipeline_of(constants) == Pipeline::mma ? layout.chunk : 26 - 8 * integer(constants, "PARKS");
   return std::max(norm_registers(layer), layout.padded_dim() / 4 + layout.columns / 2 +
                                              layout.up_rows() / 2 + hidden + rest);
 }

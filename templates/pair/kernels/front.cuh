@@ -37,7 +37,7 @@ __device__ __forceinline__ void store_bias(float* bias, Projected& acc, const Pa
     const Pair& pair = pairs[half];
     float* first = bias + (i64{pair.row / n} * kHeads * n + pair.row % n) * n + pair.column;
 #pragma unroll
-    for (int i = 0; i < kLaneChannels && i < kHeads; ++i) {
+    for (int i = 0; i < (kHeads < kLaneChannels ? kHeads : kLaneChannels); ++i) {
       const int head = channel_of(0) + i;
       if (pair.is_real && head < kHeads) first[i64{head} * n * n] = element(acc, 0, half, i);
     }

@@ -12,6 +12,7 @@ namespace hone::pair_op {
 /// The weights are relative to the largest logit so far, or if `lazy` to an earlier one that is not
 /// far below it. That saves the search for it, but the largest weight is then rounded too.
 enum class Maximum { running, lazy };
+constexpr Maximum kMaximum = Maximum::MAXIMUM;
 
 using Logits = Accumulator<kSide>;
 using KeyWeights = RegisterTile<Half, kSide / kStepK>;
@@ -55,7 +56,7 @@ class OnlineSoftmax {
     };
     float sums[2];
     bool is_done = false;
-    if (Maximum::MAXIMUM == Maximum::lazy && is_moderate_) {
+    if (kMaximum == Maximum::lazy && is_moderate_) {
       exponentiate(weights, sums, {-kLog2E * top_[0], -kLog2E * top_[1]}, logit);
       is_done = __all_sync(kAllLanes, sums[0] + sums[1] <= kLargestLazySum) != 0;
     }
@@ -81,7 +82,7 @@ class OnlineSoftmax {
       totals_[half] += sums[half];
       // Which of a query's lanes has which part does not matter. Without a use for the sums here,
       // ptxas puts them off and holds all their terms.
-      if constexpr (Maximum::MAXIMUM == Maximum::running)
+      if constexpr (kMaximum == Maximum::running)
         totals_[half] = __shfl_xor_sync(kAllLanes, totals_[half], 1);
     }
   }

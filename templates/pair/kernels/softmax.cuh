@@ -1,6 +1,6 @@
 // The online softmax of a warpgroup's 64 queries, over one tile of keys after another.
 //
-// Constants: as in products.cuh and logit_tiles.cuh; WIDTH, MASKED, MAXIMUM and WIDENS_BIAS.
+// Constants: as in products.cuh and logit_tiles.cuh; WIDTH, MASKED and MAXIMUM.
 #pragma once
 
 #include "common/tile/reduce.cuh"
@@ -17,15 +17,15 @@ constexpr Maximum kMaximum = Maximum::MAXIMUM;
 using Logits = Accumulator<kSide>;
 using KeyWeights = RegisterTile<Half, kSide / kStepK>;
 
-/// A thread's part of a BiasTile. All the rows of a group use it. As floats it takes more
-/// registers, but is not unpacked for each row.
+/// A thread's part of a BiasTile. All the rows of a group use it. As floats it is not unpacked
+/// for each row, but mma leaves too few registers for that.
 class HeldBias {
  public:
   __device__ __forceinline__ void load(const BiasTile& tile) {
 #pragma unroll
     for (int unit = 0; unit < BiasTile::kUnits; ++unit) {
       const BiasTile::Unit given = tile.units[unit][thread_id() % kWarpgroupThreads];
-      if constexpr (WIDENS_BIAS != 0) {
+      if constexpr (kUsesWgmma) {
         units_[unit] = Unit::of(given);
       } else {
         memcpy(&units_[unit], &given, sizeof given);
@@ -38,7 +38,7 @@ class HeldBias {
   }
 
  private:
-  using Unit = Packed<Either<WIDENS_BIAS != 0, float, BIAS>, BiasTile::kPerUnit>;
+  using Unit = Packed<Either<kUsesWgmma, float, BIAS>, BiasTile::kPerUnit>;
 
   Unit units_[BiasTile::kUnits];
 };

@@ -15,12 +15,11 @@ int attention_shared_bytes(const Attention& attention, const Config& constants) 
 /// Each row's sums and state, then the logits, the weights, the bias and the rest.
 int attention_registers(const Attention& attention, const Config& constants) {
   const bool searches_masked = attention.is_masked && text(constants, "MAXIMUM") == "running";
-  // The compiler then keeps the bias unpacked anyway.
-  const bool is_wide = searches_masked || attention.bias_type == DType::f32 ||
-                       integer(constants, "WIDENS_BIAS") != 0;
-  const int rest = pipeline_of(constants) == Pipeline::mma ? 64 : searches_masked ? 24 : 16;
-  return integer(constants, "ROWS") * (attention.width / 2 + 4) + 32 + 16 + (is_wide ? 32 : 16) +
-         rest;
+  const bool uses_mma = pipeline_of(constants) == Pipeline::mma;
+  // With mma a 16-bit bias stays packed, unless the compiler shares its unpacking between rows.
+  const int bias = uses_mma && attention.bias_type != DType::f32 && !searches_masked ? 16 : 32;
+  const int rest = uses_mma ? 64 : searches_masked ? 24 : 16;
+  return integer(constants, "ROWS") * (attention.width / 2 + 4) + 32 + 16 + bias + rest;
 }
 
 i64 bias_tiles(const Attention& attention) {
@@ -39,8 +38,6 @@ StageSpace attention_space(const Attention& attention, const DeviceInfo& device)
   stage.add_pipeline();
   stage.add_consumers();
   stage.add("ROWS", "rows that share each tile of the bias", {3, 2, 1, kMostGroupRows});
-  stage.add("WIDENS_BIAS", "whether a 16-bit bias is held as floats",
-            attention.bias_type == DType::f32 ? std::vector<Value>{0} : std::vector<Value>{1, 0});
   stage.add("QUERY_STAGES", "tasks whose queries are in shared memory at once", {2, 1});
   stage.add("STAGES", "tiles of keys in shared memory", {3, 2, 4});
   // Alone it would have more error than PyTorch's fused attention. A layer saves roundings

@@ -4,6 +4,9 @@
 #include <cmath>
 
 #include "core/fail.hpp"
+#include "core/hash.hpp"
+#include "runtime/code_digest.hpp"
+#include "runtime/log.hpp"
 #include "tuner/compile_queue.hpp"
 #include "tuner/referee.hpp"
 #include "tuner/search/search.hpp"
@@ -16,59 +19,180 @@ namespace {
 
 // A candidate timed apart from the incumbent may look this much slower and still be faster.
 constexpr double kDrift = 1.02;
-constexpr double kHopeless = 1.3;
+// A runner-up that is further behind is unlikely to win at another size.
+constexpr double kShortlisted = 1.15;
+constexpr int kFinalists = 3;
+constexpr int kFirstFinalists = 5;
 constexpr std::size_t kRunnersUp = 3;
 constexpr std::size_t kHintsOfEachKind = 2;
 constexpr int kManyPending = 2;
-constexpr double kStandInShare = 0.75;
+// However long the real problem takes to check.
+constexpr double kLeastStandInShare = 0.25;
 constexpr double kSurveyShare = 0.15;
-// However short the budget. Without a survey a winner serves no other shape.
-constexpr Seconds kLeastSurvey{3};
 
-// However short the time-out for candidates, the tuning cannot start without these compiles.
-constexpr Seconds kFirstCompileLimit{120};
 constexpr Seconds kWait{0.1};
+
+/// A survey seldom takes all of its least time, so a short budget sets aside only a part of that.
+Seconds time_for_survey(Seconds budget) {
+  return std::max(budget * kSurveyShare, std::min(kLeastSurvey * 2 / 3, budget * 2 * kSurveyShare));
+}
 
 class Tuning {
  public:
-  Tuning(const Problem& problem, const TuneOptions& options, const TuneSetup& setup)
+  /// With `leads` it searches for a range, as shortlist_problem() says.
+  Tuning(const Problem& problem, const TuneOptions& options, const TuneSetup& setup,
+         std::optional<std::vector<Config>> leads = {})
       : problem_(problem),
         options_(options),
         setup_(setup),
+        leads_(std::move(leads)),
         device_(describe_device(options.device)),
         key_(result_key(problem, device_)),
         space_(problem.op().space(problem, device_)),
         fallback_(problem.op().default_config(problem, device_)),
-        // One core is left to each worker, whose timing needs it.
-        compile_threads_(std::max(core_count() / setup.tunings_at_once - 1, 1)),
+        compile_threads_(setup.compile_threads()),
         cache_(options.cache),
         layers_({.cache = options.cache, .patience = std::chrono::seconds(30)}),
         kernels_(device_, &layers_),
         freshness_(freshness_for(device_, kernels_.compiler_version(), &kernels_)),
         worker_({setup.worker, problem, resolve_device(options.device), cache_.path(),
-                 options.timeout, [this] { report_progress(); }}) {}
+                 options.timeout, [this] { report_progress(); }}),
+        queue_(kernels_, {setup.worker, problem, device_, options.timeout, compile_threads_,
+                          !setup.only_confirms}),
+        stages_(setup.only_confirms ? std::vector<std::string>() : space_.stages()) {
+    if (!leads_) return;
+    space_.constraints.push_back(
+        {"it can be lent", [whole = space_, own = fallback_](const Config& config) {
+           return borrow(whole, own, config) == config;
+         }});
+  }
 
-  TuneResult run() && {
+  void run() {
     begin();
-    const Seconds budget = options_.budget * (problem_.op().is_proven() ? 1 : 1 - kSurveyShare);
-    const std::vector<std::string> stages =
-        setup_.only_confirms ? std::vector<std::string>() : space_.stages();
-    for (std::size_t done = 0; done < stages.size() && !referee_->was_disturbed(); ++done) {
-      stage_ = stages[done];
-      // What a small stage does not use of its share goes to the larger ones after it.
-      const auto left = static_cast<int>(stages.size() - done);
-      const Seconds time = (budget - elapsed_since(started_)) / left - confirm_time_;
-      confirm(search(time, static_cast<int>(ceil_div(
-                               options_.evaluations.value_or(1 << 30) - book_->size(), left))));
-    }
+    const std::optional<Problem> stand_in =
+        setup_.only_confirms ? std::nullopt : problem_.op().stand_in(problem_);
+    stand_in ? search_on(*stand_in) : search_stages();
+    queue_.clear();
+  }
+
+  TuneResult finish() {
     if (!problem_.op().is_proven() && may_store()) survey_winner();
     book_->close();
+    log_times();
     return outcome();
   }
 
+  Shortlist shortlist() {
+    const TuneResult result = outcome();
+    Shortlist found{{result.config},
+                    static_cast<int>(result.trials.size()),
+                    book_->run(),
+                    referee_->was_disturbed()};
+    std::vector<int> others = runners_up();
+    std::erase_if(others, [&](int position) {
+      const Trial& trial = (*book_)[position];
+      // A config that is being renewed has won at some size, however it does here.
+      if (setup_.only_confirms) return trial.config != lent_lead();
+      return !affords_runners_up() || !(*trial.time_us < kShortlisted * result.time_us) ||
+             !space_.contains(trial.config);
+    });
+    for (const int position : referee_->pass_hard_checks(others))
+      found.configs.push_back((*book_)[position].config);
+    book_->flush();
+    log_times();
+    return found;
+  }
+
  private:
-  CompileQueue compile_queue(Seconds timeout, bool is_for_many) {
-    return {kernels_, {setup_.worker, problem_, device_, timeout, compile_threads_, is_for_many}};
+  /// Confirms the best of the default config and the favourites.
+  void begin() {
+    stored_ = cache_.result(key_);  // An unusable cache ends it here.
+    if (leads_) stored_.reset();
+    const std::vector<Config> favoured = favourites();
+    std::vector<Config> configs = {fallback_};
+    for (const Config& config : favoured) {
+      if (std::find(configs.begin(), configs.end(), config) == configs.end())
+        configs.push_back(config);
+    }
+    for (const Config& config : configs) queue_.push(config, first_compile_limit());
+    prefetch(0, favoured.front());
+    worker_.load(0);
+    ceilings_ = worker_.ceilings();
+    book_.emplace(cache_, key_, freshness_.provenance(problem_, fallback_));
+
+    std::vector<int> positions = evaluate_queued();
+    start_ = positions.front();
+    referee_.emplace(
+        *book_, worker_, problem_.op().checks(problem_), start_,
+        setup_.is_busy ? setup_.is_busy : [this] { return worker_.is_device_busy(); });
+    // The first stays unless it is clearly beaten.
+    std::iter_swap(positions.begin(),
+                   std::find(positions.begin(), positions.end(), *book_->find(favoured.front())));
+    confirm(positions, kFirstFinalists);
+  }
+
+  void search_stages() {
+    for (std::size_t done = 0; done < stages_.size() && !referee_->was_disturbed(); ++done) {
+      stage_ = stages_[done];
+      // What a small stage does not use of its share goes to the larger ones after it.
+      const auto left = static_cast<int>(stages_.size() - done);
+      const Seconds share = time_left() / left;
+      // Where the checks are slow, the time is better spent on the search than on runners-up.
+      const int finalists = referee_->expected_time(kFinalists) <= share / 2 ? kFinalists : 1;
+      const auto evaluations =
+          static_cast<int>(ceil_div(options_.evaluations.value_or(1 << 30) - book_->size(), left));
+      const std::vector<int> tried =
+          search(share - referee_->expected_time(finalists), evaluations, left > 1);
+      queue_.clear();
+      const std::vector<int> ranked = challengers(tried, finalists > 1 ? kDrift : 1);
+      prefetch(done + 1, (*book_)[ranked.empty() ? start_ : ranked.front()].config);
+      confirm(ranked, finalists);
+      // A user should hear of a wrong config among the fastest, even if it would not have won.
+      if (!problem_.op().is_proven() && finalists > 1) check_near_misses(tried, ranked);
+    }
+  }
+
+  /// Searches on a shorter problem, and has its winner challenge the incumbent.
+  void search_on(const Problem& stand_in) {
+    TuneOptions shorter = options_;
+    shorter.budget =
+        std::max(time_left() - referee_->expected_time(2), options_.budget * kLeastStandInShare);
+    // What the cores have compiled meanwhile is in the cache, and from here on they are the
+    // search's.
+    queue_.clear();
+    Tuning inner(stand_in, shorter, setup_, leads_);
+    inner.run();
+    TuneResult searched = inner.finish();
+    queue_.push(searched.config, first_compile_limit());
+    std::vector<int> positions = evaluate_queued();
+    if (referee_->incumbent()) std::erase(positions, referee_->incumbent()->position);
+    confirm(positions, 1);
+    for (Trial& trial : searched.trials) trial.stage = "stand-in: " + trial.stage;
+    stand_in_trials_ = std::move(searched.trials);
+  }
+
+  void log_times() const {
+    log_decision(
+        "{} trials ({} duplicates) and {} compiles in {:.2f} s. In the tuner: {}. In the worker: "
+        "{}",
+        book_->size(), duplicates_, kernels_.compiles(), elapsed_since(started_).count(),
+        ledger_.to_string(), worker_.ledger().to_string());
+  }
+
+  Seconds first_compile_limit() const { return std::max(options_.timeout, kFirstCompileLimit); }
+
+  Config lent_lead() const { return borrow(space_, fallback_, leads_->at(0)); }
+
+  bool affords_runners_up() const {
+    return referee_->expected_time(kRunnersUp) < options_.budget / 8;
+  }
+
+  /// Less what must follow the search.
+  Seconds time_left() const {
+    const Seconds left = options_.budget - elapsed_since(started_);
+    if (leads_)
+      return left - (affords_runners_up() ? referee_->expected_time(kRunnersUp) : Seconds(0));
+    return left - (problem_.op().is_proven() ? Seconds(0) : time_for_survey(options_.budget));
   }
 
   /// What has won before, then what dispatch would choose. They are tried whatever the limits, or a
@@ -85,56 +209,73 @@ class Tuning {
     }
     if (configs.empty())
       configs.push_back(choose_config(problem_, layers_, freshness_).choice.config);
-    configs.insert(configs.end(), setup_.finalists.begin(), setup_.finalists.end());
     for (const auto& others : {near, layers_.on_other_devices(problem_, device_)}) {
       for (std::size_t i = 0; i < std::min(others.size(), kHintsOfEachKind); ++i)
         hints_.push_back(others[i].result.config);
     }
-    return configs;
+    if (!leads_) return configs;
+    hints_.insert(hints_.begin(), leads_->begin(), leads_->end());
+    configs = {leads_->empty() ? borrow(space_, fallback_, configs.front()) : lent_lead()};
+    return space_.contains(configs.front()) ? configs : std::vector{fallback_};
   }
 
-  void begin() {
-    stored_ = cache_.result(key_);  // An unusable cache ends it here.
-    const std::vector<Config> favoured = favourites();
-    std::vector<Config> configs = {fallback_};
-    for (const Config& config : favoured) {
-      if (std::find(configs.begin(), configs.end(), config) == configs.end())
-        configs.push_back(config);
+  /// Has idle cores compile what the searches from `first_stage` on will open with.
+  void prefetch(std::size_t first_stage, const Config& base) {
+    if (options_.strategy != Strategy::guided) return;
+    for (const std::string& stage : std::span(stages_).subspan(first_stage)) {
+      const Domain domain = Domain::of_stage(space_, stage, base);
+      const auto most =
+          std::min(queue_.capacity() - kManyPending, options_.evaluations.value_or(1 << 30));
+      for (const Point& point : opening_points(domain, hints_, *domain.point_of(base), most))
+        queue_.prefetch(domain.config_at(point, base));
     }
-    CompileQueue queue = compile_queue(std::max(options_.timeout, kFirstCompileLimit), false);
-    for (const Config& config : configs) queue.push(config);
-    worker_.load(0);
-    ceilings_ = worker_.ceilings();
-    book_.emplace(cache_, key_, freshness_.provenance(problem_, fallback_));
+  }
 
+  std::optional<CompileQueue::Compiled> next_compiled(bool is_in_order) {
+    report_progress();
+    const TimeLedger::Entry entry = ledger_.spend_on("waiting for compiles");
+    return is_in_order ? queue_.pop(kWait) : queue_.pop_any(kWait);
+  }
+
+  /// Returns their positions, in order. A config that has a trial is not run again.
+  std::vector<int> evaluate_queued() {
     std::vector<int> positions;
-    while (queue.size() > 0) {
-      if (const auto compiled = queue.pop(kWait)) {
-        const std::optional<int> resumed = book_->find(compiled->config);
-        positions.push_back(resumed ? *resumed : evaluate(*compiled));
+    while (queue_.size() > 0) {
+      if (const auto compiled = next_compiled(true)) {
+        const std::optional<int> known = book_->find(compiled->config);
+        positions.push_back(known ? *known : evaluate(*compiled, false));
       }
-      report_progress();
     }
-    start_ = positions.front();
-    referee_.emplace(
-        *book_, worker_, problem_.op().checks(problem_), start_,
-        setup_.is_busy ? setup_.is_busy : [this] { return worker_.is_device_busy(); });
-    // The first stays unless it is clearly beaten.
-    std::iter_swap(positions.begin(),
-                   std::find(positions.begin(), positions.end(), *book_->find(favoured.front())));
-    confirm(positions);
+    return positions;
   }
 
-  int evaluate(const CompileQueue::Compiled& candidate) {
+  /// The same for two configs only if the device would do just the same for them.
+  std::string code_of(const Config& config) {
+    const TimeLedger::Entry entry = ledger_.spend_on("comparing code");
+    const Plan plan = problem_.op().plan(problem_, config, device_);
+    std::string code = fmt::format("{} {}", code_digest(plan, kernels_), plan.workspace_bytes());
+    // That leaves out the initial values of variables, which a user's parameter may set.
+    if (!problem_.op().is_proven()) {
+      for (const auto& binary : kernels_.get_all(plan.kernels())) code += digest(binary->image);
+    }
+    return code;
+  }
+
+  int evaluate(const CompileQueue::Compiled& candidate, bool may_be_duplicate) {
     Trial trial{
         .config = candidate.config, .stage = stage_, .compile_seconds = candidate.took.count()};
     if (candidate.failure) {
       apply_failure(trial, *candidate.failure);
       return book_->add(std::move(trial));
     }
+    const auto [same, is_new] = first_with_code_.try_emplace(code_of(trial.config), book_->size());
+    if (may_be_duplicate && !is_new && (*book_)[same->second].status == TrialStatus::ok) {
+      ++duplicates_;
+      return book_->add_duplicate(std::move(trial), same->second);
+    }
     worker_.load(0);
     try {
-      Evaluation evaluation = worker_.evaluate(trial.config, kHopeless * book_->best_time_us());
+      Evaluation evaluation = worker_.evaluate(trial.config, stage_, book_->best_cost(stage_));
       trial.time_us = evaluation.time_us;
       trial.spread = evaluation.spread;
       trial.stages_us = std::move(evaluation.stages_us);
@@ -142,6 +283,7 @@ class Tuning {
     } catch (const Error& failure) {
       apply_failure(trial, failure);
     }
+    const TimeLedger::Entry entry = ledger_.spend_on("storing trials");
     return book_->add(std::move(trial));
   }
 
@@ -187,55 +329,74 @@ class Tuning {
     return search.propose();
   }
 
-  /// Returns the candidates that may beat the incumbent, best first.
-  std::vector<int> search(Seconds time, int evaluations) {
+  /// Returns the positions of the stage's candidates.
+  std::vector<int> search(Seconds time, int evaluations, bool has_successor) {
     if (referee_->incumbent()) start_ = referee_->incumbent()->position;
     const Config base = (*book_)[start_].config;
+    const bool is_guided = options_.strategy == Strategy::guided;
+    // Asked for a number of evaluations, or for a yardstick, it does not end early.
+    StoppingRule rule(time, is_guided && !options_.evaluations, roofline_us(stage_), cost(start_));
     const Domain domain = Domain::of_stage(space_, stage_, base);
     const std::unique_ptr<Search> search = make_search(options_.strategy, domain, options_.seed);
     std::vector<int> tried = share_trials(*search, domain, base);
-    const bool is_guided = options_.strategy == Strategy::guided;
     int leader = start_;
-    // Asked for a number of evaluations, or for a yardstick, it does not end early.
-    StoppingRule rule(time, is_guided && !options_.evaluations, roofline_us(stage_), cost(start_));
     std::size_t hints_used = 0;
-    CompileQueue queue = compile_queue(options_.timeout, true);
+    std::vector<double> latencies;
     while (!rule.says_stop()) {
-      for (; !queue.is_full() && evaluations > 0; --evaluations) {
-        // With many compiles under way the model chooses on old news, and a small change is as good
+      // A compile that would end too late for this stage is better spent on the next.
+      const bool is_late =
+          has_successor && !latencies.empty() && rule.time_left() < Seconds(median(latencies));
+      for (; !is_late && !queue_.is_full() && evaluations > 0; --evaluations) {
+        const TimeLedger::Entry entry = ledger_.spend_on("choosing candidates");
+        // With many compiles under way the model lacks their times, and a small change is as good
         // a bet.
         const bool varies =
-            is_guided && queue.size() >= kManyPending && (tried.empty() || evaluations % 2 == 0);
+            is_guided && queue_.size() >= kManyPending && (tried.empty() || evaluations % 2 == 0);
         const std::optional<Point> point =
             next_point(*search, domain, hints_used, varies ? &(*book_)[leader].config : nullptr);
         if (!point) break;
-        queue.push(domain.config_at(*point, base));
+        queue_.push(domain.config_at(*point, base));
       }
-      if (queue.size() == 0) break;
-      if (const auto compiled = is_guided ? queue.pop_any(kWait) : queue.pop(kWait)) {
+      if (queue_.size() == 0) break;
+      if (const auto compiled = next_compiled(!is_guided)) {
         const Clock::time_point began = Clock::now();
-        tried.push_back(evaluate(*compiled));
+        tried.push_back(evaluate(*compiled, true));
         const Seconds effort = compiled->took / compile_threads_ + elapsed_since(began);
         search->report(*domain.point_of(compiled->config), {cost(tried.back()), effort.count()});
-        rule.note(cost(tried.back()));
+        rule.note(cost(tried.back()), elapsed_since(began));
+        latencies.push_back(compiled->latency.count());
         if (cost(tried.back()) < cost(leader)) leader = tried.back();
+        report_progress();
       }
-      report_progress();
     }
-    std::erase_if(tried, [&](int position) { return !(cost(position) < kDrift * cost(start_)); });
+    return tried;
+  }
+
+  /// Those that may beat the stage's start, best first.
+  std::vector<int> challengers(std::vector<int> tried, double slack) const {
+    std::erase_if(tried, [&](int position) {
+      return book_->is_duplicate(position) || !(cost(position) < slack * cost(start_));
+    });
     std::sort(tried.begin(), tried.end(), [&](int a, int b) { return cost(a) < cost(b); });
     return tried;
   }
 
-  void confirm(const std::vector<int>& ranked) {
-    const Clock::time_point began = Clock::now();
-    const bool raced = referee_->confirm(ranked);
-    if (raced) confirm_time_ = elapsed_since(began);
+  /// Gives the hard checks to those of the fastest few that were too slow to be challengers.
+  void check_near_misses(const std::vector<int>& tried, const std::vector<int>& ranked) {
+    std::vector<int> fastest = challengers(tried, TrialBook::kFailed);
+    fastest.resize(std::min<std::size_t>(fastest.size(), kFinalists));
+    std::erase_if(fastest, [&](int position) { return std::ranges::count(ranked, position) > 0; });
+    referee_->pass_hard_checks(fastest);
+  }
+
+  void confirm(const std::vector<int>& ranked, int at_once) {
+    referee_->confirm(ranked, at_once);
+    book_->flush();
     if (may_store()) cache_.store_result(best_result());
   }
 
   bool may_store() const {
-    return referee_->incumbent() && !referee_->was_disturbed() && !must_keep_stored();
+    return !leads_ && referee_->incumbent() && !referee_->was_disturbed() && !must_keep_stored();
   }
 
   void survey_winner() {
@@ -251,13 +412,21 @@ class Tuning {
     cache_.store_result(result);
   }
 
+  std::vector<int> runners_up() const {
+    std::vector<int> others;
+    for (int other = 0; other < book_->size(); ++other) {
+      if ((*book_)[other].time_us && other != referee_->incumbent()->position &&
+          !book_->is_duplicate(other))
+        others.push_back(other);
+    }
+    std::ranges::stable_sort(others, {}, [&](int other) { return *(*book_)[other].time_us; });
+    others.resize(std::min(others.size(), kRunnersUp));
+    return others;
+  }
+
   Result best_result() const {
     const auto& [position, time_us, default_time_us] = *referee_->incumbent();
     const Config& config = (*book_)[position].config;
-    std::multimap<double, Config> others;
-    for (const Trial& trial : book_->trials()) {
-      if (trial.time_us && trial.config != config) others.emplace(*trial.time_us, trial.config);
-    }
     Result result{key_,
                   config,
                   time_us,
@@ -268,9 +437,7 @@ class Tuning {
                   {},
                   problem_.op().manifest()};
     result.code = freshness_.code(problem_, config);
-    for (auto other = others.begin();
-         other != others.end() && result.runners_up.size() < kRunnersUp; ++other)
-      result.runners_up.push_back(other->second);
+    for (const int other : runners_up()) result.runners_up.push_back((*book_)[other].config);
     if (problem_.op().is_proven()) return result;
     // Until the survey, it covers what it did before, or else just this problem.
     const bool is_unchanged =
@@ -305,9 +472,10 @@ class Tuning {
            stored_->time_us, (*book_)[*book_->find(stored_->config)].message);
     }
     const auto& [position, time_us, default_time_us] = *referee_->incumbent();
-    TuneResult result{
-        problem_.op().name(), device_.name,   problem_.values(), (*book_)[position].config, time_us,
-        default_time_us,      book_->trials()};
+    TuneResult result{problem_.op().name(),      device_.name, problem_.values(),
+                      (*book_)[position].config, time_us,      default_time_us,
+                      stand_in_trials_};
+    result.trials.insert(result.trials.end(), book_->trials().begin(), book_->trials().end());
     if (const Trial& first = (*book_)[*book_->find(fallback_)];
         !problem_.op().is_proven() && first.status != TrialStatus::ok)
       result.warning = fmt::format(
@@ -326,22 +494,18 @@ class Tuning {
     TuneProgress progress{.fraction = elapsed_since(started_) / options_.budget, .stage = stage_};
     if (book_) {
       progress.trials = book_->size();
-      if (std::isfinite(book_->best_time_us())) progress.best_us = book_->best_time_us();
+      if (const double best = book_->best_cost(""); std::isfinite(best)) progress.best_us = best;
     }
     if (options_.evaluations)
       progress.fraction =
           std::max(progress.fraction, 1.0 * progress.trials / *options_.evaluations);
-    progress.fraction = std::min(progress.fraction, 1.0);
-    if (!options_.progress(progress)) {
-      fail(ErrorKind::interrupted,
-           "interrupted. The cache keeps the best config confirmed so far, and the next tuning "
-           "resumes from here");
-    }
+    hone::report_progress(options_, progress);
   }
 
   const Problem& problem_;
   const TuneOptions& options_;
   const TuneSetup& setup_;
+  std::optional<std::vector<Config>> leads_;
   Clock::time_point started_ = Clock::now();
   DeviceInfo device_;
   ResultKey key_;
@@ -353,6 +517,8 @@ class Tuning {
   KernelStore kernels_;
   Freshness freshness_;
   WorkerClient worker_;
+  CompileQueue queue_;
+  std::vector<std::string> stages_;  ///< To search.
 
   std::optional<Result> stored_;
   std::vector<Config> hints_;  ///< The winners for nearby shapes and on other devices.
@@ -361,10 +527,24 @@ class Tuning {
   std::optional<Referee> referee_;
   std::string stage_;
   int start_ = 0;  ///< The trial that a stage's search starts from.
-  Seconds confirm_time_{0};
+  std::vector<Trial> stand_in_trials_;
+  std::map<std::string, int> first_with_code_;
+  int duplicates_ = 0;
+  TimeLedger ledger_;
 };
 
 }  // namespace
+
+int TuneSetup::compile_threads() const { return std::max(core_count() / tunings_at_once - 1, 1); }
+
+void report_progress(const TuneOptions& options, TuneProgress progress) {
+  progress.fraction = std::min(progress.fraction, 1.0);
+  if (options.progress && !options.progress(progress)) {
+    fail(ErrorKind::interrupted,
+         "interrupted. The cache keeps the best config confirmed so far, and the next tuning "
+         "resumes from here");
+  }
+}
 
 void check_tune_options(const TuneOptions& options) {
   if (!(options.budget > Seconds(0))) reject("the budget must be more than 0 s");
@@ -377,20 +557,16 @@ void check_tune_options(const TuneOptions& options) {
 TuneResult tune_problem(const Problem& problem, const TuneOptions& options,
                         const TuneSetup& setup) {
   check_tune_options(options);
-  const std::optional<Problem> stand_in =
-      setup.only_confirms ? std::nullopt : problem.op().stand_in(problem);
-  if (!stand_in) return Tuning(problem, options, setup).run();
+  Tuning tuning(problem, options, setup);
+  tuning.run();
+  return tuning.finish();
+}
 
-  TuneOptions shorter = options;
-  shorter.budget *= kStandInShare;
-  TuneResult searched = Tuning(*stand_in, shorter, setup).run();
-  TuneSetup confirming = setup;
-  confirming.only_confirms = true;
-  confirming.finalists = {searched.config};
-  TuneResult result = Tuning(problem, options, confirming).run();
-  for (Trial& trial : searched.trials) trial.stage = "stand-in: " + trial.stage;
-  result.trials.insert(result.trials.begin(), searched.trials.begin(), searched.trials.end());
-  return result;
+Shortlist shortlist_problem(const Problem& problem, const TuneOptions& options,
+                            const TuneSetup& setup, std::vector<Config> leads) {
+  Tuning tuning(problem, options, setup, std::move(leads));
+  tuning.run();
+  return tuning.shortlist();
 }
 
 }  // namespace hone

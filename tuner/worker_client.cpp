@@ -22,13 +22,12 @@ Verdict to_verdict(const Json& reply) {
           reply["problem"]};
 }
 
-/// And not about the machine, the cache or the caller.
+}  // namespace
+
 bool is_about_the_input(const Error& error) {
   return error.kind() != ErrorKind::unavailable && error.kind() != ErrorKind::cache &&
          error.kind() != ErrorKind::interrupted;
 }
-
-}  // namespace
 
 std::filesystem::path find_worker_program() {
   if (const auto chosen = environment("HONE_WORKER")) return *chosen;
@@ -43,7 +42,7 @@ std::filesystem::path find_worker_program() {
        own_binary().string());
 }
 
-void WorkerClient::ensure_started() {
+void WorkerClient::ensure_started() try {
   if (process_) return;
   process_.emplace(std::vector<std::string>{setup_.program, "worker"}, Process::Link::side_channel,
                    std::vector{cuda_search_setting(), "TMPDIR=" + scratch_.path().string()});
@@ -58,10 +57,21 @@ void WorkerClient::ensure_started() {
        {"cache", setup_.cache.string()},
        {"compiles_for", setup_.compiles_for ? to_message(*setup_.compiles_for) : Json()}},
       kSetupLimit);
+} catch (const Error&) {
+  process_.reset();  // It would take the next request for another start.
+  throw;
+}
+
+void WorkerClient::move_to(const Problem& problem) {
+  if (problem == setup_.problem) return;
+  setup_.problem = problem;
+  reload_times_.clear();
+  if (process_) ask({{"do", "move"}, {"shape", problem.to_string()}}, kSetupLimit);
 }
 
 Json WorkerClient::ask(const Json& request, Seconds limit) {
   ensure_started();
+  const TimeLedger::Entry entry = ledger_.spend_on(request.value("do", "start"));
   Channel& channel = process_->channel();
   channel.send_line(dump(request));
   const Deadline deadline(limit);
@@ -98,10 +108,21 @@ Seconds WorkerClient::reference_limit() const {
   return setup_.problem.op().manifest().empty() ? kSetupLimit : 2 * setup_.timeout + Seconds(2);
 }
 
+void WorkerClient::request_load(int check) {
+  const Json reply = ask({{"do", "load"}, {"check", check}}, reference_limit());
+  reload_times_[check] = Seconds(reply["reload_seconds"].get<double>());
+}
+
+Seconds WorkerClient::reload_time() const {
+  Seconds total{0};
+  for (const auto& [check, time] : reload_times_) total += time;
+  return total;
+}
+
 bool WorkerClient::try_load(int check) {
   ensure_started();
   try {
-    ask({{"do", "load"}, {"check", check}}, reference_limit());
+    request_load(check);
     return true;
   } catch (const Error& error) {
     if (!is_about_the_input(error) || error.kind() == ErrorKind::out_of_memory) throw;
@@ -135,7 +156,7 @@ std::optional<Verdict> WorkerClient::verify_at(const Problem& problem, const Con
 void WorkerClient::load(int check) {
   const bool is_users = !setup_.problem.op().manifest().empty();
   try {
-    ask({{"do", "load"}, {"check", check}}, reference_limit());
+    request_load(check);
   } catch (const Error& error) {
     const ErrorKind kind = error.kind();
     if (is_users &&
@@ -155,24 +176,24 @@ Verdict WorkerClient::verify(const Config& config, int check) {
       ask({{"do", "verify"}, {"config", to_json(config)}, {"check", check}}, setup_.timeout));
 }
 
-Evaluation WorkerClient::evaluate(const Config& config, double hopeless_us) {
-  const Json reply =
-      ask({{"do", "evaluate"},
-           {"config", to_json(config)},
-           {"check", 0},
-           {"hopeless_us", std::min(hopeless_us, std::numeric_limits<double>::max())}},
-          setup_.timeout);
+Evaluation WorkerClient::evaluate(const Config& config, const std::string& stage, double best_us) {
+  const Json reply = ask({{"do", "evaluate"},
+                          {"config", to_json(config)},
+                          {"check", 0},
+                          {"stage", stage},
+                          {"best_us", std::min(best_us, std::numeric_limits<double>::max())}},
+                         setup_.timeout);
   return {to_verdict(reply), reply.value("time_us", 0.0), reply.value("spread", 0.0),
           reply.value("stages", StageTimes())};
 }
 
-RaceTimes WorkerClient::race(const std::vector<Config>& configs) {
+RaceTimes WorkerClient::race(const std::vector<Config>& configs, Seconds duration) {
   Json listed = Json::array();
   for (const Config& config : configs) listed.push_back(to_json(config));
   // Each has shown that it can run three times within the time-out.
   const double runs = (kMostLateRounds + 1) * static_cast<double>(configs.size());
   const Seconds limit = Seconds(1) + runs / 3 * setup_.timeout;
-  return ask({{"do", "race"}, {"configs", listed}}, limit)["times"];
+  return ask({{"do", "race"}, {"configs", listed}, {"seconds", duration.count()}}, limit)["times"];
 }
 
 bool WorkerClient::is_device_busy() { return ask({{"do", "probe"}}, kSetupLimit)["busy"]; }

@@ -5,6 +5,7 @@
 
 #include "device/cuda/bound_gemm.hpp"
 #include "device/cuda/context.hpp"
+#include "device/cuda/graph.hpp"
 #include "device/cuda/kernel_copies.hpp"
 #include "device/device.hpp"
 
@@ -26,6 +27,11 @@ class CudaDevice final : public Device {
   void upload(void* destination, const void* source, i64 bytes) override;
   void download(void* destination, const void* source, i64 bytes) override;
   void copy(void* destination, const void* source, i64 bytes) override;
+  void upload_async(void* destination, const void* source, i64 bytes, Stream stream) override;
+  void copy_async(void* destination, const void* source, i64 bytes, Stream stream) override;
+  void clear_async(void* memory, i64 bytes, Stream stream) override;
+  bool is_capturing(Stream stream) override;
+  std::unique_ptr<StreamOrder> make_stream_order() override;
   std::unique_ptr<Executable> bind(const Plan& plan, const std::vector<Operand>& operands,
                                    const Binaries& binaries) override;
 
@@ -34,6 +40,7 @@ class CudaDevice final : public Device {
   const Home& home() const { return home_; }
   /// A kernel stays loaded for the device's life, since a caller's graph may still launch it.
   KernelCopies& load(const std::shared_ptr<const Binary>& binary);
+  LruStore& graphs() { return graphs_; }
   /// Stream-ordered memory; give it back with cuMemFreeAsync.
   void* borrow(i64 bytes, CUstream stream);
   /// Enqueues enough writes on the null stream to evict everything else from L2.
@@ -47,6 +54,7 @@ class CudaDevice final : public Device {
 
   std::mutex mutex_;
   std::map<std::shared_ptr<const Binary>, KernelCopies> kernels_;
+  LruStore graphs_{kMostGraphBytes};
   std::once_flag pool_created_;
   OwnedPool pool_;
   std::shared_ptr<void> flush_buffer_;

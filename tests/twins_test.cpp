@@ -60,7 +60,8 @@ INSTANTIATE_TEST_SUITE_P(, Twins,
                                          "tiles_mn_k_64", "tiles_mn_mn_256", "held_k_mn_128",
                                          "held_mn_k_256", "chained_products",
                                          "warpgroup_products_f16", "warpgroup_products_bf16",
-                                         "warpgroup_products_tf32", "copies", "copy_groups",
+                                         "warpgroup_products_tf32", "narrow_products_16",
+                                         "narrow_products_32", "copies", "copy_groups",
                                          "cluster_messages", "tensor_copies", "pipeline"),
                          [](const auto& test) { return test.param; });
 

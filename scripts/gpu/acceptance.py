@@ -36,6 +36,7 @@ SANITIZED = [
     "Trimul.SampledConfigsThat*/gpu",
     "Trimul.*InPieces*/gpu:Trimul.AnUntuned*/gpu:Trimul.TheContraction*/gpu",
     "TrimulBackward.*/gpu",
+    "PairOnGpu.SmallShapes",
     "Qr.*InPlaceWithGaps/gpu",
     "Qr.*InACluster/gpu",
     "Qr.Tiny*/gpu",

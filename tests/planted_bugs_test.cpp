@@ -131,7 +131,7 @@ const CheckedBug kCheckedBugs[] = {
      {"rwkv7/wkv/kernels/wkv.cuh", "if (first > 0) __syncthreads();", ""}},
     {"ChunkReadsItsOwnStep",
      {"rwkv7.chunked_wkv", "tokens=37,channels=64", {{"PRODUCERS", 2}}},
-     {"rwkv7/wkv/kernels/chunk.cuh", "time_of(later) + left", "time_of(later) + 1"}},
+     {"rwkv7/wkv/kernels/chunk.cuh", "own_token(row)) + left", "own_token(row)) + 1"}},
     {"ChunkRefilledEarly",
      {"rwkv7.chunked_wkv", "tokens=37,channels=64", {{"PRODUCERS", 2}}},
      {"rwkv7/wkv/kernels/chunked_wkv.cuh", "shared.ring.wait_until_empty(at);", ""}},

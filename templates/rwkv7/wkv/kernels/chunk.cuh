@@ -84,11 +84,12 @@ class ChunkMaker {
 #pragma unroll
       for (int index = 0; index < 8; ++index) {
         const int side = index / 4;
-        const int token = own_token(index % 2);
+        const int row = index % 2;
         const Factors& own = factors[index / 2 % 2];
-        const int key = 8 * octet + 2 * quad_lane() + index / 2 % 2;
-        element(chunk.reads, side * kWkvChunk + token, k_of(key)) = own.left[side][index % 2];
-        element(chunk.writes, key, side * kWkvChunk + k_of(token)) = own.right[side][index % 2];
+        const int token = side * kWkvChunk + 8 * row;
+        const int key = 8 * octet + index / 2 % 2;
+        element(chunk.reads, {token, k_of(key)}, own_place()) = own.left[side][row];
+        element(chunk.writes, {key, token}, own_transposed_place()) = own.right[side][row];
       }
 #pragma unroll
       for (int index = 0; index < 8; ++index) {
@@ -123,12 +124,31 @@ class ChunkMaker {
   __device__ __forceinline__ static int quad_lane() { return lane_id() % 4; }
   __device__ __forceinline__ static int own_token(int row) { return 8 * row + lane_id() / 4; }
 
+  struct Place {
+    int row = 0;
+    int column = 0;
+  };
+
+  /// At the sum of two places that have no bit in common. With the first a constant, eight
+  /// registers and the instructions' own offsets give all the addresses.
   template <int kRows, int kColumns>
   __device__ __forceinline__ static float& element(SharedTile<float, kRows, kColumns>& tile,
-                                                   int row, int column) {
-    u8* unit = tile.bytes() + column / tile.kPanelColumns * kRows * kSwizzleBytes +
-               swizzled(row, column % tile.kPanelColumns / 4);
-    return reinterpret_cast<float*>(unit)[column % 4];
+                                                   Place fixed, Place own = {}) {
+    const auto offset = [](Place at) {
+      return at.column / 32 * kRows * kSwizzleBytes + swizzled(at.row, at.column % 32 / 4) +
+             at.column % 4 * 4;
+    };
+    constexpr int kUnitBits = kSwizzleBytes - kUnitBytes;
+    return *reinterpret_cast<float*>(tile.bytes() + (offset(own) ^ (offset(fixed) & kUnitBits)) +
+                                     (offset(fixed) & ~kUnitBits));
+  }
+
+  /// Of the lane's first element of an accumulator, as a right operand's row or as its column.
+  __device__ __forceinline__ static Place own_place() {
+    return {lane_id() / 4, k_of(2 * quad_lane())};
+  }
+  __device__ __forceinline__ static Place own_transposed_place() {
+    return {2 * quad_lane(), k_of(lane_id() / 4)};
   }
 
   /// For one of the lane's 16 channels. The decays are summed as logarithms, which keep their
@@ -171,11 +191,12 @@ class ChunkMaker {
     const bool is_inverted = left == 0 && right == 1;
 #pragma unroll
     for (int index = 0; index < 8; ++index) {
-      const int later = own_token(index / 2 % 2);
-      const int earlier = index / 4 * 8 + 2 * quad_lane() + index % 2;
+      const int row = index / 2 % 2;
+      const int column = index / 4 * 8 + index % 2;
+      const bool is_earlier = time_of(column) + 4 * quad_lane() < time_of(own_token(row)) + left;
       const float value = product[index / 4][index % 4] * (is_inverted ? 1 : kBeforeCut);
-      element(chunk.mixes, left * kWkvChunk + later, right * kWkvChunk + k_of(earlier)) =
-          time_of(earlier) < time_of(later) + left ? value : 0;
+      element(chunk.mixes, {left * kWkvChunk + 8 * row, right * kWkvChunk + k_of(column)},
+              own_place()) = is_earlier ? value : 0;
     }
   }
 
@@ -188,7 +209,8 @@ class ChunkMaker {
 #pragma unroll
     for (int time = 0; time < kWkvChunk; ++time) {
       const auto unit = [&](int index) {
-        return Packed<float, 4>::load(&element(chunk.mixes, token_at(time), kWkvChunk + 4 * index));
+        return Packed<float, 4>::load(
+            &element(chunk.mixes, {token_at(time), kWkvChunk + 4 * index}));
       };
       const Packed<float, 4> row[] = {unit(0), unit(1), unit(2), unit(3)};
       column[time] = time == own_time ? 1 : 0;
@@ -202,7 +224,7 @@ class ChunkMaker {
     if (lane_id() >= kWkvChunk) return;
 #pragma unroll
     for (int time = 0; time < kWkvChunk; ++time) {
-      element(chunk.mixes, token_at(time), kWkvChunk + k_of(token_at(own_time))) =
+      element(chunk.mixes, {token_at(time), kWkvChunk}, {0, k_of(token_at(own_time))}) =
           kBeforeCut * column[time];
     }
   }

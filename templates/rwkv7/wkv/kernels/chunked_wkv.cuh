@@ -127,9 +127,8 @@ class StateTile {
     const auto unsolved = LeftOperand<2>::of(read);
     multiply([&] { add_product(solved, unsolved, chunk.mixes.rows<kWkvChunk>(0), 2); }, solved);
 
-    Accumulator<kWkvChunk> y;
-#pragma unroll
-    for (int i = 0; i < 8; ++i) y[i / 4][i % 4] = read[2 + i / 4][i % 4];
+    // To go on in a part of `read` would make ptxas serialise all the wgmmas.
+    Accumulator<kWkvChunk> y = {};
     const auto u = LeftOperand<2>::of(solved);
     multiply(
         [&] {
@@ -144,8 +143,11 @@ class StateTile {
       for (int i = 0; i < 8; ++i) at(i) *= factors(i);
     });
 #pragma unroll
-    for (int i = 0; i < 4; ++i)
-      put(i, Packed<OUT, 2>::of([&](int row) { return y[i % 2][2 * row + i / 2]; }));
+    for (int i = 0; i < 4; ++i) {
+      put(i, Packed<OUT, 2>::of([&](int row) {
+            return read[2 + i % 2][2 * row + i / 2] + y[i % 2][2 * row + i / 2];
+          }));
+    }
   }
 
  private:
@@ -181,30 +183,32 @@ __device__ __forceinline__ void make_chunks(Shared& shared, const HeadInputs<TYP
 /// `out` is like the head's inputs. The state is worked on divided by 2 to the `exponent`.
 __device__ __forceinline__ void take_chunks(Shared& shared, const HeadInputs<TYPE>& head, OUT* out,
                                             STATE* state, int exponent) {
-  const auto offset = [&](int time) {
-    return i64{time} * head.channels + StateTile::first_value();
-  };
-  const auto fetch = [&](int time) {
+  // Every instruction here lengthens the chain of chunks, so the addresses only step on.
+  const i64 own = i64{StateTile::first_time()} * head.channels + StateTile::first_value();
+  const TYPE* v = head.v + own;
+  out += own;
+  const auto fetch = [&](int remaining) {
     StateTile::Values values = {};
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      if (time + i < head.tokens)
-        values.of_token[i] = Packed<TYPE, 2>::load(head.v + offset(time + i));
+      if (i < remaining) values.of_token[i] = Packed<TYPE, 2>::load(v + i * head.channels);
     }
+    v += kWkvChunk * head.channels;
     return values;
   };
-  StateTile::Values coming = fetch(StateTile::first_time());
+  StateTile::Values coming = fetch(head.tokens - StateTile::first_time());
   StateTile tile(state, power_of_two(-exponent));
   RingPosition<PRODUCERS> at;
   for (int first = 0; first < head.tokens; first += kWkvChunk, at = at.after(1)) {
-    const int time = first + StateTile::first_time();
+    const int remaining = head.tokens - first - StateTile::first_time();
     const StateTile::Values values = coming;
-    coming = fetch(time + kWkvChunk);
+    coming = fetch(remaining - kWkvChunk);
     shared.ring.wait_until_full(at);
     tile.advance(shared.chunks[at.stage], shared.decays[at.stage], values,
                  [&](int i, const Packed<OUT, 2>& y) {
-                   if (time + i < head.tokens) y.store(out + offset(time + i));
+                   if (i < remaining) y.store(out + i * head.channels);
                  });
+    out += kWkvChunk * head.channels;
     __syncwarp();
     shared.ring.release_as_warp(at.stage);
   }

@@ -25,7 +25,9 @@ def _kind(index: int, array: Any) -> object:
     if _stack_function(array) is None or array.ndim < 2:
         return index
     needs_gradient = getattr(array, "requires_grad", False)
-    return type(array), tuple(array.shape), array.dtype, str(array.device), needs_gradient
+    # A JAX tracer has no device.
+    device = str(getattr(array, "device", None))
+    return type(array), tuple(array.shape), array.dtype, device, needs_gradient
 
 
 def map_stacked(

@@ -172,14 +172,15 @@ class TriangleAttention final : public Staged {
     const auto heads = [](const char* name, Role role, const char* length) {
       return activations(name, role, {"batch", "n", "heads", length, "width"});
     };
-    declare({{heads("o", Role::out, "queries"),
-              heads("q", Role::in, "queries"),
-              heads("k", Role::in, "keys"),
-              heads("v", Role::in, "keys"),
-              {"bias", Role::in, "bias", {"batch", 1, "heads", "queries", "keys"}, 1},
-              sets_flag("masked", mask_spec({"batch", "n", 1, 1, "keys"})),
-              {.name = "scale", .role = Role::scalar, .type = DType::f32}},
-             {"precision"}});
+    declare({.operands = {heads("o", Role::out, "queries"),
+                          heads("q", Role::in, "queries"),
+                          heads("k", Role::in, "keys"),
+                          heads("v", Role::in, "keys"),
+                          {"bias", Role::in, "bias", {"batch", 1, "heads", "queries", "keys"}, 1},
+                          sets_flag("masked", mask_spec({"batch", "n", 1, 1, "keys"})),
+                          {.name = "scale", .role = Role::scalar, .type = DType::f32}},
+             .options = {"precision"},
+             .samples = "batch"});
   }
 
   void validate(const Problem& problem) const override {
@@ -240,7 +241,9 @@ class TriangleAttentionUpdate final : public Staged {
                      {"gate", hidden, "dim"},
                      {"to_out", "dim", hidden}});
     specs[weight_of(AttentionLinear::query).operand].infer = infer_width;
-    declare({specs, {"node", "transpose_bias", "precision", "residual", "workspace"}});
+    declare({.operands = specs,
+             .options = {"node", "transpose_bias", "precision", "residual", "workspace"},
+             .samples = "batch"});
   }
 
   void validate(const Problem& problem) const override {
@@ -331,7 +334,8 @@ class Transition final : public Staged {
         {"rows", "dim"}, mask_spec({"rows"}),
         {{"gate", "hidden", "dim"}, {"up", "hidden", "dim"}, {"down", "dim", "hidden"}});
     specs[weight_of(TransitionLinear::gate).operand].optional = true;
-    declare({specs, {"activation", "precision", "residual"}});
+    declare(
+        {.operands = specs, .options = {"activation", "precision", "residual"}, .samples = "rows"});
   }
 
   Plan plan(const Problem& problem, const Config& config, const DeviceInfo& device) const override {

@@ -26,10 +26,10 @@ jobs:
     steps:
       - name: Make room for PyTorch
         run: find /unused -mindepth 2 -delete
-      - name: Install git, and the host device's best compiler
+      - name: Install git
         run: |
           apt-get update -qq
-          apt-get install -qq -y --no-install-recommends ca-certificates clang git
+          apt-get install -qq -y --no-install-recommends ca-certificates git
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - uses: actions/checkout@v5
         with:

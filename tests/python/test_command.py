@@ -184,3 +184,10 @@ def test_ops_and_help(command):
     assert "FRONT_GROUPS" in command("ops trimul").stdout
     for name in ("devices", "ops", "tune", "bench", "compile", "cache list", "cache show"):
         assert "--json" in command(f"{name} --help").stdout
+
+
+def test_a_closed_pipe_ends_it_quietly(command):
+    process = command.start("ops")
+    process.stdout.close()
+    assert process.stderr.read() == ""
+    assert process.wait() == -signal.SIGPIPE

@@ -27,7 +27,7 @@ Json result_json(const Result& result, const Appraiser::Appraisal& appraisal) {
                {"libraries", result.provenance.libraries},
                {"tuned_at", result.tuned_at}};
   if (!appraisal.reason.empty()) json["reason"] = appraisal.reason;
-  if (!appraisal.sources.empty()) json["current_sources"] = appraisal.sources;
+  if (!appraisal.sources.empty()) json["current_sources"] = appraisal.sources.front();
   if (!result.manifest.empty()) json["manifest"] = result.manifest;
   return with_host_note(std::move(json));
 }
@@ -48,6 +48,7 @@ void print_listing(const Json& results, const std::vector<Range>& ranges, Apprai
     Json& json = whole["ranges"].emplace_back(range_json(range));
     json["status"] = appraisal.status;
     if (!appraisal.reason.empty()) json["reason"] = appraisal.reason;
+    if (!appraisal.sources.empty()) json["current_sources"] = appraisal.sources;
   }
   print_json(whole);
 }

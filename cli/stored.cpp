@@ -91,18 +91,20 @@ Appraiser::Appraisal Appraiser::appraise(const Result& result) {
   try {
     const Problem problem = Problem::parse(*op, result.key.shape);
     if (const auto why = device->second->why_stale(problem, result)) return {"stale", *why};
-    return {"fresh", "", device->second->provenance(problem, result.config).sources};
+    return {"fresh", "", {device->second->provenance(problem, result.config).sources}};
   } catch (const Error& error) {
     return {"stale", fmt::format("shape: {}", error.what())};
   }
 }
 
 Appraiser::Appraisal Appraiser::appraise(const Range& range) {
+  Appraisal whole{"fresh"};
   for (std::size_t member = 0; member < range.members.size(); ++member) {
-    if (Appraisal appraisal = appraise(range.result_of(member)); appraisal.status != "fresh")
-      return appraisal;
+    Appraisal appraisal = appraise(range.result_of(member));
+    if (appraisal.status != "fresh") return appraisal;
+    whole.sources.push_back(appraisal.sources.front());
   }
-  return {"fresh"};
+  return whole;
 }
 
 KeyFilter::KeyFilter(const Options& options) {

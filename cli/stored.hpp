@@ -12,7 +12,8 @@ class Appraiser {
   struct Appraisal {
     std::string status;  ///< "fresh", "stale", or "unknown" if its op or its kind of device is.
     std::string reason = {};
-    std::string sources = {};  ///< Today's digest of them, if it is fresh.
+    /// Today's digest of them for each config, if it is fresh.
+    std::vector<std::string> sources = {};
   };
 
   /// Unless it may compile, a result whose sources have changed is stale whatever its machine code.

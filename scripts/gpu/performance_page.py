@@ -17,7 +17,8 @@ from parts import ROOT, Part, Suite, parser, shipped
 
 QUOTED = json.loads(Path(__file__).with_name("quoted.json").read_text())
 # The fastest peers run only from PyTorch, so hone was timed that way too.
-FROM_PYTORCH = json.loads(Path(__file__).with_name("from_pytorch.json").read_text())
+FROM_PYTORCH_FILE = Path(__file__).with_name("from_pytorch.json")
+FROM_PYTORCH = json.loads(FROM_PYTORCH_FILE.read_text())
 # By a suite's label, the pattern of its steps' names.
 CHART = {
     "TriMul, fp32": "trimul standard",
@@ -133,7 +134,10 @@ def geomeans_from_pytorch(label: str) -> tuple[float, float]:
 def table_from_pytorch(label: str) -> str:
     times = FROM_PYTORCH[label]
     sizes = [*zip(times["sizes"], times["hone_us"], times["peer_us"], strict=True)]
-    rows = [["n, dim", "hone", f"Peer: {times['peer']}, quoted", "Speed-up"], ["---"] * 4]
+    rows = [
+        ["n, dim", "hone", f"Peer: {times['peer']}, {times['source']}", "Speed-up"],
+        ["---"] * 4,
+    ]
     for size, ours, theirs in [*sizes, ("Geomean", *geomeans_from_pytorch(label))]:
         rows.append([size, figure(ours), figure(theirs), ratio(theirs / ours)])
     return markdown(rows)

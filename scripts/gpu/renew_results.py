@@ -11,6 +11,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from parts import Part, parser, results_files, shape_text
 
@@ -18,27 +19,36 @@ from parts import Part, parser, results_files, shape_text
 ATTEMPTS = 4
 
 
+def appraised(part: Part, kind: str, listed: dict[str, Any]) -> dict[str, Any]:
+    again = ["cache", "list", "--shape", shape_text(listed["shape"]), "--device", listed["device"]]
+    for _ in range(ATTEMPTS - 1):
+        if listed.get("reason", "").startswith("sources"):
+            (listed,) = part.json(*again)[kind]
+    return listed
+
+
 def renew(options: argparse.Namespace, file: Path) -> list[str]:
-    """Returns a line for each stale result."""
+    """Returns a line for each stale result or range."""
     export = json.loads(file.read_text())
     stale = []
     with tempfile.TemporaryDirectory() as folder:
         old, new = (Part(options, Path(folder) / name) for name in ("old.db", "new.db"))
         old.hone("cache", "import", file)
-        for index, listed in enumerate(old.json("cache", "list")["results"]):
-            result = export["results"][index]
-            if listed["shape"] != result["shape"]:
-                sys.exit(f"{file} is not in the order that `hone cache export` gives")
-            shape = shape_text(result["shape"])
-            again = ["cache", "list", "--shape", shape, "--device", listed["device"]]
-            found = listed
-            for _ in range(ATTEMPTS - 1):
-                if found.get("reason", "").startswith("sources"):
-                    (found,) = old.json(*again)["results"]
-            if found["status"] == "fresh":
-                result["sources"] = found["current_sources"]
-            else:
-                stale.append(f"{result['op']} {shape}: {found['reason']}")
+        listing = old.json("cache", "list")
+        for kind in ("results", "ranges"):
+            for stored, listed in zip(export.get(kind, []), listing.get(kind, []), strict=True):
+                if listed["shape"] != stored["shape"]:
+                    sys.exit(f"{file} is not in the order that `hone cache export` gives")
+                found = appraised(old, kind, listed)
+                if found["status"] != "fresh":
+                    stale.append(f"{stored['op']} {shape_text(stored['shape'])}: {found['reason']}")
+                elif kind == "results":
+                    stored["sources"] = found["current_sources"]
+                else:
+                    for config, now in zip(
+                        stored["configs"], found["current_sources"], strict=True
+                    ):
+                        config["sources"] = now
         # hone's own export keeps the file's layout.
         renewed = Path(folder) / file.name
         renewed.write_text(json.dumps(export))

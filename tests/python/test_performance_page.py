@@ -43,7 +43,13 @@ def test_tables_show_losses_and_where_a_peers_figure_is_from(page):
 
 
 def test_the_summary_has_the_peers_that_run_from_pytorch(page, monkeypatch):
-    times = {"peer": "theirs", "sizes": ["a", "b"], "hone_us": [20, 80], "peer_us": [40, 10]}
+    times = {
+        "peer": "theirs",
+        "source": "quoted",
+        "sizes": ["a", "b"],
+        "hone_us": [20, 80],
+        "peer_us": [40, 10],
+    }
     monkeypatch.setattr(page, "FROM_PYTORCH", {"Ours": times})
     after = page.filled(
         "<!-- table: summary -->\n<!-- end -->\n<!-- table: Ours -->\n<!-- end -->", {}, ""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from hone import _core, _dispatch
 from hone._arrays import Library, library_of
+from hone._arrays.jax import is_jax_scalar
 
 _SLOW_ON_THE_HOST_BYTES = 64 << 20
 
@@ -132,8 +133,8 @@ def _view(library: Library, label: str, array: Any) -> _core.ArrayView | None:
     return library.inspect(label, array)
 
 
-def checked_number(label: str, value: object) -> int | float | None:
-    value = _dispatch.bool_as_int(value)
+def checked_number(label: str, value: Any) -> int | float | None:
+    value = _dispatch.bool_as_int(value.item() if is_jax_scalar(value) else value)
     if value is None:
         return None
     if not isinstance(value, numbers.Real):

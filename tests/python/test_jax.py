@@ -116,6 +116,11 @@ class TestShippedOps:
         assert ids.tolist() == np.stack(wanted).tolist()
         assert len(np.unique(ids)) > 3
 
+    def test_a_scalar_array_outside_jit(self):
+        logits, seeds = normal(3, 50), jnp.array([5, -6, 7])
+        ids = hone.rwkv7.sample(logits, seeds, position=jnp.int32(3))
+        assert_same(ids, hone.rwkv7.sample(logits, seeds, position=3))
+
     @pytest.mark.parametrize("mode", ["reduced", "r"])
     def test_vmap_makes_one_batch(self, mode):
         def factor(a):

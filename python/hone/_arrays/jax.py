@@ -10,6 +10,13 @@ def is_jax_array(value: object) -> bool:
     return jax is not None and isinstance(value, jax.Array | jax.ShapeDtypeStruct)
 
 
+def is_jax_scalar(value: Any) -> bool:
+    """One whose value is known, so not a tracer."""
+    jax = sys.modules.get("jax")
+    is_array = jax is not None and isinstance(value, jax.Array)
+    return is_array and not any_is_traced([value]) and value.shape == ()
+
+
 def needs_xla(arguments: Sequence[Any], is_written: Sequence[bool]) -> bool:
     """DLPack serves for an array on one device that an op only reads."""
     return "jax" in sys.modules and any(

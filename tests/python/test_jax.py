@@ -192,6 +192,19 @@ class TestOwnKernels:
             1,
         ]
 
+    @pytest.mark.usefixtures("own_cache")
+    @pytest.mark.parametrize("out", ["array", "type"])
+    def test_tuning_on_the_arguments_of_a_call(self, tmp_path, out):
+        source = elementwise("y[i] = BUG ? 1 : by * x[i];", more=", float by")
+        keys = {"arguments": [Y, X, N, scalar("by", 1, "f32")], "parameters": {"BUG": [0, 1]}}
+        kernel, x = hone.Kernel(own_kernel.write(tmp_path, source, **keys)), normal(40)
+        y = x if out == "array" else jax.ShapeDtypeStruct(x.shape, x.dtype)
+        result = kernel.tune(
+            y, x, by=jnp.float32(3), reference=lambda x: 3 * x, evaluations=2, progress=False
+        )
+        assert [trial.status for trial in result.trials] == ["ok", "wrong"]
+        assert_same(x, normal(40))
+
     def test_64_bits_are_never_dropped(self, tmp_path):
         source = elementwise("y[i] = (1LL << 40) + i;", y="long long")
         arguments = [array("y", "out", "i64"), X, N]

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hone import _core, _dispatch
-from hone._arrays.jax import any_is_traced, is_jax_array
+from hone._arrays.jax import any_is_traced
 from hone._arrays.library import Library, as_stored, type_name
 from hone._dtypes import bytes_of
 
@@ -82,7 +82,6 @@ class DLPackLibrary(Library):
         if place != self._place:
             raise self._wrong_device(name, self.device, _device_name(place))
         is_writable = getattr(getattr(array, "flags", None), "writeable", True)
-        is_writable = is_writable and not is_jax_array(array)
         try:
             # Given the array itself, nanobind can also get a read-only one.
             view = _core.View(

@@ -25,6 +25,16 @@ def needs_xla(arguments: Sequence[Any], is_written: Sequence[bool]) -> bool:
     )
 
 
+def writable_stand_in(value: Any) -> Any:
+    """A new array, which nothing else can see change, for a JAX array or a ShapeDtypeStruct."""
+    if not is_jax_array(value):
+        return value
+    jax = sys.modules["jax"]
+    if isinstance(value, jax.Array):
+        return jax.numpy.copy(value)
+    return jax.numpy.zeros(value.shape, value.dtype, device=value.sharding)
+
+
 def _is_sharded(array: Any) -> bool:
     return array.sharding is not None and len(array.sharding.device_set) > 1
 

@@ -192,6 +192,17 @@ class TestOwnKernels:
             1,
         ]
 
+    def test_the_rest_of_a_new_output_is_zero(self, tmp_path):
+        kernel = hone.Kernel(own_kernel.write(tmp_path, elementwise("y[i] = x[i];")))
+
+        def start_of(x):
+            return kernel(jax.ShapeDtypeStruct(x.shape, x.dtype), x, n=2)
+
+        x = normal(3, 70)
+        wanted = x.at[:, 2:].set(0)
+        assert_same(jax.jit(jax.vmap(start_of))(x), wanted)
+        assert_same(looped(start_of, x), wanted)
+
     @pytest.mark.usefixtures("own_cache")
     @pytest.mark.parametrize("out", ["array", "type"])
     def test_tuning_on_the_arguments_of_a_call(self, tmp_path, out):
@@ -250,6 +261,13 @@ def test_mistakes_are_named_when_the_call_is_traced():
     shape = jax.export.symbolic_shape("b, 3, 3")
     with pytest.raises(TypeError, match="a must have a fixed shape"):
         jax.eval_shape(hone.qr, jax.ShapeDtypeStruct(shape, "float32"))
+
+
+def test_an_output_type_must_have_a_fixed_shape(tmp_path):
+    kernel = hone.Kernel(own_kernel.write(tmp_path, elementwise("y[i] = x[i];")))
+    y = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b"), "float32")
+    with pytest.raises(TypeError, match="y must have a fixed shape"):
+        kernel(y, jnp.ones(4))
 
 
 def test_a_large_call_with_no_gpu_warns(monkeypatch):

@@ -73,12 +73,15 @@ def returned(binding: _core.Binding) -> list[int]:
 
 
 def _array(label: str, spec: _core.OperandSpec, argument: Any) -> Any:
-    if argument is None or (isinstance(argument, jax.ShapeDtypeStruct) and spec.role == "out"):
+    if argument is None:
         return None
-    if not isinstance(argument, jax.Array | numpy.ndarray):
+    is_only_a_type = isinstance(argument, jax.ShapeDtypeStruct) and spec.role == "out"
+    if not (is_only_a_type or isinstance(argument, jax.Array | numpy.ndarray)):
         raise TypeError(f"{label} must be a JAX or NumPy array, but is {type_name(argument)}")
     if any(map(jax.export.is_symbolic_dim, argument.shape)):
         raise TypeError(f"{label} must have a fixed shape, but has {argument.shape}")
+    if is_only_a_type:
+        return None
     if isinstance(argument, numpy.ndarray) and argument.dtype.kind in "iu":
         narrowed = argument.astype(jax.dtypes.canonicalize_dtype(argument.dtype))
         if not numpy.array_equal(narrowed, argument):

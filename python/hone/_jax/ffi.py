@@ -1,6 +1,7 @@
 """A call as a custom call of XLA's, which python/xla/handlers.cpp runs."""
 
 import ctypes
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,11 @@ def enqueue(call: Call, arrays: Arrays) -> list[Any]:
         if each.argument is not None and arrays[each.argument] is not None
     }
     results = {index: _result_type(call, arrays, operands[index]) for index in returned(binding)}
+    for index, like in results.items():
+        is_only_a_type = operands[index].argument is not None and index not in inputs
+        if is_only_a_type and like.size > math.prod(operands[index].shape):
+            # The kernel writes only the start, and XLA does not clear a result's memory.
+            inputs[index] = jnp.zeros_like(_first(arrays), like.dtype, like.shape)
     places = {index: place for place, index in enumerate([*inputs, *results])}
     aliases = {
         place: places[index] - len(inputs) for place, index in enumerate(inputs) if index in results
@@ -95,5 +101,8 @@ def _result_type(call: Call, arrays: Arrays, operand: _core.BoundOperand) -> Any
             raise _needs_x64(call.labels[operand.argument], dtype)
         shape, dtype = (*shape, 2), "uint32"
     # Under shard_map a type also says over which of the mesh's axes its values differ.
-    first = next((each for each in arrays if each is not None), 0)
-    return jax.typeof(jnp.zeros_like(first, dtype, ())).update(shape=shape)
+    return jax.typeof(jnp.zeros_like(_first(arrays), dtype, ())).update(shape=shape)
+
+
+def _first(arrays: Arrays) -> Any:
+    return next((each for each in arrays if each is not None), 0)

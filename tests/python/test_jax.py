@@ -270,6 +270,13 @@ def test_an_output_type_must_have_a_fixed_shape(tmp_path):
         kernel(y, jnp.ones(4))
 
 
+def test_a_donated_array_is_named():
+    a = normal(7, 4)
+    jax.jit(jnp.negative, donate_argnums=0)(a)
+    with pytest.raises(ValueError, match="a has been deleted"):
+        hone.qr(a)
+
+
 def test_a_large_call_with_no_gpu_warns(monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
     with pytest.warns(RuntimeWarning, match="a is on the CPU"):
@@ -300,6 +307,16 @@ def test_an_exported_program_runs_in_another_process(project, tmp_path):
     assert in_a_new_process(script, tmp_path / "program") == "[0.0, 3.0, 6.0]\n"
     (project.folder / "one.h").write_text("constexpr int kFactor = 10;\n")
     assert "has changed since it was traced" in in_a_new_process(script, tmp_path / "program")
+
+
+def test_a_result_is_on_the_device_of_its_argument():
+    script = """
+        import jax, hone
+        jax.config.update("jax_num_cpu_devices", 2)
+        a = jax.device_put(jax.numpy.eye(7, 4), jax.devices()[1])
+        print([each.device.id for each in hone.qr(a)])
+    """
+    assert in_a_new_process(script) == "[1, 1]\n"
 
 
 def test_on_several_devices(request):

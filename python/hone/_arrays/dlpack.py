@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hone import _core, _dispatch
-from hone._arrays.jax import any_is_traced
+from hone._arrays.jax import any_is_traced, is_jax_array
 from hone._arrays.library import Library, as_stored, type_name
 from hone._dtypes import bytes_of
 
@@ -22,6 +22,8 @@ def _place_of(name: str, array: Any) -> tuple[int, int]:
         raise TypeError(f"{name} is a JAX tracer. Make this call outside jax.jit, grad and vmap")
     if not hasattr(array, "__dlpack_device__"):
         raise TypeError(f"{name} must be an array that supports DLPack, but is {type_name(array)}")
+    if is_jax_array(array) and array.is_deleted():
+        raise ValueError(f"{name} has been deleted, as happens to an array that is donated to jit")
     kind, index = array.__dlpack_device__()
     if kind in (_CPU, _CUDA_PINNED):
         return _CPU, 0
@@ -109,7 +111,9 @@ class DLPackLibrary(Library):
 
     def adopt(self, output: Any) -> Any:
         if isinstance(output, _Output) and hasattr(self._first, "__array_namespace__"):
-            return self._first.__array_namespace__().from_dlpack(output)
+            # DLPack has one CPU, and JAX may have several.
+            where = {"device": self._first.device} if is_jax_array(self._first) else {}
+            return self._first.__array_namespace__().from_dlpack(output, **where)
         return output
 
     def copy(self, name: str, array: Any, dtype: str) -> Any:

@@ -223,6 +223,13 @@ class TestOwnKernels:
         with pytest.raises(TypeError, match=r"y must be int64, .* jax_enable_x64"):
             kernel(jax.ShapeDtypeStruct([2], "int64"), jnp.ones(2))
 
+    def test_a_narrowed_input_is_explained(self, tmp_path):
+        source = elementwise("y[i] = x[i];").replace("const float*", "const double*")
+        arguments = [Y, array("x", "in", "f64"), N]
+        kernel = hone.Kernel(own_kernel.write(tmp_path, source, arguments=arguments))
+        with pytest.raises(TypeError, match=r"x must be float64, .* jax_enable_x64"):
+            kernel(jnp.ones(2), np.ones(2))
+
     def test_a_traced_kernel_outlives_an_edit(self, project):
         kernel, x = hone.Kernel(project.path), jnp.arange(70.0)
         (project.folder / "one.h").write_text("constexpr int kFactor = 10;\n")

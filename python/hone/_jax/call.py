@@ -1,6 +1,7 @@
 """A call, parted into the arrays that JAX traces and the rest, which is fixed when it does."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -34,7 +35,13 @@ class Call(NamedTuple):
             )
         ]
         options = _dispatch.checked_fields(self.options)
-        return self.function.signature.bind(given, options, self.labels)
+        try:
+            return self.function.signature.bind(given, options, self.labels)
+        except TypeError as error:
+            # JAX has narrowed the array, so the caller may never have made one of that type.
+            if re.search(r"must be (u?int64|float64|complex128)", str(error)) and not _has_x64():
+                raise TypeError(f"{error}. JAX has 64-bit types only with jax_enable_x64") from None
+            raise
 
     def shape_of(self, arrays: Arrays, operand: _core.BoundOperand) -> tuple[int, ...]:
         """An argument keeps its own, which may be flat or longer than the op needs."""
@@ -102,6 +109,10 @@ def _scalar(label: str, spec: _core.OperandSpec, argument: Any, function: Functi
         wanted = "a real number" if spec.is_floating else "an integer"
         raise TypeError(f"{label} must be {wanted}, but is {jax.typeof(argument)}")
     return argument
+
+
+def _has_x64() -> bool:
+    return bool(jax.dtypes.canonicalize_dtype("int64") == "int64")
 
 
 def _view(array: Any) -> _core.ArrayView | None:

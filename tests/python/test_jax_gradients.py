@@ -63,6 +63,18 @@ def test_qr(shape, derivative):
     assert_close(ours(normal(*shape)), theirs(normal(*shape)), 1e-4)
 
 
+@pytest.mark.parametrize("outer", [jax.jacfwd, jax.jacrev])
+def test_second_derivatives_of_qr_in_a_scan(outer):
+    def second(factor):
+        def loss(a):
+            q, _ = jax.lax.scan(lambda q, _: (factor(q + a)[0], None), a, length=2)
+            return (q * normal(7, 4, seed=1)).sum()
+
+        return jax.jit(outer(lambda a: jax.grad(loss)(a)[0, 0]))(normal(7, 4))
+
+    assert_close(second(hone.qr), second(jnp.linalg.qr), 1e-4)
+
+
 def test_qr_between_vmaps():
     def gradients(factor):
         return jax.vmap(jax.grad(qr_loss(jax.vmap(factor))))(normal(3, 2, 7, 4))

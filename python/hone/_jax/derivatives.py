@@ -1,4 +1,4 @@
-"""The derivatives of QR and TriMul, and a clear error for any other."""
+"""Gives each op its derivatives: QR's, TriMul's, or a clear error."""
 
 import functools
 from collections.abc import Callable
@@ -8,14 +8,10 @@ import jax
 import jax.numpy as jnp
 
 from hone._eager import BUILT_IN
-from hone._jax import batching
+from hone._jax import batching, qr
 from hone._jax.call import Arrays, Call
-from hone._qr_limits import check_differentiable
 
 _TRIMUL_BACKWARD_OPTIONS = BUILT_IN["trimul_backward"].signature.options
-
-# A GPU would otherwise round the factors to TF32.
-_product = functools.partial(jnp.matmul, precision="highest")
 
 
 def _without_derivative(call: Call, arrays: Arrays, complaint: str = "") -> list[Any]:
@@ -32,28 +28,6 @@ def _without_derivative(call: Call, arrays: Arrays, complaint: str = "") -> list
         )
 
     return list(run(arrays))
-
-
-def _qr(call: Call, arrays: Arrays) -> list[Any]:
-    @jax.custom_jvp
-    def factor(a: Any) -> list[Any]:
-        return batching.run(call, (a,))
-
-    # JAX transposes this for the gradient, and differentiates it for higher orders.
-    @factor.defjvp
-    def tangents(primals: Arrays, given: Arrays) -> Any:
-        q, r = factor(*primals)
-        (da,) = given
-        k, n = r.shape[-2:]
-        check_differentiable(call.options["mode"], k, n)
-        solved = jax.lax.linalg.triangular_solve(r[..., :k], da[..., :k])
-        inner = _product(q.mT, solved)
-        # Q'dQ is skew-symmetric, and dR R^-1 has nothing below its diagonal.
-        skew = jnp.tril(inner, -1) - jnp.tril(inner, -1).mT
-        dq = solved - _product(q, inner - skew)
-        return [q, r], [dq, jnp.triu(_product(q.mT, da) - _product(skew, r))]
-
-    return list(factor(*arrays))
 
 
 def _trimul(call: Call, arrays: Arrays) -> list[Any]:
@@ -104,7 +78,7 @@ def _trimul(call: Call, arrays: Arrays) -> list[Any]:
 
 
 _RULES: dict[str, Callable[[Call, Arrays], list[Any]]] = {
-    "qr": _qr,
+    "qr": qr.run,
     "trimul": _trimul,
     "trimul_saving": _trimul,
 }

@@ -322,8 +322,9 @@ def test_a_result_is_on_the_device_of_its_argument():
         jax.config.update("jax_num_cpu_devices", 2)
         a = jax.device_put(jax.numpy.eye(7, 4), jax.devices()[1])
         print([each.device.id for each in hone.qr(a)])
+        print((hone.qr(jax.numpy.eye(7, 4)).Q + a).device.id)
     """
-    assert in_a_new_process(script) == "[1, 1]\n"
+    assert in_a_new_process(script) == "[1, 1]\n1\n"
 
 
 def test_on_several_devices(request):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hone import _core, _dispatch
-from hone._arrays.jax import any_is_traced, is_jax_array
+from hone._arrays.jax import any_is_traced, is_jax_array, placed_like
 from hone._arrays.library import Library, as_stored, type_name
 from hone._dtypes import bytes_of
 
@@ -111,9 +111,10 @@ class DLPackLibrary(Library):
 
     def adopt(self, output: Any) -> Any:
         if isinstance(output, _Output) and hasattr(self._first, "__array_namespace__"):
-            # DLPack has one CPU, and JAX may have several.
-            where = {"device": self._first.device} if is_jax_array(self._first) else {}
-            return self._first.__array_namespace__().from_dlpack(output, **where)
+            if self._place[0] == _CPU and is_jax_array(self._first):
+                # DLPack has one CPU, and JAX may have several.
+                return placed_like(self._first, self.to_numpy(output))
+            return self._first.__array_namespace__().from_dlpack(output)
         return output
 
     def copy(self, name: str, array: Any, dtype: str) -> Any:

@@ -35,6 +35,13 @@ def writable_stand_in(value: Any) -> Any:
     return jax.numpy.zeros(value.shape, value.dtype, device=value.sharding)
 
 
+def placed_like(array: Any, values: Any) -> Any:
+    """On a JAX array's device, and bound to that only if the array is."""
+    jax = sys.modules["jax"]
+    with jax.default_device(array.device):
+        return jax.device_put(values, array.device if array.committed else None)
+
+
 def _is_sharded(array: Any) -> bool:
     return array.sharding is not None and len(array.sharding.device_set) > 1
 

@@ -42,7 +42,10 @@ def _trimul_backward(ctx: Any, dy: torch.Tensor | None, *_: None) -> tuple[Any, 
     tensors = ctx.saved_tensors
     inputs, planes = tensors[: len(_TRIMUL) - 1], tensors[len(_TRIMUL) - 1 :]
     op = torch.ops.hone.trimul_backward_saved if planes else torch.ops.hone.trimul_backward
-    dx, *of_weights = op(*inputs, ctx.eps, dy, *planes, *ctx.options[:_BACKWARD_OPTIONS])
+    if any(type(size) is int and size == 0 for size in dy.shape):
+        dx, _mask, *of_weights = (x if x is None else torch.zeros_like(x) for x in inputs)
+    else:
+        dx, *of_weights = op(*inputs, ctx.eps, dy, *planes, *ctx.options[:_BACKWARD_OPTIONS])
     gradients = [dx, None, *of_weights, None, *[None] * len(ctx.options)]
     needed = zip(gradients, ctx.needs_input_grad, strict=True)
     return tuple(gradient if is_needed else None for gradient, is_needed in needed)

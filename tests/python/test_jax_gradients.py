@@ -145,6 +145,15 @@ def test_trimul_in_bfloat16(transform, recompute):
     assert_close(ours, theirs, 8e-3)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("sizes", [{"leading": (0,)}, {"n": 0}])
+def test_an_empty_trimul_has_zero_gradients(sizes, dtype):
+    x, mask, weights = inputs(**sizes)
+    dx, of_weights = trimul_gradients(hone.trimul, jnp.asarray(x, dtype), mask, weights)
+    assert dx.shape == x.shape
+    assert not any(each.any() for each in of_weights.values())
+
+
 def test_planes_are_saved_only_for_a_gradient():
     x, mask, weights = in_bfloat16()
 

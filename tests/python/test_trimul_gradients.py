@@ -190,3 +190,13 @@ def test_what_has_no_gradient_is_refused():
         hone.trimul(x, None, case.weights, gate="after", accuracy="full", recompute=False)
     with pytest.raises(ValueError, match=r"weights\['out_gate.weight'\] must have the shape"):
         hone.trimul(x, None, case.weights, gate="before")
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("pairs", [(0, 4, 4), (2, 0, 0)])
+def test_an_empty_input_has_zero_gradients(pairs, dtype):
+    case = Case(pairs, 16, 8, dtype)
+    leaves = [each.requires_grad_() for each in (case.x.clone(), *case.weights.values())]
+    y = hone.trimul(leaves[0], case.mask, case.weights, **case.form)
+    for leaf, gradient in zip(leaves, torch.autograd.grad(y.sum(), leaves), strict=True):
+        assert gradient.equal(torch.zeros_like(leaf))

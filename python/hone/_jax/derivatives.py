@@ -58,7 +58,7 @@ def _trimul(call: Call, arrays: Arrays) -> list[Any]:
 
     def backward(saved: tuple[Arrays, list[Any]], dy: Any) -> Any:
         given, planes = saved
-        if isinstance(dy, jax.custom_derivatives.SymbolicZero):
+        if isinstance(dy, jax.custom_derivatives.SymbolicZero) or dy.size == 0:
             return ((None,) * len(given),)
         function = BUILT_IN["trimul_backward_saved" if saves else "trimul_backward"]
         constants = call.constants + (None,) * (1 + len(planes))

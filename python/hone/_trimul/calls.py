@@ -180,6 +180,8 @@ def _saves_planes(
     else:
         # JAX says only later whether a gradient is wanted, and if not, nothing is saved.
         is_bf16 = str(getattr(x, "dtype", "")) == "bfloat16"
+    if 0 in getattr(x, "shape", ()):
+        return False
     if recompute is None:
         return is_bf16 and options["accuracy"] == "fast" and options["workspace"] == 0
     if options["workspace"] != 0:

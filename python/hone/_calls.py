@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from hone import _eager
 from hone._arrays import is_tensor
-from hone._arrays.jax import needs_xla
+from hone._arrays.jax import needs_xla, unwrapped
 from hone._dispatch import shortcuts
 from hone._eager import BUILT_IN, Function
 
@@ -67,11 +67,12 @@ def call_plainly(
     labels: Sequence[str] = (),
 ) -> list[Any]:
     """With no operator or shortcut of PyTorch's."""
-    if not needs_xla(arguments, function.written):
-        return _eager.run(function, arguments, options, labels).outputs
+    given = unwrapped(arguments)
+    if not needs_xla(given, function.written):
+        return _eager.run(function, given, options, labels).outputs
     from hone.jax_ops import on_arrays
 
-    return on_arrays(function, arguments, options, labels)
+    return on_arrays(function, given, options, labels)
 
 
 def one_or_all(results: Sequence[Any]) -> Any:

@@ -116,6 +116,18 @@ class TestShippedOps:
         assert ids.tolist() == np.stack(wanted).tolist()
         assert len(np.unique(ids)) > 3
 
+    def test_a_holder_of_an_array(self):
+        class Param:
+            def __init__(self, value):
+                self.value = value
+
+            def __jax_array__(self):
+                return self.value
+
+        a = normal(2, 7, 4)
+        assert_same(hone.qr(Param(a)), hone.qr(a))
+        assert_same(jax.jit(lambda a: hone.qr(Param(a)))(a), hone.qr(a))
+
     def test_a_scalar_array_outside_jit(self):
         logits, seeds = normal(3, 50), jnp.array([5, -6, 7])
         ids = hone.rwkv7.sample(logits, seeds, position=jnp.int32(3))

@@ -17,6 +17,16 @@ def is_jax_scalar(value: Any) -> bool:
     return is_array and not any_is_traced([value]) and value.shape == ()
 
 
+def unwrapped(values: Sequence[Any]) -> Sequence[Any]:
+    """Takes the arrays out of holders such as Flax's nnx.Param, as jax.numpy does."""
+    if "jax" not in sys.modules:
+        return values
+    return [
+        each if is_jax_array(each) or not hasattr(each, "__jax_array__") else each.__jax_array__()
+        for each in values
+    ]
+
+
 def needs_xla(arguments: Sequence[Any], is_written: Sequence[bool]) -> bool:
     """DLPack serves for an array on one device that an op only reads."""
     return "jax" in sys.modules and any(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from hone import _core, _eager
 from hone._arrays import Library, library_of
-from hone._arrays.jax import writable_stand_in
+from hone._arrays.jax import unwrapped, writable_stand_in
 from hone._dispatch import Value
 from hone._kernel.arguments import Arguments
 from hone._tuning import TestData
@@ -28,7 +28,7 @@ def example_of(
 ) -> Example:
     given = [
         writable_stand_in(value) if is_written else value
-        for value, is_written in zip(given, function.written, strict=True)
+        for value, is_written in zip(unwrapped(given), function.written, strict=True)
     ]
     library, binding = _eager.bind(function, given, fields, function.arguments)
     operands = dict(zip(function.arguments, binding.operands, strict=True))

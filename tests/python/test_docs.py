@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import hone
 import rwkv7_model_reference
@@ -47,8 +48,9 @@ def free_names(page):
         Path("chat.pth").write_bytes(
             rwkv7_model_reference.pickled(rwkv7_model_reference.tuned_state())
         )
-    if page.name == "trimul.md":
+    if page.name in ("trimul.md", "README.md"):
         names["model"] = trimul_modules.Trunk()
+        names |= {"z": torch.from_numpy(x), "pair_mask": torch.from_numpy(mask)}
     return names
 
 

@@ -21,9 +21,9 @@ def unwrapped(values: Sequence[Any]) -> Sequence[Any]:
     """Takes the arrays out of holders such as Flax's nnx.Param, as jax.numpy does."""
     if "jax" not in sys.modules:
         return values
+    # A tracer has that attribute too, as None.
     return [
-        each if is_jax_array(each) or not hasattr(each, "__jax_array__") else each.__jax_array__()
-        for each in values
+        each.__jax_array__() if getattr(each, "__jax_array__", None) else each for each in values
     ]
 
 

@@ -116,6 +116,23 @@ class TestShippedOps:
         assert ids.tolist() == np.stack(wanted).tolist()
         assert len(np.unique(ids)) > 3
 
+    def test_a_holder_of_an_array(self):
+        class Param:
+            def __init__(self, value):
+                self.value = value
+
+            def __jax_array__(self):
+                return self.value
+
+        a = normal(2, 7, 4)
+        assert_same(hone.qr(Param(a)), hone.qr(a))
+        assert_same(jax.jit(lambda a: hone.qr(Param(a)))(a), hone.qr(a))
+
+    def test_a_scalar_array_outside_jit(self):
+        logits, seeds = normal(3, 50), jnp.array([5, -6, 7])
+        ids = hone.rwkv7.sample(logits, seeds, position=jnp.int32(3))
+        assert_same(ids, hone.rwkv7.sample(logits, seeds, position=3))
+
     @pytest.mark.parametrize("mode", ["reduced", "r"])
     def test_vmap_makes_one_batch(self, mode):
         def factor(a):
@@ -187,12 +204,43 @@ class TestOwnKernels:
             1,
         ]
 
+    def test_the_rest_of_a_new_output_is_zero(self, tmp_path):
+        kernel = hone.Kernel(own_kernel.write(tmp_path, elementwise("y[i] = x[i];")))
+
+        def start_of(x):
+            return kernel(jax.ShapeDtypeStruct(x.shape, x.dtype), x, n=2)
+
+        x = normal(3, 70)
+        wanted = x.at[:, 2:].set(0)
+        assert_same(jax.jit(jax.vmap(start_of))(x), wanted)
+        assert_same(looped(start_of, x), wanted)
+
+    @pytest.mark.usefixtures("own_cache")
+    @pytest.mark.parametrize("out", ["array", "type"])
+    def test_tuning_on_the_arguments_of_a_call(self, tmp_path, out):
+        source = elementwise("y[i] = BUG ? 1 : by * x[i];", more=", float by")
+        keys = {"arguments": [Y, X, N, scalar("by", 1, "f32")], "parameters": {"BUG": [0, 1]}}
+        kernel, x = hone.Kernel(own_kernel.write(tmp_path, source, **keys)), normal(40)
+        y = x if out == "array" else jax.ShapeDtypeStruct(x.shape, x.dtype)
+        result = kernel.tune(
+            y, x, by=jnp.float32(3), reference=lambda x: 3 * x, evaluations=2, progress=False
+        )
+        assert [trial.status for trial in result.trials] == ["ok", "wrong"]
+        assert_same(x, normal(40))
+
     def test_64_bits_are_never_dropped(self, tmp_path):
         source = elementwise("y[i] = (1LL << 40) + i;", y="long long")
         arguments = [array("y", "out", "i64"), X, N]
         kernel = hone.Kernel(own_kernel.write(tmp_path, source, arguments=arguments))
         with pytest.raises(TypeError, match=r"y must be int64, .* jax_enable_x64"):
             kernel(jax.ShapeDtypeStruct([2], "int64"), jnp.ones(2))
+
+    def test_a_narrowed_input_is_explained(self, tmp_path):
+        source = elementwise("y[i] = x[i];").replace("const float*", "const double*")
+        arguments = [Y, array("x", "in", "f64"), N]
+        kernel = hone.Kernel(own_kernel.write(tmp_path, source, arguments=arguments))
+        with pytest.raises(TypeError, match=r"x must be float64, .* jax_enable_x64"):
+            kernel(jnp.ones(2), np.ones(2))
 
     def test_a_traced_kernel_outlives_an_edit(self, project):
         kernel, x = hone.Kernel(project.path), jnp.arange(70.0)
@@ -234,6 +282,20 @@ def test_mistakes_are_named_when_the_call_is_traced():
         jax.eval_shape(hone.qr, jax.ShapeDtypeStruct(shape, "float32"))
 
 
+def test_an_output_type_must_have_a_fixed_shape(tmp_path):
+    kernel = hone.Kernel(own_kernel.write(tmp_path, elementwise("y[i] = x[i];")))
+    y = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b"), "float32")
+    with pytest.raises(TypeError, match="y must have a fixed shape"):
+        kernel(y, jnp.ones(4))
+
+
+def test_a_donated_array_is_named():
+    a = normal(7, 4)
+    jax.jit(jnp.negative, donate_argnums=0)(a)
+    with pytest.raises(ValueError, match="a has been deleted"):
+        hone.qr(a)
+
+
 def test_a_large_call_with_no_gpu_warns(monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
     with pytest.warns(RuntimeWarning, match="a is on the CPU"):
@@ -264,6 +326,17 @@ def test_an_exported_program_runs_in_another_process(project, tmp_path):
     assert in_a_new_process(script, tmp_path / "program") == "[0.0, 3.0, 6.0]\n"
     (project.folder / "one.h").write_text("constexpr int kFactor = 10;\n")
     assert "has changed since it was traced" in in_a_new_process(script, tmp_path / "program")
+
+
+def test_a_result_is_on_the_device_of_its_argument():
+    script = """
+        import jax, hone
+        jax.config.update("jax_num_cpu_devices", 2)
+        a = jax.device_put(jax.numpy.eye(7, 4), jax.devices()[1])
+        print([each.device.id for each in hone.qr(a)])
+        print((hone.qr(jax.numpy.eye(7, 4)).Q + a).device.id)
+    """
+    assert in_a_new_process(script) == "[1, 1]\n1\n"
 
 
 def test_on_several_devices(request):

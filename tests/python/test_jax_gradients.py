@@ -63,6 +63,18 @@ def test_qr(shape, derivative):
     assert_close(ours(normal(*shape)), theirs(normal(*shape)), 1e-4)
 
 
+@pytest.mark.parametrize("outer", [jax.jacfwd, jax.jacrev])
+def test_second_derivatives_of_qr_in_a_scan(outer):
+    def second(factor):
+        def loss(a):
+            q, _ = jax.lax.scan(lambda q, _: (factor(q + a)[0], None), a, length=2)
+            return (q * normal(7, 4, seed=1)).sum()
+
+        return jax.jit(outer(lambda a: jax.grad(loss)(a)[0, 0]))(normal(7, 4))
+
+    assert_close(second(hone.qr), second(jnp.linalg.qr), 1e-4)
+
+
 def test_qr_between_vmaps():
     def gradients(factor):
         return jax.vmap(jax.grad(qr_loss(jax.vmap(factor))))(normal(3, 2, 7, 4))
@@ -131,6 +143,15 @@ def test_trimul_in_bfloat16(transform, recompute):
 
     ours, theirs = (trimul_gradients(update(f), *in_bfloat16()) for f in (hone.trimul, plain))
     assert_close(ours, theirs, 8e-3)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("sizes", [{"leading": (0,)}, {"n": 0}])
+def test_an_empty_trimul_has_zero_gradients(sizes, dtype):
+    x, mask, weights = inputs(**sizes)
+    dx, of_weights = trimul_gradients(hone.trimul, jnp.asarray(x, dtype), mask, weights)
+    assert dx.shape == x.shape
+    assert not any(each.any() for each in of_weights.values())
 
 
 def test_planes_are_saved_only_for_a_gradient():

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/config.hpp"
 #include "core/fail.hpp"
 
 namespace hone {
@@ -12,9 +13,11 @@ Json to_json(const Coverage& coverage) {
     for (const auto& [name, interval] : intervals) json[name] = {interval.low, interval.high};
     return json;
   };
-  return {{"fields", listed(coverage.fields)},
-          {"scalars", listed(coverage.scalars)},
-          {"most_bytes", coverage.most_bytes}};
+  Json json = {{"fields", listed(coverage.fields)},
+               {"scalars", listed(coverage.scalars)},
+               {"most_bytes", coverage.most_bytes}};
+  if (coverage.wrong_default) json["wrong_default"] = to_json(*coverage.wrong_default);
+  return json;
 }
 
 Coverage to_coverage(const Json& json) try {
@@ -24,7 +27,9 @@ Coverage to_coverage(const Json& json) try {
       intervals[name] = {ends.at(0), ends.at(1)};
     return intervals;
   };
-  return {read("fields"), read("scalars"), json.at("most_bytes")};
+  Coverage coverage{read("fields"), read("scalars"), json.at("most_bytes")};
+  if (json.contains("wrong_default")) coverage.wrong_default = to_config(json["wrong_default"]);
+  return coverage;
 } catch (const Json::exception&) {
   reject(
       R"("coverage" must have "fields" and "scalars", with a [low, high] each, and "most_bytes")");

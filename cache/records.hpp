@@ -48,6 +48,8 @@ struct Coverage {
   Intervals fields;
   Intervals scalars;
   i64 most_bytes = 0;  ///< Of all operands together, in the largest problem that passed.
+  /// The default config, if the tuning found it wrong. It then runs nowhere unchecked.
+  std::optional<Config> wrong_default = {};
 };
 
 /// One tuning of one problem.

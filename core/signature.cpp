@@ -39,7 +39,8 @@ Operand OperandSpec::for_problem(const Problem& problem, const Config& values) c
                   .extents = extents_for(problem, values),
                   .alignment = static_cast<int>(alignment(values)),
                   .optional = optional,
-                  .stays = stays};
+                  .stays = stays,
+                  .is_bool = is_bool};
   if (operand.extents.size() > 1 && is_column_major(values) != 0)
     std::swap(operand.extents.back(), operand.extents[operand.extents.size() - 2]);
   if (role == Role::scalar) {

@@ -7,17 +7,18 @@
 namespace hone {
 
 std::shared_ptr<Routine> RoutineMaker::make(const Problem& problem, const Choice& choice,
+                                            const WrongDefaults& wrong,
                                             const std::optional<Coverage::Intervals>& covered) {
-  std::shared_ptr<Routine> routine = bind(problem, choice);
+  std::shared_ptr<Routine> routine = bind(problem, choice, wrong);
   const auto choose =
-      [self = shared_from_this(), problem, choice,
+      [self = shared_from_this(), problem, choice, wrong,
        made = std::map<Config, std::shared_ptr<const Routine>>{{choice.config, nullptr}}](
           const Config& scalars, bool is_covered) mutable {
         const Config config = self->config_for(problem, choice, scalars, is_covered);
         if (!made.contains(config)) {
           log_decision("{} is not known to be right with this call's scalars",
                        to_string(choice.config));
-          made.emplace(config, self->bind(problem, {config, Origin::fallback, ""}));
+          made.emplace(config, self->bind(problem, {config, Origin::fallback, ""}, wrong));
         }
         return made.at(config);
       };
@@ -37,8 +38,16 @@ Config RoutineMaker::config_for(const Problem& problem, const Choice& choice, co
   return stays ? choice.config : called.default_config(info);
 }
 
-std::shared_ptr<Routine> RoutineMaker::bind(const Problem& problem, const Choice& choice) {
+std::shared_ptr<Routine> RoutineMaker::bind(const Problem& problem, const Choice& choice,
+                                            const WrongDefaults& wrong) {
   const Op& op = problem.op();
+  if (choice.origin == Origin::fallback && wrong.contains(choice.config)) {
+    fail(ErrorKind::tuning,
+         "{} {}: no config has been checked for this shape and these scalars, and the default one, "
+         "{}, was wrong at {}. "
+         "Tune this call, pin a config, or list first the values of one that is right everywhere",
+         op.name(), problem.to_string(), to_string(choice.config), wrong.at(choice.config));
+  }
   if (is_logging()) {
     log_decision("{} {} on {} runs with the {} config {}{}", op.name(), problem.to_string(),
                  to_string(id_), to_string(choice.origin), to_string(choice.config),

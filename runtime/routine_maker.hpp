@@ -13,7 +13,9 @@ class RoutineMaker : public std::enable_shared_from_this<RoutineMaker> {
       : id_(id), device_(open_device(id)), layers_(options), kernels_(device_->info(), &layers_) {}
 
   /// `covered` has the values of scalars that the config may be used with, if that is limited.
+  /// Falling back on one of `wrong` is an error, now or for a call's scalars.
   std::shared_ptr<Routine> make(const Problem& problem, const Choice& choice,
+                                const WrongDefaults& wrong = {},
                                 const std::optional<Coverage::Intervals>& covered = {});
 
   DeviceId id() const { return id_; }
@@ -22,7 +24,8 @@ class RoutineMaker : public std::enable_shared_from_this<RoutineMaker> {
   KernelStore& kernels() { return kernels_; }
 
  private:
-  std::shared_ptr<Routine> bind(const Problem& problem, const Choice& choice);
+  std::shared_ptr<Routine> bind(const Problem& problem, const Choice& choice,
+                                const WrongDefaults& wrong);
   Config config_for(const Problem& problem, const Choice& choice, const Config& scalars,
                     bool is_covered) const;
 

@@ -42,10 +42,13 @@ std::unique_ptr<Executable> Runtime::bind(const Plan& plan, const std::vector<Op
 std::shared_ptr<Routine> Runtime::make_routine(const Problem& problem) {
   const Decision decision = decide(problem);
   try {
-    return maker_->make(problem, decision.choice, decision.covered_scalars);
+    return maker_->make(problem, decision.choice, decision.wrong_defaults,
+                        decision.covered_scalars);
   } catch (const Error& error) {
     const Choice fallback{problem.op().default_config(problem, device().info())};
-    if (decision.choice.config == fallback.config || error.kind() == ErrorKind::fault) throw;
+    if (decision.choice.config == fallback.config || error.kind() == ErrorKind::fault ||
+        decision.wrong_defaults.contains(fallback.config))
+      throw;
     log_decision("that config gives way to the default: {}", error.what());
     return maker_->make(problem, fallback);
   }

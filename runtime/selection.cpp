@@ -122,10 +122,11 @@ class Selection {
         kernels_(kernels) {}
 
   Decision decide() && {
+    if (!op_.is_proven()) find_wrong_defaults();
     if (take_exact()) return std::move(decision_);
     space_ = op_.space(problem_, device_);
     fallback_ = op_.default_config(problem_, device_);
-    may_fall_back_ = has_binaries(fallback_);
+    may_fall_back_ = !decision_.wrong_defaults.contains(fallback_) && has_binaries(fallback_);
     if (!take_range(device_) && !take_nearest(layers_.near(problem_, device_)) && !take_siblings())
       decision_.choice = {fallback_, Origin::fallback, ""};
     return std::move(decision_);
@@ -137,6 +138,37 @@ class Selection {
     decision_.reasons.push_back(fmt::format("The result for {}{} ({}) {}", key.shape,
                                             key.device == device_.key() ? "" : " on " + key.device,
                                             found.source, what));
+  }
+
+  /// A kernel that is wrong on one card is not to be trusted on another.
+  void find_wrong_defaults() {
+    const auto take_from = [&](const Result& result, const std::string& shape) {
+      if (result.key.op != op_.key() || !result.coverage || !result.coverage->wrong_default) return;
+      if (decision_.wrong_defaults.emplace(*result.coverage->wrong_default, shape).second) {
+        decision_.reasons.push_back(
+            fmt::format("The default config {} was wrong at {}, and so may not run as the default",
+                        to_string(*result.coverage->wrong_default), shape));
+      }
+    };
+    std::vector<DeviceInfo> devices = {device_};
+    for (const auto& [unlikeness, sibling] : siblings()) devices.push_back(sibling);
+    for (const DeviceInfo& device : devices) {
+      for (const Layers::Found& found : layers_.near(problem_, device))
+        take_from(found.result, found.result.key.shape);
+      for (const Layers::FoundRange& found : layers_.ranges(op_, device))
+        take_from(found.range.result_of(0), found.range.key.shape);
+    }
+  }
+
+  /// By how far their numbers of SMs are from this card's.
+  std::multimap<int, DeviceInfo> siblings() const {
+    std::multimap<int, DeviceInfo> all;
+    for (const std::string& key :
+         device_.is_host ? std::set<std::string>() : layers_.devices_with_results(op_)) {
+      if (const std::optional<DeviceInfo> sibling = sibling_named(key, device_))
+        all.emplace(std::abs(sibling->sm_count - device_.sm_count), *sibling);
+    }
+    return all;
   }
 
   bool has_binaries(const Config& config) const {
@@ -167,12 +199,7 @@ class Selection {
 
   /// Among equally near results, that of the card with the most similar number of SMs lends.
   bool take_siblings() {
-    std::multimap<int, DeviceInfo> siblings;
-    for (const std::string& key :
-         device_.is_host ? std::set<std::string>() : layers_.devices_with_results(op_)) {
-      if (const std::optional<DeviceInfo> sibling = sibling_named(key, device_))
-        siblings.emplace(std::abs(sibling->sm_count - device_.sm_count), *sibling);
-    }
+    const std::multimap<int, DeviceInfo> siblings = this->siblings();
     std::vector<Layers::Found> same;
     std::vector<Layers::Found> similar;
     for (const auto& [unlikeness, sibling] : siblings) {

@@ -36,6 +36,9 @@ Freshness freshness_for(const DeviceInfo& device, std::optional<std::string> com
 /// affects accuracy.
 Config borrow(const Space& space, Config base, const Config& lender, bool is_trusted = false);
 
+/// Default configs that a tuning found wrong, each with the shape that was tuned.
+using WrongDefaults = std::map<Config, std::string>;
+
 struct Decision {
   Choice choice;
   /// What was looked at and passed over, and why.
@@ -43,6 +46,7 @@ struct Decision {
   /// The values of scalars, besides their samples, that the config may run with. Nothing if any.
   std::optional<Coverage::Intervals> covered_scalars;
   std::optional<Range> range;  ///< If the config is from one.
+  WrongDefaults wrong_defaults;
 };
 
 /// A call with any other origin is a miss.

@@ -28,6 +28,8 @@ constexpr std::size_t kHintsOfEachKind = 2;
 constexpr int kManyPending = 2;
 // However long the real problem takes to check.
 constexpr double kLeastStandInShare = 0.25;
+// However long the start took, since a tuning that tries nothing is of no use.
+constexpr double kLeastSearchShare = 0.2;
 constexpr double kSurveyShare = 0.15;
 
 constexpr Seconds kWait{0.1};
@@ -141,8 +143,9 @@ class Tuning {
       const int finalists = referee_->expected_time(kFinalists) <= share / 2 ? kFinalists : 1;
       const auto evaluations =
           static_cast<int>(ceil_div(options_.evaluations.value_or(1 << 30) - book_->size(), left));
-      const std::vector<int> tried =
-          search(share - referee_->expected_time(finalists), evaluations, left > 1);
+      const Seconds least = done == 0 ? options_.budget * kLeastSearchShare / left : Seconds(0);
+      const std::vector<int> tried = search(
+          std::max(share - referee_->expected_time(finalists), least), evaluations, left > 1);
       queue_.clear();
       const std::vector<int> ranked = challengers(tried, finalists > 1 ? kDrift : 1);
       prefetch(done + 1, (*book_)[ranked.empty() ? start_ : ranked.front()].config);
@@ -409,6 +412,7 @@ class Tuning {
           return worker_.verify_at(problem, scalars, config);
         },
         std::max(options_.budget * kSurveyShare, kLeastSurvey));
+    result.coverage->wrong_default = wrong_default();
     cache_.store_result(result);
   }
 
@@ -443,7 +447,15 @@ class Tuning {
     const bool is_unchanged =
         stored_ && stored_->config == config && !freshness_.why_stale(problem_, *stored_);
     result.coverage = is_unchanged ? stored_->coverage : own_coverage(problem_);
+    result.coverage->wrong_default = wrong_default();
     return result;
+  }
+
+  /// One that fails to compile or to launch says so at every call.
+  std::optional<Config> wrong_default() const {
+    const TrialStatus status = (*book_)[*book_->find(fallback_)].status;
+    const bool is_wrong = status == TrialStatus::wrong || status == TrialStatus::crashed;
+    return is_wrong ? std::optional(fallback_) : std::nullopt;
   }
 
   /// A stored winner that could not be run this time, through a full disk say, has not been beaten.
@@ -479,7 +491,7 @@ class Tuning {
     if (const Trial& first = (*book_)[*book_->find(fallback_)];
         !problem_.op().is_proven() && first.status != TrialStatus::ok)
       result.warning = fmt::format(
-          "the default config's status is {}: {}. It runs wherever no winner has been "
+          "the default config's status is {}: {}. Calls fail wherever no winner has been "
           "checked, so make one that is right the default",
           to_string(first.status), first.message);
     if (referee_->was_disturbed())

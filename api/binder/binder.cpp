@@ -78,7 +78,7 @@ class Binder {
     bound.value = operand.sample;
     if (operand.role == Role::scalar) {
       if (entry.given != nullptr)
-        bound.value = bind_scalar(entry.label, operand.type, *entry.given);
+        bound.value = bind_scalar(entry.label, operand.type, operand.is_bool, *entry.given);
       bound.number = value_of(operand.type, bound.value);
       if (const Config defaults = defaults_behind(entry.spec);
           !defaults.empty() && bound.value.bits() != operand.sample.bits())
@@ -181,7 +181,7 @@ Binding bind_call(const Signature& signature, const CallArguments& arguments) {
   return binder::Binder(signature, arguments).bind();
 }
 
-Argument bind_scalar(const std::string& name, DType type, const Given& number) {
+Argument bind_scalar(const std::string& name, DType type, bool is_bool, const Given& number) {
   const long double value = std::visit(
       [&]<class T>(const T& given) -> long double {
         if constexpr (std::is_arithmetic_v<T>)
@@ -190,6 +190,8 @@ Argument bind_scalar(const std::string& name, DType type, const Given& number) {
           throw TypeError(name + " must be a number");
       },
       number);
+  if (is_bool && value != 0 && value != 1)
+    reject("{} must be a bool, but is {}", name, static_cast<double>(value));
   const std::optional<std::uint64_t> bits = bits_as(type, value);
   if (!is_floating(type) && std::holds_alternative<double>(number) && !(std::abs(value) >= 0x1p63L))
     throw TypeError(

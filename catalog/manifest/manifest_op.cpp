@@ -23,7 +23,8 @@ OperandSpec spec_of(const Variable& variable) {
           .extents = variable.extents,
           .fit = Fit::loose,
           .value = variable.value,
-          .library_type = variable.format != nullptr ? variable.format->library_name : ""};
+          .library_type = variable.format != nullptr ? variable.format->library_name : "",
+          .is_bool = variable.is_bool};
 }
 
 }  // namespace
@@ -123,6 +124,7 @@ std::vector<Operand> ManifestOp::operands(const Problem& problem) const {
     if (variable.role == Role::scalar) {
       operand.sample = sample(variable, problem);
       operand.has_callers_sample = callers_value(variable, problem).has_value();
+      operand.is_bool = variable.is_bool;
     }
     operand.is_constrained = is_constrained(variable);
     operand.follows_shape = variable.role == Role::scalar && !spec_of(variable).fields().empty();

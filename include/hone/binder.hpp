@@ -50,7 +50,8 @@ struct Binding {
 HONE_API Binding bind_call(const Signature& signature, const CallArguments& arguments);
 
 /// A number as the bits of a scalar operand. Throws if the type cannot hold it.
-HONE_API Argument bind_scalar(const std::string& name, DType type, const Given& number);
+HONE_API Argument bind_scalar(const std::string& name, DType type, bool is_bool,
+                              const Given& number);
 
 /// An extent of an argument.
 struct ArgumentAxis {

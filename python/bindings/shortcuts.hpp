@@ -213,7 +213,7 @@ class Shortcuts {
                          Call& call, std::size_t index) {
     const Given number = number_of(value);
     if (std::holds_alternative<std::monostate>(number)) return false;
-    call.operands[index] = bind_scalar(spec.name, spec.type_for({}), number);
+    call.operands[index] = bind_scalar(spec.name, spec.type_for({}), spec.is_bool, number);
     // Any other scalar, such as a learning rate, may change from call to call at no cost.
     const auto* expression = std::get_if<Expression>(&spec.value);
     if ((expression != nullptr && !expression->names().empty()) ||

@@ -6,10 +6,12 @@
 #include <xla/ffi/api/ffi.h>
 
 #include <cfenv>
+#include <hone/binder.hpp>
 #include <hone/catalog.hpp>
 #include <hone/error.hpp>
 #include <hone/op/op.hpp>
 #include <sstream>
+#include <utility>
 
 #include "dispatchers.hpp"
 
@@ -91,14 +93,27 @@ class Call {
   }
 
   Argument bind(const Operand& operand, const ffi::AnyBuffer& buffer) const {
-    const bool is_scalar = operand.role == Role::scalar;
-    const std::size_t bytes = is_scalar ? size_of(operand.type) : operand.bytes();
-    if (buffer.size_bytes() < bytes) refuse(operand.name + " is too small");
-    if (!is_scalar) return buffer.untyped_data();
-    // A kernel takes a scalar by value, and a traced one exists only on the device.
-    std::uint64_t bits = 0;
-    entry_.dispatcher().download(&bits, buffer.untyped_data(), bytes);
-    return Argument::scalar(bits);
+    if (operand.role == Role::scalar)
+      return bind_scalar(operand.name, operand.type, operand.is_bool, number_in(buffer));
+    if (std::cmp_less(buffer.size_bytes(), operand.bytes())) refuse(operand.name + " is too small");
+    return buffer.untyped_data();
+  }
+
+  /// A kernel takes a scalar by value, and a traced one exists only on the device.
+  Given number_in(const ffi::AnyBuffer& buffer) const {
+    const auto read = [&]<class T>(T number) {
+      entry_.dispatcher().download(&number, buffer.untyped_data(), sizeof number);
+      return number;
+    };
+    switch (buffer.element_type()) {
+      case ffi::S32: return i64{read(std::int32_t{})};
+      case ffi::U32: return i64{read(std::uint32_t{})};
+      case ffi::S64: return read(i64{});
+      case ffi::U64: return read(std::uint64_t{});
+      case ffi::F32: return double{read(float{})};
+      case ffi::F64: return read(double{});
+      default: refuse("a scalar must have 32 or 64 bits");
+    }
   }
 
   ffi::RemainingArgs arguments_;

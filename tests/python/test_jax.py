@@ -182,6 +182,26 @@ class TestOwnKernels:
         with pytest.raises(TypeError, match=r"a must be a real number, but is float32\[2\]"):
             kernel(y, x, factors)
 
+    @pytest.mark.parametrize(
+        ("kind", "declared", "fits", "too_much"),
+        [
+            ("u8", "unsigned char", 200, 300),
+            ("u32", "unsigned", 7, -1),
+            ("bool", "bool", True, 2),
+            ("f64", "double", 0.5, None),
+        ],
+    )
+    def test_a_traced_scalar_never_wraps(self, tmp_path, kind, declared, fits, too_much):
+        source = elementwise("y[i] = a;", more=f", {declared} a")
+        kernel = hone.Kernel(
+            own_kernel.write(tmp_path, source, arguments=[Y, X, N, scalar("a", 1, kind)])
+        )
+        filled = jax.jit(lambda a: kernel(jnp.ones(2), jnp.ones(2), a=a))
+        if too_much is not None:
+            with pytest.raises(jax.errors.JaxRuntimeError, match=f"a .*is {too_much}"):
+                filled(too_much).block_until_ready()
+        assert filled(fits).tolist() == [fits, fits]
+
     def test_outputs_need_only_a_type(self, tmp_path):
         source = elementwise("y[i] = x[i] + by; z[i] = i;", more=", int* z, long long by")
         arguments = [Y, X, N, array("z", "out", "i32"), scalar("by", 0, "i64")]

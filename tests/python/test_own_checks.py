@@ -148,13 +148,24 @@ def test_each_output_must_count_unless_it_is_a_flag_or_is_declared_trivial(tmp_p
     assert tune(write(tmp_path, source, arguments=arguments), n=64).trials[0].status == "ok"
 
 
-def test_a_wrong_default_is_warned_of(tmp_path):
+@pytest.mark.parametrize("sizes", [64, (32, 64)], ids=["shape", "range"])
+def test_a_wrong_default_runs_nowhere_until_an_edit(tmp_path, own_cache, sizes):
     source = elementwise("y[i] = x[i] + BUG;") + elementwise("y[i] = x[i];").replace(
         "apply", "copy"
     )
     path = write(tmp_path, source, parameters={"BUG": [1, 0]}, reference="copy")
-    with pytest.warns(RuntimeWarning, match="default config's status is wrong"):
-        assert tune(path, n=64).config == {"BUG": 0}
+    tuning = hone.tune if sizes == 64 else hone.tune_range
+    with pytest.warns(RuntimeWarning, match="default config"):
+        tuning(path, device="host", budget=20, progress=False, n=sizes)
+    kernel = hone.Kernel(path)
+    assert call(kernel, "host", ones(50), ones(50)).tolist() == [1] * 50
+    with pytest.raises(RuntimeError, match="the default one, BUG=1, was wrong at n="):
+        call(kernel, "host", ones(50_000), ones(50_000))
+
+    path = write(
+        tmp_path, source.replace("+ BUG", "+ 0 * BUG"), parameters={"BUG": [1, 0]}, reference="copy"
+    )
+    assert (call(hone.Kernel(path), "host", ones(50_000), ones(50_000)) == 1).all()
 
 
 @on_each_device
@@ -165,6 +176,8 @@ def test_bool_arrays_and_scalars_are_taken(tmp_path, device):
     keep = np.array([True, False, True])
     assert call(kernel, device, ones(3), keep).tolist() == [1, 0, 1]
     assert call(kernel, device, ones(3), keep, on=keep.all()).tolist() == [0, 0, 0]
+    with pytest.raises(ValueError, match="on must be a bool, but is 2"):
+        call(kernel, device, ones(3), keep, on=2)
 
 
 def test_a_parameter_may_be_a_bool(tmp_path):

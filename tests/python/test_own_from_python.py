@@ -64,6 +64,14 @@ def test_the_reference_overrules_a_wrong_default(device):
     kernel(y, x, a=3.0)
     torch.testing.assert_close(y, before + 3 * x)
 
+    # Nothing can be checked elsewhere, since the default config is all there is to compare with.
+    for size, a in [(64, 4.0), (63, 3.0)]:
+        with pytest.raises(RuntimeError, match="the default one, BUG=1, was wrong at n=64"):
+            kernel(y[:size], x[:size], a=a)
+    with hone.pinned(kernel, BUG=0):
+        kernel(y, x, a=-3.0)
+    torch.testing.assert_close(y, before)
+
 
 def test_a_winner_is_not_used_with_a_scalar_that_it_never_met():
     kernel = axpy(f"{DAWDLE} y[i] += (SLOW ? a : 50) * x[i];", parameters={"SLOW": [1, 0]})

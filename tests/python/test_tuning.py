@@ -83,3 +83,13 @@ def test_fields_take_the_spellings_of_the_calls(own_cache):
         assert hone.choice("rwkv7.act_tanh", dtype=dtype, **shape).origin == "default"
     trimul = hone._dispatch.find_op("trimul")
     assert hone._dispatch.shape_fields(trimul, {"residual": True}) == {"residual": "yes"}
+
+
+def test_a_slow_start_leaves_time_to_search(project, own_cache):
+    delays = [3]
+
+    def dawdle(_progress):
+        if delays:
+            time.sleep(delays.pop())
+
+    assert len(hone.tune(project.path, device="host", n=100, budget=3, progress=dawdle).trials) > 1

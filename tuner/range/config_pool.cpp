@@ -121,6 +121,7 @@ void ConfigPool::put_out(const std::vector<std::size_t>& configs, const Problem&
       configs.front() == 0 ? "the default config" : to_string(configs_[configs.front()]),
       problem.to_string(), why));
   log_decision("{}", failures_.back());
+  if (configs.front() == 0 && !wrong_default_) wrong_default_ = lent_to(problem, 0);
   for (const std::size_t config : configs) {
     if (config == 0) continue;
     out_.insert(config);

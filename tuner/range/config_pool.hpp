@@ -36,6 +36,8 @@ class ConfigPool {
 
   /// Of the default config, and of the others that were put out.
   const std::vector<std::string>& failures() const { return failures_; }
+  /// The default config at the first sample where it failed.
+  const std::optional<Config>& wrong_default() const { return wrong_default_; }
   int trials() const { return trials_; }
 
  private:
@@ -57,6 +59,7 @@ class ConfigPool {
   std::set<std::size_t> out_;
   std::vector<RangeSample> samples_;
   std::vector<std::string> failures_;
+  std::optional<Config> wrong_default_;
   int trials_ = 0;
 };
 

@@ -200,6 +200,7 @@ class RangeTuning {
       fail(ErrorKind::tuning, "{} {}: no config passed at every size. {}", op_.name(), key_.shape,
            warning());
     std::ranges::sort(range.samples, {}, &RangeSample::sizes);
+    coverage_[0].wrong_default = pool_.wrong_default();
     for (const std::size_t config : portfolio) {
       const Problem home = pool_.home_of(config);
       const Config lent = pool_.lent_to(home, config).value();

@@ -38,6 +38,7 @@ struct HONE_API Operand {
   bool is_constrained = false;
   /// For a scalar: its `sample` is that of a real call. See Op::with_test_data().
   bool has_callers_sample = false;
+  bool is_bool = false;  ///< For a scalar: it is a u8 that must be 0 or 1.
 
   i64 bytes() const;
   i64 elements() const { return bytes() / size_of(type); }
@@ -84,6 +85,7 @@ struct OperandSpec {
   /// Infers fields from an argument in other ways, as from its strides. It returns whether the op
   /// can take the array as it lies. If not, the op gets a contiguous copy.
   std::function<bool(const ArrayView&, Config& fields)> infer = {};
+  bool is_bool = false;  ///< See Operand.
 
   /// Those that its extents or its value depend on.
   std::set<std::string> fields() const;

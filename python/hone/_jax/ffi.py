@@ -28,7 +28,7 @@ def enqueue(call: Call, arrays: Arrays) -> list[Any]:
     operands = binding.operands
     # Both are by the operand's index. A written argument is in both, as one buffer.
     inputs = {
-        index: _encoded(call.labels[each.argument], arrays[each.argument], each.dtype)
+        index: _encoded(call, each.argument, arrays[each.argument], each.dtype)
         for index, each in enumerate(operands)
         if each.argument is not None and arrays[each.argument] is not None
     }
@@ -81,11 +81,15 @@ def _needs_x64(label: str, dtype: str) -> TypeError:
     return TypeError(f"{label} must be {dtype}, which JAX has only with jax_enable_x64")
 
 
-def _encoded(label: str, array: Any, dtype: str) -> Any:
+def _encoded(call: Call, argument: int, array: Any, dtype: str) -> Any:
+    if call.function.scalars[argument]:
+        # It keeps its value, so that the handler can refuse one that the kernel's type cannot hold.
+        is_real = jnp.isdtype(array.dtype, "real floating")
+        return (
+            array if array.dtype.itemsize >= 4 else array.astype("float32" if is_real else "int32")
+        )
     if not _is_missing(dtype):
         return array.astype(dtype)
-    if "int" not in dtype:
-        raise _needs_x64(label, dtype)
     return jnp.stack([array.astype("uint32"), (-(array < 0).astype("int32")).astype("uint32")], -1)
 
 

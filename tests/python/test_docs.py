@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import hone
 import pair_reference
@@ -48,8 +49,9 @@ def free_names(page):
         Path("chat.pth").write_bytes(
             rwkv7_model_reference.pickled(rwkv7_model_reference.tuned_state())
         )
-    if page.name == "trimul.md":
+    if page.name in ("trimul.md", "README.md"):
         names["model"] = trimul_modules.Trunk()
+        names |= {"z": torch.from_numpy(x), "pair_mask": torch.from_numpy(mask)}
     if page.name == "pair.md":
         names |= pair_reference.names_in_the_manual()
     return names

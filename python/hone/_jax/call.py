@@ -1,6 +1,7 @@
 """A call, parted into the arrays that JAX traces and the rest, which is fixed when it does."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -34,7 +35,13 @@ class Call(NamedTuple):
             )
         ]
         options = _dispatch.checked_fields(self.options)
-        return self.function.signature.bind(given, options, self.labels)
+        try:
+            return self.function.signature.bind(given, options, self.labels)
+        except TypeError as error:
+            # JAX has narrowed the array, so the caller may never have made one of that type.
+            if re.search(r"must be (u?int64|float64|complex128)", str(error)) and not _has_x64():
+                raise TypeError(f"{error}. JAX has 64-bit types only with jax_enable_x64") from None
+            raise
 
     def shape_of(self, arrays: Arrays, operand: _core.BoundOperand) -> tuple[int, ...]:
         """An argument keeps its own, which may be flat or longer than the op needs."""
@@ -73,12 +80,15 @@ def returned(binding: _core.Binding) -> list[int]:
 
 
 def _array(label: str, spec: _core.OperandSpec, argument: Any) -> Any:
-    if argument is None or (isinstance(argument, jax.ShapeDtypeStruct) and spec.role == "out"):
+    if argument is None:
         return None
-    if not isinstance(argument, jax.Array | numpy.ndarray):
+    is_only_a_type = isinstance(argument, jax.ShapeDtypeStruct) and spec.role == "out"
+    if not (is_only_a_type or isinstance(argument, jax.Array | numpy.ndarray)):
         raise TypeError(f"{label} must be a JAX or NumPy array, but is {type_name(argument)}")
     if any(map(jax.export.is_symbolic_dim, argument.shape)):
         raise TypeError(f"{label} must have a fixed shape, but has {argument.shape}")
+    if is_only_a_type:
+        return None
     if isinstance(argument, numpy.ndarray) and argument.dtype.kind in "iu":
         narrowed = argument.astype(jax.dtypes.canonicalize_dtype(argument.dtype))
         if not numpy.array_equal(narrowed, argument):
@@ -99,6 +109,10 @@ def _scalar(label: str, spec: _core.OperandSpec, argument: Any, function: Functi
         wanted = "a real number" if spec.is_floating else "an integer"
         raise TypeError(f"{label} must be {wanted}, but is {jax.typeof(argument)}")
     return argument
+
+
+def _has_x64() -> bool:
+    return bool(jax.dtypes.canonicalize_dtype("int64") == "int64")
 
 
 def _view(array: Any) -> _core.ArrayView | None:

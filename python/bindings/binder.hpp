@@ -17,7 +17,7 @@ namespace hone::python {
 namespace nb = nanobind;
 using nb::literals::operator""_a;
 
-inline void bind_signatures(nb::module_& module) {
+inline void bind_operands(nb::module_& module) {
   nb::class_<ArrayView>(module, "ArrayView")
       .def(nb::init<std::uint64_t, std::string, std::vector<i64>, std::optional<std::vector<i64>>,
                     bool>(),
@@ -66,7 +66,10 @@ inline void bind_signatures(nb::module_& module) {
   nb::class_<TracedOutput>(module, "TracedOutput")
       .def_ro("dtype", &TracedOutput::type)
       .def_ro("shape", &TracedOutput::extents);
+}
 
+inline void bind_signatures(nb::module_& module) {
+  bind_operands(module);
   nb::class_<Signature>(module, "Signature")
       .def_prop_ro("name", &Signature::name)
       .def_ro("op", &Signature::op, nb::rv_policy::reference)

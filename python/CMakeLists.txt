@@ -16,11 +16,13 @@ hone_extension(_core bindings/core.cpp hone $ORIGIN/lib NOMINSIZE)
 # A model is a class of its own, and so has bindings of its own.
 hone_extension(_native rwkv7/model.cpp hone/rwkv7 $ORIGIN/../lib)
 
-# JAX's calls come through XLA, whose headers jaxlib has.
-find_path(HONE_XLA_INCLUDE_DIR xla/ffi/api/ffi.h PATH_SUFFIXES jaxlib/include REQUIRED NO_CACHE)
+# JAX's calls come through XLA, whose headers jaxlib has. A search of CMake's paths would find the
+# jaxlib of the user's environment before the one that pyproject.toml asks for.
+execute_process(COMMAND ${Python_EXECUTABLE} -c "import jaxlib; print(jaxlib.__path__[0], end='')"
+  OUTPUT_VARIABLE jaxlib COMMAND_ERROR_IS_FATAL ANY)
 add_library(hone_xla MODULE xla/handlers.cpp)
 hone_configure(hone_xla)
-target_include_directories(hone_xla SYSTEM PRIVATE ${HONE_XLA_INCLUDE_DIR})
+target_include_directories(hone_xla SYSTEM PRIVATE ${jaxlib}/include)
 target_link_libraries(hone_xla PRIVATE hone::hone)
 set_target_properties(hone_xla PROPERTIES INSTALL_RPATH $ORIGIN)
 

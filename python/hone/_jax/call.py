@@ -39,7 +39,8 @@ class Call(NamedTuple):
             return self.function.signature.bind(given, options, self.labels)
         except TypeError as error:
             # JAX has narrowed the array, so the caller may never have made one of that type.
-            if re.search(r"must be (u?int64|float64|complex128)", str(error)) and not _has_x64():
+            wanted = re.search(r"must be (u?int64|float64|complex128)", str(error))
+            if wanted and is_missing(wanted[1]):
                 raise TypeError(f"{error}. JAX has 64-bit types only with jax_enable_x64") from None
             raise
 
@@ -111,8 +112,9 @@ def _scalar(label: str, spec: _core.OperandSpec, argument: Any, function: Functi
     return argument
 
 
-def _has_x64() -> bool:
-    return bool(jax.dtypes.canonicalize_dtype("int64") == "int64")
+def is_missing(dtype: str) -> bool:
+    """JAX has no 64-bit types by default."""
+    return bool(jax.dtypes.canonicalize_dtype(jnp.dtype(dtype)) != dtype)
 
 
 def _view(array: Any) -> _core.ArrayView | None:

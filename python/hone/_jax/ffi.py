@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy
 
 from hone import _core, _dispatch
-from hone._jax.call import Arrays, Call, returned
+from hone._jax.call import Arrays, Call, is_missing, returned
 
 TARGET = "hone"
 
@@ -72,15 +72,6 @@ def _dictionary(values: Mapping[str, _dispatch.Value]) -> dict[str, object]:
     }
 
 
-def _is_missing(dtype: str) -> bool:
-    """JAX has no 64-bit types by default. Integers then travel as pairs of 32-bit words."""
-    return bool(jax.dtypes.canonicalize_dtype(jnp.dtype(dtype)) != dtype)
-
-
-def _needs_x64(label: str, dtype: str) -> TypeError:
-    return TypeError(f"{label} must be {dtype}, which JAX has only with jax_enable_x64")
-
-
 def _encoded(call: Call, argument: int, array: Any, dtype: str) -> Any:
     if call.function.scalars[argument]:
         # It keeps its value, so that the handler can refuse one that the kernel's type cannot hold.
@@ -88,21 +79,23 @@ def _encoded(call: Call, argument: int, array: Any, dtype: str) -> Any:
         return (
             array if array.dtype.itemsize >= 4 else array.astype("float32" if is_real else "int32")
         )
-    if not _is_missing(dtype):
+    if not is_missing(dtype):
         return array.astype(dtype)
+    # A 64-bit integer that JAX lacks travels as a pair of words.
     return jnp.stack([array.astype("uint32"), (-(array < 0).astype("int32")).astype("uint32")], -1)
 
 
 def _decoded(array: Any, dtype: str) -> Any:
-    return array[..., 0].astype(dtype.replace("64", "32")) if _is_missing(dtype) else array
+    return array[..., 0].astype(dtype.replace("64", "32")) if is_missing(dtype) else array
 
 
 def _result_type(call: Call, arrays: Arrays, operand: _core.BoundOperand) -> Any:
     shape, dtype = call.shape_of(arrays, operand), operand.dtype
-    if _is_missing(dtype):
+    if is_missing(dtype):
         # What a user's kernel writes need not fit 32 bits.
         if operand.argument is not None:
-            raise _needs_x64(call.labels[operand.argument], dtype)
+            label = call.labels[operand.argument]
+            raise TypeError(f"{label} must be {dtype}, which JAX has only with jax_enable_x64")
         shape, dtype = (*shape, 2), "uint32"
     # Under shard_map a type also says over which of the mesh's axes its values differ.
     return jax.typeof(jnp.zeros_like(_first(arrays), dtype, ())).update(shape=shape)

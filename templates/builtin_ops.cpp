@@ -1,6 +1,7 @@
 #include "templates/builtin_ops.hpp"
 
 #include "embedded/result_files.hpp"
+#include "templates/pair/op.hpp"
 #include "templates/qr/op.hpp"
 #include "templates/rwkv7/op.hpp"
 #include "templates/trimul/op.hpp"
@@ -12,6 +13,7 @@ const OpRegistry& builtin_ops() {
   static const OpRegistry* const kRegistry = [] {
     auto* registry = new OpRegistry;
     trimul_op::add_ops(*registry);
+    pair_op::add_ops(*registry);
     qr_op::add_ops(*registry);
     rwkv7_op::add_ops(*registry);
     for (const auto& op : registry->all()) op->declare_proven();

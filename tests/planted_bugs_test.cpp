@@ -99,7 +99,16 @@ const Subject kStream = {
 const Subject kTrimulBackward = {"trimul_backward",
                                  "n=9,dim=64,hidden=64,dtype=bf16,gate=after,saved=yes"};
 
+const Subject kTriangleAttention = {"triangle_attention",
+                                    "n=4,heads=1,queries=70,keys=200,dtype=bf16,masked=yes"};
+
 const CheckedBug kCheckedBugs[] = {
+    {"SoftmaxKeepsItsOldTotal",
+     kTriangleAttention,
+     {"pair/kernels/softmax.cuh", "totals_[half] *= factor;", ""}},
+    {"KeysPastTheEndCount",
+     kTriangleAttention,
+     {"pair/kernels/pack_bias.cuh", "__uint_as_float(0xFF800000U)", "0.0F"}},
     {"GateGradientWithoutItsSlope",
      kTrimulBackward,
      {"trimul/backward/kernels/front.cuh", "fmaf(-value, opening, value)", "value"}},
@@ -120,6 +129,12 @@ const CheckedBug kCheckedBugs[] = {
     {"WkvNoBarrierBeforeARefill",
      {"rwkv7.wkv", "tokens=37,channels=64", {{"LOADERS", 0}}},
      {"rwkv7/wkv/kernels/wkv.cuh", "if (first > 0) __syncthreads();", ""}},
+    {"ChunkReadsItsOwnStep",
+     {"rwkv7.chunked_wkv", "tokens=37,channels=64", {{"PRODUCERS", 2}}},
+     {"rwkv7/wkv/kernels/chunk.cuh", "own_token(row)) + left", "own_token(row)) + 1"}},
+    {"ChunkRefilledEarly",
+     {"rwkv7.chunked_wkv", "tokens=37,channels=64", {{"PRODUCERS", 2}}},
+     {"rwkv7/wkv/kernels/chunked_wkv.cuh", "shared.ring.wait_until_empty(at);", ""}},
     {"ShiftStateNotAdvanced",
      {"rwkv7.cmix_mix", "batch=2,tokens=3,channels=64"},
      {"rwkv7/pointwise/kernels/token_shift.cuh", "shift.advance();", ""}},

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "device/cuda/context.hpp"
 #include "system/shared_library.hpp"
@@ -181,6 +182,71 @@ TEST_P(Qr, SmallRowsStayAccurate) {
     expect_accurate_rows(runtime(), "orgqr", "m=128,n=40", {{"HELD", 1}, {"CLUSTER", 2}});
 }
 
+/// Every family, with the plan of a GPU whose strips end at 512 rows, so that small matrices reach
+/// the blocked method.
+void expect_blocked(Runtime& runtime, const char* op, const std::string& shape,
+                    const Config& changes = {}) {
+  const Problem problem = Problem::parse(find_op(op), shape);
+  const DeviceInfo device = DeviceInfo::typical("sm_86");
+  const Config config = problem.op()
+                            .space(problem, device)
+                            .complete(changes, problem.op().default_config(problem, device));
+  ASSERT_TRUE(config.contains("BLOCK")) << shape;
+  Workbench workbench(runtime, problem);
+  const Contender contender = workbench.bind(problem.op().plan(problem, config, device));
+  for (int check = 0; check < workbench.check_count(); ++check)
+    EXPECT_EQ(workbench.verify(contender, check).problem, "") << op << " " << shape;
+}
+
+TEST_P(Qr, BlockedOnePanelInATreeOfThreeLevels) {
+  expect_blocked(runtime(), "qr", "m=900,n=17", {{"WARPS", 4}});
+}
+
+TEST_P(Qr, BlockedWithATail) { expect_blocked(runtime(), "qr", "m=520,n=36", {{"TILE_M", 64}}); }
+
+TEST_P(Qr, BlockedInDoubles) {
+  expect_blocked(runtime(), "geqrf", "m=131,n=67,leading=69,output=in_place,dtype=f64",
+                 {{"BLOCK", 64}, {"WARPS", 4}, {"UPDATE", "mma"}});
+  expect_blocked(runtime(), "qr", "batch=2,m=35,n=38,layout=column_major,dtype=f64");
+}
+
+TEST_P(Qr, TinyInDoubles) {
+  EXPECT_TRUE(passes_checks(runtime(), "qr", "batch=5,m=11,n=10,dtype=f64"));
+  EXPECT_TRUE(passes_checks(runtime(), "orgqr", "batch=5,m=12,n=9,k=6,dtype=f64"));
+}
+
+// Each matrix alone needs several times its size, so these take turns.
+TEST_F(QrOnGpu, BlockedInRounds) {
+  EXPECT_TRUE(passes_checks(runtime(), "qr", "batch=3001,n=40,dtype=f64"));
+}
+
+TEST_F(QrOnGpu, BlockedInEveryModeTypeAndLayout) {
+  for (const char* kind :
+       {"", "dtype=f64", "layout=column_major", "layout=column_major,dtype=f64"}) {
+    for (const auto& [op, shape] : {std::pair("qr", "batch=3,m=1100,n=1000"),
+                                    {"qr", "m=701,n=333,mode=complete"},
+                                    {"qr", "m=3000,n=200,mode=r"},
+                                    {"geqrf", "batch=2,m=601,n=803"},
+                                    {"orgqr", "batch=2,m=700,n=400,k=301"}})
+      expect_blocked(runtime(), op, fmt::format("{},{}", shape, kind));
+  }
+}
+
+TEST_F(QrOnGpu, BlockedWithEachValueOfEachParameter) {
+  for (const char* shape : {"m=1500,n=600", "m=1500,n=600,dtype=f64"}) {
+    const Problem problem = Problem::parse(find_op("qr"), shape);
+    const DeviceInfo small = DeviceInfo::typical("sm_86");
+    const Space space = problem.op().space(problem, small);
+    for (const Parameter& parameter : space.parameters) {
+      for (const Value& value : parameter.values) {
+        Config config = problem.op().default_config(problem, small);
+        if (std::exchange(config[parameter.name], value) != value && space.contains(config))
+          expect_blocked(runtime(), "qr", shape, config);
+      }
+    }
+  }
+}
+
 // Small enough for compute-sanitizer.
 TEST_F(QrOnGpu, OneTallMatrix) {
   EXPECT_TRUE(passes_checks(runtime(), "qr", "m=8300,n=40", {}, 1));
@@ -250,8 +316,13 @@ TEST(QrPlan, TheDefaultIsValidAndItsWorkspaceModest) {
   for (const char* target : {"sm_80", "sm_86", "sm_90a"}) {
     const DeviceInfo device = DeviceInfo::typical(target);
     for (i64 m = 1; m < 20'000; m += 1 + m / 3) {
-      for (const auto& [op, more] :
-           {std::pair("geqrf", ""), {"orgqr", ""}, {"qr", ""}, {"qr", "mode=r"}}) {
+      for (const auto& [op, more] : {std::pair("geqrf", ""),
+                                     {"orgqr", ""},
+                                     {"qr", ""},
+                                     {"qr", "mode=r"},
+                                     {"geqrf", "dtype=f64"},
+                                     {"qr", "dtype=f64"},
+                                     {"qr", "dtype=f64,mode=r"}}) {
         for (const i64 n : {i64{1}, i64{5}, i64{9}, i64{33}, std::min<i64>(m, 300)}) {
           const i64 batch = ceil_div(3'000'000, m * n);
           const Problem problem =
@@ -259,7 +330,8 @@ TEST(QrPlan, TheDefaultIsValidAndItsWorkspaceModest) {
           const Config config = problem.op().default_config(problem, device);
           ASSERT_EQ(problem.op().space(problem, device).violation(config), std::nullopt)
               << problem.to_string();
-          ASSERT_LE(problem.op().plan(problem, config, device).workspace_bytes(), 6 * batch * m * n)
+          ASSERT_LE(problem.op().plan(problem, config, device).workspace_bytes(),
+                    3 * batch * m * n * size_of(problem.type("dtype")) / 2)
               << target << " " << op << " " << problem.to_string();
         }
       }
@@ -288,16 +360,42 @@ TEST(QrPlan, StripsTakeEveryHeightUpToAnArchitecturesLimit) {
   }
 }
 
+TEST(QrPlan, LargeMatricesTakeFewerLaunchesThanColumnsAndAModestWorkspace) {
+  for (const char* target : {"sm_86", "sm_90a"}) {
+    const DeviceInfo device = DeviceInfo::typical(target);
+    for (const char* shape : {"n=8200", "n=8200,mode=r", "m=8300,n=8200,mode=r", "m=50257,n=768",
+                              "m=200000,n=128", "m=1000000,n=32", "m=9000,n=20000"}) {
+      for (const char* type : {"f32", "f64"}) {
+        const Problem problem =
+            Problem::parse(find_op("qr"), fmt::format("{},dtype={}", shape, type));
+        const Plan plan =
+            problem.op().plan(problem, problem.op().default_config(problem, device), device);
+        SCOPED_TRACE(problem.to_string());
+        EXPECT_LT(std::ssize(plan.steps()), std::min(problem["m"], problem["n"]) / 2);
+        EXPECT_LE(plan.workspace_bytes(),
+                  3 * problem["m"] * problem["n"] * size_of(problem.type("dtype")) / 2);
+      }
+    }
+  }
+}
+
 // docs/qr.md has this table too.
 TEST(QrPlan, TinyMatricesTakeOneLaunchAndNoWorkspace) {
   const DeviceInfo device = DeviceInfo::typical("sm_86");
-  for (const auto& [narrow, limit] : {std::pair(4, 512), {8, 256}, {16, 128}, {32, 64}}) {
+  for (const auto& [type, narrow, limit] : {std::tuple("f32", 4, 512),
+                                            {"f32", 8, 256},
+                                            {"f32", 16, 128},
+                                            {"f32", 32, 64},
+                                            {"f64", 4, 256},
+                                            {"f64", 8, 128},
+                                            {"f64", 16, 64},
+                                            {"f64", 32, 32}}) {
     for (int side = 1; side <= limit + 1; ++side) {
       for (const auto& [op, shape] :
            {std::pair("geqrf", fmt::format("batch=3,m={},n={}", narrow, side)),
             {"orgqr", fmt::format("batch=100000,m={},n={}", side, narrow)},
             {"qr", fmt::format("batch=100000,m={},n={}", side, narrow)}}) {
-        const Problem problem = Problem::parse(find_op(op), shape);
+        const Problem problem = Problem::parse(find_op(op), shape + ",dtype=" + type);
         const Config config = problem.op().default_config(problem, device);
         ASSERT_EQ(config.contains("ROW_LANES"), side <= limit) << op << " " << shape;
         if (side > limit) continue;
@@ -314,6 +412,7 @@ TEST(QrPlan, CompilesForGpus) {
   for (const auto& [target, op, shape] : {std::tuple("sm_80", "orgqr", "n=40"),
                                           {"sm_86", "qr", "m=12,n=7"},
                                           {"sm_100", "geqrf", "n=1100"},
+                                          {"sm_80", "qr", "m=600,n=40,dtype=f64"},
                                           {"sm_90a", "qr", "m=9000,n=40"}}) {
     const DeviceInfo device = DeviceInfo::typical(target);
     const Problem problem = Problem::parse(find_op(op), shape);

@@ -10,13 +10,17 @@ HONE_ON_EACH_DEVICE(Rwkv7Model);
 using Rwkv7ModelOnGpu = OnGpu;
 
 TEST_P(Rwkv7Model, TheLibraryPathOnRaggedSequences) {
-  Config config = {{"HEADS", "operators"}, {"ALGORITHM", "dense"}, {"BRANCHES", 1}};
+  Config config = {{"ALGORITHM", "dense"}, {"BRANCHES", 1}};
   for (const char* product : {"INPUTS", "LOW_RANK", "OUTPUT", "KEY"})
     config[fmt::format("{}_METHOD", product)] = "cublas";
-  EXPECT_TRUE(passes_checks(runtime(), "rwkv7.model",
-                            "batch=3,tokens=19,missing=2,slots=5,layers=2,channels=128,vocabulary="
-                            "50,rank_g=40,logits=all",
-                            config));
+  for (const char* heads : {"operators", "chunked"}) {
+    config["HEADS"] = heads;
+    EXPECT_TRUE(
+        passes_checks(runtime(), "rwkv7.model",
+                      "batch=3,tokens=19,missing=2,slots=5,layers=2,channels=128,vocabulary="
+                      "50,rank_g=40,logits=all",
+                      config));
+  }
 }
 
 TEST_P(Rwkv7Model, TheSamplerDrawsAllowedIdsWhateverItsConfig) {

@@ -43,6 +43,16 @@ TEST_P(Rwkv7, Wkv) {
       a_random_config_passes(runtime(), "wkv", "batch=3,channels=64,dtype=bf16,state=half", 2));
 }
 
+TEST_P(Rwkv7, ChunkedWkv) {
+  // Each stage is filled again, and the last chunk is ragged.
+  EXPECT_TRUE(passes_checks(runtime(), "rwkv7.chunked_wkv", "batch=2,tokens=75,channels=128",
+                            {{"PRODUCERS", 2}}));
+  EXPECT_TRUE(passes_checks(runtime(), "rwkv7.chunked_wkv",
+                            "tokens=64,channels=64,dtype=bf16,state=half",
+                            {{"PRODUCERS", 3}, {"WGMMA", 0}}));
+  EXPECT_TRUE(passes_checks(runtime(), "rwkv7.chunked_wkv", "channels=64,state=half"));
+}
+
 TEST_P(Rwkv7, EachDownProjection) {
   const Value sum = device().info().has_clusters() ? "cluster" : "kernel";
   EXPECT_TRUE(a_random_config_passes(runtime(), "cmix_down_relu", "batch=2,channels=192,ffn=4360",
@@ -80,7 +90,8 @@ TEST_F(Rwkv7OnGpu, ManyRowsAndLongSequences) {
   EXPECT_TRUE(passes_checks(runtime(), "rwkv7.tmix_mix6", "batch=256,tokens=2,channels=4096"));
   for (const char* name : {"rwkv7.cmix_mix", "rwkv7.tmix_lnx_rkvres_xg", "rwkv7.wkv", "rwkv7.cmix"})
     EXPECT_TRUE(passes_checks(runtime(), name, "batch=70000,channels=64", {}, 2));
-  EXPECT_TRUE(passes_checks(runtime(), "rwkv7.wkv", "tokens=4099,channels=128", {}, 4));
+  for (const char* name : {"rwkv7.wkv", "rwkv7.chunked_wkv"})
+    EXPECT_TRUE(passes_checks(runtime(), name, "tokens=4099,channels=128", {}, 4));
   EXPECT_TRUE(passes_checks(runtime(), "rwkv7.add_vec", "batch=530000,channels=4096", {}, 1));
 }
 
@@ -113,8 +124,8 @@ TEST(Rwkv7Plan, TheDefaultIsValidAndFewKernelsServeAllRowCounts) {
 
 TEST(Rwkv7Plan, CompilesForGpusWithoutSpills) {
   int turn = 0;
-  for (const char* name :
-       {"tmix_mix6", "tmix_kk_a_gate", "act_tanh", "wkv", "cmix_down", "cmix_down_relu", "cmix"}) {
+  for (const char* name : {"tmix_mix6", "tmix_kk_a_gate", "act_tanh", "wkv", "cmix_down",
+                           "cmix_down_relu", "cmix", "chunked_wkv"}) {
     const DeviceInfo device =
         DeviceInfo::typical(std::array{"sm_90a", "sm_80", "sm_100"}[turn++ % 3]);
     const Op& op = find_op(std::string("rwkv7.") + name);

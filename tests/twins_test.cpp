@@ -56,12 +56,13 @@ using Twins = testing::TestWithParam<const char*>;
 INSTANTIATE_TEST_SUITE_P(, Twins,
                          testing::Values("conversions", "special_functions", "matrix_moves",
                                          "warp_products", "rectifying_conversions", "tf32_products",
-                                         "tiles_k_k_256", "tiles_k_mn_192", "tiles_mn_k_64",
-                                         "tiles_mn_mn_256", "held_k_mn_128", "held_mn_k_256",
-                                         "chained_products", "warpgroup_products_f16",
-                                         "warpgroup_products_bf16", "warpgroup_products_tf32",
-                                         "copies", "copy_groups", "cluster_messages",
-                                         "tensor_copies", "pipeline"),
+                                         "f64_products", "tiles_k_k_256", "tiles_k_mn_192",
+                                         "tiles_mn_k_64", "tiles_mn_mn_256", "held_k_mn_128",
+                                         "held_mn_k_256", "chained_products",
+                                         "warpgroup_products_f16", "warpgroup_products_bf16",
+                                         "warpgroup_products_tf32", "narrow_products_16",
+                                         "narrow_products_32", "copies", "copy_groups",
+                                         "cluster_messages", "tensor_copies", "pipeline"),
                          [](const auto& test) { return test.param; });
 
 TEST_P(Twins, MatchTheGpu) {

@@ -5,6 +5,7 @@
 #include "hone/catalog.hpp"
 #include "hone/dispatcher.hpp"
 #include "hone/error.hpp"
+#include "hone/pair.hpp"
 #include "hone/qr.hpp"
 #include "hone/rwkv7.hpp"
 #include "hone/rwkv7_model.hpp"

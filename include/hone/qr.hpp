@@ -1,10 +1,11 @@
-// Batched Householder QR in fp32. Each call returns what it ran, whose choice() says why.
+// Batched Householder QR in fp32 or fp64. Each call returns what it ran, whose choice() says why.
 #pragma once
 
 #include <array>
 #include <cstdint>
 
 #include "hone/dispatcher.hpp"
+#include "hone/op/dtype.hpp"
 
 namespace hone {
 
@@ -23,6 +24,8 @@ struct QrShape {
   std::int64_t leading = 0;
   std::int64_t stride = 0;  ///< Elements from one matrix to the next. 0 for no gaps.
   Accuracy accuracy = Accuracy::full;
+  /// f32 or f64. The calls that take pointers go by their type instead.
+  DType type = DType::f32;
 };
 
 namespace detail {
@@ -42,7 +45,13 @@ inline Prepared prepare_qr_op(const Dispatcher& dispatcher, std::string_view op,
                                  {"layout", by_rows ? "row_major" : "column_major"},
                                  {"leading", leading == inner ? 0 : leading},
                                  {"stride", follow_on ? 0 : shape.stride},
+                                 {"dtype", to_string(shape.type)},
                                  {"accuracy", to_string(shape.accuracy)}});
+}
+
+inline QrShape with_type(QrShape shape, DType type) {
+  shape.type = type;
+  return shape;
 }
 
 }  // namespace detail
@@ -67,7 +76,7 @@ inline Prepared prepare_qr(const Dispatcher& dispatcher, const QrShape& shape, Q
 /// is [batch, min(m, n)]. Passing `a` itself as `h` factors it in place.
 inline Prepared geqrf(const Dispatcher& dispatcher, const QrShape& shape, float* h, float* tau,
                       const float* a, const RunOptions& options = {}) {
-  Prepared prepared = prepare_geqrf(dispatcher, shape, h == a);
+  Prepared prepared = prepare_geqrf(dispatcher, detail::with_type(shape, DType::f32), h == a);
   const std::array<Argument, 3> operands = {h, tau, a};
   prepared.run(std::span(operands).first(h == a ? 2 : 3), options);
   return prepared;
@@ -76,7 +85,7 @@ inline Prepared geqrf(const Dispatcher& dispatcher, const QrShape& shape, float*
 /// The first min(m, n) columns of Q, from the first `k` reflectors of `h`. `tau` is [batch, k].
 inline Prepared orgqr(const Dispatcher& dispatcher, const QrShape& shape, std::int64_t k, float* q,
                       const float* h, const float* tau, const RunOptions& options = {}) {
-  Prepared prepared = prepare_orgqr(dispatcher, shape, k);
+  Prepared prepared = prepare_orgqr(dispatcher, detail::with_type(shape, DType::f32), k);
   prepared.run(std::array<Argument, 3>{q, h, tau}, options);
   return prepared;
 }
@@ -84,7 +93,31 @@ inline Prepared orgqr(const Dispatcher& dispatcher, const QrShape& shape, std::i
 /// With QrMode::r, `q` may be null.
 inline Prepared qr(const Dispatcher& dispatcher, const QrShape& shape, QrMode mode, float* q,
                    float* r, const float* a, const RunOptions& options = {}) {
-  Prepared prepared = prepare_qr(dispatcher, shape, mode);
+  Prepared prepared = prepare_qr(dispatcher, detail::with_type(shape, DType::f32), mode);
+  prepared.run(std::array<Argument, 3>{q, r, a}, options);
+  return prepared;
+}
+
+// The same in fp64.
+
+inline Prepared geqrf(const Dispatcher& dispatcher, const QrShape& shape, double* h, double* tau,
+                      const double* a, const RunOptions& options = {}) {
+  Prepared prepared = prepare_geqrf(dispatcher, detail::with_type(shape, DType::f64), h == a);
+  const std::array<Argument, 3> operands = {h, tau, a};
+  prepared.run(std::span(operands).first(h == a ? 2 : 3), options);
+  return prepared;
+}
+
+inline Prepared orgqr(const Dispatcher& dispatcher, const QrShape& shape, std::int64_t k, double* q,
+                      const double* h, const double* tau, const RunOptions& options = {}) {
+  Prepared prepared = prepare_orgqr(dispatcher, detail::with_type(shape, DType::f64), k);
+  prepared.run(std::array<Argument, 3>{q, h, tau}, options);
+  return prepared;
+}
+
+inline Prepared qr(const Dispatcher& dispatcher, const QrShape& shape, QrMode mode, double* q,
+                   double* r, const double* a, const RunOptions& options = {}) {
+  Prepared prepared = prepare_qr(dispatcher, detail::with_type(shape, DType::f64), mode);
   prepared.run(std::array<Argument, 3>{q, r, a}, options);
   return prepared;
 }

@@ -63,6 +63,18 @@ inline Prepared product(const Dispatcher& dispatcher, std::string_view op, const
              operands, options);
 }
 
+inline Prepared recurrence(const Dispatcher& dispatcher, std::string_view op, const Sizes& sizes,
+                           StateType state_type, std::initializer_list<Argument> operands,
+                           const RunOptions& options) {
+  return run(dispatcher, op,
+             {{"batch", sizes.batch},
+              {"tokens", sizes.tokens},
+              {"channels", sizes.channels},
+              {"dtype", name_of(sizes.type)},
+              {"state", state_type == StateType::f32 ? "f32" : "half"}},
+             operands, options);
+}
+
 }  // namespace detail
 
 /// Both arrays are in the order r, w, k, v, a, g.
@@ -94,13 +106,17 @@ inline Prepared tmix_vres_gate(const Dispatcher& dispatcher, const Sizes& sizes,
 inline Prepared wkv(const Dispatcher& dispatcher, const Sizes& sizes, Out out, In r, In d, In k,
                     In v, In neg_u, In u_a, Out state, StateType state_type,
                     const RunOptions& options = {}) {
-  return detail::run(dispatcher, "rwkv7.wkv",
-                     {{"batch", sizes.batch},
-                      {"tokens", sizes.tokens},
-                      {"channels", sizes.channels},
-                      {"dtype", detail::name_of(sizes.type)},
-                      {"state", state_type == StateType::f32 ? "f32" : "half"}},
-                     {out, r, d, k, v, neg_u, u_a, state}, options);
+  return detail::recurrence(dispatcher, "rwkv7.wkv", sizes, state_type,
+                            {out, r, d, k, v, neg_u, u_a, state}, options);
+}
+
+/// wkv on the tensor cores, for long sequences. Its bits depend on how the tokens are split into
+/// calls.
+inline Prepared chunked_wkv(const Dispatcher& dispatcher, const Sizes& sizes, Out out, In r, In d,
+                            In k, In v, In neg_u, In u_a, Out state, StateType state_type,
+                            const RunOptions& options = {}) {
+  return detail::recurrence(dispatcher, "rwkv7.chunked_wkv", sizes, state_type,
+                            {out, r, d, k, v, neg_u, u_a, state}, options);
 }
 
 inline Prepared tmix_lnx_rkvres_xg(const Dispatcher& dispatcher, const Sizes& sizes, Out out, In x,

@@ -3,6 +3,7 @@
 from hone import _core, rwkv7
 from hone._dispatch import Choice, choice, pinned, refresh, set_cache
 from hone._kernel import Kernel
+from hone._pair import swap, transition, triangle_attention, triangle_attention_update
 from hone._qr import geqrf, orgqr, qr
 from hone._results import GeqrfResult, PackedTrimul, QRResult
 from hone._trimul import (
@@ -15,9 +16,6 @@ from hone._trimul import (
 from hone._tuning import Progress, RangeResult, RangeSample, Trial, TuneResult, tune, tune_range
 
 __version__ = _core.version()
-
-# TriMul is the only pair layer that hone has.
-swap = swap_trimul
 
 __all__ = [
     "Choice",
@@ -42,6 +40,9 @@ __all__ = [
     "set_cache",
     "swap",
     "swap_trimul",
+    "transition",
+    "triangle_attention",
+    "triangle_attention_update",
     "triangle_multiplicative_update",
     "trimul",
     "tune",

@@ -68,8 +68,9 @@ def results_files() -> list[Path]:
 
 
 def results_file(op: str) -> Path:
-    """In the folder of the workload whose name is part of the op's."""
-    (workload,) = (folder for folder in (ROOT / "templates").iterdir() if folder.name in op)
+    """In the folder of the workload whose name is part of the op's, but for the pair layers."""
+    name = "pair" if op.startswith(("triangle_attention", "transition")) else op
+    (workload,) = (folder for folder in (ROOT / "templates").iterdir() if folder.name in name)
     return workload / "results" / f"{op}.json"
 
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
+#include "templates/qr/plan/blocked.hpp"
 #include "templates/qr/plan/strips.hpp"
-#include "templates/qr/plan/sweeps.hpp"
 #include "templates/qr/plan/tiny.hpp"
 #include "templates/qr/strides.hpp"
 
@@ -20,6 +20,10 @@ Field size_field(const char* name, const char* description, i64 max,
 
 bool is_full(const Problem& problem) { return problem.choice("accuracy") == "full"; }
 
+bool suits_strips(const View& a, const DeviceInfo& device) {
+  return a.type == DType::f32 && Strips::can_hold(a.rows, device);
+}
+
 }  // namespace
 
 BaseOp::BaseOp(std::string name, std::string summary, Field own_field, std::vector<Suite> suites)
@@ -34,7 +38,7 @@ BaseOp::BaseOp(std::string name, std::string summary, Field own_field, std::vect
                      kMaxCount, 0),
           size_field("stride", "elements from one input matrix to the next; 0 for no gaps",
                      kMaxStride, 0),
-          Field::choice("dtype", "of all operands", {"f32"}),
+          Field::choice("dtype", "of all operands", {"f32", "f64"}),
           Field::choice("accuracy", "full is LAPACK's; fast lets updates round to fp16",
                         {"full", "fast"})},
          std::move(suites)) {}
@@ -51,8 +55,9 @@ View BaseOp::input(const Problem& problem, int operand) {
 }
 
 View BaseOp::output(const Problem& problem, int operand, int rows, int columns) {
-  return {Ref{operand}, DType::f32, problem["batch"],
-          rows,         columns,    problem.choice("layout") == "column_major"};
+  return {Ref{operand},     problem.type("dtype"),
+          problem["batch"], rows,
+          columns,          problem.choice("layout") == "column_major"};
 }
 
 int BaseOp::least_side(const Problem& problem) {
@@ -62,7 +67,7 @@ int BaseOp::least_side(const Problem& problem) {
 OperandSpec BaseOp::matrices(std::string name, Role role, Expression rows, Expression columns) {
   return {.name = std::move(name),
           .role = role,
-          .type = DType::f32,
+          .type = "dtype",
           .extents = {"batch", std::move(rows), std::move(columns)},
           .leading = 1,
           .is_column_major = "layout == 'column_major'",
@@ -106,27 +111,26 @@ View BaseOp::widest(const Problem& problem) const { return input(problem); }
 
 Space BaseOp::space(const Problem& problem, const DeviceInfo& device) const {
   if (const View all = widest(problem); Tiny::can_hold(all)) return Tiny::space(all);
-  const int rows = input(problem).rows;
-  return Strips::can_hold(rows, device) ? Strips::space(rows, may_round(problem), device)
-                                        : Sweeps::space();
+  const View a = input(problem);
+  return suits_strips(a, device) ? Strips::space(a.rows, may_round(problem), device)
+                                 : Blocked::space(a.type, device);
 }
 
 Config BaseOp::default_config(const Problem& problem, const DeviceInfo& device) const {
   if (const View all = widest(problem); Tiny::can_hold(all))
     return Tiny::default_config(all, device);
   const View a = input(problem);
-  return Strips::can_hold(a.rows, device) ? Strips::default_config(a, device)
-                                          : Sweeps::default_config();
+  return suits_strips(a, device) ? Strips::default_config(a, device)
+                                 : Blocked::default_config(a, device);
 }
 
 std::unique_ptr<const Method> BaseOp::method(const Problem& problem, const Config& config,
                                              const DeviceInfo& device) const {
   if (const View all = widest(problem); Tiny::can_hold(all))
     return std::make_unique<Tiny>(all, config);
-  const int rows = input(problem).rows;
-  if (Strips::can_hold(rows, device))
-    return std::make_unique<Strips>(rows, config, is_full(problem));
-  return std::make_unique<Sweeps>(config, device);
+  const View a = input(problem);
+  if (suits_strips(a, device)) return std::make_unique<Strips>(a.rows, config, is_full(problem));
+  return std::make_unique<Blocked>(a.type, config, device, is_full(problem));
 }
 
 Judge BaseOp::judge(const Problem& problem) const {

@@ -23,6 +23,8 @@ std::vector<Suite> suites_of_geqrf() {
   fast.name = "fast";
   for (std::string& shape : fast.shapes) shape += ",accuracy=fast";
   suites.insert(suites.begin() + 1, std::move(fast));
+  suites.insert(suites.begin() + 2,
+                {"everyday", {"batch=1000000,n=3", "batch=100000,n=8", "batch=10000,n=32"}});
   return suites;
 }
 
@@ -33,6 +35,11 @@ std::vector<Suite> suites_of_qr() {
                                      {"batch=8192,n=16", "batch=40,n=176", "batch=64,n=512",
                                       "batch=16,n=1024", "batch=2,n=4096", "batch=256,m=1024,n=64",
                                       "batch=16,m=4096,n=256", "m=1000000,n=32"}});
+  suites.insert(suites.begin() + 2,
+                {"everyday",
+                 {"n=768", "n=3072", "n=8192", "n=8200", "n=11008", "m=8192,n=256", "m=14336,n=256",
+                  "m=11008,n=1024", "m=14336,n=4096", "m=50257,n=768", "m=200000,n=128",
+                  "m=1000000,n=32", "m=3072,n=4", "m=50257,n=4"}});
   return suites;
 }
 
@@ -47,7 +54,7 @@ class Geqrf final : public BaseOp {
                Field::choice("output", "in_place puts the factors where the input is",
                              {"separate", "in_place"}),
                suites_of_geqrf()) {
-    const OperandSpec tau{"tau", Role::out, DType::f32, {"batch", "min(m, n)"}, 1};
+    const OperandSpec tau{"tau", Role::out, "dtype", {"batch", "min(m, n)"}, 1};
     declare(
         {.operands = {matrices("h", Role::out, "m", "n"), tau, matrices("a", Role::in, "m", "n")},
          .options = {"accuracy"},
@@ -105,7 +112,7 @@ class Orgqr final : public BaseOp {
                 .max = kMaxCount,
                 .default_field = "n"},
                suites_of_all()) {
-    OperandSpec tau{"tau", Role::in, DType::f32, {"batch", "min(k, m, n)"}, 1};
+    OperandSpec tau{"tau", Role::in, "dtype", {"batch", "min(k, m, n)"}, 1};
     // The default stands for all the reflectors that there can be.
     tau.infer = [](const ArrayView& array, Config& fields) {
       if (Value(array.extents.back()) < std::min(fields.at("m"), fields.at("n")))

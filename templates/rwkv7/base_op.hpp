@@ -33,6 +33,8 @@ struct Declaration {
   std::string summary;
   std::vector<Slot> slots;
   double allowed_error = 2;  ///< Times the RMS error of rounding the exact result.
+  /// The same for an fp32 state, whose rounding is 2.6e-8. Its errors add up from token to token.
+  double allowed_f32_error = 256;
 };
 
 /// What all the operators have in common: their fields, their operands and their checks.

@@ -4,7 +4,7 @@
 #include "templates/rwkv7/model/op.hpp"
 #include "templates/rwkv7/pointwise/op.hpp"
 #include "templates/rwkv7/sample/op.hpp"
-#include "templates/rwkv7/wkv/op.hpp"
+#include "templates/rwkv7/wkv/chunked.hpp"
 
 namespace hone::rwkv7_op {
 namespace {
@@ -62,6 +62,7 @@ void add_time_mix(OpRegistry& registry) {
        {kOutSlot, {"v", varied_rows}, {"v_first", rows}, {"v0", vector}, {"v12", varied_rows}}},
       {.file = "gates.cuh", .name = "tmix_vres_gate", .has_sigmoid = true, .vector = 4});
   registry.add(std::make_unique<WkvOp>());
+  registry.add(std::make_unique<ChunkedWkvOp>());
   add_pointwise(
       registry,
       {"tmix_lnx_rkvres_xg",

@@ -1,7 +1,15 @@
 // Each primitive of templates/common at work, with all that it produces written out.
 #include "common/kernels.cuh"
+#include "common/mma/full_precision.cuh"
 #include "common/primitives.cuh"
 #include "common/thread.cuh"
+#include "pair/kernels/operand_tile.cuh"
+
+#ifdef HONE_HOST
+#include "common/host/wgmma_overwrite.cuh"
+#else
+#include "common/ptx/wgmma_overwrite.cuh"
+#endif
 
 namespace hone {
 
@@ -88,6 +96,18 @@ extern "C" __global__ void tf32_products(float4* out, const Fragment* in) {
     for (u32& word : left.words) word = __float_as_uint(widened(word));
     mma_tf32(acc, left, widened(in[1023 - i].words[0]), widened(in[1023 - i].words[1]));
     out[i] = {acc[0], acc[1], acc[2], acc[3]};
+  }
+}
+
+extern "C" __global__ void f64_products(float4* out, const Fragment* in) {
+  const auto widened = [](u32 word) -> double { return unpack<f16>(word).x; };
+  for (int i = thread_id(); i < 1024; i += 128) {
+    double acc[4] = {1, 2, 3, 4};
+    double left[4];
+    for (int word = 0; word < 4; ++word) left[word] = widened(in[i].words[word]);
+    mma_f64(acc, left, widened(in[1023 - i].words[0]), widened(in[1023 - i].words[1]));
+    const auto narrowed = [&](int at) { return static_cast<float>(acc[at]); };
+    out[i] = {narrowed(0), narrowed(1), narrowed(2), narrowed(3)};
   }
 }
 
@@ -223,6 +243,39 @@ extern "C" __global__ void warpgroup_products_bf16(float4* out, const Fragment* 
 }
 extern "C" __global__ void warpgroup_products_tf32(float4* out, const Fragment* in) {
   multiply_in_type<float, 64>(out, in);
+}
+
+/// Attention's two products, on tiles in the swizzles of 32 and 64 bytes.
+template <int kWidth>
+__device__ void multiply_narrow(float4* out, const uint4* in) {
+  const auto* tiles = reinterpret_cast<pair_op::OperandTile<f16, 64, kWidth>*>(stage_input(in));
+  const Fragment a = reinterpret_cast<const Fragment*>(in)[thread_id()];
+  fence_shared_for_async();
+  __syncthreads();
+  Accumulator<64> logits = {{1, 2, 3, 4}};
+  Accumulator<kWidth> sums = {};
+  pin_registers(logits);
+  pin_registers(sums);
+  wgmma_fence();
+  wgmma_overwrite(logits, tiles[0].template describe<Major::k>(0),
+                  tiles[1].template describe<Major::k>(kWidth / 16 - 1));
+  for (int step = 0; step < 4; ++step) wgmma(sums, a, tiles[2].template describe<Major::mn>(step));
+  wgmma_commit();
+  wait_for_products(logits);
+  pin_registers(sums);
+  for (int octet = 0; octet < 8; ++octet) {
+    const auto both = [&](int i) {
+      return logits[octet][i] + 1024 * sums[octet % (kWidth / 8)][i];
+    };
+    out[octet * 128 + thread_id()] = {both(0), both(1), both(2), both(3)};
+  }
+}
+
+extern "C" __global__ void narrow_products_16(float4* out, const uint4* in) {
+  multiply_narrow<16>(out, in);
+}
+extern "C" __global__ void narrow_products_32(float4* out, const uint4* in) {
+  multiply_narrow<32>(out, in);
 }
 
 /// One half of the input by each thread's copies, then the other in bulk, in a barrier's next

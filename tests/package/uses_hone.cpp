@@ -108,20 +108,52 @@ bool runs_the_other_workloads() {
   std::array<float, 4> a = {3, -1, 4, -1};
   float tau = 0;
   hone::geqrf(dispatcher, {.m = 2, .n = 1, .leading = 2}, a.data(), &tau, a.data());
+  const std::array<double, 2> column = {3, 4};
+  double r = 0;
+  hone::qr(dispatcher, {.m = 2, .n = 1}, hone::QrMode::r, nullptr, &r, column.data());
 
   // Threes in fp16, at an address that is not aligned for a vector.
   const std::vector<std::uint16_t> x(10, 0x4200);
   std::vector<std::uint16_t> y(9);
   hone::rwkv7::relu_square(dispatcher, {.channels = 9}, y.data(), &x[1]);
-  return std::abs(a[0] + 5) < 1e-6F && std::abs(tau - 1.6F) < 1e-6F && y.back() == 0x4880;
+  return std::abs(a[0] + 5) < 1e-6F && std::abs(tau - 1.6F) < 1e-6F && std::abs(r + 5) < 1e-14 &&
+         y.back() == 0x4880;
+}
+
+/// x is zero, so every normalised value is the norm's bias of 1.
+bool runs_the_pair_layers() {
+  constexpr hone::DType kFloat = hone::DType::f32;
+  const hone::Dispatcher dispatcher({.device = hone::DeviceId::host()});
+  const std::vector<float> zeros(128);
+  const std::vector<float> ones(128, 1);
+  const float* zero = zeros.data();
+  const float* one = ones.data();
+  const auto is_near = [](float given, float wanted) { return std::abs(given - wanted) < 1e-3F; };
+  std::vector<float> v(32, 3);
+  v[0] = 100;
+  const std::array<std::uint8_t, 2> mask = {0, 1};
+  std::vector<float> y(32);
+  hone::triangle_attention(dispatcher, {.n = 1, .heads = 1, .keys = 2, .width = 16, .type = kFloat},
+                           y.data(), zero, one, v.data(), zero, mask.data());
+  if (!is_near(y[0], 3)) return false;
+  // v is 8 and the gate a half, in each of 16 channels.
+  hone::triangle_attention_update(
+      dispatcher, {.n = 2, .dim = 8, .heads = 1, .width = 16, .type = kFloat}, y.data(), zero,
+      nullptr, {{nullptr, one}, {zero}, {zero}, {zero}, {one}, {zero}, {one}, kFloat});
+  if (!is_near(y[31], 64)) return false;
+  hone::transition(dispatcher, {.rows = 4, .dim = 8, .hidden = 8, .type = kFloat}, y.data(), zero,
+                   nullptr,
+                   {.norm = {nullptr, one}, .up = {one}, .down = {one, one}, .type = kFloat});
+  return is_near(y[31], 65);
 }
 
 }  // namespace
 
 int main() {
   try {
-    return tunes_and_dispatches() && trains() && runs_the_other_workloads() && runs_a_model() ? 0
-                                                                                              : 1;
+    const bool works = tunes_and_dispatches() && trains() && runs_the_other_workloads() &&
+                       runs_a_model() && runs_the_pair_layers();
+    return works ? 0 : 1;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());
     return 1;

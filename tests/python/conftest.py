@@ -81,6 +81,16 @@ def trimul_calls(monkeypatch):
     return calls
 
 
+@pytest.fixture
+def layer_calls(monkeypatch):
+    """Grows by the op's name each time that an attention or a transition runs on hone."""
+    from hone._pair import calls
+
+    names, run = [], calls._run
+    monkeypatch.setattr(calls, "_run", lambda op, *rest: names.append(op.name) or run(op, *rest))
+    return names
+
+
 class Command:
     """Runs `hone` with a cache of its own."""
 

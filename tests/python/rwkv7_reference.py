@@ -63,6 +63,9 @@ def wkv(r, d, k, v, neg_u, u_a, state):
     return out.reshape(r.shape)
 
 
+chunked_wkv = wkv
+
+
 def tmix_lnx_rkvres_xg(x, r, k, v, r_k, weight, bias, g):
     normed = (x - over_head(np.mean, x)) / np.sqrt(over_head(np.var, x) + 64e-5)
     return (normed * weight + bias + v * over_head(np.sum, r * k * r_k)) * g

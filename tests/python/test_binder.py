@@ -12,6 +12,7 @@ from nanobind.stubgen import StubGen
 
 import hone
 import hone.torch_ops
+import pair_reference
 import rwkv7_reference
 from hone import _eager
 from trimul_reference import converted, inputs
@@ -19,6 +20,19 @@ from trimul_reference import converted, inputs
 OPERATORS = sorted({*hone.rwkv7.__all__} - {"Model", "State", "sample"})
 TRIMUL = {"direction": "incoming", "accuracy": "fast", "gate": "before", "residual": "no"}
 TRIMUL |= {"workspace": 0}
+
+
+def pair_examples():
+    named, auto = pair_reference.names_in_the_manual(), {"precision": "auto"}
+    heads = [named[name].bfloat16() for name in ("q", "k", "v", "bias")]
+    yield "triangle_attention", (*heads, torch.ones(1, 5, 1, 1, 5, dtype=torch.bool), 0.0), auto
+    update = {"node": "ending", "transpose_bias": "no", "workspace": 0}
+    for name, weights, options in [
+        ("triangle_attention_update", named["attention_weights"], update),
+        ("transition", named["transition_weights"], {"activation": "swiglu"}),
+    ]:
+        arrays = map(weights.get, _eager.BUILT_IN[name].arguments[2:-1])
+        yield name, (named["x"], named["mask"], *arrays, 1e-5), options | auto | {"residual": "no"}
 
 
 def examples():
@@ -34,6 +48,7 @@ def examples():
     yield "trimul_backward", (*plain, x.cos()), training
     _, *saved = _eager.run(_eager.BUILT_IN["trimul_saving"], plain, training).outputs
     yield "trimul_backward_saved", (*plain, x.cos(), *saved), training
+    yield from pair_examples()
     yield "geqrf", (a.mT,), full
     yield "geqrf_", (a.clone(),), full
     yield "orgqr", (a, torch.ones(2, 3, 2)), full
@@ -148,8 +163,14 @@ def test_any_view_gives_what_its_copy_gives(long_way):
 @pytest.mark.parametrize(
     ("name", "shapes", "dtype", "options", "fields"),
     [
-        ("orgqr", [(2, 3, 5), (2, 3)], "float32", {}, {"batch": 2, "m": 3, "n": 5}),
-        ("orgqr", [(3, 5), (2,)], "float32", {}, {"batch": 1, "m": 3, "n": 5, "k": 2}),
+        ("orgqr", [(2, 3, 5), (2, 3)], "float32", {}, {"batch": 2, "m": 3, "n": 5, "dtype": "f32"}),
+        (
+            "orgqr",
+            [(3, 5), (2,)],
+            "float64",
+            {},
+            {"batch": 1, "m": 3, "n": 5, "k": 2, "dtype": "f64"},
+        ),
         (
             "rwkv7.cmix_down",
             [(2, 3, 5, 8), (8, 64)],

@@ -13,6 +13,7 @@ import pytest
 import torch
 
 import hone
+import pair_reference
 import rwkv7_model_reference
 import trimul_modules
 import trimul_reference
@@ -51,6 +52,8 @@ def free_names(page):
     if page.name in ("trimul.md", "README.md"):
         names["model"] = trimul_modules.Trunk()
         names |= {"z": torch.from_numpy(x), "pair_mask": torch.from_numpy(mask)}
+    if page.name == "pair.md":
+        names |= pair_reference.names_in_the_manual()
     return names
 
 

@@ -57,6 +57,35 @@ class TestShippedOps:
         assert_same(hone.geqrf(a, in_place=True), hone.geqrf(a))
         assert_same(a, normal(2, 7, 4))
 
+    def test_a_list_of_matrices(self):
+        matrices = [normal(7, 4), normal(4, 4), normal(7, 4, seed=1)]
+        assert_same(jax.jit(hone.qr)(matrices), hone.qr(matrices))
+
+    def test_qr_in_fp64(self):
+        with jax.enable_x64():
+            a = normal(7, 4).astype("float64")
+            q, r = jax.jit(hone.qr)(a)
+            assert abs(q @ r - a).max() < 1e-14
+
+    def test_the_other_pair_layers(self):
+        shapes = {"pair_bias": (2, 32), "up": (64, 32), "down": (32, 64)}
+        shapes |= dict.fromkeys(["query", "key", "value", "gate", "to_out"], (32, 32))
+        weights = {
+            f"{name}.weight": normal(*shape, seed=len(name)) / 6 for name, shape in shapes.items()
+        }
+        mlp = {name: weights.pop(name) for name in ("up.weight", "down.weight")}
+
+        def block(x):
+            x = hone.triangle_attention_update(
+                x, None, weights | {"norm.weight": None}, residual=True
+            )
+            x = hone.transition(x, mlp | {"norm.weight": None}, residual=True)
+            return hone.triangle_attention(*[x[:, None]] * 3, x[None, None, ..., 0])
+
+        xs = normal(2, 5, 5, 32)
+        assert not loops(jax.vmap(block), xs)
+        np.testing.assert_allclose(jax.vmap(block)(xs), looped(block, xs), atol=1e-2)
+
     def test_what_xla_would_store_otherwise(self):
         a = normal(4, 2, 7)
         assert_same(jax.jit(lambda a: hone.qr(a.T[:, 0]))(a), hone.qr(a.T[:, 0]))
@@ -289,7 +318,7 @@ def test_pins_and_later_tunings_choose_the_config(tmp_path):
 
 
 def test_mistakes_are_named_when_the_call_is_traced():
-    with pytest.raises(TypeError, match="a must be float32, but is int32"):
+    with pytest.raises(TypeError, match="a must be float32 or float64, but is int32"):
         jax.eval_shape(hone.qr, jnp.ones((3, 3), "int32"))
     with pytest.raises(ValueError, match=r"a must have the shape \[\.\.\., m, n\], but has \(3,\)"):
         jax.vmap(hone.qr)(jnp.ones((3, 3)))

@@ -75,8 +75,8 @@ def test_a_tiny_matrix_has_the_same_bits_beside_any_other():
 
 def test_errors():
     a = matrices(2, 4, 3)
-    with pytest.raises(TypeError, match="a must be float32, but is float64"):
-        hone.qr(a.astype(float))
+    with pytest.raises(TypeError, match="a must be float32 or float64, but is float16"):
+        hone.qr(a.astype(np.float16))
     with pytest.raises(ValueError, match=r"\[\.\.\., m, n\], but has \(3,\)"):
         hone.geqrf(a[0, 0])
     with pytest.raises(ValueError, match="mode must be"):

@@ -48,6 +48,7 @@ MATRICES = {
     "tall": falling(64, 20, 10),
     "one strip": falling(128, 20, 10),
     "too tall for registers": scaled(normal(8300, 9), np.s_[:3], 1e10),
+    "light rows at the top of every leaf": scaled(normal(8300, 9), np.s_[9::2], 1e-20),
     "heavy rows": scaled(normal(64, 64), np.s_[:5], 1e10),
     "a light row alone in its tile": scaled(normal(33, 33), np.s_[32], 1e-10),
     "a light row below the pivots": scaled(normal(64, 40), np.s_[45], 1e-10),

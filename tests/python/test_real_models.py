@@ -1,4 +1,4 @@
-"""swap_trimul on other people's modules, in the stacks that call them."""
+"""swap and swap_trimul on other people's modules, in the stacks that call them."""
 
 import copy
 import importlib
@@ -180,3 +180,64 @@ def test_in_place_in_bfloat16_under_autocast(path, trimul_calls):
         assert module(z, mask=mask, inplace_safe=True, _add_with_inplace=True) is z
     torch.testing.assert_close(z.float(), exact, atol=2e-2, rtol=2e-2)
     assert len(trimul_calls) == 1
+
+
+def boltz_block():
+    from boltz.model.layers.pairformer import PairformerModule
+
+    sizes = {"num_heads": 2, "pairwise_head_width": 16, "pairwise_num_heads": 2}
+    return PairformerModule(SINGLE, DIM, 1, v2=True, **sizes), inputs(2), {}
+
+
+def protenix_block():
+    from protenix.model.modules.pairformer import PairformerBlock
+
+    sizes = {"c_hidden_mul": DIM, "c_hidden_pair_att": 16, "no_heads_pair": 2}
+    single, pair, _, mask = inputs()
+    block = PairformerBlock(n_heads=2, c_z=DIM, c_s=SINGLE, **sizes)
+    return block, [single, pair, mask], {"inplace_safe": True, "chunk_size": 4}
+
+
+def openfold3_block():
+    from openfold3.core.model.latent.base_blocks import PairBlock
+
+    sizes = {"c_hidden_mul": 8, "c_hidden_pair_att": 16, "no_heads_pair": 2, "transition_n": 4}
+    block = PairBlock(
+        c_z=DIM,
+        transition_type="swiglu",
+        pair_dropout=0.25,
+        fuse_projection_weights=False,
+        inf=1e9,
+        **sizes,
+    )
+    return block, inputs(2)[1::2], {"inplace_safe": True}
+
+
+@pytest.mark.parametrize("make", [boltz_block, protenix_block, openfold3_block])
+def test_a_whole_block_is_closer_than_under_autocast(make, trimul_calls, layer_calls):
+    block, arrays, options = make()
+    block = randomised(block, "cpu").eval()
+    # The last token is padding, so its row and column are wholly masked.
+    arrays[-1][..., -1, :] = arrays[-1][..., -1] = 0
+
+    def pair_result():
+        result = block(*copy.deepcopy(arrays), **options)
+        return result[-1] if isinstance(result, tuple) else result
+
+    exact = pair_result()
+    with torch.autocast("cpu"):
+        theirs = pair_result()
+    hone.swap(block)
+    ours = pair_result()
+    assert len(trimul_calls) == 2
+    assert layer_calls == ["triangle_attention_update"] * 2 + ["transition"]
+    # fp16 has three more bits than bf16.
+    assert 4 * (ours - exact).norm() <= (theirs - exact).norm()
+
+
+def test_the_other_forms_of_layer_are_recognised():
+    from openfold3.core.model.layers.transition import ReLUTransition
+    from transformers.models.esm.modeling_esmfold import EsmFoldTriangleAttention
+
+    layers = [ReLUTransition(DIM, 2), EsmFoldTriangleAttention(DIM, 8, 2, starting=False)]
+    assert hone.swap(torch.nn.ModuleList(layers)) == ["0", "1"]

@@ -21,7 +21,9 @@ def test_against_the_formula(name):
     results = getattr(hone.rwkv7, name)(**dict(zip(names, arrays, strict=True)))
     for actual, exact in zip(listed(results), listed(formula(*wide)), strict=True):
         assert actual.dtype == np.float16
-        assert_accurate(actual, exact, 4 if name in ("cmix", "wkv") else 2)
+        assert_accurate(actual, exact, 4 if name in ("cmix", "wkv", "chunked_wkv") else 2)
+    if name == "chunked_wkv":
+        assert_accurate(arrays.pop(), wide.pop(), 4)
     for array, exact in zip(arrays, wide, strict=True):
         np.testing.assert_allclose(array, exact, rtol=0, atol=1e-5)
 

@@ -2,9 +2,10 @@
 
 import itertools
 import re
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 
@@ -18,14 +19,16 @@ from hone._trimul.description import (
 from hone._trimul.layouts import PARTS, layout_of, weights_of
 from hone._trimul.randomness import watch_draws
 from hone._trimul.stand_in import Call, CannotRun, run_stand_in
-from hone._trimul.trials import SCALES, USUAL, Layers, Scale, Trial, Wiring, trial
+from hone._trimul.trials import SCALES, USUAL, Example, Layers, Scale, Trial, Wiring, trial
 
 # Boltz's, OpenFold3's and Protenix's ways to choose another library's kernel.
-KERNEL_CHOICE = re.compile("use_.*kernels?|triangle_multiplicative")
+KERNEL_CHOICE = re.compile(
+    "use_.*kernels?|use_deepspeed_evo_attention|triangle_(multiplicative|attention)"
+)
 
 # Relative to the update. A GPU's kernels may multiply in TF32 whatever PyTorch's settings are.
-_TOLERANCES = {"cpu": 1e-4, "cuda": 5e-3}
-_SIXTEEN_BIT_TOLERANCE = 0.1
+TOLERANCES = {"cpu": 1e-4, "cuda": 5e-3}
+SIXTEEN_BIT_TOLERANCE = 0.1
 _MOST_VERDICTS = 4096
 
 
@@ -38,37 +41,45 @@ class Behaviour(NamedTuple):
     returns_x: bool
 
 
-_verdicts: dict[tuple[Description, Call, str], Behaviour | Differs] = {}
+Found = TypeVar("Found")
+Judge = Callable[[Description, Call, str], Found]
+"""Says what a call does on a device, or raises Differs."""
+
+_verdicts: dict[tuple[Any, Description, Call, str], Any] = {}
 
 
-def verdict(description: Description, call: Call, device: str) -> Behaviour | Differs:
+def verdict(
+    judge: Judge[Found], description: Description, call: Call, device: str
+) -> Found | Differs:
     """It tries the CPU, and `device` only for a forward that cannot run there."""
-    found = _verdict_on(description, call, "cpu")
+    found = _verdict_on(judge, description, call, "cpu")
     if isinstance(found, CannotRun) and device != "cpu":
-        found = _verdict_on(description, call, device)
+        found = _verdict_on(judge, description, call, device)
     return found
 
 
-def _verdict_on(description: Description, call: Call, device: str) -> Behaviour | Differs:
-    key = (description, call, device)
-    found = _verdicts.get(key)
+def _verdict_on(
+    judge: Judge[Found], description: Description, call: Call, device: str
+) -> Found | Differs:
+    key = (judge, description, call, device)
+    found: Found | Differs | None = _verdicts.get(key)
     if found is not None:
         return found
     if device != "cpu" and torch.cuda.is_current_stream_capturing():
         return Differs("it cannot be tried while a graph is being captured")
     # A new thread has none of the caller's modes: autocast, inference, tracing or a default device.
     with ThreadPoolExecutor(1) as thread:
-        found = thread.submit(_try, *key).result()
+        found = thread.submit(lambda: _try(*key)).result()
     if len(_verdicts) >= _MOST_VERDICTS:
         _verdicts.clear()
     _verdicts[key] = found
     return found
 
 
-def _try(description: Description, call: Call, device: str) -> Behaviour | Differs:
-    def attempt() -> Behaviour | Differs:
+def _try(judge: Judge[Found], description: Description, call: Call, device: str) -> Found | Differs:
+    def attempt() -> Found | Differs:
         try:
-            return _behaviour(description, call, device)
+            return judge(description, call, device)
         except Differs as reason:
             # Its traceback would keep the tensors.
             return type(reason)(str(reason))
@@ -83,7 +94,7 @@ def _try(description: Description, call: Call, device: str) -> Behaviour | Diffe
     return Differs("it draws random numbers") if draws else found
 
 
-def _behaviour(description: Description, call: Call, device: str) -> Behaviour:
+def judge_trimul(description: Description, call: Call, device: str) -> Behaviour:
     layers = _layers(description)
     interleavings = (False, True) if len(layers.layout.projections) == 1 else (False,)
     choices = itertools.product(interleavings, (False, True), ("outgoing", "incoming"))
@@ -92,11 +103,13 @@ def _behaviour(description: Description, call: Call, device: str) -> Behaviour:
     in_fp32 = call._replace(dtype=torch.float32)
     # GPU kernels differ in how they guard a tiny variance, and may keep sums in 16 bits.
     scales: tuple[Scale, ...] = SCALES if device == "cpu" else (USUAL,)
-    tolerance = _TOLERANCES[device.partition(":")[0]]
+    tolerance = TOLERANCES[device.partition(":")[0]]
     for scale in scales:
         made = trial(layers, call.inputs, scale)
-        y, writes_x, returns_x, gradients = run_stand_in(description, layers, in_fp32, made, device)
-        wiring, residual = _match(y, made, wirings, tolerance, scale)
+        y, writes_x, returns_x, gradients = run_stand_in(
+            description, layers.layout, in_fp32, made, device
+        )
+        wiring, residual = match(y, made, wirings, tolerance, scale)
         if gradients and scale == USUAL:
             _match_gradients(gradients, made, wiring, residual, tolerance)
         wirings = [wiring]
@@ -106,8 +119,8 @@ def _behaviour(description: Description, call: Call, device: str) -> Behaviour:
         # takes 16 bits with fp32 weights, and then fp32 must speak for it.
         with suppress(CannotRun):
             made = trial(layers, call.inputs, USUAL)
-            y, writes_x, returns_x, _ = run_stand_in(description, layers, call, made, device)
-            wiring, residual = _match(y, made, wirings, _SIXTEEN_BIT_TOLERANCE, USUAL)
+            y, writes_x, returns_x, _ = run_stand_in(description, layers.layout, call, made, device)
+            wiring, residual = match(y, made, wirings, SIXTEEN_BIT_TOLERANCE, USUAL)
             found.append(Behaviour(wiring, layers.eps, residual, writes_x, returns_x))
     if len(set(found)) > 1:
         raise Differs("what it does depends on the size, the type or the values of its input")
@@ -151,9 +164,9 @@ def _layers(description: Description) -> Layers:
     return Layers(layout, tuple(shapes.items()), eps)
 
 
-def _match(
-    y: Any, made: Trial, wirings: list[Wiring], tolerance: float, scale: Scale
-) -> tuple[Wiring, bool]:
+def match(
+    y: Any, made: Example, wirings: list[Found], tolerance: float, scale: Scale
+) -> tuple[Found, bool]:
     """The wiring that gives y, and whether x is added."""
     errors = []
     for wiring in wirings:
@@ -165,7 +178,7 @@ def _match(
             if errors[-1] <= tolerance + 4 * rounding:
                 return wiring, residual
     values = "" if scale == USUAL else f" on {'small' if scale.x < 1 else 'large'} values"
-    raise Differs(f"its result{values} is not TriMul's (relative error {min(errors):.2g})")
+    raise Differs(f"its result{values} is not {made.layer}'s (relative error {min(errors):.2g})")
 
 
 def _match_gradients(

@@ -1,11 +1,16 @@
 """The names that models give to a TriMul's layers, and the op's weights among them."""
 
 from collections.abc import Container, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from hone._arrays.library import shape_of
 
 PARTS = ("weight", "bias")
+
+
+class HasLayers(Protocol):
+    def layers(self) -> tuple[str, ...]:
+        """Their paths in the module."""
 
 
 class Layout(NamedTuple):
@@ -56,10 +61,17 @@ def layout_of(children: Container[str]) -> Layout | None:
     return None
 
 
-def tensors_of(module: Any, layout: Layout) -> dict[str, Any]:
+def layer_at(module: Any, path: str) -> Any:
+    """None if there is none."""
+    for name in path.split("."):
+        module = None if module is None else module._modules.get(name)
+    return module
+
+
+def tensors_of(module: Any, layout: HasLayers) -> dict[str, Any]:
     """Each layer's weight and bias, or None, by their names in a state_dict."""
     return {
-        f"{layer}.{part}": getattr(module._modules[layer], part, None)
+        f"{layer}.{part}": getattr(layer_at(module, layer), part, None)
         for layer in layout.layers()
         for part in PARTS
     }

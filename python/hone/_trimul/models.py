@@ -1,6 +1,5 @@
 """TriMul as AlphaFold-style models have it."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Any, Literal, TypeVar
 
@@ -99,13 +98,7 @@ def swap_trimul(
     """
     from hone._trimul import swapping
 
-    if accuracy not in ("fast", "full"):
-        raise ValueError(f"accuracy must be fast or full, but is {accuracy!r}")
-    names, reasons = swapping.swap(model, skip, accuracy, checked_limit(workspace_limit))
-    for reason in dict.fromkeys(reasons.values()):
-        left = ", ".join(name or "the model" for name in reasons if reasons[name] == reason)
-        warnings.warn(f"hone did not swap {left}: {reason}", RuntimeWarning, stacklevel=2)
-    return names
+    return swapping.swap(model, [swapping.TRIMULS], skip, accuracy, checked_limit(workspace_limit))
 
 
 def unswap(model: Any) -> list[str]:

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,10 +11,11 @@ from torch.nn.modules import module as torch_modules
 
 from hone._arrays.pytorch import needs_gradient
 from hone._trimul.calls import checked_options, run
-from hone._trimul.comparison import KERNEL_CHOICE, Behaviour, verdict
+from hone._trimul.comparison import KERNEL_CHOICE, Found, Judge, judge_trimul, verdict
 from hone._trimul.description import (
     TENSOR_TYPES,
     Description,
+    Differs,
     Parts,
     attribute_names,
     describe,
@@ -24,6 +26,8 @@ from hone._trimul.stand_in import MASK, Call, CannotRun, X
 from hone._trimul.trials import Inputs
 
 _FLOATS = (torch.float32, torch.bfloat16, torch.float16)
+Forward = Callable[[Any, type, tuple[Any, ...], dict[str, Any], str, int], Any]
+"""As trimul_forward() is."""
 
 
 def original_class(module: Any) -> type:
@@ -32,14 +36,14 @@ def original_class(module: Any) -> type:
 
 
 @functools.cache
-def swapped_class(original: Any, accuracy: str, workspace_limit: int) -> type:
+def swapped_class(original: Any, accuracy: str, workspace_limit: int, on_hone: Forward) -> type:
     """A subclass, so that a module keeps its identity, its methods and its hooks."""
 
     @functools.wraps(original.forward)
     def forward(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
         y = None
         if type(self) is swapped:
-            y = _forward(self, original, arguments, keywords, accuracy, workspace_limit)
+            y = on_hone(self, original, arguments, keywords, accuracy, workspace_limit)
         return original.forward(self, *arguments, **keywords) if y is None else y
 
     def extra_repr(self: Any) -> str:
@@ -49,7 +53,7 @@ def swapped_class(original: Any, accuracy: str, workspace_limit: int) -> type:
         # pickle could not find this class by its name.
         return (
             new_swapped,
-            (original, accuracy, workspace_limit),
+            (original, accuracy, workspace_limit, on_hone),
             *original.__reduce_ex__(self, 2)[2:],
         )
 
@@ -73,12 +77,16 @@ def _hone_attribute_names(self: Any) -> Any:
     return attribute_names(self)
 
 
-def new_swapped(original: type, accuracy: str, workspace_limit: int) -> Any:
-    """Pickles name this function."""
-    return object.__new__(swapped_class(original, accuracy, workspace_limit))
+def new_swapped(
+    original: type, accuracy: str, workspace_limit: int, on_hone: Forward | None = None
+) -> Any:
+    """Pickles name this function, and the older ones have no `on_hone`."""
+    return object.__new__(
+        swapped_class(original, accuracy, workspace_limit, on_hone or trimul_forward)
+    )
 
 
-def _forward(
+def trimul_forward(
     module: Any,
     original: type,
     arguments: tuple[Any, ...],
@@ -87,32 +95,17 @@ def _forward(
     workspace_limit: int,
 ) -> Any:
     """The result, or None if this call is for the original forward."""
-    given: list[tuple[Any, Any]] = [*enumerate(arguments), *keywords.items()]
-    tensors = [value for _, value in given if isinstance(value, torch.Tensor)]
     layout = layout_of(module._modules)
-    if layout is None or len(tensors) not in (1, 2) or _is_watched():
+    if layout is None:
         return None
-    x, mask = tensors[0], tensors[1] if len(tensors) == 2 else None
-    if mask is not None and mask.ndim > x.ndim:
-        x, mask = mask, x
     weights = tensors_of(module, layout)
-    inputs = _inputs(x, mask)
-    if inputs is None or not _can_take(x, mask, list(weights.values())):
+    taken = take_call(arguments, keywords, list(weights.values()))
+    if taken is None:
         return None
-    values = [
-        (
-            key,
-            X
-            if value is x
-            else MASK
-            if mask is not None and value is mask
-            else describe_value(value),
-        )
-        for key, value in given
-    ]
+    x, mask, inputs, values = taken
     description = describe(module, module._hone_attribute_names(), original)
     is_training = needs_gradient([x, *weights.values()])
-    call = (tuple(values), x.dtype, x.is_contiguous(), torch.is_grad_enabled(), is_training)
+    call = (values, x.dtype, x.is_contiguous(), torch.is_grad_enabled(), is_training)
     behaviour = _behaviour(description, inputs, call, x.device)
     if behaviour is None or x.shape[-1] != weights[f"{layout.out}.weight"].shape[0]:
         return None
@@ -128,6 +121,32 @@ def _forward(
     return x if returns_x else y
 
 
+def take_call(arguments: tuple[Any, ...], keywords: dict[str, Any], weights: list[Any]) -> Any:
+    """x, the mask, and the items of the call's Inputs and arguments. None if hone cannot run it."""
+    given: list[tuple[Any, Any]] = [*enumerate(arguments), *keywords.items()]
+    tensors = [value for _, value in given if isinstance(value, torch.Tensor)]
+    if len(tensors) not in (1, 2) or _is_watched():
+        return None
+    x, mask = tensors[0], tensors[1] if len(tensors) == 2 else None
+    if mask is not None and mask.ndim > x.ndim:
+        x, mask = mask, x
+    inputs = _inputs(x, mask)
+    if inputs is None or not _can_take(x, mask, weights):
+        return None
+    values = [
+        (
+            key,
+            X
+            if value is x
+            else MASK
+            if mask is not None and value is mask
+            else describe_value(value),
+        )
+        for key, value in given
+    ]
+    return x, mask, inputs, tuple(values)
+
+
 def _is_watched() -> bool:
     """By a hook on every module, or by a way of taking derivatives that requires_grad hides."""
     return bool(
@@ -138,7 +157,7 @@ def _is_watched() -> bool:
 
 
 def _inputs(x: Any, mask: Any) -> tuple[Any, ...] | None:
-    """The items of an Inputs, if the shapes are a TriMul's."""
+    """The items of an Inputs, if the shapes are those of pairs."""
     if x.ndim < 3 or x.shape[-3] != x.shape[-2]:
         return None
     if mask is None:
@@ -175,12 +194,18 @@ def _can_take(x: Any, mask: Any, weights: list[Any]) -> bool:
 @torch.compiler.assume_constant_result
 def _behaviour(description: Description, inputs: Any, rest_of_call: Any, device: Any) -> Any:
     """torch.compile runs this as it traces, with plain tuples going in and coming out."""
-    call = Call(Inputs(*inputs), *rest_of_call)
-    found = verdict(description, call, str(device))
+    found = judge_call(judge_trimul, description, Call(Inputs(*inputs), *rest_of_call), str(device))
+    return None if found is None else (*found.wiring, *found[1:])
+
+
+def judge_call(
+    judge: Judge[Found], description: Description, call: Call, device: str
+) -> Found | None:
+    found = verdict(judge, description, call, device)
     if isinstance(found, CannotRun):
         # A kernel that is not installed, or not for this device, is one that hone can replace.
-        found = verdict(description, _with_default_kernels(description, call), str(device))
-    return (*found.wiring, *found[1:]) if isinstance(found, Behaviour) else None
+        found = verdict(judge, description, _with_default_kernels(description, call), device)
+    return None if isinstance(found, Differs) else found
 
 
 def _with_default_kernels(description: Description, call: Call) -> Call:

@@ -7,8 +7,8 @@ import torch
 
 from hone._arrays.library import type_name
 from hone._trimul.description import Description, Differs, Value, build, build_value, describe
-from hone._trimul.layouts import tensors_of
-from hone._trimul.trials import Inputs, Layers, Trial
+from hone._trimul.layouts import HasLayers, tensors_of
+from hone._trimul.trials import Example, Inputs
 
 X: Value = ("x", None)
 MASK: Value = ("mask", None)
@@ -39,14 +39,14 @@ class CannotRun(Differs):
 
 
 def run_stand_in(
-    description: Description, layers: Layers, call: Call, made: Trial, device: str
+    description: Description, layout: HasLayers, call: Call, made: Example, device: str
 ) -> Effects:
     weights = {
         name: torch.nn.Parameter(weight.to(device, copy=True), requires_grad=call.needs_gradient)
         for name, weight in made.weights.items()
     }
     module = build(description, weights)
-    for name, tensor in tensors_of(module, layers.layout).items():
+    for name, tensor in tensors_of(module, layout).items():
         if tensor is not weights.get(name):
             raise Differs(f"{name} is not a plain tensor of its layer")
     leaves = {"x": made.x.clone().requires_grad_(call.needs_gradient)} | weights
@@ -89,7 +89,7 @@ def run_stand_in(
     return Effects(y.detach().cpu(), writes_x, y.data_ptr() == x.data_ptr(), gradients)
 
 
-def _gradients(y: Any, leaves: dict[str, Any], made: Trial) -> dict[str, Any]:
+def _gradients(y: Any, leaves: dict[str, Any], made: Example) -> dict[str, Any]:
     try:
         found = torch.autograd.grad(y, list(leaves.values()), made.upstream.to(y))
     except Exception as error:

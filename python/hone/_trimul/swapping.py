@@ -1,42 +1,67 @@
-"""Finds a model's TriMul modules, and swaps those whose forward hone can stand in for."""
+"""Finds a model's pair layers, and swaps those whose forward hone can stand in for."""
 
 import inspect
 import itertools
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from hone._arrays.library import type_name
-from hone._trimul.comparison import KERNEL_CHOICE, Behaviour, verdict
-from hone._trimul.description import Description, Parts, Value, describe, describe_value
+from hone._trimul.comparison import KERNEL_CHOICE, Judge, judge_trimul, verdict
+from hone._trimul.description import Description, Differs, Parts, Value, describe, describe_value
 from hone._trimul.layouts import layout_of
-from hone._trimul.module import original_class, swapped_class
+from hone._trimul.module import Forward, original_class, swapped_class, trimul_forward
 from hone._trimul.stand_in import MASK, Call, CannotRun, X
 from hone._trimul.trials import Inputs
 
 Arguments = dict[int | str, Value]
 
 
+class Family(NamedTuple):
+    """Modules that one forward can stand in for."""
+
+    name: str
+    has: Callable[[Any], bool]
+    judge: Judge[Any]
+    forward: Forward
+
+
+TRIMULS = Family(
+    "TriMul", lambda module: layout_of(module._modules) is not None, judge_trimul, trimul_forward
+)
+
+
 def swap(
-    model: Any, skip: Iterable[Any], accuracy: str, workspace_limit: int
-) -> tuple[list[str], dict[str, str]]:
-    """The names that it swapped, and the reason for each that it left and was not told to skip."""
+    model: Any, families: list[Family], skip: Iterable[Any], accuracy: str, workspace_limit: int
+) -> list[str]:
+    """The names that it swapped. It warns of each that it left and was not told to skip."""
+    if accuracy not in ("fast", "full"):
+        raise ValueError(f"accuracy must be fast or full, but is {accuracy!r}")
     modules = _named_modules(model)
-    found = {name: each for name, each in modules.items() if layout_of(each._modules)}
+    found = {name: each for name in modules for each in families if each.has(modules[name])}
     if not found:
         raise ValueError(
-            "model has no module with the layers of an OpenFold, Protenix or Boltz TriMul"
+            "model has no module with the layers of an OpenFold, Protenix or Boltz "
+            + ", ".join(each.name for each in families)
         )
     skipped = _skipped(modules, skip)
-    reasons = {name: _reason(each) for name, each in found.items() if id(each) not in skipped}
+    reasons = {
+        name: _reason(modules[name], family.judge)
+        for name, family in found.items()
+        if id(modules[name]) not in skipped
+    }
     names = [name for name, reason in reasons.items() if reason is None]
     for name in names:
-        found[name].__class__ = swapped_class(
-            original_class(found[name]), accuracy, workspace_limit
+        modules[name].__class__ = swapped_class(
+            original_class(modules[name]), accuracy, workspace_limit, found[name].forward
         )
-    return names, {name: reason for name, reason in reasons.items() if reason is not None}
+    for reason in dict.fromkeys(filter(None, reasons.values())):
+        left = ", ".join(name or "the model" for name in reasons if reasons[name] == reason)
+        warnings.warn(f"hone did not swap {left}: {reason}", RuntimeWarning, stacklevel=3)
+    return names
 
 
 def unswap(model: Any) -> list[str]:
@@ -67,7 +92,7 @@ def _skipped(modules: dict[str, Any], skip: Iterable[Any]) -> set[int]:
     return skipped
 
 
-def _reason(module: Any) -> str | None:
+def _reason(module: Any, judge: Judge[Any]) -> str | None:
     """Why it must stay as it is."""
     if isinstance(module, torch.jit.ScriptModule):
         return "it is compiled by TorchScript"
@@ -85,10 +110,10 @@ def _reason(module: Any) -> str | None:
             device = str(devices[0]) if devices else f"cuda:{torch.cuda.current_device()}"
         has_run = False
         for call, flags in _calls(description, leading):
-            found = verdict(description, call, device)
+            found = verdict(judge, description, call, device)
             if isinstance(found, CannotRun):
                 failure = failure or str(found)
-            elif isinstance(found, Behaviour):
+            elif not isinstance(found, Differs):
                 has_run = True
             else:
                 return f"with {' and '.join(flags)}, {found}" if flags else str(found)

@@ -43,7 +43,23 @@ USUAL = Scale(5, 1.0, 1.0)
 SCALES = (USUAL, Scale(4, 0.003, 0.03), Scale(3, 1e4, 300.0))
 
 
-class Trial:
+class Example:
+    """What a stand-in is run on, and what hone would make of it."""
+
+    layer: str
+    """What it is an example of, for messages."""
+    weights: dict[str, Any]
+    x: Any
+    mask: Any
+    upstream: Any
+
+    def update(self, wiring: Any, dtype: Any = torch.float64) -> Any:
+        raise NotImplementedError
+
+
+class Trial(Example):
+    layer = "TriMul"
+
     def __init__(self, layers: Layers, inputs: Inputs, scale: Scale) -> None:
         self._layers = layers
         self._updates: dict[tuple[Wiring, Any], Any] = {}

@@ -66,6 +66,17 @@ def wkv(r: Array, d: Array, k: Array, v: Array, neg_u: Array, u_a: Array, state:
     return one_or_all(call("rwkv7.wkv", r, d, k, v, neg_u, u_a, state))
 
 
+def chunked_wkv(
+    r: Array, d: Array, k: Array, v: Array, neg_u: Array, u_a: Array, state: Array
+) -> Any:
+    """wkv on the tensor cores, for long sequences.
+
+    Its bits depend on how the tokens are split into calls, and a float32 state is only as accurate
+    as float16 outputs are.
+    """
+    return one_or_all(call("rwkv7.chunked_wkv", r, d, k, v, neg_u, u_a, state))
+
+
 def tmix_lnx_rkvres_xg(
     x: Array, r: Array, k: Array, v: Array, r_k: Array, weight: Array, bias: Array, g: Array
 ) -> Array:

@@ -10,7 +10,7 @@ namespace hone::host {
 
 inline constexpr char kProducts[] = "wgmma";
 
-/// A matrix descriptor, read as the PTX manual lays out the 128-byte swizzle.
+/// A matrix descriptor, read as the PTX manual lays out the swizzles of 32, 64 and 128 bytes.
 template <class T>
 struct SharedOperand {
   static constexpr int kK = 32 / sizeof(T);
@@ -19,15 +19,19 @@ struct SharedOperand {
   int leading_bytes = 0;
   int stride_bytes = 0;
   Major major = Major::k;
+  int span = 128;
 
   template <Major kMajor>
   HONE_HARDWARE static SharedOperand of(MatrixDescriptor<T, kMajor> descriptor, int extent) {
     const auto field = [&](int bit) {
       return static_cast<int>(descriptor.bits >> bit & 0x3FFF) * 16;
     };
-    if (descriptor.bits >> 46 != 1 << 16) fault("a wgmma's operand lacks the 128-byte swizzle");
-    if (field(0) % 1024 >= 128) fault("a wgmma's tile is not aligned to 1024 bytes");
-    const SharedOperand operand{dynamic_shared() + field(0), field(16), field(32), kMajor};
+    const int span = 256 >> (descriptor.bits >> 62);
+    if (span == 256 || (descriptor.bits >> 46 & 0xFFFF) != 0)
+      fault("a wgmma's operand lacks a swizzle of 32, 64 or 128 bytes");
+    if (field(0) % (8 * span) >= span)
+      fault("a wgmma's tile is not aligned to 8 rows, which is 1024 bytes in the 128-byte swizzle");
+    const SharedOperand operand{dynamic_shared() + field(0), field(16), field(32), kMajor, span};
     // The lanes share out the 16-byte units.
     constexpr int kUnit = 16 / sizeof(T);
     for (int at = lane() * kUnit; at < extent * kK; at += kWarpSize * kUnit) {
@@ -41,10 +45,10 @@ struct SharedOperand {
 
   HONE_HARDWARE const u8* address(int mn, int k) const {
     constexpr int kBytes = sizeof(T);
-    const int offset = major == Major::k ? mn / 8 * stride_bytes + mn % 8 * 128 + k * kBytes
-                                         : mn / 64 * leading_bytes + mn % 64 * kBytes +
-                                               k / 8 * stride_bytes + k % 8 * 128;
-    return swizzle(start + offset, 128);
+    const int offset = major == Major::k ? mn / 8 * stride_bytes + mn % 8 * span + k * kBytes
+                                         : mn * kBytes / span * leading_bytes + mn * kBytes % span +
+                                               k / 8 * stride_bytes + k % 8 * span;
+    return swizzle(start + offset, span);
   }
 
   HONE_HARDWARE float operator()(int mn, int k) const {

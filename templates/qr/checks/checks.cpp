@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "hone/op/steps.hpp"
-#include "templates/qr/plan/updater.hpp"
+#include "templates/qr/checks/exact_q.hpp"
 
 namespace hone::qr_op {
 namespace {
@@ -20,8 +20,8 @@ constexpr std::array kFamilyNames = {"dense",
                                      "scaled rows",
                                      "nearly collinear",
                                      "exactly low-rank",
-                                     "times 2^112",
-                                     "times 2^-100",
+                                     "huge",
+                                     "tiny",
                                      "subnormal",
                                      "a mixed batch",
                                      "rows falling over 10 decades",
@@ -32,19 +32,28 @@ static_assert(kFamilyNames.size() == static_cast<std::size_t>(Family::light_rows
 bool is_judged_by_rows(int family) { return static_cast<Family>(family) > Family::mixed; }
 
 Launch family_step(const View& a, int family) {
-  return launch_over(a.elements(), "qr/checks/families.cuh", qr_entry("qr_test_matrices"), {},
+  return launch_over(a.elements(), "qr/checks/families.cuh", qr_entry("qr_test_matrices"),
+                     {{"REAL", type_constant(a.type)}},
                      a.among({}, {a.batch, a.rows, a.columns, family}));
 }
 
 /// Builds a plan that works on fp64 matrices in its workspace.
 class Residuals {
  public:
-  Residuals(const Judge& judge, i64 batch, int family)
-      : judge_(judge), batch_(batch), family_(family) {}
+  Residuals(const Judge& judge, const View& tested, int family)
+      : judge_(judge), type_(tested.type), batch_(tested.batch), family_(family) {}
 
   View wide(const View& in, Part part = Part::all) {
     const View out = reserve(in.rows, in.columns);
     plan_.add("measure", copy_step(out, in, part));
+    return out;
+  }
+
+  /// As wide(), for A and R, whose size depends on the family.
+  View measured(const View& in, Part part = Part::all) {
+    const View out = wide(in, part);
+    if (type_ == DType::f64)
+      launch("qr_as_measured", out.elements(), {out.data, batch_, out.matrix_stride, family_});
     return out;
   }
 
@@ -58,12 +67,12 @@ class Residuals {
   View input(const View& a) {
     const View again = View{{}, a.type, batch_, a.rows, a.columns}.reserved(plan_, "input");
     plan_.add("measure", family_step(again, family_));
-    return wide(again);
+    return measured(again);
   }
 
   View q_of(const View& h, Ref tau, int columns) {
     const View q = reserve(h.rows, columns);
-    Updater(plan_, h, tau, DType::f64, 64, columns).form(q);
+    add_exact_q(plan_, q, h, tau);
     return q;
   }
 
@@ -81,7 +90,7 @@ class Residuals {
     const Ref orthogonality = norms_of_difference(identity(q.columns), q.transposed(), q);
     launch("qr_score", batch_,
            {judge_.score, of_a, factor, whole, orthogonality, batch_, a.rows, a.columns, q.columns,
-            judge_.is_full ? 1 : 0});
+            judge_.is_full ? 1 : 0, is_q ? static_cast<int>(Family::dense) : family_});
     return std::move(plan_);
   }
 
@@ -90,7 +99,8 @@ class Residuals {
     multiply(product(squared, a.block(0, 0, a.rows, r.rows).transposed(), a));
     const Ref residual =
         norms_of_difference(squared, r.block(0, 0, r.rows, r.rows).transposed(), r);
-    launch("qr_score_r", batch_, {judge_.score, norms(a), residual, batch_, a.rows, a.columns});
+    launch("qr_score_r", batch_,
+           {judge_.score, norms(a), residual, batch_, a.rows, a.columns, family_});
     return std::move(plan_);
   }
 
@@ -100,8 +110,8 @@ class Residuals {
   }
 
   void launch(const char* entry, i64 threads, std::vector<KernelArgument> arguments) {
-    plan_.add("measure", launch_over(threads, "qr/checks/residuals.cuh", qr_entry(entry), {},
-                                     std::move(arguments)));
+    plan_.add("measure", launch_over(threads, "qr/checks/residuals.cuh", qr_entry(entry),
+                                     {{"REAL", type_constant(type_)}}, std::move(arguments)));
   }
 
   void multiply(const Gemm& gemm) {
@@ -131,6 +141,7 @@ class Residuals {
   }
 
   Judge judge_;
+  DType type_;
   i64 batch_;
   int family_;
   Plan plan_;
@@ -155,11 +166,11 @@ std::vector<Check> for_each_family(const Judge& judge, const View& input, bool h
 std::vector<Check> geqrf_checks(const Judge& judge, const View& h, Ref tau, const View& a) {
   const int k = std::min(a.rows, a.columns);
   return for_each_family(judge, a, a.elements() > 0, [&](int family) {
-    Residuals residuals(judge, a.batch, family);
+    Residuals residuals(judge, a, family);
     const View input = residuals.input(a);
     const View q = residuals.q_of(h.block(0, 0, h.rows, k), tau, k);
     return residuals.score(
-        input, q, [&] { return residuals.wide(h.block(0, 0, k, h.columns), Part::upper); });
+        input, q, [&] { return residuals.measured(h.block(0, 0, k, h.columns), Part::upper); });
   });
 }
 
@@ -167,15 +178,16 @@ std::vector<Check> geqrf_checks(const Judge& judge, const View& h, Ref tau, cons
 std::vector<Check> orgqr_checks(const Judge& judge, const View& q, const View& stored, Ref tau,
                                 int k) {
   std::vector<Check> checks = for_each_family(judge, stored, q.elements() > 0, [&](int family) {
-    Residuals residuals(judge, q.batch, family);
+    Residuals residuals(judge, q, family);
     const View exact = residuals.q_of(stored.block(0, 0, q.rows, k), tau, q.columns);
     return residuals.score(
         exact, residuals.wide(q), [&] { return residuals.identity(q.columns); }, true);
   });
-  for (Check& check : checks) {
-    check.fill.add("fill", launch_over(32 * q.batch * k, "qr/checks/families.cuh",
-                                       qr_entry("qr_test_reflectors"), {},
-                                       stored.among({}, {tau, q.batch, q.rows, k})));
+  for (int family = 0; family < std::ssize(checks); ++family) {
+    checks[family].fill.add(
+        "fill", launch_over(32 * q.batch * k, "qr/checks/families.cuh",
+                            qr_entry("qr_test_reflectors"), {{"REAL", type_constant(q.type)}},
+                            stored.among({}, {tau, q.batch, q.rows, k, family})));
   }
   return checks;
 }
@@ -183,10 +195,10 @@ std::vector<Check> orgqr_checks(const Judge& judge, const View& q, const View& s
 std::vector<Check> qr_checks(const Judge& judge, const std::optional<View>& q, const View& r,
                              const View& a) {
   return for_each_family(judge, a, r.elements() + (q ? q->elements() : 0) > 0, [&](int family) {
-    Residuals residuals(judge, a.batch, family);
+    Residuals residuals(judge, a, family);
     const View input = residuals.input(a);
-    if (!q) return residuals.score_r(input, residuals.wide(r));
-    return residuals.score(input, residuals.wide(*q), [&] { return residuals.wide(r); });
+    if (!q) return residuals.score_r(input, residuals.measured(r));
+    return residuals.score(input, residuals.wide(*q), [&] { return residuals.measured(r); });
   });
 }
 

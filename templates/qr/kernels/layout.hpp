@@ -32,13 +32,9 @@ constexpr int team_shared_bytes(int held, int warps, int cluster) {
          2 * (warps + 1) * kSide * 4 + 32;
 }
 
-/// The sweeps' kernels give each block this many threads.
-constexpr int kSweepThreads = 256;
-/// A sweep factors up to this many columns before it updates the others.
-constexpr int kSweepWidth = 8;
-/// The most reflectors that a sweep applies together.
-constexpr int kMaxBlock = 128;
-/// A product that sums over more rows than this is done in parts.
+/// The reflectors that the checks apply together.
+constexpr int kExactBlock = 64;
+/// The checks sum a column of more rows than this in parts.
 constexpr int kPartRows = 1024;
 
 /// Which elements a copy takes from its source.

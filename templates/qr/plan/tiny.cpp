@@ -9,9 +9,10 @@
 namespace hone::qr_op {
 namespace {
 
-constexpr int kMostElementsInALane = 64;
 // With more reflectors than this, the strips' tensor cores take over part of the work.
 constexpr int kMostTinyReflectors = kSide;
+
+int most_elements_in_a_lane(const View& view) { return 256 / size_of(view.type); }
 
 /// The size that is compiled in: a multiple of 4, with four classes to each doubling above 16.
 int size_class(int size) {
@@ -47,10 +48,11 @@ Tiny::Tiny(const View& widest, const Config& config)
 
 bool Tiny::can_hold(const View& widest) {
   if (std::min(widest.rows, widest.columns) > kMostTinyReflectors ||
-      std::max(widest.rows, widest.columns) > 32 * kMostElementsInALane)
+      std::max(widest.rows, widest.columns) > 32 * most_elements_in_a_lane(widest))
     return false;
   for (int row_lanes = 1; row_lanes <= 32; row_lanes *= 2) {
-    if (Tiny(widest, tiny_config(row_lanes, 32 / row_lanes)).held() <= kMostElementsInALane)
+    if (Tiny(widest, tiny_config(row_lanes, 32 / row_lanes)).held() <=
+        most_elements_in_a_lane(widest))
       return true;
   }
   return false;
@@ -66,7 +68,7 @@ Space Tiny::space(const View& widest) {
           return integer(config, "ROW_LANES") * integer(config, "COLUMN_LANES") <= 32;
         }},
        {"the matrix fits the registers", [widest](const Config& config) {
-          return Tiny(widest, config).held() <= kMostElementsInALane;
+          return Tiny(widest, config).held() <= most_elements_in_a_lane(widest);
         }}}};
 }
 

@@ -1,36 +1,48 @@
 #pragma once
 
-#include "templates/qr/plan/view.hpp"
+#include <optional>
+
+#include "templates/qr/plan/blocked_settings.hpp"
 
 namespace hone::qr_op {
 
-/// Adds steps that apply blocks of reflectors by GEMMs, and owns the workspace that they need.
+/// Adds steps that apply blocks of reflectors on the tensor cores, and owns their workspace.
 class Updater {
  public:
-  /// For the reflectors in `h`, up to `most_width` at a time, on up to `most_columns` of type
-  /// `real`.
-  Updater(Plan& plan, const View& h, Ref tau, DType real, int most_width, int most_columns);
+  /// The reflectors' product is I - V T V'. `v` has its ones and zeros, and `tau` has one row.
+  struct Block {
+    View v;
+    View gram;
+    View tau;
+  };
 
-  /// target = H' target, where H is the product of the `width` reflectors from column `first`. The
-  /// target starts at row `first`.
-  void apply_transposed(int first, int width, const View& target);
-  /// The first columns of the product of all the reflectors. `q` may be where they are stored.
-  void form(const View& q);
+  /// For up to `most_width` reflectors at a time, on targets of up to the size of `largest`.
+  Updater(Plan& plan, const BlockedSettings& settings, const View& largest, int most_width);
+
+  /// Of the reflectors below the diagonal of `h`. It lasts until the next call.
+  Block gather(const View& h, const View& tau);
+
+  void apply(const Block& block, const View& target);
+  void apply_transposed(const Block& block, const View& target);
 
  private:
-  View packed(const View& buffer, int rows, int columns) const;
-  View reserve(const char* name, int rows, int columns) const;
-  void prepare(int first, int width);
-  void apply(int width, const View& target, bool forward);
-  void project(const View& out, const View& v, const View& target);
+  ProductTiling tiling_for(int columns) const;
+  int pitch_for(int width) const;
+  Ref reserve_parts(const char* name, int columns);
+  Launch product_step(const View& c, const View& a, const View& b, int part_k,
+                      bool subtracts) const;
+  /// Returns the transpose of V' target, after the substitution that `solve` names.
+  View project(Ref parts, const Block& block, const View& target, const char* solve);
+  void subtract(const View& target, const View& v, const View& weights);
 
   Plan& plan_;
-  View h_;
-  Ref tau_;
-  DType real_;
+  BlockedSettings settings_;
+  View largest_;
   int most_width_;
-  View v_, gram_, triangle_, projection_, weighted_;
-  Ref parts_;
+  Ref weights_;
+  /// Only gather() needs these.
+  std::optional<Ref> v_;
+  Ref gram_;
 };
 
 }  // namespace hone::qr_op

@@ -8,9 +8,6 @@
 namespace hone::rwkv7_op {
 namespace {
 
-/// Times the rounding of fp32, which is 2.6e-8. Its errors add up from token to token.
-constexpr double kAllowedStateError = 256;
-
 struct Twist {
   const char* name;
   float gain = 1;
@@ -98,7 +95,7 @@ Plan BaseOp::reference(const Problem& problem) const {
   for (int index = 0; index < count; ++index) {
     if (declaration_.slots[index].kind != Kind::output) arguments.emplace_back(Ref{index});
   }
-  add(declaration_.name, sizes.elements(), std::move(arguments));
+  add(has(Kind::wkv_state) ? "wkv" : declaration_.name, sizes.elements(), std::move(arguments));
   return plan;
 }
 
@@ -122,10 +119,11 @@ std::vector<Check> BaseOp::checks(const Problem& problem) const {
           check.fill.add("fill", pair_step({index}, sizes, kind == Kind::key ? 1 : sizes.channels));
       }
       if (!operand.is_written()) continue;
-      add_rms_score(check.measure, {index}, operand.type, Ref{count} + check.expected_bytes,
-                    operand.elements(),
-                    operand.type == DType::f32 ? kAllowedStateError : declaration_.allowed_error,
-                    {count + 1});
+      add_rms_score(
+          check.measure, {index}, operand.type, Ref{count} + check.expected_bytes,
+          operand.elements(),
+          operand.type == DType::f32 ? declaration_.allowed_f32_error : declaration_.allowed_error,
+          {count + 1});
       check.expected_bytes += operand.elements() * size_of(DType::f64);
     }
   }

@@ -10,6 +10,12 @@ constexpr int kStateLanes = 8;
 /// Of one token of one head, in shared memory.
 constexpr int kTokenBytes = 6 * kHead * 4;
 
+/// The tokens that the chunked wkv takes at a time.
+constexpr int kWkvChunk = 16;
+
+/// A chunk's operands take 20 KiB. Its decays and the barriers follow those of all the stages.
+constexpr int chunked_wkv_shared_bytes(int stages) { return (20 * stages + 1 + stages / 4) << 10; }
+
 /// How sigmoid and tanh are found: from ex2 and rcp, or by the tanh instruction alone.
 enum class Precision { fine, rough };
 

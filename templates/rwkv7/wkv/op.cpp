@@ -13,20 +13,19 @@ int block_rows(const Config& config) {
 
 }  // namespace
 
+std::vector<Slot> wkv_slots() {
+  return {{"out", Kind::output},    {"r", Kind::rows},         {"d", Kind::varied_rows},
+          {"k", Kind::rows},        {"v", Kind::rows},         {"neg_u", Kind::negated_unit},
+          {"u_a", Kind::half_unit}, {"state", Kind::wkv_state}};
+}
+
+Field wkv_state_field() {
+  return Field::choice("state", "its type; half is dtype", {"f32", "half"});
+}
+
 WkvOp::WkvOp()
-    : BaseOp({"wkv",
-              "The recurrence of each head's state",
-              {{"out", Kind::output},
-               {"r", Kind::rows},
-               {"d", Kind::varied_rows},
-               {"k", Kind::rows},
-               {"v", Kind::rows},
-               {"neg_u", Kind::negated_unit},
-               {"u_a", Kind::half_unit},
-               {"state", Kind::wkv_state}},
-              4},
-             fields_with(kHead, false,
-                         {Field::choice("state", "its type; half is dtype", {"f32", "half"})}),
+    : BaseOp({"wkv", "The recurrence of each head's state", wkv_slots(), 4},
+             fields_with(kHead, false, {wkv_state_field()}),
              {{"standard",
                {"batch=1,tokens=1,channels=4096", "batch=256,tokens=1,channels=4096",
                 "batch=1,tokens=1024,channels=4096"}},
@@ -65,28 +64,34 @@ Config default_wkv_config(const Sizes& sizes, const DeviceInfo& device) {
           {"START", is_long ? "after" : "early"}};
 }
 
+Launch wkv_call(const std::string& kernel, Config constants, const Sizes& sizes, DType state,
+                std::vector<KernelArgument> arguments, const std::optional<WkvInModel>& model) {
+  constants.insert({{"STATE", type_constant(state)},
+                    {"OUT", type_constant(model ? DType::f32 : sizes.type)},
+                    {"SCALED", model ? 1 : 0}});
+  arguments.insert(arguments.end(),
+                   {model ? model->sequences : Ref{0}, model ? model->exponents : Ref{0},
+                    model ? model->slot_size : sizes.channels * kHead,
+                    static_cast<int>(sizes.channels), model ? 0 : static_cast<int>(sizes.tokens)});
+  return {.kernel = rwkv7_kernel("wkv/kernels/" + kernel + ".cuh", kernel, sizes.type,
+                                 std::move(constants)),
+          .arguments = std::move(arguments)};
+}
+
 Launch wkv_launch(const Sizes& sizes, DType state, const Config& config,
                   std::vector<KernelArgument> arguments, const std::optional<WkvInModel>& model) {
   const int threads = integer(config, "THREADS");
   const int loaders = integer(config, "LOADERS");
   const i64 buffered = (loaders > 0 ? 2 * loaders : threads) / kStateLanes;
   const i64 longest = model && sizes.tokens > 1 ? buffered : sizes.tokens;
-  arguments.insert(arguments.end(),
-                   {model ? model->sequences : Ref{0}, model ? model->exponents : Ref{0},
-                    model ? model->slot_size : sizes.channels * kHead,
-                    static_cast<int>(sizes.channels), model ? 0 : static_cast<int>(sizes.tokens)});
-  return {.kernel = rwkv7_kernel("wkv/kernels/wkv.cuh", "wkv", sizes.type,
-                                 {{"STATE", type_constant(state)},
-                                  {"OUT", type_constant(model ? DType::f32 : sizes.type)},
-                                  {"SCALED", model ? 1 : 0},
-                                  {"THREADS", threads},
-                                  {"ROWS", config.at("ROWS")},
-                                  {"LOADERS", loaders}}),
-          .grid = {sizes.batch * sizes.channels / block_rows(config)},
-          .block = {threads + loaders},
-          .shared_bytes = static_cast<int>(std::min(buffered, longest)) * kTokenBytes,
-          .arguments = std::move(arguments),
-          .dependent = text(config, "START") != "after"};
+  Launch launch =
+      wkv_call("wkv", {{"THREADS", threads}, {"ROWS", config.at("ROWS")}, {"LOADERS", loaders}},
+               sizes, state, std::move(arguments), model);
+  launch.grid = {sizes.batch * sizes.channels / block_rows(config)};
+  launch.block = {threads + loaders};
+  launch.shared_bytes = static_cast<int>(std::min(buffered, longest)) * kTokenBytes;
+  launch.dependent = text(config, "START") != "after";
+  return launch;
 }
 
 }  // namespace hone::rwkv7_op

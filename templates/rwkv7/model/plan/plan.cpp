@@ -2,7 +2,7 @@
 
 #include "core/config.hpp"
 #include "templates/rwkv7/model/plan/products.hpp"
-#include "templates/rwkv7/wkv/op.hpp"
+#include "templates/rwkv7/wkv/chunked.hpp"
 
 namespace hone::rwkv7_op {
 namespace {
@@ -118,11 +118,14 @@ class LayerPlanner {
     add("heads",
         pass_.unfused("before_wkv", channels,
                       {mixed_, bonuses, kProjected, kFirstValues, lifted_, kLayerWeights}));
-    const Launch wkv =
-        wkv_launch(pass_.sequences, pass_.state_type, default_wkv_config(pass_.sequences, device_),
-                   {y, kProjected, array(lifted_, kOfW), array(mixed_, 0), v, array(mixed_, 2),
-                    array(mixed_, 3), state(2)},
-                   {{kSequences, pass_.slot_size(), exponent(Exponent::k)}});
+    const bool is_chunked = text(config_, "HEADS") == "chunked";
+    const Config config =
+        (is_chunked ? default_chunked_wkv_config : default_wkv_config)(pass_.sequences, device_);
+    const Launch wkv = (is_chunked ? chunked_wkv_launch : wkv_launch)(
+        pass_.sequences, pass_.state_type, config,
+        {y, kProjected, array(lifted_, kOfW), array(mixed_, 0), v, array(mixed_, 2),
+         array(mixed_, 3), state(2)},
+        {{kSequences, pass_.slot_size(), exponent(Exponent::k)}});
     add("heads", wkv, wkv.dependent);
     add("heads", pass_.unfused("after_wkv", channels,
                                {gated_, y, v, bonuses, array(lifted_, kOfG), kLayerWeights}));
@@ -155,8 +158,9 @@ Space model_space(const Pass& pass, const DeviceInfo& device) {
        {"BRANCHES", "order", "cuBLAS runs the low-rank branches beside r, k and v", {0, 1}},
        {"HEADS",
         "time mix",
-        "the gates, wkv and its norm as one kernel, or as three with the operator wkv",
-        {"fused", "operators"}},
+        "the gates, wkv and its norm as one kernel, or as three with the operator wkv or "
+        "chunked_wkv",
+        {"fused", "operators", "chunked"}},
        {"HEAD_ROWS",
         "time mix",
         "of the state for each thread",
@@ -170,6 +174,10 @@ Space model_space(const Pass& pass, const DeviceInfo& device) {
          return text(config, "HEADS") != "fused" || pass.sequences.tokens == 1 ||
                 kHead / integer(config, "HEAD_ROWS") * kFusedTokenBytes <=
                     device.shared_bytes_per_block;
+       }});
+  space.constraints.push_back(
+      {"the chunked wkv is for sequences of a chunk or more", [pass](const Config& config) {
+         return text(config, "HEADS") != "chunked" || pass.sequences.tokens >= kWkvChunk;
        }});
   return space;
 }

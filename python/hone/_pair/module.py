@@ -1,0 +1,80 @@
+"""The forward of a swapped attention or transition."""
+
+from typing import Any
+
+import torch
+
+from hone._arrays.pytorch import needs_gradient
+from hone._pair.calls import transition, triangle_attention_update
+from hone._pair.comparison import judge_layer
+from hone._pair.layouts import layout_of, weights_of
+from hone._trimul.description import Description, describe
+from hone._trimul.layouts import tensors_of
+from hone._trimul.module import judge_call, take_call
+from hone._trimul.stand_in import Call
+from hone._trimul.swapping import Family
+from hone._trimul.trials import Inputs
+
+
+def layer_forward(
+    module: Any,
+    original: type,
+    arguments: tuple[Any, ...],
+    keywords: dict[str, Any],
+    _accuracy: str,
+    workspace_limit: int,
+) -> Any:
+    """The result, or None if this call is for the original forward."""
+    layout = layout_of(module)
+    if layout is None:
+        return None
+    tensors = tensors_of(module, layout)
+    taken = take_call(arguments, keywords, list(tensors.values()))
+    if taken is None:
+        return None
+    x, mask, inputs, values = taken
+    if needs_gradient([x, *tensors.values()]):
+        return None
+    description = describe(module, module._hone_attribute_names(), original)
+    call = (values, x.dtype, x.is_contiguous(), torch.is_grad_enabled())
+    behaviour = _behaviour(description, inputs, call, x.device)
+    if behaviour is None or x.shape[-1] != tensors[f"{layout.theirs[-1]}.weight"].shape[0]:
+        return None
+
+    node, transposes_bias, eps, residual = behaviour
+    mask = None if mask is None else mask.expand(x.shape[:-1])
+    # Some models transpose x for the ending node, and the other node spares that a copy.
+    is_flipped = not x.is_contiguous() and x.transpose(-2, -3).is_contiguous()
+    if is_flipped:
+        x, mask = x.transpose(-2, -3), None if mask is None else mask.transpose(-1, -2)
+        node = "ending" if node == "starting" else "starting"
+    weights = weights_of(tensors, layout)
+    if layout.is_attention():
+        y = triangle_attention_update(
+            x,
+            mask,
+            weights,
+            node,
+            residual,
+            transpose_bias=transposes_bias,
+            eps=eps,
+            workspace_limit=workspace_limit or None,
+        )
+    else:
+        y = transition(x, weights, residual, mask=mask, eps=eps)
+    return y.transpose(-2, -3) if is_flipped else y
+
+
+@torch.compiler.assume_constant_result
+def _behaviour(description: Description, inputs: Any, rest_of_call: Any, device: Any) -> Any:
+    """torch.compile runs this as it traces, with plain tuples going in and coming out."""
+    found = judge_call(judge_layer, description, Call(Inputs(*inputs), *rest_of_call), str(device))
+    return None if found is None else tuple(found)
+
+
+LAYERS = Family(
+    "triangle attention or transition",
+    lambda module: layout_of(module) is not None,
+    judge_layer,
+    layer_forward,
+)

@@ -1,0 +1,100 @@
+"""Made-up weights and inputs for an attention or a transition, and plain PyTorch's result."""
+
+import functools
+from typing import Any, NamedTuple
+
+import torch
+from torch.nn.functional import layer_norm, linear, silu
+
+from hone._pair.layouts import Layout, weights_of
+from hone._trimul.trials import Example, Inputs, Scale
+
+
+class Wiring(NamedTuple):
+    """The ways in which attentions with the same layers use them."""
+
+    node: str = "starting"
+    transposes_bias: bool = False
+
+
+class Layers(NamedTuple):
+    layout: Layout
+    shapes: tuple[tuple[str, tuple[int, ...]], ...]
+    eps: float
+
+
+class Trial(Example):
+    def __init__(self, layers: Layers, inputs: Inputs, scale: Scale, shuts_a_row: bool) -> None:
+        self._layers = layers
+        layout = layers.layout
+        self.layer = "triangle attention" if layout.is_attention() else "a transition"
+        generator = torch.Generator().manual_seed(scale.n)
+        draw = {"generator": generator, "dtype": torch.float32, "device": "cpu"}
+        scales = dict.fromkeys(layout.theirs[1:-1], scale.projections)
+        # The update is about as large as x, so that a residual neither hides it nor is hidden.
+        scales[layout.theirs[-1]] = scale.x
+        self.weights = {}
+        for name, shape in layers.shapes:
+            spread = shape[1] ** -0.5 if len(shape) == 2 else 1.0
+            gain = scales.get(name.rpartition(".")[0], 1.0)
+            self.weights[name] = torch.randn(shape, **draw) * spread * gain
+        dim = self.weights[f"{layout.theirs[-1]}.weight"].shape[0]
+        pairs = (*(2 if axis < 3 else 1 for axis in range(inputs.leading)), scale.n, scale.n)
+        self.x = torch.randn(*pairs, dim, **draw) * scale.x
+        self.mask = None
+        if inputs.mask is not None:
+            sizes = zip(inputs.broadcast, pairs[len(pairs) - len(inputs.broadcast) :], strict=True)
+            levels = torch.rand([1 if one else size for one, size in sizes], **draw).mul(4).floor()
+            if layout.is_attention():
+                levels = _attention_mask(levels, shuts_a_row)
+            types = {"bool": torch.bool, "integer": torch.int64, "floating": torch.float32}
+            self.mask = levels.to(types[inputs.mask])
+
+    def update(self, wiring: Wiring, dtype: Any = torch.float64) -> Any:
+        layout, _, eps = self._layers
+        w = weights_of({name: each.to(dtype) for name, each in self.weights.items()}, layout)
+
+        def project(layer: str, rows: Any) -> Any:
+            return linear(rows, w[f"{layer}.weight"], w[f"{layer}.bias"])
+
+        z = layer_norm(self.x.to(dtype), self.x.shape[-1:], w["norm.weight"], w["norm.bias"], eps)
+        mask = torch.ones(()) if self.mask is None else self.mask
+        mask = mask.expand(z.shape[:-1])
+        if layout.is_attention():
+            return _attend(z, mask, project, wiring)
+        up = project("up", z)
+        hidden = silu(project("gate", z)) * up if "gate" in layout.ours else up.relu()
+        return project("down", hidden) * mask[..., None]
+
+
+def _attention_mask(levels: Any, shuts_a_row: bool) -> Any:
+    """Zeros and ones. Only with `shuts_a_row` does a full mask have a row or column of zeros."""
+    mask = levels.clamp(max=1)
+    for axis in range(-min(mask.ndim, 2), 0):
+        if mask.shape[axis] > 1:
+            mask.select(axis, -1).fill_(1)
+    if mask.ndim < 2 or 1 in mask.shape[-2:]:
+        mask.view(-1)[0] = 0
+    elif shuts_a_row:
+        mask[..., 0, :] = mask[..., :, 0] = 0
+    else:
+        mask[..., 0, 1] = 0
+    return mask
+
+
+def _attend(z: Any, mask: Any, project: Any, wiring: Wiring) -> Any:
+    if wiring.node == "ending":
+        starting = wiring._replace(node="starting")
+        return _attend(z.transpose(-2, -3), mask.mT, project, starting).transpose(-2, -3)
+    bias = project("pair_bias", z).movedim(-1, -3)
+    q, k, v = (
+        project(name, z).unflatten(-1, (bias.shape[-3], -1)).transpose(-2, -3)
+        for name in ("query", "key", "value")
+    )
+    logits = q @ k.mT / q.shape[-1] ** 0.5
+    logits = logits + (bias.mT if wiring.transposes_bias else bias).unsqueeze(-4)
+    o = logits.masked_fill(mask[..., None, None, :] == 0, -1e9).softmax(-1) @ v
+    return project("to_out", o.transpose(-2, -3).flatten(-2) * project("gate", z).sigmoid())
+
+
+trial = functools.lru_cache(maxsize=32)(Trial)

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "hone/op/op.hpp"
+
+namespace hone::pair_op {
+
+void add_ops(OpRegistry& registry);
+
+}  // namespace hone::pair_op

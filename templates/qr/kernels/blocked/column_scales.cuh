@@ -1,0 +1,110 @@
+// Scales each column by a power of two, and scales R back. `sizes` is [batch, n].
+//
+// Constants: REAL.
+#include "qr/kernels/blocked/real.cuh"
+
+namespace hone::qr_op {
+
+/// A block takes 32 columns and one of `bands` bands of rows; a thread, one column of it.
+struct BandPlace {
+  static constexpr int kRowStep = kBlockedWarps;
+
+  i64 matrix;
+  int column;
+  int first_row;
+  int end_row;
+
+  __device__ __forceinline__ BandPlace(int m, int n, int bands, bool column_major) {
+    const int strips = pieces(n, 32);
+    const int band_rows = pieces(m, bands);
+    const int block = static_cast<int>(blockIdx.x);
+    const int band = block / strips % bands;
+    matrix = block / strips / bands;
+    column = block % strips * 32 + (column_major ? thread_id() / kRowStep : thread_id() % 32);
+    first_row = band * band_rows + (column_major ? thread_id() % kRowStep : thread_id() / 32);
+    end_row = column < n ? min(m, (band + 1) * band_rows) : 0;
+  }
+
+  /// Calls visit(row, element) down the thread's column, with several loads in flight.
+  template <class Visit>
+  __device__ __forceinline__ void walk(Matrix<const Real> in, Visit visit) const {
+    constexpr int kInFlight = 16;
+#pragma unroll 1
+    for (int first = first_row; first < end_row; first += kInFlight * kRowStep) {
+      Real elements[kInFlight];
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) {
+        const int row = first + i * kRowStep;
+        elements[i] = row < end_row ? in(row, column) : 0;
+      }
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) {
+        if (first + i * kRowStep < end_row) visit(first + i * kRowStep, elements[i]);
+      }
+    }
+  }
+};
+
+/// `sizes` starts as zeros.
+extern "C" __global__ void __launch_bounds__(kBlockedThreads)
+    qr_column_sizes(u32* sizes, const Real* a, i64 row_stride, i64 column_stride, i64 stride, int m,
+                    int n, int bands) {
+  __shared__ u32 of_block[32];
+  follow_previous_kernel();
+  const BandPlace place(m, n, bands, row_stride == 1);
+  if (thread_id() < 32) of_block[thread_id()] = 0;
+  Real largest = 0;
+  place.walk({a + place.matrix * stride, row_stride, column_stride},
+             [&](int, Real element) { largest = fmax(largest, fabs(element)); });
+  __syncthreads();
+  if (largest > 0 && isfinite(largest)) {
+    int exponent = 0;
+    frexp(largest, &exponent);
+    atomicMax(&of_block[place.column % 32], static_cast<u32>(exponent + kSizeBias));
+  }
+  __syncthreads();
+  if (thread_id() < 32 && of_block[thread_id()] != 0) {
+    atomicMax(sizes + place.matrix * n + place.column / 32 * 32 + thread_id(),
+              of_block[thread_id()]);
+  }
+}
+
+/// `to` may be `from`.
+extern "C" __global__ void __launch_bounds__(kBlockedThreads)
+    qr_scale_columns(const u32* sizes, Real* to, i64 to_row_stride, i64 to_column_stride,
+                     i64 to_stride, const Real* from, i64 row_stride, i64 column_stride, i64 stride,
+                     int m, int n, int bands) {
+  follow_previous_kernel();
+  const BandPlace place(m, n, bands, row_stride == 1);
+  if (place.first_row >= place.end_row) return;
+  const Matrix<Real> out{to + place.matrix * to_stride, to_row_stride, to_column_stride};
+  const int shift = shift_for(sizes[place.matrix * n + place.column]);
+  place.walk({from + place.matrix * stride, row_stride, column_stride},
+             [&](int row, Real element) { out(row, place.column) = ldexp(element, shift); });
+}
+
+/// Writes `rows` rows of R, with zeros below the diagonal unless it `keeps_v`. The first `head`
+/// rows come from `h`, which may be `r`, and from the panels' `triangles`. The rest are in `r`.
+extern "C" __global__ void qr_finish_r(const u32* sizes, Real* r, i64 r_row_stride,
+                                       i64 r_column_stride, i64 r_stride, const Real* h,
+                                       i64 row_stride, i64 column_stride, i64 stride,
+                                       const Real* triangles, i64 batch, int rows, int n, int head,
+                                       int keeps_v) {
+  follow_previous_kernel();
+  for_each_element_of(batch, rows, n, r_row_stride == 1, [&](i64 matrix, int i, int j) {
+    Real& out = Matrix<Real>{r + matrix * r_stride, r_row_stride, r_column_stride}(i, j);
+    if (i > j) {
+      if (keeps_v == 0) out = 0;
+      return;
+    }
+    const Real* scaled = &Matrix<const Real>{h + matrix * stride, row_stride, column_stride}(i, j);
+    if (i >= head) {
+      scaled = &out;
+    } else if (j < head && i / kPanelWidth == j / kPanelWidth) {
+      scaled = triangles + (matrix * head + i) * min(head, kPanelWidth) + j % kPanelWidth;
+    }
+    out = ldexp(*scaled, -shift_for(sizes[matrix * n + j]));
+  });
+}
+
+}  // namespace hone::qr_op

@@ -1,0 +1,55 @@
+// What the blocked method's kernels share: their type, and the scales of columns.
+//
+// Constants: REAL, which is f32 or f64.
+#pragma once
+
+#include "qr/kernels/blocked/layout.hpp"
+#include "qr/kernels/matrix.cuh"
+
+namespace hone::qr_op {
+
+using Real = REAL;
+
+/// The elements of one access of 16 bytes.
+struct alignas(16) Vector {
+  static constexpr int kCount = 16 / sizeof(Real);
+
+  Real elements[kCount];
+};
+
+/// Calls visit(i, line[i]) for each of 32 elements in shared memory, which it reads by vectors.
+template <class Visit>
+__device__ __forceinline__ void for_each_in_line(const Real* line, Visit visit) {
+#pragma unroll
+  for (int first = 0; first < kPanelWidth; first += Vector::kCount) {
+    const Vector vector = *reinterpret_cast<const Vector*>(line + first);
+#pragma unroll
+    for (int i = 0; i < Vector::kCount; ++i) visit(first + i, vector.elements[i]);
+  }
+}
+
+/// Starts a cp.async of one element, or writes a zero and reads nothing.
+__device__ __forceinline__ void fetch_or_zero(Real* shared, const Real* global, bool reads) {
+#pragma unroll
+  for (int word = 0; word < static_cast<int>(sizeof(Real)) / 4; ++word) {
+    copy_async_or_zero(reinterpret_cast<float*>(shared) + word,
+                       reinterpret_cast<const float*>(global) + word, reads);
+  }
+}
+
+/// Every kernel starts with this, so that any of them may be launched with PDL.
+__device__ __forceinline__ void follow_previous_kernel() {
+  wait_for_previous_kernel();
+  let_next_kernel_start();
+}
+
+/// A column's size is the exponent of its largest element plus this, or 0 if it is all zeros.
+constexpr int kSizeBias = 2000;
+
+/// The power of two that brings a column to 2^40. Its sum of squares then fits fp32, and rows that
+/// are 10^30 times smaller keep all their bits.
+__device__ __forceinline__ int shift_for(u32 size) {
+  return size == 0 ? 0 : 40 + kSizeBias - static_cast<int>(size);
+}
+
+}  // namespace hone::qr_op

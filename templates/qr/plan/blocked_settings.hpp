@@ -1,0 +1,33 @@
+#pragma once
+
+#include "hone/op/steps.hpp"
+#include "templates/qr/kernels/blocked/layout.hpp"
+#include "templates/qr/plan/view.hpp"
+
+namespace hone::qr_op {
+
+/// A config of the blocked method, as the parts of its plan read it.
+struct BlockedSettings {
+  DType type;
+  int block;
+  int warps;
+  ProductTiling tiling;
+  i64 blocks_to_fill;
+  bool updates_by_cublas;
+  bool has_tail;
+  bool uses_pdl;
+
+  /// Of a kernel in kernels/blocked/.
+  Launch launch(const std::string& file, const char* entry, i64 blocks, int threads,
+                std::vector<KernelArgument> arguments, Config constants = {}) const {
+    constants["REAL"] = type_constant(type);
+    return {.kernel = {template_sources(), "qr/kernels/blocked/" + file, qr_entry(entry),
+                       std::move(constants)},
+            .grid = {blocks},
+            .block = {threads},
+            .arguments = std::move(arguments),
+            .dependent = uses_pdl};
+  }
+};
+
+}  // namespace hone::qr_op

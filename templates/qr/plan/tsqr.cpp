@@ -1,0 +1,90 @@
+#include "templates/qr/plan/tsqr.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace hone::qr_op {
+namespace {
+
+View stack_of(const View& panel, Ref data, int leaves) {
+  return {data, panel.type, panel.batch, (leaves + 1) * panel.columns, panel.columns};
+}
+
+}  // namespace
+
+Tsqr::Tsqr(Plan& plan, const BlockedSettings& settings, const View& largest)
+    : plan_(plan), settings_(settings), largest_(largest), root_(reserve(0)) {
+  for (int leaves = leaves_for(largest.rows); leaves > 0;
+       leaves = leaves_for(stack_of(largest, {}, leaves).rows))
+    levels_.push_back(reserve(leaves));
+}
+
+// A block's time grows with its rows, so where two levels are enough they get about as many each.
+// More rows never give fewer leaves, which is why the largest panel's workspace serves all.
+int Tsqr::leaves_for(int rows) const {
+  const int most_rows = 32 * settings_.warps;
+  if (rows <= most_rows) return 0;
+  const int balanced = static_cast<int>(std::sqrt(rows / largest_.columns));
+  return std::max(static_cast<int>(ceil_div(rows, most_rows)),
+                  std::min(balanced, most_rows / largest_.columns - 1));
+}
+
+Tsqr::Level Tsqr::reserve(int leaves) {
+  const i64 lines = largest_.batch * std::max(leaves, 1) * largest_.columns;
+  const Ref grams =
+      plan_.reserve("V'V of nodes", lines * largest_.columns * size_of(largest_.type));
+  const Ref pivots = plan_.reserve("pivot rows", lines * size_of(DType::i32));
+  return {leaves > 0 ? stack_of(largest_, {}, leaves).reserved(plan_, "stack").data : grams, grams,
+          pivots};
+}
+
+View Tsqr::gram(int width) const {
+  return {root_.grams, largest_.type, largest_.batch, width, width};
+}
+
+Launch Tsqr::panel_step(const View& panel, const std::optional<Unscaled>& source, const View& r,
+                        const View& tau, const Level& level, int leaves) const {
+  const i64 rows = leaves > 0 ? ceil_div(panel.rows - panel.columns, leaves) : panel.rows;
+  // Each number of warps is a kernel of its own, so they go in steps.
+  const auto needed = static_cast<unsigned>(ceil_div(rows, 32));
+  const int warps = static_cast<int>(needed <= 4 ? std::bit_ceil(needed) : round_up(needed, 4));
+  return settings_.launch(
+      "panel.cuh", "qr_panel", panel.batch * std::max(leaves, 1), 32 * warps,
+      (source ? source->a : panel)
+          .among(panel.among({}, {}),
+                 {source ? source->sizes : level.pivots, source ? 1 : 0, r.data,
+                  static_cast<int>(r.leading), r.matrix_stride, level.grams, level.pivots, tau.data,
+                  tau.matrix_stride, panel.rows, panel.columns, leaves}),
+      {{"WARPS", warps}});
+}
+
+Launch Tsqr::expand_step(const View& panel, const Level& level, int leaves) const {
+  Launch launch = settings_.launch(
+      "expand.cuh", "qr_expand", panel.batch * std::max(leaves, 1), kBlockedThreads,
+      panel.among({}, {level.stack, stack_of(panel, {}, leaves).matrix_stride, level.grams,
+                       level.pivots, panel.rows, panel.columns, leaves}));
+  launch.shared_bytes = expand_shared_bytes(size_of(panel.type));
+  return launch;
+}
+
+void Tsqr::factor(const View& panel, const View& r, const View& tau, Result result,
+                  const std::optional<Unscaled>& source) {
+  std::vector<Launch> way_down;
+  View current = panel;
+  std::optional<Unscaled> input = source;
+  while (const int leaves = leaves_for(current.rows)) {
+    const Level& level = levels_.at(way_down.size());
+    const View stack = stack_of(current, level.stack, leaves);
+    plan_.add("panel", panel_step(current, input, stack, tau, level, leaves));
+    way_down.push_back(expand_step(current, level, leaves));
+    current = stack;
+    input.reset();
+  }
+  plan_.add("panel", panel_step(current, input, r, tau, root_, 0));
+  if (result == Result::nothing) return;
+  if (result == Result::q) way_down.push_back(expand_step(current, root_, 0));
+  for (; !way_down.empty(); way_down.pop_back()) plan_.add("panel", way_down.back());
+}
+
+}  // namespace hone::qr_op

@@ -1,0 +1,74 @@
+#include "templates/rwkv7/wkv/chunked.hpp"
+
+#include "common/layout.hpp"
+#include "core/config.hpp"
+
+namespace hone::rwkv7_op {
+namespace {
+
+bool stages_fit(int producers, const DeviceInfo& device) {
+  return chunked_wkv_shared_bytes(producers) <= device.shared_bytes_per_block;
+}
+
+}  // namespace
+
+ChunkedWkvOp::ChunkedWkvOp()
+    : BaseOp({.name = "chunked_wkv",
+              .summary = "wkv on the tensor cores, for long sequences",
+              .slots = wkv_slots(),
+              .allowed_error = 4,
+              // An fp32 state is as good as fp16 outputs, which have 13 bits fewer.
+              .allowed_f32_error = 4 << 13},
+             fields_with(kHead, false, {wkv_state_field()}),
+             {{"standard",
+               {"batch=1,tokens=1024,channels=2048", "batch=1,tokens=1024,channels=4096",
+                "batch=16,tokens=256,channels=4096"}},
+              {"small", {"batch=2,tokens=37,channels=128"}}}) {}
+
+Space ChunkedWkvOp::space(const Problem& /*problem*/, const DeviceInfo& device) const {
+  return {{{"PRODUCERS", "", "warps that make chunks, each in a stage of its own", {2, 3, 4, 6, 8}},
+           {"WGMMA", "", "the warpgroup multiplies as one, and not by mma", {0, 1}},
+           {"START", "", "after the previous kernel, or with PDL", {"after", "early"}}},
+          {{"the stages fit shared memory",
+            [device](const Config& config) {
+              return stages_fit(integer(config, "PRODUCERS"), device);
+            }},
+           {"wgmma needs sm_90", [device](const Config& config) {
+              return device.has_wgmma() || integer(config, "WGMMA") == 0;
+            }}}};
+}
+
+Config ChunkedWkvOp::default_config(const Problem& problem, const DeviceInfo& device) const {
+  return default_chunked_wkv_config(Sizes::of(problem), device);
+}
+
+Plan ChunkedWkvOp::plan(const Problem& problem, const Config& config,
+                        const DeviceInfo& /*device*/) const {
+  Plan plan;
+  plan.add("all", chunked_wkv_launch(Sizes::of(problem), state_type(problem), config,
+                                     operand_refs(), std::nullopt));
+  return plan;
+}
+
+// A block that has an SM to itself takes all the stages that fit. Otherwise blocks share the SMs.
+Config default_chunked_wkv_config(const Sizes& sizes, const DeviceInfo& device) {
+  const bool is_alone = sizes.batch * sizes.channels / kHead <= device.sm_count;
+  int producers = is_alone ? 8 : 2;
+  while (!stages_fit(producers, device)) producers -= 2;
+  return {{"PRODUCERS", producers}, {"WGMMA", device.has_wgmma() ? 1 : 0}, {"START", "early"}};
+}
+
+Launch chunked_wkv_launch(const Sizes& sizes, DType state, const Config& config,
+                          std::vector<KernelArgument> arguments,
+                          const std::optional<WkvInModel>& model) {
+  const int producers = integer(config, "PRODUCERS");
+  Launch launch = wkv_call("chunked_wkv", {{"PRODUCERS", producers}, {"WGMMA", config.at("WGMMA")}},
+                           sizes, state, std::move(arguments), model);
+  launch.grid = {sizes.batch * sizes.channels / kHead};
+  launch.block = {kWarpgroupThreads + 32 * producers};
+  launch.shared_bytes = chunked_wkv_shared_bytes(producers);
+  launch.dependent = text(config, "START") != "after";
+  return launch;
+}
+
+}  // namespace hone::rwkv7_op

@@ -1,0 +1,176 @@
+"""Triangle attention and the transition from Python, and in swapped modules."""
+
+import copy
+import pickle
+
+import numpy as np
+import pytest
+import torch
+
+import hone
+import pair_reference as plain
+from pair_reference import DIM, HEADS, WIDTH
+
+pytestmark = pytest.mark.usefixtures("inference")
+on_each_device = pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+)
+
+
+def moved(value, *where):
+    if isinstance(value, dict):
+        return {name: each.to(*where) for name, each in value.items()}
+    return value.to(*where) if isinstance(value, torch.Tensor) else value
+
+
+def assert_as_good_as_pytorch(given, function, *arguments, dtype=torch.float16):
+    exact, theirs = (
+        function(*(moved(each, kind) for each in arguments)) for kind in (torch.float64, dtype)
+    )
+    assert given.shape == exact.shape
+    assert (given.cpu() - exact).norm() <= (theirs - exact).norm()
+
+
+def pairs(n=9):
+    mask = (torch.rand(2, n, n) < 0.7).float()
+    mask[0, 1] = mask[0, :, 2] = 0
+    return torch.randn(2, n, n, DIM), mask
+
+
+@on_each_device
+def test_attention_takes_cuequivariances_arguments(device):
+    q, k, v = (torch.randn(2, 2, length, HEADS, WIDTH).transpose(2, 3) for length in (5, 70, 70))
+    bias, mask = torch.randn(2, 1, HEADS, 5, 70), torch.rand(2, 2, 1, 1, 70) < 0.7
+    mask[1, 0] = False
+    bias[..., :66:2] = -torch.inf
+    arguments = [each.bfloat16() for each in (q, k, v, bias)]
+    given = hone.triangle_attention(*(each.to(device) for each in [*arguments, mask]), scale=0.4)
+    assert given.dtype == torch.bfloat16
+    assert_as_good_as_pytorch(given, plain.attention, *arguments, mask, 0.4, dtype=torch.bfloat16)
+
+
+@on_each_device
+def test_the_layer_at_each_node(device):
+    (x, mask), weights = pairs(), plain.update_weights()
+    for node, flips in [("starting", False), ("ending", False), ("ending", True)]:
+        arrays = (moved(each, device) for each in (x, mask, weights))
+        given = hone.triangle_attention_update(*arrays, node, transpose_bias=flips)
+        # fp16 cannot hold -1e9, so PyTorch gets bf16 and hone must be 8 times as close.
+        exact = plain.update(x.double(), mask, moved(weights, torch.float64), node, flips)
+        assert_as_good_as_pytorch(
+            exact + 8 * (given.cpu() - exact),
+            plain.update,
+            *(x, mask, weights, node, flips),
+            dtype=torch.bfloat16,
+        )
+
+
+def test_a_workspace_limit_changes_no_bit():
+    (x, mask), weights = pairs(), plain.update_weights()
+    with pytest.raises(ValueError, match=r"needs at least \d+") as refusal:
+        hone.triangle_attention_update(x, mask, weights, workspace_limit=1000)
+    least = int(str(refusal.value).split()[-1])
+    assert torch.equal(
+        hone.triangle_attention_update(x, mask, weights, workspace_limit=least),
+        hone.triangle_attention_update(x, mask, weights),
+    )
+
+
+@on_each_device
+def test_a_transition_with_biases_a_mask_and_a_residual(device):
+    x, mask, weights = torch.randn(3, 30, DIM), torch.rand(3, 30), plain.transition_weights(True)
+    given = hone.transition(x.to(device), moved(weights, device), True, mask=mask.to(device))
+    assert_as_good_as_pytorch(
+        given, lambda x, mask, w: x + mask[..., None] * plain.transition(x, w), x, mask, weights
+    )
+
+
+def test_numpy_arrays_and_an_empty_batch():
+    x, weights = torch.randn(7, DIM), plain.transition_weights()
+    given = hone.transition(x.numpy(), {name: each.numpy() for name, each in weights.items()})
+    assert np.array_equal(given, hone.transition(x, weights).numpy())
+    assert hone.transition(x[:0], weights).shape == (0, DIM)
+
+
+def test_bad_arguments_are_named():
+    (x, mask), attention, mlp = pairs(), plain.update_weights(), plain.transition_weights()
+    q, bias = torch.zeros(1, 3, HEADS, 3, WIDTH), torch.zeros(1, 1, HEADS, 3, 3)
+    wide = torch.zeros(1, 3, HEADS, 3, 48)
+    update = hone.triangle_attention_update
+    for message, attempt in {
+        "scale must be": lambda: hone.triangle_attention(q, q, q, bias, scale=0),
+        "bias must have the shape": lambda: hone.triangle_attention(q, q, q, bias[..., :2]),
+        "width must be 16, 32 or 64": lambda: hone.triangle_attention(wide, wide, wide, bias),
+        "precision must be": lambda: update(x, mask, attention, precision="tf32"),
+        "node must be": lambda: update(x, mask, attention, "middle"),
+        "mask must have the shape": lambda: update(x, mask[:, :2], attention),
+        "It lacks .'pair_bias.weight'": lambda: update(x, mask, mlp),
+        "query.weight.* must have the shape": lambda: update(
+            x, mask, attention | {"query.weight": torch.zeros(33, DIM)}
+        ),
+        "It has .'fc1.weight'": lambda: hone.transition(x, mlp | {"fc1.weight": x}),
+        "no gate.weight": lambda: hone.transition(x, mlp | {"gate.weight": None, "gate.bias": x}),
+    }.items():
+        with pytest.raises(ValueError, match=message):
+            attempt()
+    with torch.enable_grad(), pytest.raises(RuntimeError, match="x requires a gradient"):
+        hone.transition(x.requires_grad_(), mlp)
+
+
+def swapped_block():
+    block = plain.Block()
+    swapped = copy.deepcopy(block)
+    assert hone.swap(swapped) == ["attention", "transition"]
+    return block, swapped
+
+
+def test_swapped_layers_can_be_pickled_compiled_and_unswapped(layer_calls):
+    block, swapped = swapped_block()
+    x, mask = pairs()
+    given = swapped(x, mask)
+    assert layer_calls == ["triangle_attention_update", "transition"]
+    torch.testing.assert_close(given, block(x, mask), atol=2e-3, rtol=2e-3)
+    assert torch.equal(pickle.loads(pickle.dumps(swapped))(x, mask), given)
+    assert torch.equal(torch.compile(swapped, backend="aot_eager", fullgraph=True)(x, mask), given)
+    assert hone.unswap(swapped) == ["attention", "transition"]
+    assert torch.equal(swapped(x, mask), block(x, mask))
+
+
+def test_gradients_hooks_and_single_rows_get_the_original(layer_calls):
+    block, swapped = swapped_block()
+    x, mask = pairs()
+    with torch.enable_grad():
+        assert swapped(x, mask).requires_grad
+    assert torch.equal(swapped.transition(x[:, 0]), block.transition(x[:, 0]))
+    swapped.transition.fc1.register_forward_hook(lambda *_: None)
+    assert torch.equal(swapped.transition(x), block.transition(x))
+    assert layer_calls == []
+
+
+class WithoutItsMask(plain.Attention):
+    def forward(self, x, mask):
+        return super().forward(x, torch.ones_like(mask))
+
+
+class ZeroesMaskedRows(plain.Attention):
+    def forward(self, x, mask):
+        return super().forward(x, mask) * mask.bool().any(-1)[..., None, None]
+
+
+class Clamps(plain.Transition):
+    def forward(self, x):
+        return super().forward(x).clamp(-1e3, 1e3)
+
+
+@pytest.mark.parametrize(
+    ("make", "reason"),
+    [
+        (WithoutItsMask, "is not triangle attention's"),
+        (ZeroesMaskedRows, "is not triangle attention's"),
+        (Clamps, "on large values is not a transition's"),
+        (lambda: plain.Transition(dim=392), "hone cannot run its layers: .*dim"),
+    ],
+)
+def test_a_layer_that_differs_is_left_alone(make, reason):
+    with pytest.warns(RuntimeWarning, match=reason):
+        assert hone.swap(make()) == []

@@ -243,6 +243,44 @@ TEST_P(Trimul, GatesThatTheInputShuts) {
   EXPECT_LT(rms_error(test, test.run(runtime())), 3e-3);
 }
 
+TEST_P(Trimul, GatesTooSteepForFp16AreStillSteps) {
+  for (const char* form : {"dim=32,hidden=16,gate=before", "dim=64,hidden=64,gate=after"}) {
+    TrimulCase test(fmt::format("n=3,{}", form), 10);
+    for (const char* gate : {"left_gate.weight", "right_gate.weight", "out_gate.weight"})
+      for (float& weight : test[gate]) weight *= 1e7F;
+    EXPECT_LE(test.error(test.run(runtime())), 1) << form;
+  }
+}
+
+TEST_P(Trimul, TheSecondNormsWeightsMayHaveAnySize) {
+  for (const float factor : {1e6F, 1e-8F}) {
+    TrimulCase test("n=9,dim=32,hidden=16,gate=after", 11);
+    for (const char* name : {"to_out_norm.weight", "to_out_norm.bias"})
+      for (float& value : test[name]) value *= factor;
+    for (float& weight : test["to_out.weight"]) weight /= factor;
+    EXPECT_LE(test.error(test.run(runtime())), 1) << factor;
+  }
+}
+
+TEST_P(Trimul, LinesWithAFaintMaskKeepTheirAccuracy) {
+  constexpr int kSide = 35;
+  for (const char* form : {"batch=2,dim=32,hidden=16", "dim=64,hidden=64,gate=after",
+                           "dim=64,hidden=64,direction=incoming,workspace=1900000"}) {
+    const TrimulCase plain(fmt::format("n={},{}", kSide, form), 12);
+    TrimulCase spike = plain;
+    std::ranges::fill(spike["mask"], 1.0F);
+    spike["mask"].back() = 1e6F;
+    EXPECT_LE(spike.error(spike.run(runtime())), 1) << form;
+    // Their t runs from far above the norm's epsilon to far below it.
+    TrimulCase graded = plain;
+    const auto weight = [](std::size_t line) { return std::pow(0.1F, line % 7); };
+    const bool is_incoming = std::string_view(form).find("incoming") != std::string_view::npos;
+    for (std::size_t i = 0; i < graded["mask"].size(); ++i)
+      graded["mask"][i] *= 1e3F * weight(is_incoming ? i % kSide : i / kSide % kSide);
+    EXPECT_LE(graded.error(graded.run(runtime())), 1) << form;
+  }
+}
+
 TEST_P(Trimul, NothingInOneSampleChangesAnother) {
   for (const char* form : {"gate=before", "gate=after,accuracy=full"}) {
     const TrimulCase plain(fmt::format("batch=3,n=19,dim=32,hidden=16,{}", form), 8);

@@ -2,6 +2,7 @@
 //
 //   planes  t as [HIDDEN, samples, padded pairs] PLANE, scaled as layout.hpp says
 //   units   [samples, HIDDEN], what 1 stands for in each of those planes
+//   gains   of their rows and columns, as in faint_lines.cuh
 //   gates   as the front left them. With GATE_STAGES it works them out from x instead
 //   y       [samples, n, n, DIM] TYPE, of which it writes a window. With RESIDUAL, x is added
 //
@@ -11,6 +12,7 @@
 //
 // Constants: as in projection.cuh; PIPELINE, GROUPS, STAGES and READING, as in the front; those
 // above.
+#include "trimul/kernels/faint_lines.cuh"
 #include "trimul/kernels/output_gate.cuh"
 #include "trimul/kernels/planes.cuh"
 
@@ -93,7 +95,7 @@ __device__ __forceinline__ void load_units(float2* table, const float2* units, i
 /// and may be too small for fp16. So it is scaled, and `row_units` says what 1 stands for.
 __device__ __forceinline__ void normalise(HiddenRows& rows, const Reader::Values& t,
                                           float (&row_units)[2], const ChannelTables& tables,
-                                          const float2* units, float epsilon) {
+                                          const float2* units, const float (&epsilons)[2]) {
   constexpr int kOctets = HIDDEN / 8;
   const int lane = lane_id();
 #pragma unroll
@@ -113,7 +115,7 @@ __device__ __forceinline__ void normalise(HiddenRows& rows, const Reader::Values
         visit(pair.y);
       }
     };
-    const RowNorm norm = RowNorm::of<PARTS>(for_each, HIDDEN, epsilon);
+    const RowNorm norm = RowNorm::of<PARTS>(for_each, HIDDEN, epsilons[half]);
     float2 values[kOctets];
     float largest = 1e-30F;
 #pragma unroll
@@ -188,8 +190,8 @@ __device__ __forceinline__ void store_output(Activation* y, const Activation* x,
 
 extern "C" __global__ void __launch_bounds__(kThreads, 1)
     trimul_back(const __grid_constant__ Reader::Source planes, Activation* y, const Fragment* gates,
-                const Activation* x, const u8* packed, const float2* units, int n, int samples,
-                int rows, int columns, int pitch) {
+                const Activation* x, const u8* packed, const float2* units, const float* row_gains,
+                const float* column_gains, int n, int samples, int rows, int columns, int pitch) {
   constexpr int kGateWeights = kPacking.weight_offset(kPacking.first_gate_chunk());
   constexpr int kOutWeights = kPacking.weight_offset(kPacking.first_out_chunk());
   u8* shared = dynamic_shared();
@@ -236,8 +238,12 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
       load_units(own_units, units, sample);
       sync_warpgroup(walk.warpgroup());
     }
+    const auto epsilon_at = [&](int half) {
+      return epsilon_of_t(epsilon, row_gains[sample * n + min(tile.i, rows - 1)],
+                          column_gains[sample * n + min(tile.j(half), columns - 1)]);
+    };
     float row_units[2];
-    normalise(hidden, t, row_units, tables, own_units, epsilon);
+    normalise(hidden, t, row_units, tables, own_units, {epsilon_at(0), epsilon_at(1)});
 
 #pragma unroll 1
     for (int chunk = 0; chunk < kStream.chunks; ++chunk) {

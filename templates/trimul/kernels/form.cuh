@@ -26,19 +26,27 @@ __device__ __forceinline__ int column_at(int position) {
 /// open gate, which leaves fp16 room to make up for a shut one.
 __device__ __forceinline__ float gated_bound() { return 4 * sqrtf(DIM); }
 
-/// From what search_mask() left, `count` parts for each sample. The whole warp calls this.
-__device__ __forceinline__ float largest_mask(const float* parts, int count, int sample) {
-  float largest = 0;
+struct MaskSize {
+  float largest;
+  bool is_soft;
+
+  /// From what search_mask() left, `count` parts for each sample. The whole warp calls this.
+  __device__ __forceinline__ static MaskSize of(const float* parts, int count, int sample) {
+    float largest = 0;
+    bool is_soft = false;
 #pragma unroll
-  for (int part = 0; part < kMaskParts; part += 32) {
-    largest = fmaxf(largest, parts[sample * count + min(part + lane_id(), count - 1)]);
+    for (int part = 0; part < kMaskParts; part += 32) {
+      const float found = parts[sample * count + min(part + lane_id(), count - 1)];
+      largest = fmaxf(largest, fabsf(found));
+      is_soft |= found < 0;
+    }
+    return {max_over_lanes(largest), __any_sync(kAllLanes, is_soft) != 0};
   }
-  return max_over_lanes(largest);
-}
+};
 
 /// The factor that takes a sample's gated values up to the planes' bound.
 __device__ __forceinline__ float mask_scale_of(const float* parts, int count, int sample) {
-  return kPlaneBound / gated_bound() * fast_reciprocal(largest_mask(parts, count, sample));
+  return kPlaneBound / gated_bound() * fast_reciprocal(MaskSize::of(parts, count, sample).largest);
 }
 
 }  // namespace hone::trimul_op

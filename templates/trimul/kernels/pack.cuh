@@ -85,6 +85,13 @@ struct RowShare {
     }
   }
 
+  __device__ __forceinline__ float largest() const {
+    float found = 1e-30F;
+#pragma unroll
+    for (const float value : values) found = fmaxf(found, fabsf(value));
+    return max_over_lanes(found);
+  }
+
   template <WeightStream kStream>
   __device__ __forceinline__ void write(u8* stream, int row, float scale) const {
     u8* unit = stream + row / kStream.chunk_rows * kStream.chunk_bytes() +
@@ -135,6 +142,20 @@ struct RowOfX {
     constexpr float kRounding = 1.002F;
     squares = DIM * sum_over_lanes(squares);
     reach = kRounding * squares * fast_rsqrt(squares);
+  }
+
+  /// Keeps a gate's weights within fp16. Such a gate is a step, and stays one: it changes only for
+  /// sums that the rounding of x could move as far.
+  __device__ __forceinline__ void limit_steepness() {
+    constexpr float kMostReach = 0x1p16F;
+    constexpr float kSaturated = 20;
+    if (PARTS > 1 || !(reach > kMostReach)) return;
+    const float factor = kMostReach / reach;
+#pragma unroll
+    for (float& weight : weights.values) weight *= factor;
+    // A constant row of x meets the bias alone.
+    if (fabsf(bias) > kSaturated) bias = copysignf(fmaxf(factor * fabsf(bias), kSaturated), bias);
+    reach = kMostReach;
   }
 };
 
@@ -189,6 +210,8 @@ __device__ __forceinline__ float pack_row_of_x(u8* packed, int row, const Weight
   RowOfX of_gate(gate, channel, kPacking.is_streamed);
   own.fold(norm_weight, norm_bias);
   of_gate.fold(norm_weight, norm_bias);
+  of_gate.limit_steepness();
+  if (is_gate) own = of_gate;
   const Opening opening(of_gate);
   // A gate's NaN reaches the values through this.
   const float bound = fmaxf(own.reach + fabsf(own.bias), kSmallestBound) * opening.widest;
@@ -205,28 +228,37 @@ __device__ __forceinline__ float pack_row_of_x(u8* packed, int row, const Weight
   return bias;
 }
 
+template <class T>
+__device__ __forceinline__ ShareOfT load_channels(const T* array, float absent = 0) {
+  return ShareOfT::load(
+      array, HIDDEN, [](int position) { return position; }, absent);
+}
+
+/// With the gate after, back.cuh rounds the layer norm of t to fp16. This is what 1 stands for
+/// there.
+__device__ __forceinline__ float unit_of_norm(const Weights& weights) {
+  if (!kForm.gates_after) return 1;
+  const float bound = sqrtf(HIDDEN) * load_channels(weights.out_norm_weight, 1).largest() +
+                      load_channels(weights.out_norm_bias).largest();
+  return power_of_two_below(bound) * 0x1p-14F;
+}
+
 template <Packing kPacking>
 __device__ __forceinline__ float pack_row_of_t(u8* packed, int row, const Weights& weights) {
   const Linear& out = weights.out;
   constexpr int kOffset = kPacking.weight_offset(kPacking.first_out_chunk());
   const int column = column_of(row, kPacking.is_streamed);
   const bool is_padding = column >= DIM;
-  const auto load = [](const auto* array, float absent = 0) {
-    return ShareOfT::load(
-        array, HIDDEN, [](int position) { return position; }, absent);
-  };
-  ShareOfT share = load(is_padding ? nullptr : out.matrix + column * HIDDEN);
+  const float left_unit = kPacking.is_streamed ? 1 : unit_of_norm(weights);
+  ShareOfT share = load_channels(is_padding ? nullptr : out.matrix + column * HIDDEN);
   float bias = is_padding ? 0 : element_or(out.bias, column, 0);
   if constexpr (kPacking.is_streamed && kForm.gates_after)
-    bias += static_cast<float>(
-        share.fold(load(weights.out_norm_weight, 1), load(weights.out_norm_bias)));
-  float largest = 1e-30F;
-#pragma unroll
-  for (const float weight : share.values) largest = fmaxf(largest, fabsf(weight));
-  const float unit = power_of_two_below(max_over_lanes(largest)) * 0x1p-14F;
+    bias += static_cast<float>(share.fold(load_channels(weights.out_norm_weight, 1),
+                                          load_channels(weights.out_norm_bias)));
+  const float unit = power_of_two_below(share.largest()) * 0x1p-14F;
   share.write<kPacking.of_t()>(packed + kOffset, row, 1 / unit);
   constexpr int kUnitOffset = kPacking.unit_offset();
-  if (lane_id() == 0) reinterpret_cast<float*>(packed + kUnitOffset)[row] = unit;
+  if (lane_id() == 0) reinterpret_cast<float*>(packed + kUnitOffset)[row] = unit * left_unit;
   return bias;
 }
 
@@ -271,11 +303,14 @@ extern "C" __global__ void __launch_bounds__(kPackThreads)
     pack_row<Packing{kForm, kLargeChunk}>(packed, row - kSmallEnd, weights);
   } else if (kStreamedEnd > kLargeEnd && row < kStreamedEnd) {
     pack_row<streamed_packing(kForm)>(packed, row - kLargeEnd, weights);
-  } else if (const int channel = thread_id(); channel < HIDDEN) {
+  } else {
     static_assert(kMaxHidden <= kPackThreads);
+    const float scale = 1 / unit_of_norm(weights);
+    const int channel = thread_id();
+    if (channel >= HIDDEN) return;
     auto& header = *reinterpret_cast<PackedHeader*>(packed);
-    header.norm_weight[channel] = element_or(out_norm_weight, channel, 1);
-    header.norm_bias[channel] = element_or(out_norm_bias, channel, 0);
+    header.norm_weight[channel] = scale * element_or(out_norm_weight, channel, 1);
+    header.norm_bias[channel] = scale * element_or(out_norm_bias, channel, 0);
     if (channel == 0) header.epsilon = epsilon;
   }
 }

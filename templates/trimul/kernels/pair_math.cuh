@@ -45,15 +45,15 @@ __device__ __forceinline__ void put_row(RegisterTile<Half, kSteps>& rows, int ha
     rows.put(octet / 2, octet % 2 * 2 + half, {value(octet, 2 * half), value(octet, 2 * half + 1)});
 }
 
-/// Puts the normalised value(octet, i), plus `offset`, into `rows`.
+/// Puts the normalised value(octet, i), plus `offset`, into `rows`. Each row has its own epsilon.
 template <class Half, int kSteps, class Value>
 __device__ __forceinline__ PairNorm normalise(RegisterTile<Half, kSteps>& rows,
-                                              const bool (&is_real)[2], float epsilon, float offset,
-                                              Value value) {
+                                              const bool (&is_real)[2], const float (&epsilons)[2],
+                                              float offset, Value value) {
   PairNorm norm;
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
-    norm.measure<kSteps * kStepK>(half, is_real[half], epsilon, value);
+    norm.measure<kSteps * kStepK>(half, is_real[half], epsilons[half], value);
     put_row(rows, half, [&](int octet, int i) { return norm(value(octet, i), i, offset); });
   }
   return norm;
@@ -147,7 +147,7 @@ __device__ __forceinline__ PairNorm take_normalised(RegisterTile<Half, kSteps>& 
     Panel<Activation> x[kSteps / kPanelSteps];
 #pragma unroll
     for (Panel<Activation>& panel : x) panel = take_rows(slots, warp);
-    return normalise(rows, is_real, epsilon, offset, [&](int octet, int i) {
+    return normalise(rows, is_real, {epsilon, epsilon}, offset, [&](int octet, int i) {
       return x[octet / kPanelOctets](octet % kPanelOctets, i);
     });
   }

@@ -32,6 +32,9 @@ struct PairRun {
   int sample;
   int line;
   int j;
+
+  /// A thread has two pairs: `half` is 0 or 1.
+  __device__ __forceinline__ int column(int half) const { return j + lane_id() / 4 + 8 * half; }
 };
 
 struct PairGrid : Window {
@@ -57,12 +60,11 @@ struct PairGrid : Window {
     return {min(sample, samples - 1), sample * n + i, j};
   }
 
-  /// A thread has two pairs: `half` is 0 or 1.
   __device__ __forceinline__ bool has(PairRun run, int half) const {
-    return run.j + lane_id() / 4 + 8 * half < columns;
+    return run.column(half) < columns;
   }
   __device__ __forceinline__ i64 index(PairRun run, int half) const {
-    return i64{run.line} * n + run.j + lane_id() / 4 + 8 * half;
+    return i64{run.line} * n + run.column(half);
   }
 };
 

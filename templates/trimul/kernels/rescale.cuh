@@ -1,11 +1,14 @@
 // Between the front and the contraction: scales up the planes of a and b that came out far below
-// their bound, as behind a nearly shut gate, since t would underflow fp16. It also works out what
-// turns t back. A block takes one channel of one sample, and mostly reads just a glimpse of it.
+// their bound, as behind a nearly shut gate, since t would underflow fp16. It does the same for
+// faint lines, and works out what turns t back. A block takes one channel of one sample, and mostly
+// reads just a glimpse of it.
 //
 //   planes  [SIDES, HIDDEN, samples, plane_size] PLANE, the first part of what the front wrote
 //   units   [3, samples, HIDDEN]: what 1 stands for in a plane of a, of b and of t
+//   gains   [samples, n], for the planes' `lines`. Like the mask, it starts at the first of those
 //
-// Constants: as in form.cuh; PLANE and SIDES, as in the front.
+// Constants: as in form.cuh; PLANE, MASK and SIDES, as in the front.
+#include "trimul/kernels/faint_lines.cuh"
 #include "trimul/kernels/form.cuh"
 
 namespace hone::trimul_op {
@@ -54,11 +57,13 @@ __device__ __forceinline__ float scale_up(Vector* plane, int vectors, float glim
 
 /// With one side, `first_side` says which, and b comes before a.
 extern "C" __global__ void __launch_bounds__(kMostRescaleThreads)
-    trimul_rescale(float* units, Vector* planes, const u8* packed, const float* mask_parts,
-                   int parts, int first_side, int plane_size, int n) {
+    trimul_rescale(float* units, float* gains, Vector* planes, const u8* packed, const MASK* mask,
+                   const float* mask_parts, int parts, int first_side, int plane_size, int pitch,
+                   int lines, int are_columns, int n) {
   const i64 stack = gridDim.x;
+  const auto sample = static_cast<int>(blockIdx.x / HIDDEN);
   const int vectors = plane_size / 8;
-  const i64 own_plane = blockIdx.x % HIDDEN * (stack / HIDDEN) + blockIdx.x / HIDDEN;
+  const i64 own_plane = blockIdx.x % HIDDEN * (stack / HIDDEN) + sample;
   const auto plane = [&](int side) { return planes + (side * stack + own_plane) * vectors; };
   const int spots = min(static_cast<int>(blockDim.x / 32), 8);
   const int glimpse = vectors / spots * (warp_id() % spots) + lane_id();
@@ -73,13 +78,29 @@ extern "C" __global__ void __launch_bounds__(kMostRescaleThreads)
     glimpsed[side] = kRescales ? largest_of(plane(side)[glimpse]) : 0;
     bounds[side] = header.bound[first_side + side][blockIdx.x % HIDDEN];
   }
-  const float mask_unit =
-      largest_mask(mask_parts, parts, static_cast<int>(blockIdx.x / HIDDEN)) / kPlaneBound;
+  const MaskSize size = MaskSize::of(mask_parts, parts, sample);
+  const bool may_be_faint = kRescales && size.is_soft;
+  const bool writes_gains = blockIdx.x % HIDDEN == 0;
+  for (int first = 32 * warp_id(); first < lines && (may_be_faint || writes_gains);
+       first += static_cast<int>(blockDim.x)) {
+    const int line = first + lane_id();
+    float gain = 1;
+    if (may_be_faint && line < lines) {
+      gain = gain_of_line(mask + i64{sample} * n * n + (are_columns != 0 ? line : line * n),
+                          are_columns != 0 ? n : 1, n, size.largest);
+    }
+    if (writes_gains && line < lines) gains[sample * n + line] = gain;
+    for (int side = 0; side < SIDES && may_be_faint; ++side) {
+      amplify_lines(
+          reinterpret_cast<PLANE*>(plane(side)) + (are_columns != 0 ? first : first * pitch), pitch,
+          n, are_columns != 0, gain);
+    }
+  }
   float own[SIDES];
 #pragma unroll
   for (int side = 0; side < SIDES; ++side) {
     const float factor = kRescales ? scale_up(plane(side), vectors, glimpsed[side]) : 1;
-    own[side] = bounds[side] * mask_unit / factor;
+    own[side] = bounds[side] * (size.largest / kPlaneBound) / factor;
   }
   if (thread_id() != 0) return;
   float* const unit = units + blockIdx.x;

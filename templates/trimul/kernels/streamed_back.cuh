@@ -2,11 +2,13 @@
 //
 //   y, x    rows, as pair_stream.cuh describes them. With RESIDUAL, x is added
 //   planes  t, and `units` [samples, HIDDEN], what 1 stands for in each of its planes
+//   gains   of its rows and columns, as in faint_lines.cuh
 //   gates   with STORES_GATE, as streamed_front.cuh left them. Otherwise it works them out from x
 //
 // Roles and tiles are as in streamed_front.cuh. It makes 64 columns of y at a time.
 //
 // Constants: as in weight_queue.cuh; PLANE, RESIDUAL, STORES_GATE and STAGES.
+#include "trimul/kernels/faint_lines.cuh"
 #include "trimul/kernels/pair_math.cuh"
 #include "trimul/kernels/weight_queue.cuh"
 
@@ -80,7 +82,6 @@ struct Back {
   Weights& weights;
   Slots& slots;
   const Tables& tables;
-  float epsilon;
   int warp;
   bool is_real[2];
 
@@ -109,7 +110,7 @@ struct Back {
     }
   }
 
-  __device__ __forceinline__ void take_t(const float* units) {
+  __device__ __forceinline__ void take_t(const float* units, const float (&epsilons)[2]) {
     Panel<PLANE> panels[HIDDEN / kPanel];
 #pragma unroll
     for (Panel<PLANE>& panel : panels) panel = take_planes<PLANE>(slots, warp);
@@ -117,15 +118,15 @@ struct Back {
       return panels[octet / kPanelOctets](octet % kPanelOctets, i) * channel_value(units, octet, i);
     };
     if constexpr (kGatesAfter) {
-      normalise(hidden, is_real, epsilon, -0.0F, t);
+      normalise(hidden, is_real, epsilons, -0.0F, t);
     } else {
-      normalise_and_gate(t);
+      normalise_and_gate(t, epsilons);
     }
   }
 
   /// Behind a gate the norm of t may be too small for fp16, so each row is scaled.
   template <class Value>
-  __device__ __forceinline__ void normalise_and_gate(Value t) {
+  __device__ __forceinline__ void normalise_and_gate(Value t, const float (&epsilons)[2]) {
     PairNorm norm;
     const auto value = [&](int octet, int i) {
       const float normed = fmaf(norm(t(octet, i), i), channel_value(tables.norm[0], octet, i),
@@ -135,7 +136,7 @@ struct Back {
     };
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      norm.measure<HIDDEN>(half, is_real[half], epsilon, t);
+      norm.measure<HIDDEN>(half, is_real[half], epsilons[half], t);
       float values[HIDDEN / 4];
       float largest = 1e-30F;
 #pragma unroll
@@ -209,7 +210,8 @@ extern "C" __global__ void __launch_bounds__(Block::kThreads, 1)
                          const __grid_constant__ TensorMap gates,
                          const __grid_constant__ TensorMap x,
                          const __grid_constant__ TensorMap packed_map, const u8* packed,
-                         const float* units, int n, int samples, int rows, int columns, int pitch) {
+                         const float* units, const float* row_gains, const float* column_gains,
+                         int n, int samples, int rows, int columns, int pitch) {
   auto& shared = dynamic_shared_as<Shared>();
   const PairGrid grid{{n, samples, rows, columns, pitch}};
   Weights weights(shared.weights, shared.weight_ring);
@@ -249,7 +251,7 @@ extern "C" __global__ void __launch_bounds__(Block::kThreads, 1)
     int sample = -1;
     grid.for_each_tile(consumer, [&](int tile) {
       const PairRun run = grid.run(tile, warp);
-      Back work{weights, slots, shared.tables, epsilon, warp, {grid.has(run, 0), grid.has(run, 1)}};
+      Back work{weights, slots, shared.tables, warp, {grid.has(run, 0), grid.has(run, 1)}};
       if constexpr (kProjectsGate) take_normalised(work.z, slots, warp, work.is_real, epsilon);
       if constexpr (!kGatesAfter) work.take_gate_before();
       // No tile has two samples.
@@ -261,7 +263,14 @@ extern "C" __global__ void __launch_bounds__(Block::kThreads, 1)
                    thread_id() % kWarpgroupThreads, kWarpgroupThreads);
         sync_warpgroup(consumer);
       }
-      work.take_t(shared.units[consumer]);
+      float epsilons[2] = {};
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        if (work.is_real[half])
+          epsilons[half] = epsilon_of_t(epsilon, row_gains[run.line],
+                                        column_gains[sample * n + run.column(half)]);
+      }
+      work.take_t(shared.units[consumer], epsilons);
 #pragma unroll 1
       for (int first = 0; first < DIM; first += kPanel)
         work.put_columns(shared.staging[consumer], y, run, first);

@@ -38,8 +38,8 @@ i64 Cuts::workspace_bytes(const Sizes& sizes, int padding, bool stores_gate) con
   const i64 gates = stores_gate ? a * b * 2 * kStepK * form.gate_steps() : 0;
   const auto region = [](i64 bytes) { return round_up(bytes, Plan::kWorkspaceAlignment); };
   const i64 packed = sizes.is_packed ? 0 : region(packed_bytes(form));
-  const i64 scales =
-      region(4 * i64{sizes.batch} * sizes.mask_parts()) + region(12 * i64{samples} * form.hidden);
+  const i64 scales = region(4 * i64{sizes.batch} * sizes.mask_parts()) +
+                     region(12 * i64{samples} * form.hidden) + region(4 * i64{samples} * sizes.n);
   return samples * (planes + gates) + packed + scales + kGemmScratchBytes;
 }
 

@@ -100,6 +100,8 @@ class FusedPlanner {
     return mask_parts_ + 4 * i64{of.samples.first} * sizes_.mask_parts();
   }
 
+  Ref gains_of(Range lines) const { return gains_ + 4 * i64{lines.first}; }
+
   void reserve() {
     const Range samples{0, cuts_.samples};
     const Piece t = piece(samples, {0, cuts_.a_lines}, {0, cuts_.b_lines});
@@ -114,6 +116,7 @@ class FusedPlanner {
     mask_parts_ = plan_.reserve("mask's sizes", 4 * i64{sizes_.batch} * sizes_.mask_parts());
     units_ =
         sizes_.saves ? kSavedUnits : plan_.reserve("units", 12 * i64{cuts_.samples} * form_.hidden);
+    gains_ = plan_.reserve("lines' gains", 4 * i64{cuts_.samples} * sizes_.n);
     scratch_ = plan_.reserve("gemm scratch", kGemmScratchBytes);
     packed_ =
         sizes_.is_packed ? Ref{kFirstWeight} : plan_.reserve("packed weights", packed_bytes(form_));
@@ -252,13 +255,17 @@ class FusedPlanner {
     const bool is_crowded = of.samples.count * form_.hidden > device_.sm_count;
     const i64 threads = std::clamp<i64>(of.plane_size() / 8192 * 32, 32,
                                         kMostRescaleThreads / (is_crowded ? 2 : 1));
+    const Range own = sizes_.incoming ? of.columns : of.rows;
     plan_.add("front",
-              Launch{.kernel = sizes_.kernel(
-                         "rescale", {{"PLANE", type_constant(plane_type_)}, {"SIDES", sides}}),
+              Launch{.kernel = sizes_.kernel("rescale", {{"PLANE", type_constant(plane_type_)},
+                                                         {"MASK", type_constant(sizes_.mask_type)},
+                                                         {"SIDES", sides}}),
                      .grid = {i64{of.samples.count} * form_.hidden},
                      .block = {threads},
-                     .arguments = {units_, data, packed_, mask_parts_of(of), sizes_.mask_parts(),
-                                   first_side, static_cast<int>(of.plane_size()), sizes_.n},
+                     .arguments = {units_, gains_of(own), data, packed_, mask_of(of),
+                                   mask_parts_of(of), sizes_.mask_parts(), first_side,
+                                   static_cast<int>(of.plane_size()), static_cast<int>(of.pitch),
+                                   own.count, sizes_.incoming ? 1 : 0, sizes_.n},
                      .dependent = true});
   }
 
@@ -274,10 +281,10 @@ class FusedPlanner {
 
   Launch streamed_back(Config constants, const Piece& t, Ref units) const {
     constants["STORES_GATE"] = stores_gate(config_) ? 1 : 0;
-    return tiled_launch(
-        kBack, std::move(constants), t,
-        {rows(kY, t), planes_map(t_, t.pairs(), form_.hidden, Use::load), gates_map(t, Use::load),
-         rows(kX, t), packed_map("BACK_CLUSTER"), packed_, units});
+    return tiled_launch(kBack, std::move(constants), t,
+                        {rows(kY, t), planes_map(t_, t.pairs(), form_.hidden, Use::load),
+                         gates_map(t, Use::load), rows(kX, t), packed_map("BACK_CLUSTER"), packed_,
+                         units, gains_of(t.rows), gains_of(t.columns)});
   }
 
   Launch general_back(Config constants, const Piece& t, Ref units) const {
@@ -285,9 +292,10 @@ class FusedPlanner {
     constants.insert({{"READING", back_input(form_, config_)},
                       {"STAGES", layout.stream().stages()},
                       {"GATE_STAGES", layout.gate_stream().stages()}});
-    Launch launch = tiled_launch(kBack, std::move(constants), t,
-                                 {planes(t_, t_type_, t, 1, form_.hidden, "BACK_PIPELINE"),
-                                  corner(kY, t), gates_, corner(kX, t), packed_, units});
+    Launch launch = tiled_launch(
+        kBack, std::move(constants), t,
+        {planes(t_, t_type_, t, 1, form_.hidden, "BACK_PIPELINE"), corner(kY, t), gates_,
+         corner(kX, t), packed_, units, gains_of(t.rows), gains_of(t.columns)});
     launch.shared_bytes = layout.shared_bytes();
     return launch;
   }
@@ -324,7 +332,7 @@ class FusedPlanner {
   DType plane_type_;
   DType t_type_;
   Plan plan_;
-  Ref sides_, t_, gates_, mask_parts_, units_, scratch_, packed_;
+  Ref sides_, t_, gates_, mask_parts_, units_, gains_, scratch_, packed_;
   i64 b_offset_ = 0;
   bool has_back_ = true;
 };

@@ -102,9 +102,10 @@ struct BackGradient {
 #pragma unroll
     for (Panel<bf16>& panel : t) panel = take_planes(slots, warp);
     RegisterTile<bf16, HIDDEN / kStepK> normed;
-    const PairNorm norm = normalise(normed, is_real, epsilon, kNormOffset, [&](int octet, int i) {
-      return t[octet / kPanelOctets](octet % kPanelOctets, i) * channel_value(units, octet, i);
-    });
+    const PairNorm norm =
+        normalise(normed, is_real, {epsilon, epsilon}, kNormOffset, [&](int octet, int i) {
+          return t[octet / kPanelOctets](octet % kPanelOctets, i) * channel_value(units, octet, i);
+        });
 #pragma unroll
     for (int panel = 0; panel < kDimPanels; ++panel) {
       Accumulator<kPanel> acc = {};

@@ -79,6 +79,10 @@ Plan fill_plan(const Pass& pass, Weights kind) {
            fill_step(kTokens, DType::i64, pass.rows,
                      {Distribution::uniform, 0.999F * static_cast<float>(layout.sizes.vocabulary)},
                      ++seed));
+  // In a run of one token, what each step adds to the state nearly cancels what it removes.
+  if (kind == Weights::random_vectors && pass.sequences.tokens > 1)
+    plan.add("fill", clear_step(kTokens + pass.rows / 2 * size_of(DType::i64),
+                                (pass.rows - pass.rows / 2) * 2));
   plan.add("fill", fill_step(kStates, pass.state_type, pass.slots * pass.slot_size(),
                              {.scale = overflows ? 0.0F : 1}, ++seed));
   plan.add("fill", clear_step(kWeights, layout.size() * bytes / 4));

@@ -91,6 +91,18 @@ def layer_calls(monkeypatch):
     return names
 
 
+@pytest.fixture
+def sizes_tried(monkeypatch):
+    """Grows by the N of each trial that a swapped module makes for a call's sizes."""
+    from hone._trimul import sizes
+
+    found, compare = [], sizes._compare
+    monkeypatch.setattr(
+        sizes, "_compare", lambda *given: found.append(given[5][-1]) or compare(*given)
+    )
+    return found
+
+
 class Command:
     """Runs `hone` with a cache of its own."""
 

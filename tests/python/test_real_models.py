@@ -235,6 +235,19 @@ def test_a_whole_block_is_closer_than_under_autocast(make, trimul_calls, layer_c
     assert 4 * (ours - exact).norm() <= (theirs - exact).norm()
 
 
+@pytest.mark.parametrize("chunks", [False, True])
+def test_layers_stay_on_hone_at_a_larger_n(chunks, trimul_calls, layer_calls, sizes_tried):
+    block, _, _ = protenix_block()
+    hone.swap(block.eval())
+    z, mask = torch.randn(19, 19, DIM), torch.ones(19, 19)
+    block.tri_mul_out(z, mask, inplace_safe=chunks, _inplace_chunk_size=4)
+    block.tri_att_start(z, mask, chunk_size=4 if chunks else None)
+    block.pair_transition(z)
+    assert len(trimul_calls + layer_calls) == 3
+    # Only a chunked path needs a trial at the call's own N.
+    assert sizes_tried.count(19) == 2 * chunks
+
+
 def test_the_other_forms_of_layer_are_recognised():
     from openfold3.core.model.layers.transition import ReLUTransition
     from transformers.models.esm.modeling_esmfold import EsmFoldTriangleAttention

@@ -9,13 +9,13 @@ import torch
 from hone._arrays.pytorch import meta_view
 from hone._pair.calls import TRANSITION, UPDATE
 from hone._pair.layouts import LAYOUTS, Layout, weights_of
-from hone._pair.trials import Layers, Wiring, trial
+from hone._pair.trials import Layers, Trial, Wiring, trial
 from hone._trimul.calls import USUAL_EPS, checked_eps
 from hone._trimul.comparison import SIXTEEN_BIT_TOLERANCE, TOLERANCES, match
 from hone._trimul.description import Description, Differs, Parts
 from hone._trimul.layouts import PARTS
 from hone._trimul.stand_in import Call, CannotRun, run_stand_in
-from hone._trimul.trials import USUAL, Scale
+from hone._trimul.trials import USUAL, Inputs, Scale
 
 # Small values show the layer norm's eps, and large ones a clamp. Logits must stay well under the 32
 # that a mask's -1e9 swallows in fp32, or a model's wholly masked rows would not be uniform.
@@ -25,10 +25,11 @@ _ATTENTIONS = [Wiring(*each) for each in itertools.product(("starting", "ending"
 
 
 class Behaviour(NamedTuple):
-    node: str
-    transposes_bias: bool
+    wiring: Wiring
     eps: float
     residual: bool
+    writes_x: bool = False
+    returns_x: bool = False
 
 
 def judge_layer(description: Description, call: Call, device: str) -> Behaviour:
@@ -37,11 +38,11 @@ def judge_layer(description: Description, call: Call, device: str) -> Behaviour:
 
     def run(as_called: Call, scale: Scale, tolerance: float, shuts_a_row: bool) -> Behaviour:
         made = trial(layers, call.inputs, scale, shuts_a_row)
-        effects = run_stand_in(description, layers.layout, as_called, made, device)
+        effects = run_stand_in(description, as_called, made, device)
         if effects.writes_x:
             raise Differs("it writes to its input")
         wiring, residual = match(effects.y, made, wirings, tolerance, scale)
-        return Behaviour(*wiring, layers.eps, residual)
+        return Behaviour(wiring, layers.eps, residual)
 
     in_fp32 = call._replace(dtype=torch.float32)
     tolerance = TOLERANCES[device.partition(":")[0]]
@@ -59,6 +60,12 @@ def judge_layer(description: Description, call: Call, device: str) -> Behaviour:
     if len(found) > 1:
         raise Differs("what it does depends on the size, the type or the values of its input")
     return found.pop()
+
+
+def make_layer(
+    description: Description, inputs: Inputs, pairs: tuple[int, ...], device: str, is_fp32: bool
+) -> Trial:
+    return Trial(_layers(description), inputs, USUAL, is_fp32, pairs, device)
 
 
 def _attributes_at(description: Any, path: str) -> dict[str, Any] | None:

@@ -6,11 +6,12 @@ import torch
 
 from hone._arrays.pytorch import needs_gradient
 from hone._pair.calls import transition, triangle_attention_update
-from hone._pair.comparison import judge_layer
+from hone._pair.comparison import judge_layer, make_layer
 from hone._pair.layouts import layout_of, weights_of
 from hone._trimul.description import Description, describe
 from hone._trimul.layouts import tensors_of
-from hone._trimul.module import judge_call, take_call
+from hone._trimul.module import judge_call, pairs_of, take_call
+from hone._trimul.sizes import Pairs
 from hone._trimul.stand_in import Call
 from hone._trimul.swapping import Family
 from hone._trimul.trials import Inputs
@@ -37,7 +38,7 @@ def layer_forward(
         return None
     description = describe(module, module._hone_attribute_names(), original)
     call = (values, x.dtype, x.is_contiguous(), torch.is_grad_enabled())
-    behaviour = _behaviour(description, inputs, call, x.device)
+    behaviour = _behaviour(description, inputs, call, x.device, pairs_of(x))
     if behaviour is None or x.shape[-1] != tensors[f"{layout.theirs[-1]}.weight"].shape[0]:
         return None
 
@@ -66,10 +67,13 @@ def layer_forward(
 
 
 @torch.compiler.assume_constant_result
-def _behaviour(description: Description, inputs: Any, rest_of_call: Any, device: Any) -> Any:
+def _behaviour(
+    description: Description, inputs: Any, rest_of_call: Any, device: Any, pairs: Pairs | None
+) -> Any:
     """torch.compile runs this as it traces, with plain tuples going in and coming out."""
-    found = judge_call(judge_layer, description, Call(Inputs(*inputs), *rest_of_call), str(device))
-    return None if found is None else tuple(found)
+    call = Call(Inputs(*inputs), *rest_of_call)
+    found = judge_call(judge_layer, make_layer, description, call, str(device), pairs)
+    return None if found is None else (*found.wiring, found.eps, found.residual)
 
 
 LAYERS = Family(

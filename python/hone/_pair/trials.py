@@ -1,13 +1,14 @@
 """Made-up weights and inputs for an attention or a transition, and plain PyTorch's result."""
 
 import functools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
 from torch.nn.functional import layer_norm, linear, silu
 
 from hone._pair.layouts import Layout, weights_of
-from hone._trimul.trials import Example, Inputs, Scale
+from hone._trimul.trials import Example, Inputs, Scale, mask_shape, small_pairs, strips_of
 
 
 class Wiring(NamedTuple):
@@ -24,12 +25,20 @@ class Layers(NamedTuple):
 
 
 class Trial(Example):
-    def __init__(self, layers: Layers, inputs: Inputs, scale: Scale, shuts_a_row: bool) -> None:
+    def __init__(
+        self,
+        layers: Layers,
+        inputs: Inputs,
+        scale: Scale,
+        shuts_a_row: bool,
+        pairs: tuple[int, ...] | None = None,
+        device: str = "cpu",
+    ) -> None:
         self._layers = layers
-        layout = layers.layout
+        self.layout = layout = layers.layout
         self.layer = "triangle attention" if layout.is_attention() else "a transition"
-        generator = torch.Generator().manual_seed(scale.n)
-        draw = {"generator": generator, "dtype": torch.float32, "device": "cpu"}
+        generator = torch.Generator(device).manual_seed(scale.n)
+        draw = {"generator": generator, "dtype": torch.float32, "device": device}
         scales = dict.fromkeys(layout.theirs[1:-1], scale.projections)
         # The update is about as large as x, so that a residual neither hides it nor is hidden.
         scales[layout.theirs[-1]] = scale.x
@@ -39,32 +48,36 @@ class Trial(Example):
             gain = scales.get(name.rpartition(".")[0], 1.0)
             self.weights[name] = torch.randn(shape, **draw) * spread * gain
         dim = self.weights[f"{layout.theirs[-1]}.weight"].shape[0]
-        pairs = (*(2 if axis < 3 else 1 for axis in range(inputs.leading)), scale.n, scale.n)
-        self.x = torch.randn(*pairs, dim, **draw) * scale.x
+        pairs = pairs or small_pairs(inputs, scale)
+        self.x = torch.randn(*pairs, dim, **draw).mul_(scale.x)
         self.mask = None
         if inputs.mask is not None:
-            sizes = zip(inputs.broadcast, pairs[len(pairs) - len(inputs.broadcast) :], strict=True)
-            levels = torch.rand([1 if one else size for one, size in sizes], **draw).mul(4).floor()
+            levels = torch.rand(mask_shape(inputs, pairs), **draw).mul(4).floor()
             if layout.is_attention():
                 levels = _attention_mask(levels, shuts_a_row)
             types = {"bool": torch.bool, "integer": torch.int64, "floating": torch.float32}
             self.mask = levels.to(types[inputs.mask])
 
-    def update(self, wiring: Wiring, dtype: Any = torch.float64) -> Any:
+    def strips(self, wiring: Wiring, dtype: Any) -> Iterator[tuple[Any, Any]]:
         layout, _, eps = self._layers
         w = weights_of({name: each.to(dtype) for name, each in self.weights.items()}, layout)
 
         def project(layer: str, rows: Any) -> Any:
             return linear(rows, w[f"{layer}.weight"], w[f"{layer}.bias"])
 
-        z = layer_norm(self.x.to(dtype), self.x.shape[-1:], w["norm.weight"], w["norm.bias"], eps)
-        mask = torch.ones(()) if self.mask is None else self.mask
-        mask = mask.expand(z.shape[:-1])
+        def normalise(rows: Any) -> Any:
+            return layer_norm(rows, rows.shape[-1:], w["norm.weight"], w["norm.bias"], eps)
+
+        x = self.x.to(dtype)
+        mask = (x.new_ones(()) if self.mask is None else self.mask).expand(x.shape[:-1])[..., None]
         if layout.is_attention():
-            return _attend(z, mask, project, wiring)
-        up = project("up", z)
-        hidden = silu(project("gate", z)) * up if "gate" in layout.ours else up.relu()
-        return project("down", hidden) * mask[..., None]
+            yield from _attend(x, mask, normalise, project, wiring)
+            return
+        for where in strips_of(x, w["up.weight"].shape[0]):
+            z = normalise(x[where])
+            up = project("up", z)
+            hidden = silu(project("gate", z)) * up if "gate" in layout.ours else up.relu()
+            yield where, project("down", hidden) * mask[where]
 
 
 def _attention_mask(levels: Any, shuts_a_row: bool) -> Any:
@@ -82,19 +95,29 @@ def _attention_mask(levels: Any, shuts_a_row: bool) -> Any:
     return mask
 
 
-def _attend(z: Any, mask: Any, project: Any, wiring: Wiring) -> Any:
+def _attend(
+    x: Any, mask: Any, normalise: Any, project: Any, wiring: Wiring
+) -> Iterator[tuple[Any, Any]]:
     if wiring.node == "ending":
+        x, mask = x.transpose(-2, -3), mask.transpose(-2, -3)
         starting = wiring._replace(node="starting")
-        return _attend(z.transpose(-2, -3), mask.mT, project, starting).transpose(-2, -3)
-    bias = project("pair_bias", z).movedim(-1, -3)
-    q, k, v = (
-        project(name, z).unflatten(-1, (bias.shape[-3], -1)).transpose(-2, -3)
-        for name in ("query", "key", "value")
-    )
-    logits = q @ k.mT / q.shape[-1] ** 0.5
-    logits = logits + (bias.mT if wiring.transposes_bias else bias).unsqueeze(-4)
-    o = logits.masked_fill(mask[..., None, None, :] == 0, -1e9).softmax(-1) @ v
-    return project("to_out", o.transpose(-2, -3).flatten(-2) * project("gate", z).sigmoid())
+        for (_, rows, *rest), part in _attend(x, mask, normalise, project, starting):
+            yield (..., rest[0], rows, rest[1]), part.transpose(-2, -3)
+        return
+    biases = [project("pair_bias", normalise(x[where])) for where in strips_of(x, x.shape[-1])]
+    bias = torch.cat(biases, -3).movedim(-1, -3)
+    heads, n = bias.shape[-3:-1]
+    for where in strips_of(x, max(heads * n, x.shape[-1])):
+        z = normalise(x[where])
+        q, k, v = (
+            project(name, z).unflatten(-1, (heads, -1)).transpose(-2, -3)
+            for name in ("query", "key", "value")
+        )
+        logits = q @ k.mT / q.shape[-1] ** 0.5
+        logits = logits + (bias.mT if wiring.transposes_bias else bias).unsqueeze(-4)
+        o = logits.masked_fill(mask[where].mT.unsqueeze(-2) == 0, -1e9).softmax(-1) @ v
+        gated = o.transpose(-2, -3).flatten(-2) * project("gate", z).sigmoid()
+        yield where, project("to_out", gated)
 
 
 trial = functools.lru_cache(maxsize=32)(Trial)

@@ -1,11 +1,12 @@
 """Finds out what a module's forward does in a call, by running a stand-in on made-up weights."""
 
+import functools
+import inspect
 import itertools
 import re
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 
@@ -15,11 +16,12 @@ from hone._trimul.description import (
     Description,
     Differs,
     Parts,
+    describe_value,
 )
 from hone._trimul.layouts import PARTS, layout_of, weights_of
-from hone._trimul.randomness import watch_draws
+from hone._trimul.memory import Found, Memory
 from hone._trimul.stand_in import Call, CannotRun, run_stand_in
-from hone._trimul.trials import SCALES, USUAL, Example, Layers, Scale, Trial, Wiring, trial
+from hone._trimul.trials import SCALES, USUAL, Example, Inputs, Layers, Scale, Trial, Wiring, trial
 
 # Boltz's, OpenFold3's and Protenix's ways to choose another library's kernel.
 KERNEL_CHOICE = re.compile(
@@ -29,7 +31,6 @@ KERNEL_CHOICE = re.compile(
 # Relative to the update. A GPU's kernels may multiply in TF32 whatever PyTorch's settings are.
 TOLERANCES = {"cpu": 1e-4, "cuda": 5e-3}
 SIXTEEN_BIT_TOLERANCE = 0.1
-_MOST_VERDICTS = 4096
 
 
 class Behaviour(NamedTuple):
@@ -41,57 +42,31 @@ class Behaviour(NamedTuple):
     returns_x: bool
 
 
-Found = TypeVar("Found")
 Judge = Callable[[Description, Call, str], Found]
 """Says what a call does on a device, or raises Differs."""
 
-_verdicts: dict[tuple[Any, Description, Call, str], Any] = {}
 
-
-def verdict(
-    judge: Judge[Found], description: Description, call: Call, device: str
-) -> Found | Differs:
+def verdict(judge: Judge[Found], memory: Memory, call: Call, device: str) -> Found | Differs:
     """It tries the CPU, and `device` only for a forward that cannot run there."""
-    found = _verdict_on(judge, description, call, "cpu")
+    found = memory.find(judge, call, "cpu")
     if isinstance(found, CannotRun) and device != "cpu":
-        found = _verdict_on(judge, description, call, device)
+        found = memory.find(judge, call, device)
     return found
 
 
-def _verdict_on(
-    judge: Judge[Found], description: Description, call: Call, device: str
-) -> Found | Differs:
-    key = (judge, description, call, device)
-    found: Found | Differs | None = _verdicts.get(key)
-    if found is not None:
-        return found
-    if device != "cpu" and torch.cuda.is_current_stream_capturing():
-        return Differs("it cannot be tried while a graph is being captured")
-    # A new thread has none of the caller's modes: autocast, inference, tracing or a default device.
-    with ThreadPoolExecutor(1) as thread:
-        found = thread.submit(lambda: _try(*key)).result()
-    if len(_verdicts) >= _MOST_VERDICTS:
-        _verdicts.clear()
-    _verdicts[key] = found
-    return found
+def with_default_kernels(description: Description, call: Call) -> Call:
+    defaults = _kernel_defaults(Parts(*description).forward)
+    arguments = [(key, defaults.get(key, value)) for key, value in call.arguments]
+    return call._replace(arguments=tuple(arguments))
 
 
-def _try(judge: Judge[Found], description: Description, call: Call, device: str) -> Found | Differs:
-    def attempt() -> Found | Differs:
-        try:
-            return judge(description, call, device)
-        except Differs as reason:
-            # Its traceback would keep the tensors.
-            return type(reason)(str(reason))
-
-    # On a busy machine, waiting for other threads takes far longer than such small products do.
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        found, draws = watch_draws(attempt, device)
-    finally:
-        torch.set_num_threads(threads)
-    return Differs("it draws random numbers") if draws else found
+@functools.lru_cache(maxsize=64)
+def _kernel_defaults(forward: Any) -> dict[int | str, Any]:
+    defaults: dict[int | str, Any] = {}
+    for position, parameter in enumerate(list(inspect.signature(forward).parameters.values())[1:]):
+        if KERNEL_CHOICE.fullmatch(parameter.name):
+            defaults[position] = defaults[parameter.name] = describe_value(parameter.default)
+    return defaults
 
 
 def judge_trimul(description: Description, call: Call, device: str) -> Behaviour:
@@ -106,12 +81,10 @@ def judge_trimul(description: Description, call: Call, device: str) -> Behaviour
     tolerance = TOLERANCES[device.partition(":")[0]]
     for scale in scales:
         made = trial(layers, call.inputs, scale)
-        y, writes_x, returns_x, gradients = run_stand_in(
-            description, layers.layout, in_fp32, made, device
-        )
+        y, writes_x, returns_x, gradients = run_stand_in(description, in_fp32, made, device)
         wiring, residual = match(y, made, wirings, tolerance, scale)
         if gradients and scale == USUAL:
-            _match_gradients(gradients, made, wiring, residual, tolerance)
+            match_gradients(gradients, made, wiring, residual, tolerance)
         wirings = [wiring]
         found.append(Behaviour(wiring, layers.eps, residual, writes_x, returns_x))
     if call.dtype != torch.float32:
@@ -119,12 +92,23 @@ def judge_trimul(description: Description, call: Call, device: str) -> Behaviour
         # takes 16 bits with fp32 weights, and then fp32 must speak for it.
         with suppress(CannotRun):
             made = trial(layers, call.inputs, USUAL)
-            y, writes_x, returns_x, _ = run_stand_in(description, layers.layout, call, made, device)
+            y, writes_x, returns_x, _ = run_stand_in(description, call, made, device)
             wiring, residual = match(y, made, wirings, SIXTEEN_BIT_TOLERANCE, USUAL)
             found.append(Behaviour(wiring, layers.eps, residual, writes_x, returns_x))
     if len(set(found)) > 1:
         raise Differs("what it does depends on the size, the type or the values of its input")
     return found[0]
+
+
+def make_trimul(
+    description: Description, inputs: Inputs, pairs: tuple[int, ...], device: str, _is_fp32: bool
+) -> Trial:
+    made = Trial(_layers(description), inputs, USUAL, pairs, device)
+    # With larger biases, the means of a and b would hide the terms of a long sum.
+    for name, weight in made.weights.items():
+        if name.endswith(".bias"):
+            weight /= 10
+    return made
 
 
 def _layers(description: Description) -> Layers:
@@ -181,8 +165,8 @@ def match(
     raise Differs(f"its result{values} is not {made.layer}'s (relative error {min(errors):.2g})")
 
 
-def _match_gradients(
-    gradients: dict[str, Any], made: Trial, wiring: Wiring, residual: bool, tolerance: float
+def match_gradients(
+    gradients: dict[str, Any], made: Any, wiring: Wiring, residual: bool, tolerance: float
 ) -> None:
     """The same result may have other gradients, as after a detach()."""
     rounded = made.gradients(wiring, residual, torch.float32)

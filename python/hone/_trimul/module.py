@@ -1,31 +1,36 @@
 """The class that a swapped module has, and its forward."""
 
 import functools
-import inspect
+import threading
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._dynamo.comptime import comptime
+from torch._dynamo.guards import install_guard
 from torch.autograd import forward_ad
 from torch.nn.modules import module as torch_modules
 
 from hone._arrays.pytorch import needs_gradient
 from hone._trimul.calls import checked_options, run
-from hone._trimul.comparison import KERNEL_CHOICE, Found, Judge, judge_trimul, verdict
+from hone._trimul.comparison import Judge, judge_trimul, make_trimul, verdict, with_default_kernels
 from hone._trimul.description import (
     TENSOR_TYPES,
     Description,
     Differs,
-    Parts,
     attribute_names,
     describe,
     describe_value,
 )
 from hone._trimul.layouts import layout_of, tensors_of, weights_of
+from hone._trimul.memory import Found, memory_of
+from hone._trimul.sizes import Pairs, check_size
 from hone._trimul.stand_in import MASK, Call, CannotRun, X
-from hone._trimul.trials import Inputs
+from hone._trimul.trials import Inputs, Maker
 
 _FLOATS = (torch.float32, torch.bfloat16, torch.float16)
+_OWN_MEMBERS = ("_hone_", "__", "forward", "extra_repr")
+_compiling = threading.local()
 Forward = Callable[[Any, type, tuple[Any, ...], dict[str, Any], str, int], Any]
 """As trimul_forward() is."""
 
@@ -74,7 +79,10 @@ def swapped_class(original: Any, accuracy: str, workspace_limit: int, on_hone: F
 @torch.compiler.assume_constant_result
 def _hone_attribute_names(self: Any) -> Any:
     """Only as a method does it get the real module while torch.compile traces."""
-    return attribute_names(self)
+    own, *of_children = attribute_names(self)
+    # What was set on type(module) after the swap is not in the original class.
+    added = [name for name in vars(type(self)) if not name.startswith(_OWN_MEMBERS)]
+    return (*own, *added), *of_children
 
 
 def new_swapped(
@@ -106,7 +114,7 @@ def trimul_forward(
     description = describe(module, module._hone_attribute_names(), original)
     is_training = needs_gradient([x, *weights.values()])
     call = (values, x.dtype, x.is_contiguous(), torch.is_grad_enabled(), is_training)
-    behaviour = _behaviour(description, inputs, call, x.device)
+    behaviour = _behaviour(description, inputs, call, x.device, pairs_of(x))
     if behaviour is None or x.shape[-1] != weights[f"{layout.out}.weight"].shape[0]:
         return None
 
@@ -191,28 +199,50 @@ def _can_take(x: Any, mask: Any, weights: list[Any]) -> bool:
     return device.type in ("cpu", "cuda") and not needs_gradient([mask])
 
 
+def pairs_of(x: Any) -> Pairs | None:
+    """None while torch.compile traces, as only constants can be passed to judge_call() then."""
+    if not torch.compiler.is_dynamo_compiling():
+        return tuple(x.shape)[:-1]
+    comptime(_set_pairs_aside)
+    return None
+
+
+def _set_pairs_aside(context: Any) -> None:
+    _compiling.pairs = tuple(context.get_local("x").as_fake().shape)[:-1]
+
+
 @torch.compiler.assume_constant_result
-def _behaviour(description: Description, inputs: Any, rest_of_call: Any, device: Any) -> Any:
+def _behaviour(
+    description: Description, inputs: Any, rest_of_call: Any, device: Any, pairs: Pairs | None
+) -> Any:
     """torch.compile runs this as it traces, with plain tuples going in and coming out."""
-    found = judge_call(judge_trimul, description, Call(Inputs(*inputs), *rest_of_call), str(device))
+    call = Call(Inputs(*inputs), *rest_of_call)
+    found = judge_call(judge_trimul, make_trimul, description, call, str(device), pairs)
     return None if found is None else (*found.wiring, *found[1:])
 
 
 def judge_call(
-    judge: Judge[Found], description: Description, call: Call, device: str
+    judge: Judge[Found],
+    make: Maker,
+    description: Description,
+    call: Call,
+    device: str,
+    pairs: Pairs | None,
 ) -> Found | None:
-    found = verdict(judge, description, call, device)
+    memory = memory_of(description)
+    if pairs is None:
+        pairs = vars(_compiling).pop("pairs")
+        install_guard(memory.guard)
+
+    def judged(call: Call) -> Found | Differs:
+        found = verdict(judge, memory, call, device)
+        if isinstance(found, Differs):
+            return found
+        checked = check_size(memory, make, found, call, device, pairs)
+        return checked if isinstance(checked, Differs) else found
+
+    found = judged(call)
     if isinstance(found, CannotRun):
         # A kernel that is not installed, or not for this device, is one that hone can replace.
-        found = verdict(judge, description, _with_default_kernels(description, call), device)
+        found = judged(with_default_kernels(description, call))
     return None if isinstance(found, Differs) else found
-
-
-def _with_default_kernels(description: Description, call: Call) -> Call:
-    parameters = list(inspect.signature(Parts(*description).forward).parameters.values())[1:]
-    defaults: dict[int | str, Any] = {}
-    for position, parameter in enumerate(parameters):
-        if KERNEL_CHOICE.fullmatch(parameter.name):
-            defaults[position] = defaults[parameter.name] = describe_value(parameter.default)
-    arguments = [(key, defaults.get(key, value)) for key, value in call.arguments]
-    return call._replace(arguments=tuple(arguments))

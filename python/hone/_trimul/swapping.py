@@ -13,6 +13,7 @@ from hone._arrays.library import type_name
 from hone._trimul.comparison import KERNEL_CHOICE, Judge, judge_trimul, verdict
 from hone._trimul.description import Description, Differs, Parts, Value, describe, describe_value
 from hone._trimul.layouts import layout_of
+from hone._trimul.memory import memory_of
 from hone._trimul.module import Forward, original_class, swapped_class, trimul_forward
 from hone._trimul.stand_in import MASK, Call, CannotRun, X
 from hone._trimul.trials import Inputs
@@ -99,6 +100,7 @@ def _reason(module: Any, judge: Judge[Any]) -> str | None:
     if "forward" in vars(module):
         return "it has had its forward replaced"
     description = _in_eval_mode(describe(module, kind=original_class(module)))
+    memory = memory_of(description)
     devices = [each.device for each in module.parameters() if each.is_cuda]
     failure = None
     # Some layers run only on a GPU, which the model may have yet to be moved to.
@@ -110,7 +112,7 @@ def _reason(module: Any, judge: Judge[Any]) -> str | None:
             device = str(devices[0]) if devices else f"cuda:{torch.cuda.current_device()}"
         has_run = False
         for call, flags in _calls(description, leading):
-            found = verdict(judge, description, call, device)
+            found = verdict(judge, memory, call, device)
             if isinstance(found, CannotRun):
                 failure = failure or str(found)
             elif not isinstance(found, Differs):

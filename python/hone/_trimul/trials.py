@@ -1,12 +1,15 @@
 """Made-up weights and inputs for a TriMul, and the update that plain PyTorch makes of them."""
 
 import functools
+import math
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import torch
 from torch.nn.functional import layer_norm, linear
 
-from hone._trimul.layouts import Layout, weights_of
+from hone._trimul.description import Description
+from hone._trimul.layouts import HasLayers, Layout, weights_of
 
 
 class Wiring(NamedTuple):
@@ -41,6 +44,23 @@ class Scale(NamedTuple):
 USUAL = Scale(5, 1.0, 1.0)
 # Small values show each layer norm's eps, and large ones a clamp.
 SCALES = (USUAL, Scale(4, 0.003, 0.03), Scale(3, 1e4, 300.0))
+_STRIP_ELEMENTS = 2**25
+
+
+def small_pairs(inputs: Inputs, scale: Scale) -> tuple[int, ...]:
+    return (*(2 if axis < 3 else 1 for axis in range(inputs.leading)), scale.n, scale.n)
+
+
+def mask_shape(inputs: Inputs, pairs: tuple[int, ...]) -> list[int]:
+    sizes = zip(inputs.broadcast, pairs[len(pairs) - len(inputs.broadcast) :], strict=True)
+    return [1 if one else size for one, size in sizes]
+
+
+def strips_of(x: Any, width: int) -> list[tuple[Any, ...]]:
+    """Indices of as many rows as take little memory, with `width` elements for each pair."""
+    rows = max(1, _STRIP_ELEMENTS // (math.prod(x.shape[:-2]) * width))
+    starts = range(0, x.shape[-3], rows)
+    return [(..., slice(start, start + rows), slice(None), slice(None)) for start in starts]
 
 
 class Example:
@@ -48,24 +68,47 @@ class Example:
 
     layer: str
     """What it is an example of, for messages."""
+    layout: HasLayers
     weights: dict[str, Any]
     x: Any
     mask: Any
-    upstream: Any
+    generator: Any
+
+    @functools.cached_property
+    def upstream(self) -> Any:
+        return torch.empty_like(self.x).normal_(generator=self.generator)
+
+    def strips(self, wiring: Any, dtype: Any) -> Iterator[tuple[Any, Any]]:
+        """The update in parts, each with its index in x, so that a large one fits in memory."""
+        raise NotImplementedError
 
     def update(self, wiring: Any, dtype: Any = torch.float64) -> Any:
-        raise NotImplementedError
+        whole = torch.empty_like(self.x, dtype=dtype)
+        for where, part in self.strips(wiring, dtype):
+            whole[where] = part
+        return whole
+
+
+Maker = Callable[[Description, Inputs, tuple[int, ...], str, bool], Example]
+"""Makes usual values for x's shape without its channels, on a device, for fp32 or not."""
 
 
 class Trial(Example):
     layer = "TriMul"
 
-    def __init__(self, layers: Layers, inputs: Inputs, scale: Scale) -> None:
+    def __init__(
+        self,
+        layers: Layers,
+        inputs: Inputs,
+        scale: Scale,
+        pairs: tuple[int, ...] | None = None,
+        device: str = "cpu",
+    ) -> None:
         self._layers = layers
         self._updates: dict[tuple[Wiring, Any], Any] = {}
-        generator = torch.Generator().manual_seed(scale.n)
-        draw = {"generator": generator, "dtype": torch.float32, "device": "cpu"}
-        layout = layers.layout
+        self.generator = torch.Generator(device).manual_seed(scale.n)
+        draw = {"generator": self.generator, "dtype": torch.float32, "device": device}
+        self.layout = layout = layers.layout
         scales = dict.fromkeys(layout.projections, scale.projections) | {layout.out: scale.x}
         self.weights = {}
         for name, shape in layers.shapes:
@@ -73,33 +116,35 @@ class Trial(Example):
             self.weights[name] = torch.randn(shape, **draw) * spread
             self.weights[name] *= scales.get(name.partition(".")[0], 1.0)
         dim = self.weights[f"{layout.out}.weight"].shape[0]
-        pairs = (*(2 if axis < 3 else 1 for axis in range(inputs.leading)), scale.n, scale.n)
-        self.x = torch.randn(*pairs, dim, **draw) * scale.x
+        pairs = pairs or small_pairs(inputs, scale)
+        self.x = torch.randn(*pairs, dim, **draw).mul_(scale.x)
         self.mask = None
         if inputs.mask is not None:
-            sizes = zip(inputs.broadcast, pairs[len(pairs) - len(inputs.broadcast) :], strict=True)
-            levels = torch.rand([1 if one else size for one, size in sizes], **draw).mul(4).floor()
+            levels = torch.rand(mask_shape(inputs, pairs), **draw).mul(4).floor()
             levels.view(-1)[0] = 3
             kinds = {"bool": levels > 0, "integer": levels.long(), "floating": levels / 2}
             self.mask = kinds[inputs.mask]
-        self.upstream = torch.randn(self.x.shape, **draw)
 
     def update(self, wiring: Wiring, dtype: Any = torch.float64) -> Any:
         if (wiring, dtype) not in self._updates:
-            self._updates[wiring, dtype] = self._compute(wiring, self._leaves(dtype))
+            self._updates[wiring, dtype] = super().update(wiring, dtype)
         return self._updates[wiring, dtype]
+
+    def strips(self, wiring: Wiring, dtype: Any) -> Iterator[tuple[Any, Any]]:
+        return self._compute(wiring, self._leaves(dtype))
 
     def gradients(self, wiring: Wiring, residual: bool, dtype: Any) -> dict[str, Any]:
         leaves = {name: leaf.requires_grad_() for name, leaf in self._leaves(dtype).items()}
-        y = self._compute(wiring, leaves) + residual * leaves["x"]
+        y = torch.cat([part for _, part in self._compute(wiring, leaves)], -3)
+        y = y + residual * leaves["x"]
         found = torch.autograd.grad(y, list(leaves.values()), self.upstream.to(dtype))
         return dict(zip(leaves, found, strict=True))
 
     def _leaves(self, dtype: Any) -> dict[str, Any]:
         named = {"x": self.x} | self.weights
-        return {name: tensor.to(dtype, copy=True) for name, tensor in named.items()}
+        return {name: tensor.detach().to(dtype) for name, tensor in named.items()}
 
-    def _compute(self, wiring: Wiring, tensors: dict[str, Any]) -> Any:
+    def _compute(self, wiring: Wiring, tensors: dict[str, Any]) -> Iterator[tuple[Any, Any]]:
         layout, _, eps = self._layers
         w = weights_of(tensors, layout, wiring.interleaved, wiring.b_first)
 
@@ -109,15 +154,26 @@ class Trial(Example):
         def normalise(layer: str, rows: Any) -> Any:
             return layer_norm(rows, rows.shape[-1:], w[f"{layer}.weight"], w[f"{layer}.bias"], eps)
 
-        z = normalise("norm", tensors["x"])
-        kept = 1 if self.mask is None else self.mask[..., None]
-        a, b = (
-            project(f"{side}_proj", z) * project(f"{side}_gate", z).sigmoid() * kept
-            for side in ("left", "right")
+        x = tensors["x"]
+        kept = (x.new_ones(()) if self.mask is None else self.mask).expand(x.shape[:-1])[..., None]
+        summed = (
+            [x, kept]
+            if wiring.direction == "outgoing"
+            else [x.transpose(-2, -3), kept.transpose(-2, -3)]
         )
-        sums = "...ikh,...jkh" if wiring.direction == "outgoing" else "...kih,...kjh"
-        t = normalise("to_out_norm", torch.einsum(f"{sums}->...ijh", a, b))
-        return project("to_out", t) * project("out_gate", z).sigmoid()
+
+        def planes(side: str, where: Any) -> Any:
+            z, mask = normalise("norm", summed[0][where]), summed[1][where]
+            gated = project(f"{side}_proj", z) * project(f"{side}_gate", z).sigmoid() * mask
+            return gated.movedim(-1, -3).contiguous()
+
+        strips = strips_of(x, max(w["to_out.weight"].shape))
+        bs = [planes("right", where) for where in strips]
+        for where in strips:
+            a = planes("left", where)
+            t = normalise("to_out_norm", torch.cat([a @ b.mT for b in bs], -1).movedim(-3, -1))
+            gate = project("out_gate", normalise("norm", x[where])).sigmoid()
+            yield where, project("to_out", t) * gate
 
 
 trial = functools.lru_cache(maxsize=32)(Trial)

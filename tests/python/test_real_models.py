@@ -248,6 +248,17 @@ def test_layers_stay_on_hone_at_a_larger_n(chunks, trimul_calls, layer_calls, si
     assert sizes_tried.count(19) == 2 * chunks
 
 
+@pytest.mark.parametrize("name", ["tri_att_start", "tri_att_end"])
+def test_a_soft_mask_shuts_out_the_same_keys(name, layer_calls):
+    layer = getattr(randomised(boltz_block()[0], "cpu").eval().layers[0], name)
+    z, mask = torch.randn(1, 7, 7, DIM), torch.rand(1, 7, 7).mul(3).floor() / 2
+    mask[0].fill_diagonal_(1)
+    exact = layer(z, mask)
+    hone.swap(layer)
+    assert (layer(z, mask) - exact).norm() <= 3e-3 * exact.norm()
+    assert layer_calls == ["triangle_attention_update"]
+
+
 def test_the_other_forms_of_layer_are_recognised():
     from openfold3.core.model.layers.transition import ReLUTransition
     from transformers.models.esm.modeling_esmfold import EsmFoldTriangleAttention

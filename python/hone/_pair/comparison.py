@@ -21,7 +21,11 @@ from hone._trimul.trials import USUAL, Inputs, Scale
 # that a mask's -1e9 swallows in fp32, or a model's wholly masked rows would not be uniform.
 _SMALL = Scale(4, 0.003, 1.0)
 _LARGE = Scale(3, 1e4, 8.0)
-_ATTENTIONS = [Wiring(*each) for each in itertools.product(("starting", "ending"), (False, True))]
+# Where a trial cannot tell, the first fits, and models mostly add the mask.
+_ATTENTIONS = [
+    Wiring(*each)
+    for each in itertools.product(("starting", "ending"), (False, True), (True, False))
+]
 
 
 class Behaviour(NamedTuple):

@@ -8,6 +8,7 @@ from hone._arrays.pytorch import needs_gradient
 from hone._pair.calls import transition, triangle_attention_update
 from hone._pair.comparison import judge_layer, make_layer
 from hone._pair.layouts import layout_of, weights_of
+from hone._pair.trials import largest_in_rows
 from hone._trimul.description import Description, describe
 from hone._trimul.layouts import tensors_of
 from hone._trimul.module import judge_call, pairs_of, take_call
@@ -42,8 +43,10 @@ def layer_forward(
     if behaviour is None or x.shape[-1] != tensors[f"{layout.theirs[-1]}.weight"].shape[0]:
         return None
 
-    node, transposes_bias, eps, residual = behaviour
+    node, transposes_bias, adds_mask, eps, residual = behaviour
     mask = None if mask is None else mask.expand(x.shape[:-1])
+    if adds_mask and mask is not None and mask.dtype != torch.bool:
+        mask = largest_in_rows(mask, -1 if node == "starting" else -2)
     # Some models transpose x for the ending node, and the other node spares that a copy.
     is_flipped = not x.is_contiguous() and x.transpose(-2, -3).is_contiguous()
     if is_flipped:

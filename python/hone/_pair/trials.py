@@ -16,6 +16,13 @@ class Wiring(NamedTuple):
 
     node: str = "starting"
     transposes_bias: bool = False
+    adds_mask: bool = False
+    """Whether a huge multiple of the mask is added to the logits, so that 0.5 shuts a key out."""
+
+
+def largest_in_rows(mask: Any, axis: int) -> Any:
+    """The keys that are left when the mask is added."""
+    return (mask == mask.amax(axis, keepdim=True)) & (mask != 0)
 
 
 class Layers(NamedTuple):
@@ -54,7 +61,7 @@ class Trial(Example):
         if inputs.mask is not None:
             levels = torch.rand(mask_shape(inputs, pairs), **draw).mul(4).floor()
             if layout.is_attention():
-                levels = _attention_mask(levels, shuts_a_row)
+                levels = _attention_mask(levels, shuts_a_row, inputs.mask == "floating")
             types = {"bool": torch.bool, "integer": torch.int64, "floating": torch.float32}
             self.mask = levels.to(types[inputs.mask])
 
@@ -80,13 +87,16 @@ class Trial(Example):
             yield where, project("down", hidden) * mask[where]
 
 
-def _attention_mask(levels: Any, shuts_a_row: bool) -> Any:
-    """Zeros and ones. Only with `shuts_a_row` does a full mask have a row or column of zeros."""
+def _attention_mask(levels: Any, shuts_a_row: bool, is_floating: bool) -> Any:
+    """Zeros and ones, and in a full mask halves. Only `shuts_a_row` leaves a line with no one."""
     mask = levels.clamp(max=1)
+    is_full = mask.ndim >= 2 and 1 not in mask.shape[-2:]
+    if is_full and is_floating:
+        mask[levels == 1] = mask[..., 1, 1] = 0.5
     for axis in range(-min(mask.ndim, 2), 0):
         if mask.shape[axis] > 1:
             mask.select(axis, -1).fill_(1)
-    if mask.ndim < 2 or 1 in mask.shape[-2:]:
+    if not is_full:
         mask.view(-1)[0] = 0
     elif shuts_a_row:
         mask[..., 0, :] = mask[..., :, 0] = 0
@@ -104,6 +114,8 @@ def _attend(
         for (_, rows, *rest), part in _attend(x, mask, normalise, project, starting):
             yield (..., rest[0], rows, rest[1]), part.transpose(-2, -3)
         return
+    if wiring.adds_mask:
+        mask = largest_in_rows(mask, -2)
     biases = [project("pair_bias", normalise(x[where])) for where in strips_of(x, x.shape[-1])]
     bias = torch.cat(biases, -3).movedim(-1, -3)
     heads, n = bias.shape[-3:-1]

@@ -22,7 +22,7 @@ class Formula(NamedTuple):
 
 
 def _save_trimul(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
-    planes = output[1:] if isinstance(output, tuple | list) else ()
+    planes = output[1:] if isinstance(output, (tuple, list)) else ()
     ctx.mark_non_differentiable(*planes)
     ctx.set_materialize_grads(False)
     ctx.save_for_backward(*inputs[: len(_TRIMUL) - 1], *planes)

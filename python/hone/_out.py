@@ -9,7 +9,7 @@ from hone._arrays import is_tensor
 
 def fill(out: Sequence[Any], results: Sequence[Any]) -> Sequence[Any]:
     """Writes nothing unless every array is fit for its result."""
-    if not isinstance(out, tuple | list) or len(out) != len(results):
+    if not isinstance(out, (tuple, list)) or len(out) != len(results):
         raise TypeError(f"out must be a tuple of {len(results)} arrays, but is {out!r:.80}")
     for index, result in enumerate(results):
         _check(f"out[{index}]", out[index], result)

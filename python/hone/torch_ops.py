@@ -145,7 +145,12 @@ def _run_kernel(
     _eager.run(function, arguments, named)
 
 
-_kernel = torch.library.custom_op("hone::kernel", _run_kernel, mutates_args=["written"])
+_kernel = torch.library.custom_op(
+    "hone::kernel",
+    _run_kernel,
+    mutates_args=["written"],
+    schema="(str handle, Tensor(a!)[] written, Tensor[] read, Scalar[] numbers, str names) -> ()",
+)
 
 
 def _trace_kernel(function: Function, arguments: Sequence[Any], fields: dict[str, Any]) -> None:
@@ -209,5 +214,5 @@ def _dispatch_tensors(
             if not is_watched:
                 _eager.bind(function, arguments, options, labels or function.arguments)
             raise
-        return list(result) if isinstance(result, tuple | list) else [result]
+        return list(result) if isinstance(result, (tuple, list)) else [result]
     return _run_and_remember(function, arguments, options, labels)

@@ -5,12 +5,14 @@ list has the exact sizes wherever an operation could treat one position or lengt
 """
 
 import re
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import torch
+from torch._dispatch.python import enable_python_dispatcher
 from torch._subclasses import FakeTensorMode
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
 from hone._trimul.description import Description, Differs
@@ -49,6 +51,12 @@ class Trace(NamedTuple):
             )
             for ours, theirs in zip(self.sizes, other.sizes, strict=True)
         )
+
+
+class _FakeMode(FakeTensorMode):  # type: ignore[misc]
+    # Our devices are real. With no GPU, PyTorch 2.11 would register a stand-in for one that is
+    # freed with the trial's thread, and crash on its next use.
+    avoid_device_init = False
 
 
 class _Origin(NamedTuple):
@@ -131,13 +139,20 @@ def exact(value: Any) -> Any:
     return kinds[type(value)](value) if type(value) in kinds else value
 
 
+@contextmanager
+def _symbolic(mode: Any) -> Iterator[None]:
+    """Some operations take symbols only in Python, where torch.export's modes would record them."""
+    with _disable_current_modes(), mode, enable_python_dispatcher():
+        yield
+
+
 def trace(description: Description, call: Call, device: str, make: Maker, pairs: Any) -> Trace:
     """`pairs` is x's shape without its channels. Its symbols gain the guards of the path taken."""
     made = make(description, call.inputs, (1,) * len(pairs), "cpu", False)
     symbols = [size for size in pairs if isinstance(size, torch.SymInt)]
     # Another library's kernel must raise an error, and not be launched on a null pointer.
     with torch._functorch.config.patch(fake_tensor_allow_unsafe_data_ptr_access=False):
-        mode = FakeTensorMode(
+        mode = _FakeMode(
             allow_non_fake_inputs=True, shape_env=symbols[0].node.shape_env if symbols else None
         )
     # Its cache would grow with every size.
@@ -155,7 +170,7 @@ def trace(description: Description, call: Call, device: str, make: Maker, pairs:
     # Outside the mode, a constant that the forward makes and caches is a real one. But only in
     # the mode can a tensor have a symbol for a size.
     with (
-        mode if symbols else nullcontext(),
+        _symbolic(mode) if symbols else nullcontext(),
         _Recorder([x, mask, *weights.values()], pairs[-1]) as recorder,
     ):
         y = call_stand_in(description, made.layout, call, weights, x, mask)

@@ -12,4 +12,6 @@ HONE_HARDWARE void wgmma_overwrite(float (&acc)[kOctets][4], MatrixDescriptor<T,
   wgmma(acc, a, b);
 }
 
+inline void pin_registers(Fragment& /*a*/) {}
+
 }  // namespace hone

@@ -22,4 +22,10 @@ __device__ __forceinline__ void wgmma_overwrite(float (&acc)[kOctets][4], Matrix
 #undef HONE_INPUTS
 }
 
+/// Keeps the compiler from making a left operand any later than this.
+__device__ __forceinline__ void pin_registers(Fragment& a) {
+  asm volatile(""
+               : "+r"(a.words[0]), "+r"(a.words[1]), "+r"(a.words[2]), "+r"(a.words[3])::"memory");
+}
+
 }  // namespace hone

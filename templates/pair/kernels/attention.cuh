@@ -36,6 +36,7 @@ struct Shared {
   QueryStage queries[QUERY_STAGES];
   Ring<STAGES> key_ring;
   Ring<QUERY_STAGES> query_ring;
+  SoftmaxTurns::Barriers turns;
 };
 
 static_assert(STAGES >= 2, "a consumer takes a stage before it gives one back");
@@ -158,23 +159,32 @@ __device__ __forceinline__ void produce(QueryFeed& queries, KeyFeed& keys, const
   }
 }
 
+/// The left operand that picks one row's column of a MaskTile. It must be made before
+/// begin_products(), or ptxas adds a second fence.
+__device__ __forceinline__ Fragment picks_row(int row) {
+  constexpr u32 kOne = 0x3F80;
+  const u32 word = lane_id() % 4 == row / 2 ? kOne << row % 2 * 16 : 0;
+  Fragment picks{word, word, 0, 0};
+  if constexpr (kUsesWgmma && MASKED != 0) pin_registers(picks);
+  return picks;
+}
+
 __device__ __forceinline__ void multiply_keys(Logits& products, const HeadTile (&q)[ROWS],
-                                              const KeyStage& stage, int row) {
+                                              const KeyStage& stage, int row,
+                                              const Fragment& picks) {
   multiply_tiles(products, q[row], stage.k[row]);
-  if constexpr (MASKED != 0) {
-    constexpr u32 kOne = 0x3F80;
-    const u32 picks_row = lane_id() % 4 == row / 2 ? kOne << row % 2 * 16 : 0;
-    multiply_step<true, Major::k>(products, {picks_row, picks_row, 0, 0}, stage.mask, 0);
-  }
+  if constexpr (MASKED != 0) multiply_step<true, Major::k>(products, picks, stage.mask, 0);
 }
 
 __device__ __forceinline__ void attend(OnlineSoftmax (&rows)[ROWS], const HeadTile (&q)[ROWS],
-                                       KeyFeed& keys, int consumer, int tiles, float scale) {
+                                       KeyFeed& keys, SoftmaxTurns& turns, int consumer, int tiles,
+                                       float scale) {
   const KeyStage* stage = &keys.take();
   Logits products = {};
   HeldBias bias;
+  const Fragment picks_first = picks_row(0);
   begin_products(products);
-  multiply_keys(products, q, *stage, 0);
+  multiply_keys(products, q, *stage, 0, picks_first);
   commit_products();
   bias.load(stage->bias[consumer]);
   finish_products(products);
@@ -186,10 +196,11 @@ __device__ __forceinline__ void attend(OnlineSoftmax (&rows)[ROWS], const HeadTi
 #pragma unroll
     for (int row = 0; row < ROWS; ++row) {
       KeyWeights weights;
-      rows[row].weigh(weights, products, bias, scale);
+      rows[row].weigh(weights, products, bias, scale, left == tiles - 1, turns);
+      const Fragment picks = picks_row((row + 1) % ROWS);
       begin_products(products, rows[row].out);
       multiply<true, Major::mn>(rows[row].out, weights, stage->v[row]);
-      multiply_keys(products, q, row + 1 < ROWS ? *stage : *next, (row + 1) % ROWS);
+      multiply_keys(products, q, row + 1 < ROWS ? *stage : *next, (row + 1) % ROWS, picks);
       commit_products();
       // These are slow, and here the warp would only wait.
       if (row == 0) KeyFeed::fence_loads();
@@ -231,16 +242,20 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
                    int first_group, int groups) {
   auto& shared = dynamic_shared_as<Shared>();
   const Tasks tasks{n, heads, planes, query_count, key_count, first_group, groups};
+  SoftmaxTurns::init(shared.turns);
   QueryFeed queries(shared.queries, shared.query_ring);
   KeyFeed keys(shared.keys, shared.key_ring);
   const auto consume = [&](int consumer) {
     constexpr float kUsualScale = WIDTH == 16 ? 0.25F : WIDTH == 32 ? 0.176776695F : 0.125F;
-    const float scale = given_scale == 0 ? kUsualScale : given_scale;
+    // Or the compiler would make this choice again for each tile.
+    const float scale = afresh(given_scale == 0 ? kUsualScale : given_scale);
+    SoftmaxTurns turns(shared.turns, consumer);
     tasks.for_each([&](u32 index) {
       const QueryStage& stage = queries.take();
       if (consumer < tasks.at(index).consumers) {
         OnlineSoftmax rows[ROWS];
-        attend(rows, stage.q[consumer], keys, consumer, tasks.key_tiles(), scale);
+        turns.go_round(tasks.at(index).consumers);
+        attend(rows, stage.q[consumer], keys, turns, consumer, tasks.key_tiles(), scale);
         queries.give_back();
         store_rows(o, rows, tasks, tasks.at(afresh(index)), consumer);
         return;

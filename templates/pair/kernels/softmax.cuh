@@ -1,18 +1,23 @@
 // The online softmax of a warpgroup's 64 queries, over one tile of keys after another.
 //
-// Constants: as in products.cuh and logit_tiles.cuh; WIDTH, MASKED and MAXIMUM.
+// Constants: as in products.cuh and logit_tiles.cuh; CONSUMERS, WIDTH, MASKED and MAXIMUM.
 #pragma once
 
 #include "common/tile/reduce.cuh"
 #include "pair/kernels/logit_tiles.cuh"
 #include "pair/kernels/products.cuh"
+#include "pair/kernels/turns.cuh"
 
 namespace hone::pair_op {
 
-/// The weights are relative to the largest logit so far, or if `lazy` to an earlier one that is not
-/// far below it. That saves the search for it, but the largest weight is then rounded too.
+/// The weights are relative to the largest logit so far, or if `lazy` to zero or an earlier one
+/// that is not far from it. That saves the search for it, but the largest weight is then rounded
+/// too.
 enum class Maximum { running, lazy };
 constexpr Maximum kMaximum = Maximum::MAXIMUM;
+
+/// A lazy softmax does too little besides its exponentials to gain from turns.
+using SoftmaxTurns = Turns<kUsesWgmma && kMaximum == Maximum::running ? CONSUMERS : 1>;
 
 using Logits = Accumulator<kSide>;
 using KeyWeights = RegisterTile<Half, kSide / kStepK>;
@@ -50,17 +55,23 @@ class OnlineSoftmax {
 
   /// Turns the next tile's q k' into weights. It may rescale `out`, and spoils `products`.
   __device__ __forceinline__ void weigh(KeyWeights& weights, Logits& products, const HeldBias& bias,
-                                        float scale) {
+                                        float scale, bool is_first, SoftmaxTurns& turns) {
     const auto logit = [&](int octet, int i) {
       return fmaf(products[octet][i], scale, bias(octet, i));
     };
     float sums[2];
     bool is_done = false;
     if (kMaximum == Maximum::lazy && is_moderate_) {
-      exponentiate(weights, sums, {-kLog2E * top_[0], -kLog2E * top_[1]}, logit);
-      is_done = __all_sync(kAllLanes, sums[0] + sums[1] <= kLargestLazySum) != 0;
+      exponentiate(weights, sums, {-kLog2E * top_[0], -kLog2E * top_[1]}, logit, turns);
+      // After a first tile that is not faint, whatever underflows is negligible.
+      const bool is_faint = is_first && fminf(sums[0], sums[1]) < kLeastLazySum;
+      is_done = __all_sync(kAllLanes, sums[0] + sums[1] <= kLargestLazySum && !is_faint) != 0;
     }
     if (!is_done) {
+      if (kMaximum == Maximum::lazy && is_first) {
+        top_[0] = top_[1] = kLowest;
+        is_moderate_ = false;
+      }
       // Beside a moderate logit, a masked key's weight is zero whether or not it is replaced.
       const u32 masked = MASKED != 0 && !is_moderate_ ? masked_logits(products) : 0;
       assign(products, logit);
@@ -75,7 +86,9 @@ class OnlineSoftmax {
         assign(products, [&](int octet, int i) { return products[octet][i] - top_[i / 2]; });
         offsets = {0, 0};
       }
-      exponentiate(weights, sums, offsets, [&](int octet, int i) { return products[octet][i]; });
+      turns.take();
+      exponentiate(
+          weights, sums, offsets, [&](int octet, int i) { return products[octet][i]; }, turns);
     }
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -99,7 +112,10 @@ class OnlineSoftmax {
   static constexpr float kLowest = -3.40282347e38F;
   /// Up to here, rounding the top's product with log2(e) does no harm.
   static constexpr float kModerate = 256;
-  static constexpr float kLargestLazySum = 8192;  ///< Well within f16.
+  /// Of a thread's weights in a tile, which must stay well within the normal range of Half.
+  static constexpr float kLargestLazySum = kSame<Half, f16> ? 0x1p13F : 0x1p20F;
+  static constexpr float kLeastLazySum = kSame<Half, f16> ? 0x1p-2F : 0x1p-20F;
+  static constexpr float kFirstTop = kMaximum == Maximum::lazy ? 0 : kLowest;
 
   /// A bit for each of the thread's logits.
   __device__ __forceinline__ static u32 masked_logits(const Logits& products) {
@@ -118,7 +134,8 @@ class OnlineSoftmax {
 
   template <class Logit>
   __device__ __forceinline__ static void exponentiate(KeyWeights& weights, float (&sums)[2],
-                                                      float2 offsets, Logit logit) {
+                                                      float2 offsets, Logit logit,
+                                                      SoftmaxTurns& turns) {
 #pragma unroll
     for (int word = 0; word < kSide / 4; ++word) {
       const int half = word % 2;
@@ -127,6 +144,8 @@ class OnlineSoftmax {
       const float second = fast_exp2(fmaf(logit(word / 2, 2 * half + 1), kLog2E, offset));
       sums[half] = word < 2 ? first + second : sums[half] + (first + second);
       weights.fragments[0][word / 4].words[word % 4] = pack<Half>(first, second);
+      // Halfway, since the next warp takes a while to wake.
+      if (word + 1 == kSide / 8) turns.pass_after(sums[0] + sums[1]);
     }
   }
 
@@ -147,9 +166,9 @@ class OnlineSoftmax {
     is_moderate_ = __all_sync(kAllLanes, fmaxf(fabsf(top_[0]), fabsf(top_[1])) < kModerate) != 0;
   }
 
-  float top_[2] = {kLowest, kLowest};
+  float top_[2] = {kFirstTop, kFirstTop};
   float totals_[2] = {};
-  bool is_moderate_ = false;  ///< Whether all the warp's tops are.
+  bool is_moderate_ = kMaximum == Maximum::lazy;  ///< Whether all the warp's tops are.
 };
 
 }  // namespace hone::pair_op

@@ -6,6 +6,7 @@
 
 #include "device/cuda/context.hpp"
 #include "system/shared_library.hpp"
+#include "templates/qr/plan/blocked.hpp"
 #include "tests/support/testbed.hpp"
 #include "tuner/workbench.hpp"
 
@@ -183,18 +184,19 @@ TEST_P(Qr, SmallRowsStayAccurate) {
 }
 
 /// Every family, with the plan of a GPU whose strips end at 512 rows, so that small matrices reach
-/// the blocked method.
+/// the blocked method. It has the SMs of the runtime's device, and that one's values of UPDATE.
 void expect_blocked(Runtime& runtime, const char* op, const std::string& shape,
-                    const Config& changes = {}) {
+                    const Config& changes = {}, int most_checks = 100) {
   const Problem problem = Problem::parse(find_op(op), shape);
-  const DeviceInfo device = DeviceInfo::typical("sm_86");
-  const Config config = problem.op()
-                            .space(problem, device)
+  const DeviceInfo& real = runtime.device().info();
+  DeviceInfo device = DeviceInfo::typical("sm_86");
+  device.sm_count = real.sm_count;
+  const Config config = qr_op::Blocked::space(problem.type("dtype"), real)
                             .complete(changes, problem.op().default_config(problem, device));
   ASSERT_TRUE(config.contains("BLOCK")) << shape;
   Workbench workbench(runtime, problem);
   const Contender contender = workbench.bind(problem.op().plan(problem, config, device));
-  for (int check = 0; check < workbench.check_count(); ++check)
+  for (int check = 0; check < std::min(workbench.check_count(), most_checks); ++check)
     EXPECT_EQ(workbench.verify(contender, check).problem, "") << op << " " << shape;
 }
 
@@ -202,12 +204,25 @@ TEST_P(Qr, BlockedOnePanelInATreeOfThreeLevels) {
   expect_blocked(runtime(), "qr", "m=900,n=17", {{"WARPS", 4}});
 }
 
-TEST_P(Qr, BlockedWithATail) { expect_blocked(runtime(), "qr", "m=520,n=36", {{"TILE_M", 64}}); }
+TEST_P(Qr, BlockedWithATail) { expect_blocked(runtime(), "qr", "m=520,n=36"); }
+
+// Rows, columns and reflectors all end within a tile, and each block of the grid takes several.
+TEST_P(Qr, BlockedByWgmma) {
+  if (!device().info().has_wgmma()) GTEST_SKIP() << "needs sm_90";
+  const Config wgmma = {{"UPDATE", "wgmma"}, {"TAIL", "none"}, {"BLOCK", 64}};
+  expect_blocked(runtime(), "orgqr", "m=521,n=135,k=37", wgmma, is_host() ? 1 : 100);
+  expect_blocked(runtime(), "qr", "batch=2,m=516,n=68,layout=column_major", wgmma,
+                 is_host() ? 1 : 100);
+}
 
 TEST_P(Qr, BlockedInDoubles) {
   expect_blocked(runtime(), "geqrf", "m=131,n=67,leading=69,output=in_place,dtype=f64",
                  {{"BLOCK", 64}, {"WARPS", 4}, {"UPDATE", "mma"}});
   expect_blocked(runtime(), "qr", "batch=2,m=35,n=38,layout=column_major,dtype=f64");
+}
+
+TEST_P(Qr, BlockedWithPartsOfKByCublas) {
+  expect_blocked(runtime(), "orgqr", "m=601,n=35,dtype=f64");
 }
 
 TEST_P(Qr, TinyInDoubles) {
@@ -221,14 +236,16 @@ TEST_F(QrOnGpu, BlockedInRounds) {
 }
 
 TEST_F(QrOnGpu, BlockedInEveryModeTypeAndLayout) {
-  for (const char* kind :
+  const Config single = {{"UPDATE", device().info().has_wgmma() ? "wgmma" : "mma"}};
+  for (const std::string_view kind :
        {"", "dtype=f64", "layout=column_major", "layout=column_major,dtype=f64"}) {
     for (const auto& [op, shape] : {std::pair("qr", "batch=3,m=1100,n=1000"),
                                     {"qr", "m=701,n=333,mode=complete"},
                                     {"qr", "m=3000,n=200,mode=r"},
                                     {"geqrf", "batch=2,m=601,n=803"},
                                     {"orgqr", "batch=2,m=700,n=400,k=301"}})
-      expect_blocked(runtime(), op, fmt::format("{},{}", shape, kind));
+      expect_blocked(runtime(), op, fmt::format("{},{}", shape, kind),
+                     kind.ends_with("f64") ? Config{} : single);
   }
 }
 
@@ -236,7 +253,7 @@ TEST_F(QrOnGpu, BlockedWithEachValueOfEachParameter) {
   for (const char* shape : {"m=1500,n=600", "m=1500,n=600,dtype=f64"}) {
     const Problem problem = Problem::parse(find_op("qr"), shape);
     const DeviceInfo small = DeviceInfo::typical("sm_86");
-    const Space space = problem.op().space(problem, small);
+    const Space space = qr_op::Blocked::space(problem.type("dtype"), device().info());
     for (const Parameter& parameter : space.parameters) {
       for (const Value& value : parameter.values) {
         Config config = problem.op().default_config(problem, small);
@@ -244,6 +261,13 @@ TEST_F(QrOnGpu, BlockedWithEachValueOfEachParameter) {
           expect_blocked(runtime(), "qr", shape, config);
       }
     }
+  }
+}
+
+// Enough columns for a warp to solve for several, and enough rows for the longest parts of K.
+TEST_F(QrOnGpu, BlockedInItsWidestBlocks) {
+  for (const char* type : {"f32", "f64"}) {
+    EXPECT_TRUE(passes_checks(runtime(), "qr", fmt::format("m=9001,n=4501,dtype={}", type)));
   }
 }
 
@@ -413,7 +437,7 @@ TEST(QrPlan, CompilesForGpus) {
                                           {"sm_86", "qr", "m=12,n=7"},
                                           {"sm_100", "geqrf", "n=1100"},
                                           {"sm_80", "qr", "m=600,n=40,dtype=f64"},
-                                          {"sm_90a", "qr", "m=9000,n=40"}}) {
+                                          {"sm_90a", "qr", "m=9000,n=100"}}) {
     const DeviceInfo device = DeviceInfo::typical(target);
     const Problem problem = Problem::parse(find_op(op), shape);
     const Plan plan =

@@ -11,8 +11,11 @@
 namespace hone::qr_op {
 namespace {
 
-ProductTiling tiling_of(DType type, const Config& config) {
-  return {size_of(type), integer(config, "TILE_M"), integer(config, "TILE_N")};
+Update update_of(const Config& config) {
+  const Value& name = config.at("UPDATE");
+  return name == Value("wgmma")    ? Update::wgmma
+         : name == Value("cublas") ? Update::cublas
+                                   : Update::mma;
 }
 
 View tau_of(const View& h, Ref data) {
@@ -119,12 +122,12 @@ class Blocked::Builder {
     return updater().gather(h_.from(first, first, end), columns_of(tau_, first, end));
   }
 
-  void over_bands(const char* entry, std::vector<KernelArgument> arguments) {
+  void over_bands(const View& view, const char* entry, std::vector<KernelArgument> arguments) {
     constexpr int kLeastBandRows = 128;
-    const i64 strips = h_.batch * ceil_div(h_.columns, 32);
-    const i64 bands = std::min(ceil_div(i64{8} * method_.device_.sm_count, strips),
-                               ceil_div(h_.rows, kLeastBandRows));
-    arguments.insert(arguments.end(), {h_.rows, h_.columns, static_cast<int>(bands)});
+    const i64 strips = view.batch * ceil_div(view.columns, 32);
+    const i64 bands = std::min(ceil_div(i64{8} * settings_.sm_count, strips),
+                               ceil_div(view.rows, kLeastBandRows));
+    arguments.insert(arguments.end(), {view.rows, view.columns, static_cast<int>(bands)});
     plan_.add("scale", settings_.launch("column_scales.cuh", entry, strips * bands, kBlockedThreads,
                                         std::move(arguments)));
   }
@@ -137,12 +140,12 @@ class Blocked::Builder {
     triangles_ = View{{}, a.type, a.batch, head_, widest_panel}.reserved(plan_, "triangles of R");
     Tsqr tsqr(plan_, settings_, columns_of(h_, 0, widest_panel));
     plan_.add("scale", clear_step(sizes_, a.batch * a.columns));
-    over_bands("qr_column_sizes", a.among({sizes_}, {}));
+    over_bands(a, "qr_column_sizes", a.among({sizes_}, {}));
     if (is_one_panel()) {
       tsqr.factor(h_, triangles_, tau_, result, Tsqr::Unscaled{a, sizes_});
       return;
     }
-    over_bands("qr_scale_columns", a.among(h_.among({sizes_}, {}), {}));
+    over_bands(a, "qr_scale_columns", a.among(h_.among({sizes_}, {}), {}));
     // A panel updates only its own block. The rest then gets the whole block in one pass.
     for (int first = 0; first < head_; first += settings_.block) {
       const int end = std::min(first + settings_.block, head_);
@@ -161,12 +164,8 @@ class Blocked::Builder {
   }
 
   void finish_r(const View& r, bool keeps_v) {
-    plan_.add("scale",
-              settings_.launch(
-                  "column_scales.cuh", "qr_finish_r",
-                  std::min<i64>(ceil_div(r.elements(), kBlockedThreads), 1 << 16), kBlockedThreads,
-                  h_.among(r.among({sizes_}, {}),
-                           {triangles_.data, r.batch, r.rows, r.columns, head_, keeps_v ? 1 : 0})));
+    over_bands(r, "qr_finish_r",
+               h_.among(r.among({sizes_}, {}), {triangles_.data, head_, keeps_v ? 1 : 0}));
   }
 
   /// From the last block back to the first, on the tail's Q if there is one. `q` may be H.
@@ -201,46 +200,36 @@ Space Blocked::space(DType type, const DeviceInfo& device) {
   if (most_panel_warps(size_of(type)) > 16) warps.emplace_back(most_panel_warps(size_of(type)));
   std::vector<Value> tails = {"none"};
   if (type == DType::f32) tails.emplace_back("strips");
+  std::vector<Value> updates = {"mma", "cublas"};
+  if (type == DType::f32 && device.has_wgmma()) updates.emplace_back("wgmma");
   return {{{"BLOCK", "", "the most reflectors that are applied together", {32, 64, 128, 256}},
            {"TAIL", "", "what factors the last columns, once their rows fit it", tails},
-           {"PDL", "", "whether each launch may start while the one before it runs", {1, 0}},
            {"WARPS", "panel", "the most in a node of a panel's tree, each with 32 rows", warps},
-           {"TILE_M", "update", "rows of a block's tile of a product", {64, 128}},
-           {"TILE_N", "update", "its columns", {64, 128}},
-           {"WAVES", "update", "blocks for each SM that split-K aims at", {1, 2, 4}},
-           {"UPDATE", "update", "what subtracts V W for a whole block", {"mma", "cublas"}}},
-          {{"the accumulators fit the registers",
-            [type](const Config& config) { return tiling_of(type, config).threads <= 256; }},
-           {"the k-tiles fit shared memory", [type, device](const Config& config) {
-              return tiling_of(type, config).shared_bytes <= device.shared_bytes_per_block;
-            }}}};
+           {"TILE_N", "update", "columns of a block's tile of a product by mma", {64, 128}},
+           {"UPDATE", "update", "what multiplies for a whole block", updates}}};
 }
 
-// Beyond two warps for each scheduler, a node's time grows faster than the tree gets shallower.
+// Beyond three warps for each scheduler, a node's time grows faster than the tree gets shallower.
 // Larger nodes pay only if they leave no tree at all.
 Config Blocked::default_config(const View& a, const DeviceInfo& device) {
   const bool is_single = a.type == DType::f32;
-  Config config = {{"BLOCK", std::min(a.rows, a.columns) >= 4096 ? 256 : 128},
-                   {"TAIL", is_single ? "strips" : "none"},
-                   {"PDL", 1},
-                   {"WARPS", a.rows <= 32 * 16 ? 16 : 8},
-                   {"TILE_M", 128},
-                   {"TILE_N", 128},
-                   {"WAVES", 2},
-                   {"UPDATE", is_single ? "mma" : "cublas"}};
-  if (!space(a.type, device).contains(config)) config["TILE_N"] = 64;
-  return config;
+  return {{"BLOCK", std::min(a.rows, a.columns) >= 3072 ? 256 : 128},
+          {"TAIL", is_single ? "strips" : "none"},
+          {"WARPS", a.rows <= 32 * 16 ? 16 : 12},
+          {"TILE_N", 128},
+          {"UPDATE", !is_single           ? "cublas"
+                     : device.has_wgmma() ? "wgmma"
+                                          : "mma"}};
 }
 
 Blocked::Blocked(DType type, const Config& config, const DeviceInfo& device, bool keeps_rows)
     : settings_{.type = type,
                 .block = integer(config, "BLOCK"),
                 .warps = integer(config, "WARPS"),
-                .tiling = tiling_of(type, config),
-                .blocks_to_fill = i64{device.sm_count} * integer(config, "WAVES"),
-                .updates_by_cublas = config.at("UPDATE") == Value("cublas"),
+                .tile_n = integer(config, "TILE_N"),
+                .update = update_of(config),
                 .has_tail = config.at("TAIL") == Value("strips"),
-                .uses_pdl = integer(config, "PDL") != 0},
+                .sm_count = device.sm_count},
       device_(device),
       keeps_rows_(keeps_rows) {}
 

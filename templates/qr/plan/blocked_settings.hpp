@@ -6,16 +6,18 @@
 
 namespace hone::qr_op {
 
+/// What multiplies for a block that is wider than a panel.
+enum class Update { mma, wgmma, cublas };
+
 /// A config of the blocked method, as the parts of its plan read it.
 struct BlockedSettings {
   DType type;
   int block;
   int warps;
-  ProductTiling tiling;
-  i64 blocks_to_fill;
-  bool updates_by_cublas;
+  int tile_n;
+  Update update;
   bool has_tail;
-  bool uses_pdl;
+  int sm_count;
 
   /// Of a kernel in kernels/blocked/.
   Launch launch(const std::string& file, const char* entry, i64 blocks, int threads,
@@ -25,8 +27,7 @@ struct BlockedSettings {
                        std::move(constants)},
             .grid = {blocks},
             .block = {threads},
-            .arguments = std::move(arguments),
-            .dependent = uses_pdl};
+            .arguments = std::move(arguments)};
   }
 };
 

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
 
+#include "templates/qr/kernels/blocked/product_layout.hpp"
 #include "templates/qr/plan/blocked_settings.hpp"
 
 namespace hone::qr_op {
@@ -10,6 +12,7 @@ namespace hone::qr_op {
 class Updater {
  public:
   /// The reflectors' product is I - V T V'. `v` has its ones and zeros, and `tau` has one row.
+  /// One that is wider than a panel must come from gather().
   struct Block {
     View v;
     View gram;
@@ -26,13 +29,32 @@ class Updater {
   void apply_transposed(const Block& block, const View& target);
 
  private:
+  /// c = a b, with a c for each `part_k` indices of K, one after the other. Or c -= a b.
+  struct Product {
+    View c;
+    View a;
+    View b;
+    Ref b_lows;  ///< For wgmma: the low parts of b, with its leading dimension.
+    int part_k;
+    bool subtracts;
+
+    i64 jobs(int tile_m, int tile_n) const;
+  };
+
+  Update update_for(int width) const;
   ProductTiling tiling_for(int columns) const;
   int pitch_for(int width) const;
   Ref reserve_parts(const char* name, int columns);
-  Launch product_step(const View& c, const View& a, const View& b, int part_k,
-                      bool subtracts) const;
+  int part_rows_for(const View& target, int width) const;
+
+  Launch mma_step(const Product& product) const;
+  Launch wgmma_step(const Product& product) const;
+  void add_parts_by_cublas(const Product& whole);
+  Launch weights_step(const View& parts, int count, const Block& block,
+                      std::string_view solve) const;
+
   /// Returns the transpose of V' target, after the substitution that `solve` names.
-  View project(Ref parts, const Block& block, const View& target, const char* solve);
+  View project(Ref parts, const Block& block, const View& target, std::string_view solve);
   void subtract(const View& target, const View& v, const View& weights);
 
   Plan& plan_;
@@ -41,8 +63,11 @@ class Updater {
   int most_width_;
   Ref weights_;
   /// Only gather() needs these.
-  std::optional<Ref> v_;
+  std::optional<View> v_;
   Ref gram_;
+  /// Only wgmma needs these.
+  Ref v_lows_;
+  Ref weight_lows_;
 };
 
 }  // namespace hone::qr_op

@@ -25,9 +25,9 @@ struct BandPlace {
     end_row = column < n ? min(m, (band + 1) * band_rows) : 0;
   }
 
-  /// Calls visit(row, element) down the thread's column, with several loads in flight.
-  template <class Visit>
-  __device__ __forceinline__ void walk(Matrix<const Real> in, Visit visit) const {
+  /// Calls visit(row, in(row, column)) down the thread's column, with several loads in flight.
+  template <class In, class Visit>
+  __device__ __forceinline__ void walk(In in, Visit visit) const {
     constexpr int kInFlight = 16;
 #pragma unroll 1
     for (int first = first_row; first < end_row; first += kInFlight * kRowStep) {
@@ -50,11 +50,10 @@ extern "C" __global__ void __launch_bounds__(kBlockedThreads)
     qr_column_sizes(u32* sizes, const Real* a, i64 row_stride, i64 column_stride, i64 stride, int m,
                     int n, int bands) {
   __shared__ u32 of_block[32];
-  follow_previous_kernel();
   const BandPlace place(m, n, bands, row_stride == 1);
   if (thread_id() < 32) of_block[thread_id()] = 0;
   Real largest = 0;
-  place.walk({a + place.matrix * stride, row_stride, column_stride},
+  place.walk(Matrix<const Real>{a + place.matrix * stride, row_stride, column_stride},
              [&](int, Real element) { largest = fmax(largest, fabs(element)); });
   __syncthreads();
   if (largest > 0 && isfinite(largest)) {
@@ -74,36 +73,36 @@ extern "C" __global__ void __launch_bounds__(kBlockedThreads)
     qr_scale_columns(const u32* sizes, Real* to, i64 to_row_stride, i64 to_column_stride,
                      i64 to_stride, const Real* from, i64 row_stride, i64 column_stride, i64 stride,
                      int m, int n, int bands) {
-  follow_previous_kernel();
   const BandPlace place(m, n, bands, row_stride == 1);
   if (place.first_row >= place.end_row) return;
   const Matrix<Real> out{to + place.matrix * to_stride, to_row_stride, to_column_stride};
   const int shift = shift_for(sizes[place.matrix * n + place.column]);
-  place.walk({from + place.matrix * stride, row_stride, column_stride},
+  place.walk(Matrix<const Real>{from + place.matrix * stride, row_stride, column_stride},
              [&](int row, Real element) { out(row, place.column) = ldexp(element, shift); });
 }
 
 /// Writes `rows` rows of R, with zeros below the diagonal unless it `keeps_v`. The first `head`
 /// rows come from `h`, which may be `r`, and from the panels' `triangles`. The rest are in `r`.
-extern "C" __global__ void qr_finish_r(const u32* sizes, Real* r, i64 r_row_stride,
-                                       i64 r_column_stride, i64 r_stride, const Real* h,
-                                       i64 row_stride, i64 column_stride, i64 stride,
-                                       const Real* triangles, i64 batch, int rows, int n, int head,
-                                       int keeps_v) {
-  follow_previous_kernel();
-  for_each_element_of(batch, rows, n, r_row_stride == 1, [&](i64 matrix, int i, int j) {
-    Real& out = Matrix<Real>{r + matrix * r_stride, r_row_stride, r_column_stride}(i, j);
-    if (i > j) {
-      if (keeps_v == 0) out = 0;
-      return;
-    }
-    const Real* scaled = &Matrix<const Real>{h + matrix * stride, row_stride, column_stride}(i, j);
-    if (i >= head) {
-      scaled = &out;
-    } else if (j < head && i / kPanelWidth == j / kPanelWidth) {
-      scaled = triangles + (matrix * head + i) * min(head, kPanelWidth) + j % kPanelWidth;
-    }
-    out = ldexp(*scaled, -shift_for(sizes[matrix * n + j]));
+extern "C" __global__ void __launch_bounds__(kBlockedThreads)
+    qr_finish_r(const u32* sizes, Real* r, i64 r_row_stride, i64 r_column_stride, i64 r_stride,
+                const Real* h, i64 row_stride, i64 column_stride, i64 stride, const Real* triangles,
+                int head, int keeps_v, int rows, int n, int bands) {
+  const BandPlace place(rows, n, bands, r_row_stride == 1);
+  if (place.first_row >= place.end_row) return;
+  const Matrix<Real> out{r + place.matrix * r_stride, r_row_stride, r_column_stride};
+  const Matrix<const Real> factors{h + place.matrix * stride, row_stride, column_stride};
+  const int width = min(head, kPanelWidth);
+  const Matrix<const Real> of_panels{triangles + place.matrix * head * width, width, 1};
+  const auto scaled = [&](int i, int j) -> Real {
+    const bool is_in_panel = j < head && i / kPanelWidth == j / kPanelWidth;
+    const Real* const element = i >= head     ? &out(i, j)
+                                : is_in_panel ? &of_panels(i, j % kPanelWidth)
+                                              : &factors(i, j);
+    return i <= j ? *element : 0;
+  };
+  const int shift = shift_for(sizes[place.matrix * n + place.column]);
+  place.walk(scaled, [&](int row, Real element) {
+    if (row <= place.column || keeps_v == 0) out(row, place.column) = ldexp(element, -shift);
   });
 }
 

@@ -21,26 +21,4 @@ constexpr int expand_shared_bytes(int element_bytes) {
   return kPanelWidth * (4 * kPanelWidth * element_bytes + kBlockedWarps * kExpandChunkBytes);
 }
 
-/// How qr_product cuts up its work.
-struct ProductTiling {
-  static constexpr int kStages = 3;
-  static constexpr int kWarpN = 32;
-
-  int element_bytes;
-  int tile_m;
-  int tile_n;
-  int tile_k = 128 / element_bytes;
-  /// A warp has two accumulators for each element. Those of 64 rows in fp64 would not fit.
-  int warp_m = element_bytes == 4 && tile_n > kWarpN ? 64 : 32;
-  int threads = 32 * (tile_m / warp_m) * (tile_n / kWarpN);
-  int shared_bytes = kStages * (operand_bytes(tile_m) + operand_bytes(tile_n));
-
-  /// Enough for a k-tile in either layout. Lines have 4 elements of padding along K, else 32 bytes.
-  constexpr int operand_bytes(int extent) const {
-    const int along_k = extent * (tile_k + 4) * element_bytes;
-    const int across_k = tile_k * (extent * element_bytes + 32);
-    return along_k > across_k ? along_k : across_k;
-  }
-};
-
 }  // namespace hone::qr_op

@@ -20,10 +20,6 @@ Field size_field(const char* name, const char* description, i64 max,
 
 bool is_full(const Problem& problem) { return problem.choice("accuracy") == "full"; }
 
-bool suits_strips(const View& a, const DeviceInfo& device) {
-  return a.type == DType::f32 && Strips::can_hold(a.rows, device);
-}
-
 }  // namespace
 
 BaseOp::BaseOp(std::string name, std::string summary, Field own_field, std::vector<Suite> suites)
@@ -109,19 +105,29 @@ bool BaseOp::may_round(const Problem& problem) const { return !judge(problem).is
 
 View BaseOp::widest(const Problem& problem) const { return input(problem); }
 
+bool BaseOp::factors() const { return true; }
+
+// Strips pads to 32 columns, where Blocked has panels that are half as wide, or less. Those help
+// only if there is one to factor, and nothing to update.
+bool BaseOp::suits_strips(const Problem& problem, const DeviceInfo& device) const {
+  const View all = widest(problem);
+  const bool is_narrow = factors() && all.columns <= kPanelWidth / 2;
+  return all.type == DType::f32 && !is_narrow && Strips::can_hold(all.rows, device);
+}
+
 Space BaseOp::space(const Problem& problem, const DeviceInfo& device) const {
   if (const View all = widest(problem); Tiny::can_hold(all)) return Tiny::space(all);
   const View a = input(problem);
-  return suits_strips(a, device) ? Strips::space(a.rows, may_round(problem), device)
-                                 : Blocked::space(a.type, device);
+  return suits_strips(problem, device) ? Strips::space(a.rows, may_round(problem), device)
+                                       : Blocked::space(a.type, device);
 }
 
 Config BaseOp::default_config(const Problem& problem, const DeviceInfo& device) const {
   if (const View all = widest(problem); Tiny::can_hold(all))
     return Tiny::default_config(all, device);
   const View a = input(problem);
-  return suits_strips(a, device) ? Strips::default_config(a, device)
-                                 : Blocked::default_config(a, device);
+  return suits_strips(problem, device) ? Strips::default_config(a, device)
+                                       : Blocked::default_config(a, device);
 }
 
 std::unique_ptr<const Method> BaseOp::method(const Problem& problem, const Config& config,
@@ -129,7 +135,8 @@ std::unique_ptr<const Method> BaseOp::method(const Problem& problem, const Confi
   if (const View all = widest(problem); Tiny::can_hold(all))
     return std::make_unique<Tiny>(all, config);
   const View a = input(problem);
-  if (suits_strips(a, device)) return std::make_unique<Strips>(a.rows, config, is_full(problem));
+  if (suits_strips(problem, device))
+    return std::make_unique<Strips>(a.rows, config, is_full(problem));
   return std::make_unique<Blocked>(a.type, config, device, is_full(problem));
 }
 

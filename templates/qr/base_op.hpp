@@ -43,8 +43,11 @@ class BaseOp : public Op {
  private:
   /// Of the matrices that the op reads and writes, the one with the most columns.
   virtual View widest(const Problem& problem) const;
+  /// Whether the op makes the reflectors, or is given them.
+  virtual bool factors() const;
   /// Whether the checks could tell if updates in plain fp16 are good enough.
   virtual bool may_round(const Problem& problem) const;
+  bool suits_strips(const Problem& problem, const DeviceInfo& device) const;
 };
 
 }  // namespace hone::qr_op

@@ -161,6 +161,7 @@ class Orgqr final : public BaseOp {
   };
 
   View widest(const Problem& problem) const override { return Views(problem).q; }
+  bool factors() const override { return false; }
 };
 
 class Qr final : public BaseOp {

@@ -7,6 +7,14 @@
 namespace hone::qr_op {
 namespace {
 
+// With this many blocks a launch is bound by its work, and not by the time that one block takes.
+constexpr int kManyBlocks = 256;
+constexpr int kSchedulers = 4;
+
+int width_class(int columns) {
+  return std::max(static_cast<int>(std::bit_ceil(static_cast<unsigned>(columns))), kHeldColumns);
+}
+
 View stack_of(const View& panel, Ref data, int leaves) {
   return {data, panel.type, panel.batch, (leaves + 1) * panel.columns, panel.columns};
 }
@@ -14,20 +22,32 @@ View stack_of(const View& panel, Ref data, int leaves) {
 }  // namespace
 
 Tsqr::Tsqr(Plan& plan, const BlockedSettings& settings, const View& largest)
-    : plan_(plan), settings_(settings), largest_(largest), root_(reserve(0)) {
+    : plan_(plan),
+      settings_(settings),
+      largest_(largest),
+      width_(width_class(largest.columns)),
+      root_(reserve(0)) {
   for (int leaves = leaves_for(largest.rows); leaves > 0;
        leaves = leaves_for(stack_of(largest, {}, leaves).rows))
     levels_.push_back(reserve(leaves));
 }
 
-// A block's time grows with its rows, so where two levels are enough they get about as many each.
-// More rows never give fewer leaves, which is why the largest panel's workspace serves all.
+int Tsqr::most_rows(int warps) const {
+  return most_node_rows(warps, width_, size_of(largest_.type));
+}
+
+// More rows never give fewer leaves, nor a larger batch more. So the largest panel's workspace
+// serves all.
 int Tsqr::leaves_for(int rows) const {
-  const int most_rows = 32 * settings_.warps;
-  if (rows <= most_rows) return 0;
+  const auto fewest = [&](int warps) { return static_cast<int>(ceil_div(rows, most_rows(warps))); };
+  const int least = fewest(settings_.warps);
+  if (least == 1) return 0;
+  // Two blocks then share an SM, and one works while the other waits.
+  if (least >= kManyBlocks) return fewest(std::min(settings_.warps, kMostPanelWarps / 2));
+  // A block's time grows with its rows, so where two levels are enough they get about as many each.
   const int balanced = static_cast<int>(std::sqrt(rows / largest_.columns));
-  return std::max(static_cast<int>(ceil_div(rows, most_rows)),
-                  std::min(balanced, most_rows / largest_.columns - 1));
+  return std::max(least, std::min({balanced, most_rows(settings_.warps) / largest_.columns - 1,
+                                   static_cast<int>(kManyBlocks / largest_.batch)}));
 }
 
 Tsqr::Level Tsqr::reserve(int leaves) {
@@ -46,26 +66,30 @@ View Tsqr::gram(int width) const {
 Launch Tsqr::panel_step(const View& panel, const std::optional<Unscaled>& source, const View& r,
                         const View& tau, const Level& level, int leaves) const {
   const i64 rows = leaves > 0 ? ceil_div(panel.rows - panel.columns, leaves) : panel.rows;
-  // Each number of warps is a kernel of its own, so they go in steps.
-  const auto needed = static_cast<unsigned>(ceil_div(rows, 32));
-  const int warps = static_cast<int>(needed <= 4 ? std::bit_ceil(needed) : round_up(needed, 4));
+  const i64 blocks = panel.batch * std::max(leaves, 1);
+  // Every warp repeats the work on the reflector, so there are few, unless schedulers would be
+  // idle. Each shape of a block is a kernel of its own, so they go in steps.
+  const i64 needed = ceil_div(rows, most_rows(1));
+  const int warps = static_cast<int>(
+      blocks >= kManyBlocks && needed <= 2 ? needed : round_up(needed, kSchedulers));
+  const int most_held = most_held_rows(size_of(panel.type));
+  const i64 held = round_up(ceil_div(rows * most_held, most_rows(warps)), most_held / 4);
   return settings_.launch(
-      "panel.cuh", "qr_panel", panel.batch * std::max(leaves, 1), 32 * warps,
+      "panel.cuh", "qr_panel", blocks, 32 * warps,
       (source ? source->a : panel)
           .among(panel.among({}, {}),
                  {source ? source->sizes : level.pivots, source ? 1 : 0, r.data,
                   static_cast<int>(r.leading), r.matrix_stride, level.grams, level.pivots, tau.data,
                   tau.matrix_stride, panel.rows, panel.columns, leaves}),
-      {{"WARPS", warps}});
+      {{"WIDTH", width_}, {"WARPS", warps}, {"HELD_ROWS", held}, {"ROOT", leaves == 0 ? 1 : 0}});
 }
 
 Launch Tsqr::expand_step(const View& panel, const Level& level, int leaves) const {
-  Launch launch = settings_.launch(
+  return settings_.launch(
       "expand.cuh", "qr_expand", panel.batch * std::max(leaves, 1), kBlockedThreads,
       panel.among({}, {level.stack, stack_of(panel, {}, leaves).matrix_stride, level.grams,
-                       level.pivots, panel.rows, panel.columns, leaves}));
-  launch.shared_bytes = expand_shared_bytes(size_of(panel.type));
-  return launch;
+                       level.pivots, panel.rows, panel.columns, leaves}),
+      {{"WIDTH", width_}});
 }
 
 void Tsqr::factor(const View& panel, const View& r, const View& tau, Result result,

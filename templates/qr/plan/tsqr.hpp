@@ -40,6 +40,8 @@ class Tsqr {
     Ref pivots;
   };
 
+  /// That a node of so many warps can have.
+  int most_rows(int warps) const;
   /// 0 if the rows fit the root.
   int leaves_for(int rows) const;
   Level reserve(int leaves);
@@ -50,6 +52,7 @@ class Tsqr {
   Plan& plan_;
   BlockedSettings settings_;
   View largest_;
+  int width_;  ///< That the kernels are compiled for.
   Level root_;
   std::vector<Level> levels_;
 };

@@ -2,48 +2,79 @@
 // node's square of the stack, or for the root the identity.
 //
 // With E the columns of the identity that are the node's pivot rows, Q X = E X - V Z, and
-// Z = T V'E X. A lane has one column of the result.
+// Z = T V'E X. The block solves for Z, and then each warp takes chunks of rows.
 //
-// Constants: REAL.
-#include "qr/kernels/blocked/tree_node.cuh"
+// Constants: REAL; WIDTH.
+#include "qr/kernels/blocked/node_tile.cuh"
 
 namespace hone::qr_op {
 
-constexpr int kChunkRows = kExpandChunkBytes / sizeof(Real);
+/// As many lanes share a row as fill a sector of memory in fp32. A lane has 128 bytes of a chunk.
+constexpr int kColumnLanes = WIDTH < kBlockedWarps ? WIDTH : kBlockedWarps;
+constexpr int kRowLanes = 32 / kColumnLanes;
+constexpr int kHeldRows = 128 / sizeof(Real) * kColumnLanes / WIDTH;
+constexpr int kChunkRows = kHeldRows * kRowLanes;
+constexpr int kMostRows = most_node_rows(kMostPanelWarps, WIDTH, sizeof(Real));
 
-using Square = Real[kPanelWidth][kPanelWidth];
+using Chunk = NodeTile<kHeldRows, kRowLanes, kColumnLanes>;
 
-struct alignas(16) ExpandShared {
-  Square pivot_rows;
-  Square x;
-  Square gram;
-  Square z;
-  Real chunks[kBlockedWarps][kChunkRows][kPanelWidth];
+struct ExpandShared {
+  Real pivot_rows[WIDTH][WIDTH];
+  Real gram[WIDTH][WIDTH];
+  Chunk::Row x[WIDTH + 1];  ///< The last is zeros.
+  Chunk::Row z[WIDTH];
+  u8 rows_of_x[kMostRows];  ///< Which row of `x` each row of E X is.
 };
-static_assert(sizeof(ExpandShared) == expand_shared_bytes(sizeof(Real)));
 
-/// From the first three squares. Here a lane has a row of Z, and a warp a few of its columns.
-__device__ __forceinline__ void solve_for_z(ExpandShared& shared) {
-  constexpr int kOwn = kPanelWidth / kBlockedWarps;
-  const int lane = lane_id();
-  const int first = kOwn * warp_id();
-  Real sums[kOwn] = {};
+/// Here a lane has a row of Z, and a warp one part of each row.
+__device__ __forceinline__ void solve_for_z(ExpandShared& shared, int part) {
+  const int row = lane_id() % WIDTH;
+  Chunk::Part z{};
 #pragma unroll 8
-  for (int j = 0; j < kPanelWidth; ++j) {
+  for (int j = 0; j < WIDTH; ++j) {
+    const Chunk::Part x = shared.x[j].parts[part];
 #pragma unroll
-    for (int i = 0; i < kOwn; ++i)
-      sums[i] = fma(shared.pivot_rows[j][lane], shared.x[j][first + i], sums[i]);
+    for (int c = 0; c < Chunk::kColumns; ++c)
+      z.slots[c] = fma(shared.pivot_rows[j][row], x.slots[c], z.slots[c]);
   }
   // The inverse of T is V'V above the diagonal and 1 / tau on it, so this is a back substitution.
-  const Real tau = shared.gram[lane][lane];
-#pragma unroll 8
-  for (int j = kPanelWidth - 1; j >= 0; --j) {
-    const Real product = lane < j ? shared.gram[j][lane] : 0;
+  const Real tau = shared.gram[row][row];
 #pragma unroll
-    for (Real& sum : sums) sum = fma(-product, __shfl_sync(kAllLanes, tau * sum, j), sum);
+  for (Real& sum : z.slots) sum *= tau;
+#pragma unroll 8
+  for (int j = WIDTH - 1; j >= 0; --j) {
+    const Real product = row < j ? tau * shared.gram[j][row] : 0;
+#pragma unroll
+    for (Real& sum : z.slots) sum = fma(-product, __shfl_sync(kAllLanes, sum, j), sum);
+  }
+  if (lane_id() < WIDTH) shared.z[row].parts[part] = z;
+}
+
+/// E X - V Z, where the thread's rows start at `first`.
+__device__ __forceinline__ Chunk expanded(const Chunk& v, const ExpandShared& shared, int first) {
+  const int part = Chunk::column_lane();
+  Chunk result{};
+#pragma unroll 1
+  for (int lane = 0; lane < kColumnLanes; ++lane) {
+#pragma unroll
+    for (int k = 0; k < Chunk::kColumns; ++k) {
+      const Chunk::Part z = shared.z[k * kColumnLanes + lane].parts[part];
+#pragma unroll
+      for (int r = 0; r < kHeldRows; ++r) {
+        const Real of_v = Chunk::from_lane(lane, v.rows[r].slots[k]);
+#pragma unroll
+        for (int c = 0; c < Chunk::kColumns; ++c)
+          result.rows[r].slots[c] = fma(-of_v, z.slots[c], result.rows[r].slots[c]);
+      }
+    }
   }
 #pragma unroll
-  for (int i = 0; i < kOwn; ++i) shared.z[lane][first + i] = tau * sums[i];
+  for (int r = 0; r < kHeldRows; ++r) {
+    const Chunk::Part x = shared.x[shared.rows_of_x[first + r * kRowLanes]].parts[part];
+#pragma unroll
+    for (int c = 0; c < Chunk::kColumns; ++c) result.rows[r].slots[c] += x.slots[c];
+  }
+  return result;
 }
 
 /// The arguments are those that qr_panel had. The first rows of the stack replace those of `v`.
@@ -51,58 +82,55 @@ extern "C" __global__ void __launch_bounds__(kBlockedThreads, 2)
     qr_expand(Real* v, i64 row_stride, i64 column_stride, i64 stride, const Real* stack,
               i64 stack_stride, const Real* grams, const int* pivots, int rows, int width,
               int leaves) {
-  auto& shared = dynamic_shared_as<ExpandShared>();
+  __shared__ ExpandShared shared;
   follow_previous_kernel();
   const TreeNode node(rows, width, leaves);
-  const int lane = lane_id();
   const int warp = warp_id();
-  const bool has_column = lane < width;
   const Matrix<Real> whole{v + node.matrix * stride, row_stride, column_stride};
   const Matrix<Real> own = whole.from(node.first_row, 0);
   stack += node.matrix * stack_stride;
+  const int column = thread_id() % WIDTH;
+  const int pivot = column < width ? pivots[i64{blockIdx.x} * width + column] : 0;
 
-  const int pivot = has_column ? pivots[i64{blockIdx.x} * width + lane] : -1;
+  // The first chunk is on its way during the solve.
+  const int row_lane = lane_id() / kColumnLanes;
+  Chunk chunk;
+  const auto load = [&](int first) {
+    chunk.load(own.from(first + row_lane, 0), Chunk::rows_among(node.rows - first - row_lane),
+               width);
+  };
+  load(warp * kChunkRows);
+
 #pragma unroll
-  for (int round = 0; round < kPanelWidth / kBlockedWarps; ++round) {
-    const int j = round * kBlockedWarps + warp;
-    const int row = __shfl_sync(kAllLanes, pivot, j);
-    const bool exists = has_column && j < width;
-    const int at = j * width + lane;
-    shared.pivot_rows[j][lane] = exists ? own(row, lane) : 0;
-    shared.gram[j][lane] = exists ? grams[i64{blockIdx.x} * width * width + at] : 0;
-    const Real identity = j == lane ? 1 : 0;
-    shared.x[j][lane] = exists && !node.is_root ? stack[node.place_in_stack(width) + at] : identity;
-    if (exists && !node.is_root && node.leaf == 0) whole(j, lane) = stack[at];
+  for (int first = 0; first < WIDTH; first += kBlockedThreads / WIDTH) {
+    const int j = first + thread_id() / WIDTH;
+    const int row = __shfl_sync(kAllLanes, pivot, j, WIDTH);
+    const bool exists = column < width && j < width;
+    const int at = j * width + column;
+    if (j >= WIDTH) continue;
+    shared.pivot_rows[j][column] = exists ? own(row, column) : 0;
+    shared.gram[j][column] = exists ? grams[i64{blockIdx.x} * width * width + at] : 0;
+    const Real identity = j == column ? 1 : 0;
+    shared.x[j][column] =
+        exists && !node.is_root ? stack[node.place_in_stack(width) + at] : identity;
   }
+  if (thread_id() < WIDTH) shared.x[WIDTH][column] = 0;
+  for (int i = thread_id(); i < kMostRows; i += kBlockedThreads) shared.rows_of_x[i] = WIDTH;
   __syncthreads();
-  solve_for_z(shared);
+  if (thread_id() < width) shared.rows_of_x[pivot] = static_cast<u8>(column);
+  if (warp < kColumnLanes) solve_for_z(shared, warp);
   __syncthreads();
-  Real z[kPanelWidth];
-#pragma unroll
-  for (int i = 0; i < kPanelWidth; ++i) z[i] = shared.z[i][lane];
 
-  auto& chunk = shared.chunks[warp];
 #pragma unroll 1
   for (int first = warp * kChunkRows; first < node.rows; first += kBlockedWarps * kChunkRows) {
-    const int count = min(kChunkRows, node.rows - first);
-    __syncwarp();
-    const Real* source = &own(first, lane);
-#pragma unroll 8
-    for (int r = 0; r < kChunkRows; ++r, source += row_stride)
-      fetch_or_zero(&chunk[r][lane], source, has_column && r < count);
-    commit_copies();
-    wait_for_copies<0>();
-    __syncwarp();
-#pragma unroll 2
-    for (int r = 0; r < count; ++r) {
-      const u32 steps = __ballot_sync(kAllLanes, pivot == first + r ? 1 : 0);
-      Real sums[2] = {};
-      for_each_in_line(chunk[r],
-                       [&](int i, Real of_v) { sums[i % 2] = fma(of_v, z[i], sums[i % 2]); });
-      const Real of_x = steps != 0 ? shared.x[__ffs(static_cast<int>(steps)) - 1][lane] : 0;
-      if (has_column) own(first + r, lane) = of_x - (sums[0] + sums[1]);
-    }
+    const int row = first + row_lane;
+    expanded(chunk, shared, row).store(own.from(row, 0), Chunk::rows_among(node.rows - row), width);
+    if (const int next = first + kBlockedWarps * kChunkRows; next < node.rows) load(next);
   }
+  if (node.is_root || node.leaf != 0 || column >= width) return;
+#pragma unroll 4
+  for (int j = thread_id() / WIDTH; j < width; j += kBlockedThreads / WIDTH)
+    whole(j, column) = stack[j * width + column];
 }
 
 }  // namespace hone::qr_op

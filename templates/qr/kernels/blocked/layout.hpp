@@ -3,23 +3,25 @@
 
 namespace hone::qr_op {
 
-/// The columns of a panel: one for each lane. A warp of qr_panel holds as many rows.
+/// The most columns of a panel: one for each lane.
 constexpr int kPanelWidth = 32;
 
-/// The warps of qr_panel that share an SM, and so the most in a block. A thread holds 32 elements,
-/// and needs about 50 registers more.
-constexpr int most_panel_warps(int element_bytes) { return element_bytes == 4 ? 24 : 16; }
+/// A thread of qr_panel holds so many columns, of as many rows as fit 64 registers.
+constexpr int kHeldColumns = 4;
+constexpr int most_held_rows(int element_bytes) { return 256 / kHeldColumns / element_bytes; }
+
+/// `width` is a power of two, and at least kHeldColumns.
+constexpr int most_node_rows(int warps, int width, int element_bytes) {
+  return warps * 32 * kHeldColumns / width * most_held_rows(element_bytes);
+}
+
+/// The warps of qr_panel that share an SM, and so the most in a block.
+constexpr int kMostPanelWarps = 16;
+constexpr int most_panel_warps(int /*element_bytes*/) { return kMostPanelWarps; }
 
 /// In a block of each kernel but qr_panel and qr_product.
 constexpr int kBlockedWarps = 8;
 constexpr int kBlockedThreads = 32 * kBlockedWarps;
-
-/// A warp of qr_expand takes this many bytes of each column at a time.
-constexpr int kExpandChunkBytes = 128;
-
-constexpr int expand_shared_bytes(int element_bytes) {
-  return kPanelWidth * (4 * kPanelWidth * element_bytes + kBlockedWarps * kExpandChunkBytes);
-}
 
 /// How qr_product cuts up its work.
 struct ProductTiling {

@@ -1,237 +1,318 @@
-// Householder QR of up to 32 columns and 32 WARPS rows in one block: a leaf or the root of a TSQR.
+// Householder QR of up to WIDTH columns in one block: a leaf or the root of a TSQR.
 //
-// A lane holds one column of its warp's 32 rows. So a dot product needs no shuffle, and a step
-// takes one barrier. Lane r also keeps track of the warp's row r.
+// A thread holds 4 columns of HELD_ROWS rows, so each shuffled element of the pivot's column serves
+// 4 dot products and up to 4 updates. Lane i also keeps track of column i. A step takes one
+// barrier. In it the pivot's row moves to shared memory, where it becomes a row of R.
 //
 // The root takes its pivots down the diagonal, as LAPACK does. A leaf takes the largest element of
 // the column, since a small row that became a pivot would get errors of the size of the large ones.
 //
-// Constants: REAL; WARPS.
-#include "qr/kernels/blocked/tree_node.cuh"
+// Constants: REAL; WIDTH; WARPS; HELD_ROWS; ROOT, which is 1 or 0.
+#include "qr/kernels/blocked/node_tile.cuh"
 
 namespace hone::qr_op {
 
-struct PanelShared {
-  /// What the warps tell each other in one step. Each proposes a pivot row.
-  struct Exchange {
-    Real dots[WARPS][32];
-    Real proposed_rows[WARPS][32];
-    u32 merits[WARPS];
-  };
+constexpr bool kIsRoot = ROOT != 0;
+constexpr int kColumnLanes = WIDTH / kHeldColumns;
+constexpr int kRowLanes = WARPS * 32 / kColumnLanes;
 
-  alignas(16) Real columns[WARPS][32];
-  Exchange exchanges[2];
-  Real r[kPanelWidth][kPanelWidth + 1];
-  Real gram[kPanelWidth][kPanelWidth + 1];  ///< V'V below the diagonal, and tau on it.
-};
+using PanelTile = NodeTile<HELD_ROWS, kRowLanes, kColumnLanes>;
 
-class PanelRows {
- public:
-  Real elements[32];
-  int step = kPanelWidth;  ///< In which the lane's row became the pivot, if it has.
-  Real scale = 0;          ///< Makes the lane's column into v, once it is finished.
+__device__ __forceinline__ int row_lane() { return thread_id() / kColumnLanes; }
 
-  __device__ __forceinline__ PanelRows(PanelShared& shared, const TreeNode& node)
-      : shared_(shared), is_root_(node.is_root), has_row_(thread_id() < node.rows) {}
+/// A row's claim to be the pivot: the leading bits of its element's size, then its row lane, then
+/// its slot. So the greatest bid also says where the pivot is.
+struct Bid {
+  static constexpr u32 kSlots = 32;
+  static constexpr u32 kLeastSize = kSlots * 32 * kMostPanelWarps;
+  static_assert(HELD_ROWS <= kSlots);
 
-  /// `in` starts at the warp's rows, of which `rows` exist.
-  __device__ __forceinline__ void load(Matrix<const Real> in, int rows, int width) {
-    const int count = lane_id() < width ? rows : 0;
-    const Real* source = &in(0, lane_id());
-#pragma unroll
-    for (int r = 0; r < 32; ++r, source += in.row_stride) elements[r] = r < count ? *source : 0;
+  u32 bits;
+
+  __device__ __forceinline__ static Bid of_row(u32 row) {
+    return {row % kRowLanes * kSlots + row / kRowLanes};
   }
 
-  __device__ __forceinline__ void store_v(Matrix<Real> out, int rows, int width) const {
-    const int lane = lane_id();
-    const int count = lane < width ? rows : 0;
-    Real* target = &out(0, lane);
+  /// The warp's greatest. `x` is zero outside `open`, and a row of that wins even if all are zero.
+  __device__ __forceinline__ static Bid of_warp(const Real (&x)[HELD_ROWS], u32 open) {
+    u32 best = kLeastSize + 31 - __clz(static_cast<int>(open));
+    // Were this a constant, each row would take two instructions.
+    const u32 of_size = open != 0 ? (1U << 31) - kLeastSize : 0;
 #pragma unroll
-    for (int r = 0; r < 32; ++r, target += out.row_stride) {
-      const int of_row = __shfl_sync(kAllLanes, step, r);
-      if (r < count) *target = of_row > lane ? elements[r] * scale : of_row == lane ? 1 : 0;
+    for (u32 r = 0; r < HELD_ROWS; ++r) {
+      u32 words[sizeof(Real) / 4];
+      memcpy(words, &x[r], sizeof words);
+      best = max(best, (words[sizeof(Real) / 4 - 1] & of_size) | r);
+    }
+    return {__reduce_max_sync(kAllLanes, best | row_lane() * kSlots)};
+  }
+
+  __device__ __forceinline__ u32 lane() const { return bits % kLeastSize / kSlots; }
+  __device__ __forceinline__ u32 warp() const { return lane() / (32 / kColumnLanes); }
+  __device__ __forceinline__ u32 row() const { return bits % kSlots * kRowLanes + lane(); }
+  /// As a set of this thread's rows, which is empty if the row is another's.
+  __device__ __forceinline__ u32 own() const {
+    return (bits ^ row_lane() * kSlots) % kLeastSize < kSlots ? 1U << bits % kSlots : 0;
+  }
+};
+
+struct PanelShared {
+  /// What the warps tell each other in one step.
+  struct alignas(16) Exchange {
+    u32 bids[WARPS];
+    PanelTile::Row proposed_rows[WARPS];
+    Real dots[WARPS][32];
+  };
+
+  Exchange exchanges[2];
+  Real pivot_rows[WIDTH][WIDTH];  ///< R, and V below the diagonal.
+  Real gram[WIDTH][WIDTH + 1];    ///< V'V below the diagonal, and tau on it.
+  int pivots[WIDTH];
+};
+
+class Panel {
+ public:
+  PanelTile tile;
+  u32 open;  ///< The thread's rows that exist and have not been pivots.
+
+  __device__ __forceinline__ Panel(PanelShared& shared, int rows)
+      : open(PanelTile::rows_among(rows - row_lane())), shared_(shared) {}
+
+  /// Multiplies the tracked column by 2^shift. That may be out of range, but its halves are not.
+  __device__ __forceinline__ void shift_columns(int shift) {
+    const Real halves[] = {ldexp(Real{1}, shift / 2), ldexp(Real{1}, shift - shift / 2)};
+#pragma unroll
+    for (const Real half : halves) scale_columns(half);
+  }
+
+  /// Leaves V in the open rows, and all else in shared memory.
+  __device__ __forceinline__ void factor(int width) {
+    int j = 0;
+    // Registers cannot be indexed, so each slot has its own code. That also skips finished slots.
+#pragma unroll
+    for (int c = 0; c < kHeldColumns; ++c) {
+      const int end = min(width, (c + 1) * kColumnLanes);
+#pragma unroll 1
+      do {
+        j += try_column(j, c) ? 1 : 0;
+      } while (j < end);
+      if (j == width) break;
+    }
+    scale_columns(scale_);
+    if (thread_id() < width) {
+      Real& beta = shared_.pivot_rows[column_][column_];
+      beta = ldexp(beta, exponent_);
+      shared_.pivots[column_] = static_cast<int>(pivot_.row());
     }
   }
 
-  __device__ __forceinline__ void factor(int width) {
-#pragma unroll 1
-    for (int j = 0, turn = 0; j < width; turn ^= 1) j += try_column(j, turn) ? 1 : 0;
-  }
-
  private:
-  static constexpr u32 kEligible = 1U << 31;
+  using Column = Real[HELD_ROWS];
+
+  static constexpr int kPivotSlots = kIsRoot ? (WIDTH - 1) / kRowLanes + 1 : HELD_ROWS;
   static constexpr int kBoostExponent = 40;
   static constexpr Real kBoost = 0x1p40;
   /// Stands for squares that underflow, since tau may be 0 only for a column of zeros.
   static constexpr Real kTrace = 0x1p-126;
 
-  /// The lane with the greatest merit, whose last 5 bits are free, and that merit.
-  __device__ __forceinline__ static u32 best_of(u32 merit) {
-    return __reduce_max_sync(kAllLanes, (merit & ~31U) | static_cast<u32>(lane_id()));
+  /// The value in the lane that keeps track of the column in slot c.
+  __device__ __forceinline__ static Real of_slot(Real value, int c) {
+    return __shfl_sync(kAllLanes, value, PanelTile::column(c));
   }
 
-  __device__ __forceinline__ u32 merit_of(Real x, int j) const {
-    if (is_root_) return thread_id() == j ? kEligible : 0;
-    u32 words[sizeof x / 4];
-    memcpy(words, &x, sizeof x);
-    return has_row_ && step == kPanelWidth ? words[sizeof x / 4 - 1] | kEligible : 0;
+  __device__ __forceinline__ void scale_columns(Real factor) {
+#pragma unroll
+    for (int c = 0; c < kHeldColumns; ++c) {
+      const Real of_column = of_slot(factor, c);
+#pragma unroll
+      for (PanelTile::Part& row : tile.rows) row.slots[c] *= of_column;
+    }
   }
 
-  /// Registers cannot be indexed, so this is a tree of selects.
-  template <int kFirst = 0, int kCount = 32>
-  __device__ __forceinline__ Real element_at(int row) const {
+  /// The warp's part of x' times the tracked column. Lanes swap halves, so few sums are shuffled.
+  __device__ __forceinline__ Real dot_in_warp(const Column& x) const {
+    Real dots[kHeldColumns] = {};
+#pragma unroll
+    for (int r = 0; r < HELD_ROWS; ++r) {
+#pragma unroll
+      for (int c = 0; c < kHeldColumns; ++c) dots[c] = fma(x[r], tile.rows[r].slots[c], dots[c]);
+    }
+    const auto fold = [](Real low, Real high, int distance) {
+      const bool keeps_high = (lane_id() & distance) != 0;
+      return (keeps_high ? high : low) +
+             __shfl_xor_sync(kAllLanes, keeps_high ? low : high, distance);
+    };
+    Real dot =
+        fold(fold(dots[0], dots[2], WIDTH / 2), fold(dots[1], dots[3], WIDTH / 2), WIDTH / 4);
+#pragma unroll
+    for (int distance = WIDTH; distance < 32; distance *= 2)
+      dot += __shfl_xor_sync(kAllLanes, dot, distance);
+    return dot;
+  }
+
+  template <int kFirst = 0, int kCount = WARPS>
+  __device__ __forceinline__ static Real dot_in_block(const PanelShared::Exchange& exchange) {
     if constexpr (kCount == 1) {
-      return elements[kFirst];
+      return exchange.dots[kFirst][lane_id()];
     } else {
-      const Real low = element_at<kFirst, kCount / 2>(row);
-      const Real high = element_at<kFirst + kCount / 2, kCount / 2>(row);
-      return (row & kCount / 2) != 0 ? high : low;
+      return dot_in_block<kFirst, kCount / 2>(exchange) +
+             dot_in_block<kFirst + kCount / 2, kCount - kCount / 2>(exchange);
     }
   }
 
-  /// Column j's element in the lane's row, or 0 if that belongs to R.
-  __device__ __forceinline__ Real take_column(int j) {
-    __syncwarp();
-    if (lane_id() == j) {
+  /// Returns the pivot, once all warps have left their dot products and their best rows.
+  __device__ __forceinline__ Bid agree(PanelShared::Exchange& exchange, const Column& x, int j) {
+    Bid bid = kIsRoot ? Bid::of_row(j) : Bid::of_warp(x, open);
+    exchange.dots[warp_][lane_id()] = dot_in_warp(x);
+    const u32 proposed = bid.own();
 #pragma unroll
-      for (int first = 0; first < 32; first += Vector::kCount) {
-        Vector vector;
-#pragma unroll
-        for (int i = 0; i < Vector::kCount; ++i) vector.elements[i] = elements[first + i];
-        *reinterpret_cast<Vector*>(column() + first) = vector;
-      }
+    for (int r = 0; r < kPivotSlots; ++r) {
+      if (PanelTile::has(proposed, r))
+        exchange.proposed_rows[warp_].parts[PanelTile::column_lane()] = tile.rows[r];
     }
-    __syncwarp();
-    const Real x = column()[lane_id()];
-    if (step < j && boosts_ == 0) shared_.r[step][j] = x;
-    return step < j ? 0 : x;
-  }
-
-  /// Each lane gives one row's value, and visits those of all the warp's rows.
-  template <class Visit>
-  __device__ __forceinline__ void spread(Real value, Visit visit) {
-    __syncwarp();
-    column()[lane_id()] = value;
-    __syncwarp();
-    for_each_in_line(column(), visit);
-  }
-
-  /// Returns the proposed row. A leaf's dot products include the pivot's row, which is not known
-  /// yet.
-  __device__ __forceinline__ int propose(PanelShared::Exchange& exchange, Real x, int j) {
-    const int lane = lane_id();
-    const u32 merit = best_of(merit_of(x, j));
-    const int proposed = static_cast<int>(merit % 32);
-    const Real summed = is_root_ && thread_id() == j ? 0 : x;
-    const bool has_any = __any_sync(kAllLanes, summed != 0 ? 1 : 0) != 0;
-    Real dots[4] = {lane == j && has_any ? kTrace : 0};
-    spread(summed,
-           [&](int r, Real of_row) { dots[r % 4] = fma(of_row, elements[r], dots[r % 4]); });
-    exchange.dots[warp_][lane] = (dots[0] + dots[1]) + (dots[2] + dots[3]);
-    if (merit >= kEligible) exchange.proposed_rows[warp_][lane] = element_at(proposed);
-    if (lane == 0) exchange.merits[warp_] = merit;
-    return proposed;
-  }
-
-  /// Factors column j, or scales it up for another try if its squares may have underflowed.
-  __device__ __forceinline__ bool try_column(int j, int turn) {
-    const int lane = lane_id();
-    PanelShared::Exchange& exchange = shared_.exchanges[turn];
-    const Real x = take_column(j);
-    const int proposed = propose(exchange, x, j);
+    if (!kIsRoot && lane_id() == 0) exchange.bids[warp_] = bid.bits;
     __syncthreads();
-
-    const int winner = static_cast<int>(best_of(lane < WARPS ? exchange.merits[lane] : 0) % 32);
-    Real dots[4] = {};
+    if constexpr (!kIsRoot) {
 #pragma unroll
-    for (int w = 0; w < WARPS; ++w) dots[w % 4] += exchange.dots[w][lane];
-    const Real total = (dots[0] + dots[1]) + (dots[2] + dots[3]);
-    const Real in_pivot_row = exchange.proposed_rows[winner][lane];
-    const Real alpha = exchange.proposed_rows[winner][j];
+      for (const u32 bits : exchange.bids) bid.bits = max(bid.bits, bits);
+    }
+    return bid;
+  }
+
+  /// Factors column j, which is in slot c, or scales it up for another try if its squares may have
+  /// underflowed.
+  __device__ __forceinline__ bool try_column(int j, int c) {
+    // A leaf's sums include the pivot's row, which is not known yet.
+    const u32 summed = kIsRoot ? open & ~Bid::of_row(j).own() : open;
+    Column x;
+#pragma unroll
+    for (int r = 0; r < HELD_ROWS; ++r) {
+      const bool counts = r >= kPivotSlots || PanelTile::has(summed, r);
+      const Real element = PanelTile::from_lane(j, tile.rows[r].slots[c]);
+      x[r] = counts ? element : -Real{0};  // With +0 the compiler makes a mask, in 3 instructions.
+    }
+    PanelShared::Exchange& exchange = shared_.exchanges[j & 1];
+    const Bid pivot = agree(exchange, x, j);
+
+    const Real total = dot_in_block(exchange);
+    const Real in_pivot_row = exchange.proposed_rows[pivot.warp()][column_];
+    const Real alpha = __shfl_sync(kAllLanes, in_pivot_row, j);
     // What this cancels is negligible beside the pivot's row, to which it is added again.
-    const Real dot = is_root_ ? total : fma(-alpha, in_pivot_row, total);
-    const Real squares = __shfl_sync(kAllLanes, total != 0 && dot < kTrace ? kTrace : dot, j);
-    // All lanes agree, but only a vote tells the compiler so.
-    if (__any_sync(kAllLanes, fma(alpha, alpha, squares) < 1 && squares != 0 ? 1 : 0) != 0) {
-      spread(x * kBoost,
-             [&](int r, Real boosted) { elements[r] = lane == j ? boosted : elements[r]; });
-      ++boosts_;
-      return false;
+    const Real dot = kIsRoot ? total : fma(-alpha, in_pivot_row, total);
+    Real squares = __shfl_sync(kAllLanes, total, j);
+    if (!kIsRoot) squares = fma(-alpha, alpha, squares);
+
+    // The whole block agrees, but only a vote tells the compiler that a warp does.
+    if (__any_sync(kAllLanes, squares < 1 ? 1 : 0) != 0) [[unlikely]] {
+      squares = is_zero(x) ? 0 : fmax(squares, kTrace);
+      if (__any_sync(kAllLanes, squares != 0 && fma(alpha, alpha, squares) < 1 ? 1 : 0) != 0) {
+        boost(j, c);
+        return false;
+      }
     }
 
     const auto reflector = Reflector<Real>::of(alpha, squares);
     const Real with_v = fma(reflector.scale, dot, in_pivot_row);
-    const Real weight = lane > j ? reflector.tau * with_v : 0;
-    if (warp_ == winner && lane == proposed) step = j;
-    spread(step == j ? 1 : x * reflector.scale,
-           [&](int r, Real v) { elements[r] = fma(-v, weight, elements[r]); });
-    if (warp_ == WARPS - 1) {
-      shared_.gram[j][lane] = lane == j ? reflector.tau : scale * with_v;
-      if (lane == j) {
-        shared_.r[j][j] =
-            boosts_ == 0 ? reflector.beta : ldexp(reflector.beta, -kBoostExponent * boosts_);
-      }
+    const Real weight = column_ > j ? reflector.tau * with_v : 0;
+    subtract(x, weight * reflector.scale, c);
+    open &= ~pivot.own();
+    if (column_ == j) {
+      scale_ = reflector.scale;
+      pivot_ = pivot;
     }
-    if (lane == j) scale = reflector.scale;
-    boosts_ = 0;
+    if (thread_id() < WIDTH) {
+      const Real off_diagonal = column_ < j ? scale_ * in_pivot_row : in_pivot_row - weight;
+      shared_.pivot_rows[j][column_] = column_ == j ? reflector.beta : off_diagonal;
+      shared_.gram[j][column_] = column_ == j ? reflector.tau : scale_ * with_v;
+    }
     return true;
   }
 
-  __device__ __forceinline__ Real* column() const { return shared_.columns[warp_]; }
+  /// The whole block calls this.
+  __device__ __forceinline__ static bool is_zero(const Column& x) {
+    bool has_any = false;
+#pragma unroll
+    for (const Real element : x) has_any |= element != 0;
+    return __syncthreads_or(has_any ? 1 : 0) == 0;
+  }
+
+  __device__ __forceinline__ void boost(int j, int c) {
+    const u32 boosted = PanelTile::column(c) == j ? open : 0;
+#pragma unroll
+    for (int r = 0; r < HELD_ROWS; ++r) {
+      if (PanelTile::has(boosted, r)) tile.rows[r].slots[c] *= kBoost;
+    }
+    if (column_ == j) exponent_ -= kBoostExponent;
+  }
+
+  /// Subtracts x times each column's weight, from slot `first` on.
+  __device__ __forceinline__ void subtract(const Column& x, Real weight, int first) {
+#pragma unroll
+    for (int c = 0; c < kHeldColumns; ++c) {
+      if (c < first) continue;
+      const Real of_column = of_slot(weight, c);
+#pragma unroll
+      for (int r = 0; r < HELD_ROWS; ++r)
+        tile.rows[r].slots[c] = fma(-x[r], of_column, tile.rows[r].slots[c]);
+    }
+  }
 
   PanelShared& shared_;
   int warp_ = warp_id();
-  bool is_root_;
-  bool has_row_;
-  int boosts_ = 0;
+  // The tracked column, and what is known of it once it is finished.
+  int column_ = lane_id() % WIDTH;
+  Real scale_ = 0;    ///< Makes it into v.
+  int exponent_ = 0;  ///< Undoes its boosts.
+  Bid pivot_{};
 };
 
 /// Factors `from`, scaled first if it `scales`, and leaves V in `v` with its ones and zeros. The
 /// two may be the same. R goes to `stack`, whose rows are `pitch` apart: for leaves that is
 /// `width`. Each block leaves its V'V, with tau on the diagonal, and its pivot rows.
-extern "C" __global__ void __launch_bounds__(32 * WARPS, most_panel_warps(sizeof(Real)) /
-                                                             (WARPS < 4 ? 4 : WARPS))
+extern "C" __global__ void __launch_bounds__(32 * WARPS, kMostPanelWarps / WARPS)
     qr_panel(Real* v, i64 v_row_stride, i64 v_column_stride, i64 v_stride, const Real* from,
              i64 row_stride, i64 column_stride, i64 stride, const u32* sizes, int scales,
              Real* stack, int pitch, i64 stack_stride, Real* grams, int* pivots, Real* tau,
              i64 tau_stride, int rows, int width, int leaves) {
   __shared__ PanelShared shared;
   follow_previous_kernel();
-  const int lane = lane_id();
-  TreeNode node(rows, width, leaves);
-  const auto first = [&] { return node.first_row + 32 * warp_id(); };
-  const auto rows_held = [&] { return node.rows - 32 * warp_id(); };
+  TreeNode node(rows, width, kIsRoot ? 0 : leaves);
   const Matrix<const Real> in{from + node.matrix * stride, row_stride, column_stride};
+  const int column = thread_id() % WIDTH;
+  const int first_line = column < width ? thread_id() / WIDTH : width;
+  constexpr int kLineStep = 32 * WARPS / WIDTH;
 
-  PanelRows panel(shared, node);
-  panel.load(in.from(first(), 0), rows_held(), width);
+  Panel panel(shared, node.rows);
+  panel.tile.load(in.from(node.first_row + row_lane(), 0), panel.open, width);
   const int shift =
-      scales != 0 && lane < width ? shift_for(sizes[i64{node.matrix} * width + lane]) : 0;
-  if (scales != 0) {
-#pragma unroll
-    for (Real& element : panel.elements) element = ldexp(element, shift);
-  }
-  if (!node.is_root && node.leaf == 0 && lane < width) {
+      scales != 0 && column < width ? shift_for(sizes[i64{node.matrix} * width + column]) : 0;
+  if (!kIsRoot && node.leaf == 0) {
 #pragma unroll 4
-    for (int i = thread_id() / 32; i < width; i += WARPS)
-      stack[node.matrix * stack_stride + i * pitch + lane] = ldexp(in(i, lane), shift);
+    for (int i = first_line; i < width; i += kLineStep)
+      stack[node.matrix * stack_stride + i * pitch + column] = ldexp(in(i, column), shift);
   }
+  if (scales != 0) panel.shift_columns(shift);
   panel.factor(width);
 
   // The shuffle makes the compiler work the node out again, and not keep it in registers.
-  node = TreeNode(rows, width, __shfl_sync(kAllLanes, leaves, 0));
-  const Matrix<Real> out{v + node.matrix * v_stride, v_row_stride, v_column_stride};
-  panel.store_v(out.from(first(), 0), rows_held(), width);
-  if (panel.step < width) pivots[i64{blockIdx.x} * width + panel.step] = thread_id();
+  node = TreeNode(rows, width, kIsRoot ? 0 : __shfl_sync(kAllLanes, leaves, 0));
+  const auto out = Matrix<Real>{v + node.matrix * v_stride, v_row_stride, v_column_stride}.from(
+      node.first_row, 0);
+  panel.tile.store(out.from(row_lane(), 0), panel.open, width);
   __syncthreads();
-  if (lane >= width) return;
   stack += node.matrix * stack_stride + node.place_in_stack(width);
-  for (int i = thread_id() / 32; i < width; i += WARPS) {
-    stack[i * pitch + lane] = i <= lane ? shared.r[i][lane] : 0;
-    grams[(i64{blockIdx.x} * width + i) * width + lane] = shared.gram[max(i, lane)][min(i, lane)];
+#pragma unroll 2
+  for (int i = first_line; i < width; i += kLineStep) {
+    const Real element = shared.pivot_rows[i][column];
+    const Real of_gram = shared.gram[max(i, column)][min(i, column)];
+    out(shared.pivots[i], column) = column < i ? element : column == i ? 1 : 0;
+    stack[i * pitch + column] = column < i ? 0 : element;
+    grams[(i64{blockIdx.x} * width + i) * width + column] = of_gram;
   }
-  if (node.is_root && thread_id() < 32)
-    tau[node.matrix * tau_stride + lane] = shared.gram[lane][lane];
+  if (thread_id() < width) {
+    pivots[i64{blockIdx.x} * width + column] = shared.pivots[column];
+    if (kIsRoot) tau[node.matrix * tau_stride + column] = shared.gram[column][column];
+  }
 }
 
 }  // namespace hone::qr_op

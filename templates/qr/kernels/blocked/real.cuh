@@ -17,17 +17,6 @@ struct alignas(16) Vector {
   Real elements[kCount];
 };
 
-/// Calls visit(i, line[i]) for each of 32 elements in shared memory, which it reads by vectors.
-template <class Visit>
-__device__ __forceinline__ void for_each_in_line(const Real* line, Visit visit) {
-#pragma unroll
-  for (int first = 0; first < kPanelWidth; first += Vector::kCount) {
-    const Vector vector = *reinterpret_cast<const Vector*>(line + first);
-#pragma unroll
-    for (int i = 0; i < Vector::kCount; ++i) visit(first + i, vector.elements[i]);
-  }
-}
-
 /// Starts a cp.async of one element, or writes a zero and reads nothing.
 __device__ __forceinline__ void fetch_or_zero(Real* shared, const Real* global, bool reads) {
 #pragma unroll

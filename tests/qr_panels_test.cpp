@@ -1,0 +1,53 @@
+#include <fmt/format.h>
+
+#include "tests/support/testbed.hpp"
+
+namespace hone::test {
+namespace {
+
+using QrPanels = OnEachDevice;
+HONE_ON_EACH_DEVICE(QrPanels);
+using QrPanelsOnGpu = OnGpu;
+
+TEST_P(QrPanels, NarrowInOneBlock) {
+  EXPECT_TRUE(passes_checks(runtime(), "qr", "m=515,n=3"));
+  EXPECT_TRUE(passes_checks(runtime(), "geqrf", "batch=2,m=130,n=13,layout=column_major"));
+}
+
+TEST_P(QrPanels, NarrowInATree) {
+  const Config small = {{"WARPS", 4}};
+  EXPECT_TRUE(passes_checks(runtime(), "qr", "m=2050,n=1", small));
+  EXPECT_TRUE(
+      passes_checks(runtime(), "geqrf", "m=520,n=7,leading=9,output=in_place,dtype=f64", small));
+}
+
+// Each warp of qr_expand takes two chunks.
+TEST_P(QrPanels, AFullBlock) {
+  EXPECT_TRUE(passes_checks(runtime(), "qr", "m=1024,n=9,dtype=f64", {{"WARPS", 16}}, 1));
+}
+
+TEST_F(QrPanelsOnGpu, EachWidthInEachShapeOfTree) {
+  for (const char* kind : {"", "layout=column_major,dtype=f64"}) {
+    for (const int n : {3, 8, 13, 32}) {
+      for (const auto& [batch, m] : {std::pair(300, 600), {2, 3072}, {1, 50'257}, {1, 400'000}}) {
+        const std::string shape = fmt::format("batch={},m={},n={},{}", batch, m, n, kind);
+        EXPECT_TRUE(passes_checks(runtime(), batch == 2 ? "geqrf" : "qr", shape));
+      }
+    }
+  }
+}
+
+TEST(QrPlan, NarrowMatricesAreFactoredAsOnePanel) {
+  const DeviceInfo device = DeviceInfo::typical("sm_90a");
+  for (const auto& [op, shape, is_blocked] : {std::tuple("qr", "m=3072,n=16", true),
+                                              {"geqrf", "m=513,n=1", true},
+                                              {"qr", "m=3072,n=17", false},
+                                              {"qr", "m=600,n=4,mode=complete", false},
+                                              {"orgqr", "m=3072,n=4", false}}) {
+    const Problem problem = Problem::parse(find_op(op), shape);
+    EXPECT_EQ(problem.op().default_config(problem, device).contains("BLOCK"), is_blocked) << shape;
+  }
+}
+
+}  // namespace
+}  // namespace hone::test

@@ -21,6 +21,10 @@ TEST_P(QrPanels, NarrowInATree) {
       passes_checks(runtime(), "geqrf", "m=520,n=7,leading=9,output=in_place,dtype=f64", small));
 }
 
+TEST_P(QrPanels, ThreeLevels) {
+  EXPECT_TRUE(passes_checks(runtime(), "qr", "m=900,n=17,dtype=f64", {{"WARPS", 4}}));
+}
+
 // Each warp of qr_expand takes two chunks.
 TEST_P(QrPanels, AFullBlock) {
   EXPECT_TRUE(passes_checks(runtime(), "qr", "m=1024,n=9,dtype=f64", {{"WARPS", 16}}, 1));

@@ -45,7 +45,7 @@ int Tsqr::leaves_for(int rows) const {
   // Two blocks then share an SM, and one works while the other waits.
   if (least >= kManyBlocks) return fewest(std::min(settings_.warps, kMostPanelWarps / 2));
   // A block's time grows with its rows, so where two levels are enough they get about as many each.
-  const int balanced = static_cast<int>(std::sqrt(rows / largest_.columns));
+  const int balanced = static_cast<int>(std::sqrt(rows / width_));
   return std::max(least, std::min({balanced, most_rows(settings_.warps) / largest_.columns - 1,
                                    static_cast<int>(kManyBlocks / largest_.batch)}));
 }
@@ -74,7 +74,7 @@ Launch Tsqr::panel_step(const View& panel, const std::optional<Unscaled>& source
       blocks >= kManyBlocks && needed <= 2 ? needed : round_up(needed, kSchedulers));
   const int most_held = most_held_rows(size_of(panel.type));
   const i64 held = round_up(ceil_div(rows * most_held, most_rows(warps)), most_held / 4);
-  return settings_.launch(
+  Launch launch = settings_.launch(
       "panel.cuh", "qr_panel", blocks, 32 * warps,
       (source ? source->a : panel)
           .among(panel.among({}, {}),
@@ -82,6 +82,8 @@ Launch Tsqr::panel_step(const View& panel, const std::optional<Unscaled>& source
                   static_cast<int>(r.leading), r.matrix_stride, level.grams, level.pivots, tau.data,
                   tau.matrix_stride, panel.rows, panel.columns, leaves}),
       {{"WIDTH", width_}, {"WARPS", warps}, {"HELD_ROWS", held}, {"ROOT", leaves == 0 ? 1 : 0}});
+  launch.shared_bytes = panel_shared_bytes(warps, width_, size_of(panel.type));
+  return launch;
 }
 
 Launch Tsqr::expand_step(const View& panel, const Level& level, int leaves) const {

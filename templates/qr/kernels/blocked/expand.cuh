@@ -101,19 +101,26 @@ extern "C" __global__ void __launch_bounds__(kBlockedThreads, 2)
   };
   load(warp * kChunkRows);
 
-#pragma unroll
-  for (int first = 0; first < WIDTH; first += kBlockedThreads / WIDTH) {
-    const int j = first + thread_id() / WIDTH;
+  // Every load starts before the first is used.
+  using Square = BlockSquare<kBlockedThreads>;
+  const Square top({stack, width, 1}, !node.is_root && node.leaf == 0 ? width : 0);
+  Square x({stack + node.place_in_stack(width), width, 1}, node.is_root ? 0 : width);
+  Square gram({grams + i64{blockIdx.x} * width * width, width, 1}, width);
+  Square pivot_rows;
+  pivot_rows.for_each([&](int j, Real& element) {
     const int row = __shfl_sync(kAllLanes, pivot, j, WIDTH);
-    const bool exists = column < width && j < width;
-    const int at = j * width + column;
-    if (j >= WIDTH) continue;
-    shared.pivot_rows[j][column] = exists ? own(row, column) : 0;
-    shared.gram[j][column] = exists ? grams[i64{blockIdx.x} * width * width + at] : 0;
-    const Real identity = j == column ? 1 : 0;
-    shared.x[j][column] =
-        exists && !node.is_root ? stack[node.place_in_stack(width) + at] : identity;
-  }
+    element = j < width && column < width ? own(row, column) : 0;
+  });
+  const auto share = [&](auto& to, Square& square) {
+    square.for_each([&](int j, Real element) {
+      if (j < WIDTH) to[j][column] = element;
+    });
+  };
+  if (node.is_root) x.for_each([&](int j, Real& element) { element = j == column ? 1 : 0; });
+  share(shared.x, x);
+  share(shared.gram, gram);
+  share(shared.pivot_rows, pivot_rows);
+  top.store(whole);
   if (thread_id() < WIDTH) shared.x[WIDTH][column] = 0;
   for (int i = thread_id(); i < kMostRows; i += kBlockedThreads) shared.rows_of_x[i] = WIDTH;
   __syncthreads();
@@ -127,10 +134,6 @@ extern "C" __global__ void __launch_bounds__(kBlockedThreads, 2)
     expanded(chunk, shared, row).store(own.from(row, 0), Chunk::rows_among(node.rows - row), width);
     if (const int next = first + kBlockedWarps * kChunkRows; next < node.rows) load(next);
   }
-  if (node.is_root || node.leaf != 0 || column >= width) return;
-#pragma unroll 4
-  for (int j = thread_id() / WIDTH; j < width; j += kBlockedThreads / WIDTH)
-    whole(j, column) = stack[j * width + column];
 }
 
 }  // namespace hone::qr_op

@@ -15,6 +15,11 @@ constexpr int most_node_rows(int warps, int width, int element_bytes) {
   return warps * 32 * kHeldColumns / width * most_held_rows(element_bytes);
 }
 
+/// Enough for PanelShared: two exchanges among the warps, and two squares with a few more columns.
+constexpr int panel_shared_bytes(int warps, int width, int element_bytes) {
+  return 2 * (warps * (width + 32 + 4) + width * (width + 3)) * element_bytes;
+}
+
 /// The warps of qr_panel that share an SM, and so the most in a block.
 constexpr int kMostPanelWarps = 16;
 constexpr int most_panel_warps(int /*element_bytes*/) { return kMostPanelWarps; }

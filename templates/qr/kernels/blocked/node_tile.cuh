@@ -73,4 +73,39 @@ struct NodeTile {
   }
 };
 
+/// A square over a whole block, so that all its loads are in flight together. Thread i has elements
+/// of column i % WIDTH.
+template <int kThreads>
+class BlockSquare {
+ public:
+  BlockSquare() = default;
+
+  /// Beyond `width` it has zeros.
+  __device__ __forceinline__ BlockSquare(Matrix<const Real> in, int width) : width_(width) {
+    tile_.load(in.from(first_row(), 0), Tile::rows_among(width - first_row()), width);
+  }
+
+  __device__ __forceinline__ void store(Matrix<Real> out) const {
+    tile_.store(out.from(first_row(), 0), Tile::rows_among(width_ - first_row()), width_);
+  }
+
+  /// Calls visit(row, element). Some threads have rows past WIDTH, if that is small.
+  template <class Visit>
+  __device__ __forceinline__ void for_each(Visit visit) {
+#pragma unroll
+    for (int r = 0; r < kRows; ++r) visit(first_row() + r * kRowStep, tile_.rows[r].slots[0]);
+  }
+
+ private:
+  static constexpr int kRowStep = kThreads / WIDTH;
+  static constexpr int kRows = pieces(WIDTH, kRowStep);
+
+  using Tile = NodeTile<kRows, kRowStep, WIDTH>;
+
+  __device__ __forceinline__ static int first_row() { return thread_id() / WIDTH; }
+
+  Tile tile_;
+  int width_ = 0;
+};
+
 }  // namespace hone::qr_op

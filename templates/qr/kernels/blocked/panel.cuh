@@ -65,10 +65,13 @@ struct PanelShared {
   };
 
   Exchange exchanges[2];
-  Real pivot_rows[WIDTH][WIDTH];  ///< R, and V below the diagonal.
-  Real gram[WIDTH][WIDTH + 1];    ///< V'V below the diagonal, and tau on it.
-  int pivots[WIDTH];
+  // What each step leaves. Finished columns are yet to be scaled, here as in the registers.
+  Real pivot_rows[WIDTH][WIDTH];
+  Real with_v[WIDTH][WIDTH + 1];
+  Reflector<Real> reflectors[WIDTH];
+  Bid pivots[WIDTH];
 };
+static_assert(sizeof(PanelShared) <= panel_shared_bytes(WARPS, WIDTH, sizeof(Real)));
 
 class Panel {
  public:
@@ -85,7 +88,7 @@ class Panel {
     for (const Real half : halves) scale_columns(half);
   }
 
-  /// Leaves V in the open rows, and all else in shared memory.
+  /// Leaves V in the open rows.
   __device__ __forceinline__ void factor(int width) {
     int j = 0;
     // Registers cannot be indexed, so each slot has its own code. That also skips finished slots.
@@ -98,12 +101,26 @@ class Panel {
       } while (j < end);
       if (j == width) break;
     }
-    scale_columns(scale_);
-    if (thread_id() < width) {
-      Real& beta = shared_.pivot_rows[column_][column_];
-      beta = ldexp(beta, exponent_);
-      shared_.pivots[column_] = static_cast<int>(pivot_.row());
-    }
+    __syncthreads();
+    own_ = shared_.reflectors[min(column_, width - 1)];
+    own_.beta = ldexp(own_.beta, exponent_);
+    scale_columns(own_.scale);
+  }
+
+  /// The tracked column's results in row i of R, in pivot i's row of V, and in row i of V'V, which
+  /// has tau on its diagonal.
+  struct Results {
+    Real r;
+    Real v;
+    Real gram;
+  };
+
+  __device__ __forceinline__ Results results(int i) const {
+    const int earlier = min(i, column_);
+    const Real gram = shared_.with_v[max(i, column_)][earlier] * shared_.reflectors[earlier].scale;
+    const Real element = shared_.pivot_rows[i][column_];
+    if (i == column_) return {own_.beta, 1, own_.tau};
+    return {i < column_ ? element : 0, i > column_ ? element * own_.scale : 0, gram};
   }
 
  private:
@@ -165,10 +182,10 @@ class Panel {
     Bid bid = kIsRoot ? Bid::of_row(j) : Bid::of_warp(x, open);
     exchange.dots[warp_][lane_id()] = dot_in_warp(x);
     const u32 proposed = bid.own();
+    PanelTile::Part& proposal = exchange.proposed_rows[warp_].parts[PanelTile::column_lane()];
 #pragma unroll
     for (int r = 0; r < kPivotSlots; ++r) {
-      if (PanelTile::has(proposed, r))
-        exchange.proposed_rows[warp_].parts[PanelTile::column_lane()] = tile.rows[r];
+      if (PanelTile::has(proposed, r)) proposal = tile.rows[r];
     }
     if (!kIsRoot && lane_id() == 0) exchange.bids[warp_] = bid.bits;
     __syncthreads();
@@ -216,14 +233,13 @@ class Panel {
     const Real weight = column_ > j ? reflector.tau * with_v : 0;
     subtract(x, weight * reflector.scale, c);
     open &= ~pivot.own();
-    if (column_ == j) {
-      scale_ = reflector.scale;
-      pivot_ = pivot;
-    }
     if (thread_id() < WIDTH) {
-      const Real off_diagonal = column_ < j ? scale_ * in_pivot_row : in_pivot_row - weight;
-      shared_.pivot_rows[j][column_] = column_ == j ? reflector.beta : off_diagonal;
-      shared_.gram[j][column_] = column_ == j ? reflector.tau : scale_ * with_v;
+      shared_.pivot_rows[j][column_] = in_pivot_row - weight;
+      shared_.with_v[j][column_] = with_v;
+    }
+    if (thread_id() == 32 * (WARPS - 1)) {
+      shared_.reflectors[j] = reflector;
+      shared_.pivots[j] = pivot;
     }
     return true;
   }
@@ -259,11 +275,9 @@ class Panel {
 
   PanelShared& shared_;
   int warp_ = warp_id();
-  // The tracked column, and what is known of it once it is finished.
-  int column_ = lane_id() % WIDTH;
-  Real scale_ = 0;    ///< Makes it into v.
-  int exponent_ = 0;  ///< Undoes its boosts.
-  Bid pivot_{};
+  int column_ = lane_id() % WIDTH;  ///< The tracked column.
+  int exponent_ = 0;                ///< Undoes its boosts.
+  Reflector<Real> own_{};
 };
 
 /// Factors `from`, scaled first if it `scales`, and leaves V in `v` with its ones and zeros. The
@@ -274,22 +288,20 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS, kMostPanelWarps / WARPS
              i64 row_stride, i64 column_stride, i64 stride, const u32* sizes, int scales,
              Real* stack, int pitch, i64 stack_stride, Real* grams, int* pivots, Real* tau,
              i64 tau_stride, int rows, int width, int leaves) {
-  __shared__ PanelShared shared;
+  auto& shared = dynamic_shared_as<PanelShared>();
   follow_previous_kernel();
   TreeNode node(rows, width, kIsRoot ? 0 : leaves);
   const Matrix<const Real> in{from + node.matrix * stride, row_stride, column_stride};
   const int column = thread_id() % WIDTH;
-  const int first_line = column < width ? thread_id() / WIDTH : width;
-  constexpr int kLineStep = 32 * WARPS / WIDTH;
 
   Panel panel(shared, node.rows);
   panel.tile.load(in.from(node.first_row + row_lane(), 0), panel.open, width);
   const int shift =
       scales != 0 && column < width ? shift_for(sizes[i64{node.matrix} * width + column]) : 0;
   if (!kIsRoot && node.leaf == 0) {
-#pragma unroll 4
-    for (int i = first_line; i < width; i += kLineStep)
-      stack[node.matrix * stack_stride + i * pitch + column] = ldexp(in(i, column), shift);
+    BlockSquare<32 * WARPS> top(in, width);
+    top.for_each([&](int, Real& element) { element = ldexp(element, shift); });
+    top.store({stack + node.matrix * stack_stride, pitch, 1});
   }
   if (scales != 0) panel.shift_columns(shift);
   panel.factor(width);
@@ -299,19 +311,18 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS, kMostPanelWarps / WARPS
   const auto out = Matrix<Real>{v + node.matrix * v_stride, v_row_stride, v_column_stride}.from(
       node.first_row, 0);
   panel.tile.store(out.from(row_lane(), 0), panel.open, width);
-  __syncthreads();
   stack += node.matrix * stack_stride + node.place_in_stack(width);
+  if (column >= width) return;
 #pragma unroll 2
-  for (int i = first_line; i < width; i += kLineStep) {
-    const Real element = shared.pivot_rows[i][column];
-    const Real of_gram = shared.gram[max(i, column)][min(i, column)];
-    out(shared.pivots[i], column) = column < i ? element : column == i ? 1 : 0;
-    stack[i * pitch + column] = column < i ? 0 : element;
-    grams[(i64{blockIdx.x} * width + i) * width + column] = of_gram;
+  for (int i = thread_id() / WIDTH; i < width; i += 32 * WARPS / WIDTH) {
+    const Panel::Results results = panel.results(i);
+    out(shared.pivots[i].row(), column) = results.v;
+    stack[i * pitch + column] = results.r;
+    grams[(i64{blockIdx.x} * width + i) * width + column] = results.gram;
   }
   if (thread_id() < width) {
-    pivots[i64{blockIdx.x} * width + column] = shared.pivots[column];
-    if (kIsRoot) tau[node.matrix * tau_stride + column] = shared.gram[column][column];
+    pivots[i64{blockIdx.x} * width + column] = static_cast<int>(shared.pivots[column].row());
+    if (kIsRoot) tau[node.matrix * tau_stride + column] = shared.reflectors[column].tau;
   }
 }
 

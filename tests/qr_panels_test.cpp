@@ -18,16 +18,16 @@ TEST_P(QrPanels, NarrowInATree) {
   const Config small = {{"WARPS", 4}};
   EXPECT_TRUE(passes_checks(runtime(), "qr", "m=2050,n=1", small));
   EXPECT_TRUE(
-      passes_checks(runtime(), "geqrf", "m=520,n=7,leading=9,output=in_place,dtype=f64", small));
+      passes_checks(runtime(), "geqrf", "m=1030,n=7,leading=9,output=in_place,dtype=f64", small));
 }
 
 TEST_P(QrPanels, ThreeLevels) {
-  EXPECT_TRUE(passes_checks(runtime(), "qr", "m=900,n=17,dtype=f64", {{"WARPS", 4}}));
+  EXPECT_TRUE(passes_checks(runtime(), "qr", "m=1800,n=32", {{"WARPS", 4}}, is_host() ? 2 : 100));
 }
 
 // Each warp of qr_expand takes two chunks.
 TEST_P(QrPanels, AFullBlock) {
-  EXPECT_TRUE(passes_checks(runtime(), "qr", "m=1024,n=9,dtype=f64", {{"WARPS", 16}}, 1));
+  EXPECT_TRUE(passes_checks(runtime(), "qr", "m=1024,n=9,dtype=f64", {{"WARPS", 8}}, 1));
 }
 
 TEST_F(QrPanelsOnGpu, EachWidthInEachShapeOfTree) {

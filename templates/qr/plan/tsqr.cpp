@@ -32,21 +32,19 @@ Tsqr::Tsqr(Plan& plan, const BlockedSettings& settings, const View& largest)
     levels_.push_back(reserve(leaves));
 }
 
-int Tsqr::most_rows(int warps) const {
-  return most_node_rows(warps, width_, size_of(largest_.type));
-}
-
 // More rows never give fewer leaves, nor a larger batch more. So the largest panel's workspace
 // serves all.
 int Tsqr::leaves_for(int rows) const {
-  const auto fewest = [&](int warps) { return static_cast<int>(ceil_div(rows, most_rows(warps))); };
-  const int least = fewest(settings_.warps);
+  const int in_sm = most_panel_warps(size_of(largest_.type));
+  const int most_rows = most_node_rows(std::min(settings_.warps, in_sm), width_);
+  const auto least = static_cast<int>(ceil_div(rows, most_rows));
   if (least == 1) return 0;
   // Two blocks then share an SM, and one works while the other waits.
-  if (least >= kManyBlocks) return fewest(std::min(settings_.warps, kMostPanelWarps / 2));
+  if (least >= kManyBlocks)
+    return std::max(least, static_cast<int>(ceil_div(rows, most_node_rows(in_sm / 2, width_))));
   // A block's time grows with its rows, so where two levels are enough they get about as many each.
   const int balanced = static_cast<int>(std::sqrt(rows / width_));
-  return std::max(least, std::min({balanced, most_rows(settings_.warps) / largest_.columns - 1,
+  return std::max(least, std::min({balanced, most_rows / largest_.columns - 1,
                                    static_cast<int>(kManyBlocks / largest_.batch)}));
 }
 
@@ -69,11 +67,10 @@ Launch Tsqr::panel_step(const View& panel, const std::optional<Unscaled>& source
   const i64 blocks = panel.batch * std::max(leaves, 1);
   // Every warp repeats the work on the reflector, so there are few, unless schedulers would be
   // idle. Each shape of a block is a kernel of its own, so they go in steps.
-  const i64 needed = ceil_div(rows, most_rows(1));
+  const i64 needed = ceil_div(rows, most_node_rows(1, width_));
   const int warps = static_cast<int>(
       blocks >= kManyBlocks && needed <= 2 ? needed : round_up(needed, kSchedulers));
-  const int most_held = most_held_rows(size_of(panel.type));
-  const i64 held = round_up(ceil_div(rows * most_held, most_rows(warps)), most_held / 4);
+  const i64 held = round_up(ceil_div(rows * kMostHeldRows, most_node_rows(warps, width_)), 4);
   Launch launch = settings_.launch(
       "panel.cuh", "qr_panel", blocks, 32 * warps,
       (source ? source->a : panel)

@@ -40,8 +40,6 @@ class Tsqr {
     Ref pivots;
   };
 
-  /// That a node of so many warps can have.
-  int most_rows(int warps) const;
   /// 0 if the rows fit the root.
   int leaves_for(int rows) const;
   Level reserve(int leaves);

@@ -14,7 +14,7 @@ constexpr int kColumnLanes = WIDTH < kBlockedWarps ? WIDTH : kBlockedWarps;
 constexpr int kRowLanes = 32 / kColumnLanes;
 constexpr int kHeldRows = 128 / sizeof(Real) * kColumnLanes / WIDTH;
 constexpr int kChunkRows = kHeldRows * kRowLanes;
-constexpr int kMostRows = most_node_rows(kMostPanelWarps, WIDTH, sizeof(Real));
+constexpr int kMostRows = most_node_rows(most_panel_warps(sizeof(Real)), WIDTH);
 
 using Chunk = NodeTile<kHeldRows, kRowLanes, kColumnLanes>;
 

@@ -6,23 +6,23 @@ namespace hone::qr_op {
 /// The most columns of a panel: one for each lane.
 constexpr int kPanelWidth = 32;
 
-/// A thread of qr_panel holds so many columns, of as many rows as fit 64 registers.
+/// A thread of qr_panel holds so many columns, of up to so many rows.
 constexpr int kHeldColumns = 4;
-constexpr int most_held_rows(int element_bytes) { return 256 / kHeldColumns / element_bytes; }
+constexpr int kMostHeldRows = 16;
+
+/// The warps of qr_panel that share an SM, and so the most in a block. A thread needs as many
+/// registers again as its elements take.
+constexpr int most_panel_warps(int element_bytes) { return element_bytes == 4 ? 16 : 8; }
 
 /// `width` is a power of two, and at least kHeldColumns.
-constexpr int most_node_rows(int warps, int width, int element_bytes) {
-  return warps * 32 * kHeldColumns / width * most_held_rows(element_bytes);
+constexpr int most_node_rows(int warps, int width) {
+  return warps * 32 * kHeldColumns / width * kMostHeldRows;
 }
 
 /// Enough for PanelShared: two exchanges among the warps, and two squares with a few more columns.
 constexpr int panel_shared_bytes(int warps, int width, int element_bytes) {
   return 2 * (warps * (width + 32 + 4) + width * (width + 3)) * element_bytes;
 }
-
-/// The warps of qr_panel that share an SM, and so the most in a block.
-constexpr int kMostPanelWarps = 16;
-constexpr int most_panel_warps(int /*element_bytes*/) { return kMostPanelWarps; }
 
 /// In a block of each kernel but qr_panel and qr_product.
 constexpr int kBlockedWarps = 8;

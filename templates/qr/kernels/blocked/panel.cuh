@@ -24,7 +24,7 @@ __device__ __forceinline__ int row_lane() { return thread_id() / kColumnLanes; }
 /// its slot. So the greatest bid also says where the pivot is.
 struct Bid {
   static constexpr u32 kSlots = 32;
-  static constexpr u32 kLeastSize = kSlots * 32 * kMostPanelWarps;
+  static constexpr u32 kLeastSize = kSlots * 32 * most_panel_warps(sizeof(Real));
   static_assert(HELD_ROWS <= kSlots);
 
   u32 bits;
@@ -283,7 +283,7 @@ class Panel {
 /// Factors `from`, scaled first if it `scales`, and leaves V in `v` with its ones and zeros. The
 /// two may be the same. R goes to `stack`, whose rows are `pitch` apart: for leaves that is
 /// `width`. Each block leaves its V'V, with tau on the diagonal, and its pivot rows.
-extern "C" __global__ void __launch_bounds__(32 * WARPS, kMostPanelWarps / WARPS)
+extern "C" __global__ void __launch_bounds__(32 * WARPS, most_panel_warps(sizeof(Real)) / WARPS)
     qr_panel(Real* v, i64 v_row_stride, i64 v_column_stride, i64 v_stride, const Real* from,
              i64 row_stride, i64 column_stride, i64 stride, const u32* sizes, int scales,
              Real* stack, int pitch, i64 stack_stride, Real* grams, int* pivots, Real* tau,

@@ -22,10 +22,10 @@ TEST_P(QrPanels, NarrowInATree) {
 }
 
 TEST_P(QrPanels, ThreeLevels) {
-  EXPECT_TRUE(passes_checks(runtime(), "qr", "m=1800,n=32", {{"WARPS", 4}}, is_host() ? 2 : 100));
+  EXPECT_TRUE(passes_checks(runtime(), "qr", "m=1800,n=32,dtype=f64", {{"WARPS", 4}}));
 }
 
-// Each warp of qr_expand takes two chunks.
+// Each warp of qr_expand takes several chunks.
 TEST_P(QrPanels, AFullBlock) {
   EXPECT_TRUE(passes_checks(runtime(), "qr", "m=1024,n=9,dtype=f64", {{"WARPS", 8}}, 1));
 }

@@ -200,7 +200,7 @@ void expect_blocked(Runtime& runtime, const char* op, const std::string& shape,
     EXPECT_EQ(workbench.verify(contender, check).problem, "") << op << " " << shape;
 }
 
-TEST_P(Qr, BlockedOnePanelInATreeOfThreeLevels) {
+TEST_P(Qr, BlockedOnePanelInATree) {
   expect_blocked(runtime(), "qr", "m=900,n=17", {{"WARPS", 4}});
 }
 

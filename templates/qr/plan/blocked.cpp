@@ -196,26 +196,26 @@ class Blocked::Builder {
 };
 
 Space Blocked::space(DType type, const DeviceInfo& device) {
-  std::vector<Value> warps = {4, 8, 12, 16};
-  if (most_panel_warps(size_of(type)) > 16) warps.emplace_back(most_panel_warps(size_of(type)));
+  std::vector<Value> warps;
+  for (int count = 4; count <= most_panel_warps(size_of(type)); count += 4)
+    warps.emplace_back(count);
   std::vector<Value> tails = {"none"};
   if (type == DType::f32) tails.emplace_back("strips");
   std::vector<Value> updates = {"mma", "cublas"};
   if (type == DType::f32 && device.has_wgmma()) updates.emplace_back("wgmma");
   return {{{"BLOCK", "", "the most reflectors that are applied together", {32, 64, 128, 256}},
            {"TAIL", "", "what factors the last columns, once their rows fit it", tails},
-           {"WARPS", "panel", "the most in a node of a panel's tree, each with 32 rows", warps},
+           {"WARPS", "panel", "the most in a node of a panel's tree", warps},
            {"TILE_N", "update", "columns of a block's tile of a product by mma", {64, 128}},
            {"UPDATE", "update", "what multiplies for a whole block", updates}}};
 }
 
 // Beyond three warps for each scheduler, a node's time grows faster than the tree gets shallower.
-// Larger nodes pay only if they leave no tree at all.
 Config Blocked::default_config(const View& a, const DeviceInfo& device) {
   const bool is_single = a.type == DType::f32;
   return {{"BLOCK", std::min(a.rows, a.columns) >= 3072 ? 256 : 128},
           {"TAIL", is_single ? "strips" : "none"},
-          {"WARPS", a.rows <= 32 * 16 ? 16 : 12},
+          {"WARPS", std::min(12, most_panel_warps(size_of(a.type)))},
           {"TILE_N", 128},
           {"UPDATE", !is_single           ? "cublas"
                      : device.has_wgmma() ? "wgmma"

@@ -50,6 +50,7 @@ class Tsqr {
   Plan& plan_;
   BlockedSettings settings_;
   View largest_;
+  int width_;  ///< That the kernels are compiled for.
   Level root_;
   std::vector<Level> levels_;
 };

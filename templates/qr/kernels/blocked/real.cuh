@@ -17,17 +17,6 @@ struct alignas(16) Vector {
   Real elements[kCount];
 };
 
-/// Calls visit(i, line[i]) for each of 32 elements in shared memory, which it reads by vectors.
-template <class Visit>
-__device__ __forceinline__ void for_each_in_line(const Real* line, Visit visit) {
-#pragma unroll
-  for (int first = 0; first < kPanelWidth; first += Vector::kCount) {
-    const Vector vector = *reinterpret_cast<const Vector*>(line + first);
-#pragma unroll
-    for (int i = 0; i < Vector::kCount; ++i) visit(first + i, vector.elements[i]);
-  }
-}
-
 /// Starts a cp.async of one element, or writes a zero and reads nothing.
 __device__ __forceinline__ void fetch_or_zero(Real* shared, const Real* global, bool reads) {
 #pragma unroll
@@ -35,12 +24,6 @@ __device__ __forceinline__ void fetch_or_zero(Real* shared, const Real* global, 
     copy_async_or_zero(reinterpret_cast<float*>(shared) + word,
                        reinterpret_cast<const float*>(global) + word, reads);
   }
-}
-
-/// Every kernel starts with this, so that any of them may be launched with PDL.
-__device__ __forceinline__ void follow_previous_kernel() {
-  wait_for_previous_kernel();
-  let_next_kernel_start();
 }
 
 /// A column's size is the exponent of its largest element plus this, or 0 if it is all zeros.

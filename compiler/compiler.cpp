@@ -8,6 +8,10 @@
 
 namespace hone {
 
+std::string with_constants(const Config& constants) {
+  return constants.empty() ? "" : " with " + to_string(constants);
+}
+
 void reject_failed_demand(std::string_view log) {
   constexpr std::string_view kStart = "hone: ";
   for (const std::string_view line : split(log, '\n')) {

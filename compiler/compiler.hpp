@@ -30,6 +30,9 @@ class Compiler {
 /// caller's, if the log has one.
 void reject_failed_demand(std::string_view log);
 
+/// For a message: " with A=1,B=2", or nothing if the kernel has no constants.
+std::string with_constants(const Config& constants);
+
 /// Likewise, if one of the symbols that the kernel reads is among its `unfilled` variables.
 void reject_unfilled(const Kernel& kernel, const std::vector<std::string>& symbols);
 

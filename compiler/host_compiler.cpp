@@ -136,8 +136,8 @@ std::vector<std::string> variables_in(const std::string& image) {
          "C++ twin under #ifdef HONE_HOST",
          kernel.entry, line.substr(0, line.find(": ")));
   }
-  fail(ErrorKind::compile, "{} does not compile for the host device with {}:\n{}", kernel.entry,
-       to_string(kernel.constants), trim(log));
+  fail(ErrorKind::compile, "{} does not compile for the host device{}:\n{}", kernel.entry,
+       with_constants(kernel.constants), trim(log));
 }
 
 }  // namespace

@@ -41,8 +41,8 @@ NvccProgram::NvccProgram(const Kernel& kernel, const std::string& target,
     if (output.status == 0) return;
     if (deadline.passed()) fail(ErrorKind::timeout, "compiling {} took too long", kernel.symbol());
     reject_failed_demand(log_);
-    fail(ErrorKind::compile, "{} does not compile with {} (nvcc):\n{}", kernel.symbol(),
-         to_string(kernel.constants), trim(log_));
+    fail(ErrorKind::compile, "{} does not compile{} (nvcc):\n{}", kernel.symbol(),
+         with_constants(kernel.constants), trim(log_));
   };
 
   // Taking an address instantiates a template, and shows its mangled name in the PTX.

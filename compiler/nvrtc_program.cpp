@@ -107,8 +107,8 @@ NvrtcProgram::NvrtcProgram(const NvrtcApi& api, const Kernel& kernel,
   if (result == NvrtcApi::kSuccess) return;
   if (deadline.passed()) fail(ErrorKind::timeout, "compiling {} took too long", kernel.symbol());
   reject_failed_demand(log());
-  fail(ErrorKind::compile, "{} does not compile with {} ({}):\n{}{}", kernel.symbol(),
-       to_string(kernel.constants), api_.get_error_string(result), trim(log()),
+  fail(ErrorKind::compile, "{} does not compile{} ({}):\n{}{}", kernel.symbol(),
+       with_constants(kernel.constants), api_.get_error_string(result), trim(log()),
        remedy_for(kernel, log()));
 }
 

@@ -273,7 +273,9 @@ TEST_P(Trimul, LinesWithAFaintMaskKeepTheirAccuracy) {
     EXPECT_LE(spike.error(spike.run(runtime())), 1) << form;
     // Their t runs from far above the norm's epsilon to far below it.
     TrimulCase graded = plain;
-    const auto weight = [](std::size_t line) { return std::pow(0.1F, line % 7); };
+    const auto weight = [](std::size_t line) {
+      return std::pow(0.1F, static_cast<float>(line % 7));
+    };
     const bool is_incoming = std::string_view(form).find("incoming") != std::string_view::npos;
     for (std::size_t i = 0; i < graded["mask"].size(); ++i)
       graded["mask"][i] *= 1e3F * weight(is_incoming ? i % kSide : i / kSide % kSide);

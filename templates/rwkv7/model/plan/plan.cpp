@@ -190,7 +190,8 @@ Config default_model_config(const Pass& pass, const DeviceInfo& device) {
   config.insert(
       {{"START", "early"},
        {"BRANCHES", text(config, "INPUTS_METHOD") == "cublas" ? 1 : 0},
-       {"HEADS", 2 * heads < device.sm_count && pass.sequences.tokens > kWkvChunk ? "chunked" : "fused"},
+       {"HEADS",
+        2 * heads < device.sm_count && pass.sequences.tokens > kWkvChunk ? "chunked" : "fused"},
        {"HEAD_ROWS", heads > device.sm_count ? 4 : 2}});
   return model_space(pass, device).settled(config);
 }

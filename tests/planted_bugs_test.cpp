@@ -53,7 +53,7 @@ const TrimulBug kTrimulBugs[] = {
      {"common/pipeline/epilogue.cuh", "wait_for_store_reads<0>();", "{}"}},
     {"TNotScaledBack",
      "wgmma",
-     {"trimul/kernels/rescale.cuh", "bounds[side] * mask_unit", "mask_unit"}},
+     {"trimul/kernels/rescale.cuh", "bounds[side] * (size.largest", "(size.largest"}},
     {"NoFenceBeforeALoad",
      "wgmma",
      {"trimul/kernels/planes.cuh", "Pipeline::tma) fence_shared_for_async();",

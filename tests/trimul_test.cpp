@@ -244,7 +244,8 @@ TEST_P(Trimul, GatesThatTheInputShuts) {
 }
 
 TEST_P(Trimul, GatesTooSteepForFp16AreStillSteps) {
-  for (const char* form : {"dim=32,hidden=16,gate=before", "dim=64,hidden=64,gate=after"}) {
+  for (const char* form : {"dim=32,hidden=16,gate=before", "dim=64,hidden=64,gate=after",
+                           "dim=32,hidden=16,gate=after,accuracy=full"}) {
     TrimulCase test(fmt::format("n=3,{}", form), 10);
     for (const char* gate : {"left_gate.weight", "right_gate.weight", "out_gate.weight"})
       for (float& weight : test[gate]) weight *= 1e7F;
@@ -442,13 +443,14 @@ TEST(TrimulPlan, TheDefaultIsValidForEveryWidthAndArchitecture) {
 
 TEST(TrimulPlan, WorkspaceIsEightBytesForEachPairAndChannel) {
   const DeviceInfo device = DeviceInfo::typical("sm_90a");
-  // Beside that it has three units for each sample's channels, the packed weights and scratch for
-  // cuBLAS.
+  // Beside that it has three units for each sample's channels, a gain for each of its lines, the
+  // packed weights and scratch for cuBLAS.
   for (const Problem& problem : builtin_ops().at("trimul").suite("standard")) {
     const Plan plan =
         problem.op().plan(problem, problem.op().default_config(problem, device), device);
     EXPECT_LE(plan.workspace_bytes(),
               problem["hidden"] * problem["batch"] * (8 * problem["n"] * problem["n"] + 12) +
+                  4 * problem["batch"] * problem["n"] +
                   trimul_op::packed_bytes(trimul_op::Sizes(problem).form) + (1 << 20) + 1024);
   }
 }

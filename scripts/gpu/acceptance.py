@@ -41,6 +41,7 @@ SANITIZED = [
     "Qr.*InACluster/gpu",
     "Qr.Tiny*/gpu",
     "Qr.Blocked*/gpu",
+    "QrPanels.*/gpu",
     "QrOnGpu.OneTallMatrix",
     "Rwkv7.Pointwise*/gpu:Rwkv7.*Wkv/gpu",
     "Rwkv7.EachDown*/gpu",

@@ -212,6 +212,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   int sample = walk.tile(0).sample;
   load_units(own_units, units, sample);
   fill_tables(tables, biases, outputs, packed);
+  constexpr int kFirstGateChunk = kPacking.first_gate_chunk();
+  load_row_units<kLayout.gate_rows(), kThreads>(biases, packed, kFirstGateChunk);
   Gate gate({gates, x, packed + kGateWeights, biases, shared + kLayout.gate_ring_offset(),
              shared + kLayout.gate_barrier_offset(), epsilon},
             walk);

@@ -80,6 +80,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   auto* biases = reinterpret_cast<float*>(shared + kLayout.bias_offset());
   for (int row = thread_id(); row < kStream.rows(); row += kThreads)
     biases[row] = all_biases[first_chunk * CHUNK + row];
+  load_row_units<kStream.rows(), kThreads>(biases, packed, first_chunk);
   float mask_scale = mask_scale_of(mask_parts, parts, walk.tile(0).sample);
   WeightRing<kStream, kPipeline, kThreads> ring(
       shared, shared + kLayout.barrier_offset(),
@@ -114,7 +115,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
       if (PREFETCH > 0 && chunk == max(kStream.chunks - PREFETCH, 0))
         prefetch_input(x, walk.tile(pass + 1));
       ChunkAccumulator acc;
-      project(acc, biases + chunk * CHUNK, z, ring);
+      project<kStream.rows()>(acc, biases + chunk * CHUNK, z, ring);
       if (!tile.exists) continue;
       if (STORES_GATE != 0 && chunk >= kLayout.plane_chunks()) {
         store_gate(gates + walk.gate_index(tile), chunk - kLayout.plane_chunks(), acc);

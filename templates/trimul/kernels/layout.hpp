@@ -57,8 +57,9 @@ struct alignas(16) PackedHeader {
 
 /// After the header come the weights in each packing, so that any config can use them: those of a,
 /// of b, of the output gate and of the output; then a bias for each of their rows; then what 1
-/// stands for in each of the output's. In a chunk of a or b, 8 rows of the projection alternate
-/// with the 8 rows of their gates, so that a value and its gate end up in the same thread.
+/// stands for in each of the output's, and with two parts in each of the others'. In a chunk of a
+/// or b, 8 rows of the projection alternate with the 8 rows of their gates, so that a value and its
+/// gate end up in the same thread.
 struct Packing {
   Form form;
   int chunk_rows;
@@ -91,7 +92,12 @@ struct Packing {
     return weight_offset(first_out_chunk()) + of_t().bytes() + chunk * chunk_rows * 4;
   }
   constexpr int unit_offset() const { return bias_offset(0) + rows() * 4; }
-  constexpr int end() const { return unit_offset() + of_t().rows() * 4; }
+  constexpr int x_unit_offset(int chunk) const {
+    return unit_offset() + (of_t().rows() + chunk * chunk_rows) * 4;
+  }
+  constexpr int end() const { return x_unit_offset(form.parts == 1 ? 0 : first_out_chunk()); }
+  /// A kernel keeps the biases of its rows of x, and with two parts their units after them.
+  constexpr int table_bytes(int rows) const { return rows * form.parts * 4; }
 };
 
 constexpr Packing streamed_packing(const Form& form) { return {form, kPanel, true}; }
@@ -143,7 +149,9 @@ struct FrontLayout {
   constexpr int staging_bytes() const { return packing.chunk_channels() * kSwizzleBytes; }
   constexpr int staging_offset() const { return stream().ring_bytes(); }
   constexpr int bias_offset() const { return staging_offset() + warpgroups * 2 * staging_bytes(); }
-  constexpr int barrier_offset() const { return bias_offset() + stream().rows() * 4; }
+  constexpr int barrier_offset() const {
+    return bias_offset() + packing.table_bytes(stream().rows());
+  }
   constexpr int shared_bytes() const { return barrier_offset() + stream().barrier_bytes(); }
 };
 
@@ -172,7 +180,7 @@ struct BackLayout {
   constexpr int bias_offset() const {
     return table_offset() + (2 + warpgroups) * padded_hidden() * 4;
   }
-  constexpr int output_offset() const { return bias_offset() + gate_rows() * 4; }
+  constexpr int output_offset() const { return bias_offset() + packing.table_bytes(gate_rows()); }
   constexpr int barrier_offset() const { return output_offset() + stream().rows() * 8; }
   constexpr int gate_barrier_offset() const { return barrier_offset() + stream().barrier_bytes(); }
   constexpr int tile_barrier_offset() const {

@@ -69,7 +69,7 @@ class RecomputedGate {
   __device__ __forceinline__ void get(HeldRows<kSteps, kParts>& gates, int first_step, Rows& z,
                                       int chunk) {
     ChunkAccumulator acc;
-    project(acc, biases_ + chunk * CHUNK, z, ring_);
+    project<kStream.rows()>(acc, biases_ + chunk * CHUNK, z, ring_);
     put_gate(gates, first_step, acc);
   }
 

@@ -199,8 +199,16 @@ __device__ __forceinline__ float pack_row_of_x(u8* packed, int row, const Weight
                                     : weights.projections[1];
   constexpr WeightStream kStream = kPacking.of_x(kPacking.first_out_chunk());
   constexpr int kOffset = kPacking.weight_offset(0);
+  const auto write = [&](const ShareOfX& share, float scale) {
+    if constexpr (PARTS == 1) return share.write<kStream>(packed + kOffset, row, scale);
+    // A gate may be too steep for fp16, and `full` cannot flatten it.
+    const float unit = fmaxf(power_of_two_below(share.largest() * fabsf(scale)) * 0x1p-14F, 1);
+    share.write<kStream>(packed + kOffset, row, scale / unit);
+    constexpr int kUnitOffset = kPacking.x_unit_offset(0);
+    if (lane_id() == 0) reinterpret_cast<float*>(packed + kUnitOffset)[row] = unit;
+  };
   if (is_padding) {
-    ShareOfX{}.write<kStream>(packed + kOffset, row, 0);
+    write({}, 0);
     return 0;
   }
 
@@ -218,7 +226,7 @@ __device__ __forceinline__ float pack_row_of_x(u8* packed, int row, const Weight
   const float scale = is_gate ? kGateFactor : gated_bound() / bound;
   const float bias = (is_gate && side < 2 ? opening.bias : own.bias) * scale;
   if constexpr (kPacking.is_streamed) own.weights.level(scale, side < 2 ? bias / kNormOffset : 0);
-  own.weights.write<kStream>(packed + kOffset, row, kPacking.is_streamed ? 1 : scale);
+  write(own.weights, kPacking.is_streamed ? 1 : scale);
   // Every packing finds the same bounds, and the last of the set writes them.
   constexpr int kOwn = kPacking.is_streamed                 ? kStreamedPacking
                        : kPacking.chunk_rows == kLargeChunk ? kLargePacking

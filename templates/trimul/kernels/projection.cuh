@@ -12,8 +12,17 @@ constexpr int kChunkSteps = CHUNK / kStepK;
 
 using ChunkAccumulator = Accumulator<CHUNK>;
 
-/// acc = the chunk's biases + rows times the ring's next chunk.
-template <class Rows, class Weights>
+/// With two parts, puts the units of `kRows` rows after their `biases`. The whole block calls this.
+template <int kRows, int kThreads>
+__device__ __forceinline__ void load_row_units(float* biases, const u8* packed, int first_chunk) {
+  constexpr int kOffset = kPacking.x_unit_offset(0);
+  const auto* units = reinterpret_cast<const float*>(packed + kOffset) + first_chunk * CHUNK;
+  for (int row = thread_id(); PARTS > 1 && row < kRows; row += kThreads)
+    biases[kRows + row] = units[row];
+}
+
+/// acc = the chunk's biases + rows times the ring's next chunk. The table has `kRows` biases.
+template <int kRows, class Rows, class Weights>
 __device__ __forceinline__ void project(ChunkAccumulator& acc, const float* biases, Rows& rows,
                                         Weights& ring) {
   const auto* pairs = reinterpret_cast<const float2*>(biases) + lane_id() % 4;
@@ -29,8 +38,12 @@ __device__ __forceinline__ void project(ChunkAccumulator& acc, const float* bias
   multiply_chunk(acc, rows, ring);
   if constexpr (!kStartsWithBias) {
 #pragma unroll
-    for (int i = 0; i < CHUNK / 2; ++i)
-      acc[i / 4][i % 4] += i % 2 == 0 ? pairs[i / 4 * 4].x : pairs[i / 4 * 4].y;
+    for (int i = 0; i < CHUNK / 2; ++i) {
+      const float2 bias = pairs[i / 4 * 4];
+      const float2 unit = pairs[i / 4 * 4 + kRows / 2];
+      float& sum = acc[i / 4][i % 4];
+      sum = i % 2 == 0 ? fmaf(sum, unit.x, bias.x) : fmaf(sum, unit.y, bias.y);
+    }
   }
 }
 

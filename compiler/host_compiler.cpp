@@ -127,6 +127,18 @@ std::vector<std::string> variables_in(const std::string& image) {
   return names;
 }
 
+/// The compiler's errors in these libraries run to pages, and none of them says why.
+std::string unsupported_library_in(const std::string& log) {
+  for (const auto& [trace, name] : {std::pair{"/cub/", "CUB"},
+                                    {"cooperative_groups", "cooperative groups"},
+                                    {"nvcuda", "WMMA"},
+                                    {"/curand", "cuRAND"}}) {
+    if (log.find(trace) != std::string::npos)
+      return fmt::format(". It uses {}, for which it needs a GPU", name);
+  }
+  return "";
+}
+
 [[noreturn]] void report_failure(const Kernel& kernel, const std::string& log) {
   reject_failed_demand(log);
   for (const std::string_view line : split(log, '\n')) {
@@ -136,8 +148,8 @@ std::vector<std::string> variables_in(const std::string& image) {
          "C++ twin under #ifdef HONE_HOST",
          kernel.entry, line.substr(0, line.find(": ")));
   }
-  fail(ErrorKind::compile, "{} does not compile for the host device{}:\n{}", kernel.entry,
-       with_constants(kernel.constants), trim(log));
+  fail(ErrorKind::compile, "{} does not compile for the host device{}{}:\n{}", kernel.entry,
+       with_constants(kernel.constants), unsupported_library_in(log), trim(log));
 }
 
 }  // namespace

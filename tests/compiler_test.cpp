@@ -75,6 +75,13 @@ TEST(Compilers, KeyCoversConstantsAndTarget) {
   EXPECT_NE(key("host", 1), key("host", 2));
 }
 
+TEST(HostCompiler, NamesALibraryThatNeedsAGpu) {
+  const Kernel kernel = inline_kernel(R"(
+extern "C" __global__ void k() { nvcuda::wmma::fragment<nvcuda::wmma::accumulator, 16, 16, 16, float> f; })");
+  EXPECT_TRUE(fails_with([&] { HostCompiler().compile(kernel, {}); }, ErrorKind::compile,
+                         {"uses WMMA", "needs a GPU", "inline.cu:2"}));
+}
+
 TEST(HostCompiler, SaysThatInlinePtxNeedsAGpu) {
   const Kernel kernel = inline_kernel(R"(// A comment may say asm("anything").
 extern "C" __global__ void k(int* out) {

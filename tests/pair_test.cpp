@@ -34,7 +34,7 @@ const PairCase kPairCases[] = {
     {"UpdateOfTheEndingNodeInStrips",
      kUpdate,
      "batch=2,n=7,dim=72,heads=3,width=24,node=ending,transpose_bias=yes,masked=yes,biased=yes,"
-     "residual=yes,workspace=284000",
+     "residual=yes,workspace=340000",
      {},
      1},
     {"Transition", "transition", "rows=70,dim=128,hidden=296,dtype=bf16"},

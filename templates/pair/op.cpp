@@ -205,14 +205,13 @@ class TriangleAttention final : public Staged {
  private:
   static std::vector<Field> own_fields() {
     const auto size = Field::Kind::size;
-    std::vector<Field> fields =
-        with_types({batch_field(),
-                    {"n", size, "rows", 1, kMaxSide},
-                    with_default(4, {"heads", size, "in each row", 1, 1024}),
-                    following("n", {"queries", size, "in each row and head", 1, kMaxSide}),
-                    following("n", {"keys", size, "in each row and head", 1, kMaxSide}),
-                    with_default(32, {"width", Field::Kind::constant, "of a head: 16, 32 or 64", 16,
-                                      64, 16})});
+    std::vector<Field> fields = with_types(
+        {batch_field(),
+         {"n", size, "rows", 1, kMaxSide},
+         with_default(4, {"heads", size, "in each row", 1, 1024}),
+         following("n", {"queries", size, "in each row and head", 1, kMaxSide}),
+         following("n", {"keys", size, "in each row and head", 1, kMaxSide}),
+         with_default(32, {"width", Field::Kind::constant, "of a head: 16, 32 or 64", 1, 1024})});
     fields.push_back(following("dtype", Field::choice("bias", "its type", float_types())));
     fields.push_back(flag("masked", "whether the mask is read"));
     return fields;

@@ -16,6 +16,10 @@ DType half_of(const Problem& problem) {
   return problem.type("dtype") == DType::bf16 ? DType::bf16 : DType::f16;
 }
 
+bool is_scaled(const Problem& problem) {
+  return half_of(problem) == DType::f16 && problem.type("dtype") != DType::f16;
+}
+
 Layer layer_of(const Problem& problem, i64 pairs, int heads, int head_width, int width,
                Activation activation) {
   return {.pairs = pairs,
@@ -30,7 +34,8 @@ Layer layer_of(const Problem& problem, i64 pairs, int heads, int head_width, int
           .norm_type = problem.type("norms"),
           .mask_type = problem.type("mask"),
           .is_biased = says_yes(problem, "biased"),
-          .is_residual = says_yes(problem, "residual")};
+          .is_residual = says_yes(problem, "residual"),
+          .is_scaled = is_scaled(problem)};
 }
 
 }  // namespace
@@ -46,7 +51,8 @@ Attention Attention::of(const Problem& problem) {
           .out_type = problem.type("dtype"),
           .bias_type = problem.type("bias"),
           .mask_type = problem.type("mask"),
-          .is_masked = says_yes(problem, "masked")};
+          .is_masked = says_yes(problem, "masked"),
+          .is_scaled = pair_op::is_scaled(problem)};
 }
 
 Layer Layer::of_transition(const Problem& problem) {
@@ -76,9 +82,10 @@ Update Update::of(const Problem& problem) {
                         .width = layer.width,
                         .half = layer.half,
                         .out_type = layer.half,
-                        .bias_type = layer.half,
+                        .bias_type = layer.is_scaled ? DType::f32 : layer.half,
                         .mask_type = layer.mask_type,
                         .is_masked = says_yes(problem, "masked"),
+                        .is_scaled = layer.is_scaled,
                         .is_in_layer = true},
           .is_ending = problem.choice("node") == "ending",
           .transposes_bias = says_yes(problem, "transpose_bias"),

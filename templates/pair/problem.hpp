@@ -53,6 +53,7 @@ struct Attention {
   DType bias_type;
   DType mask_type;
   bool is_masked;
+  bool is_scaled;  ///< As in kernels/units.cuh.
   bool is_in_layer = false;
 
   static Attention of(const Problem& problem);
@@ -77,6 +78,7 @@ struct Layer {
   DType mask_type;
   bool is_biased;
   bool is_residual;
+  bool is_scaled;
 
   static Layer of_transition(const Problem& problem);
 

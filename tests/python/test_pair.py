@@ -85,6 +85,58 @@ def test_a_transition_with_biases_a_mask_and_a_residual(device):
     )
 
 
+def assert_has_fp16s_digits(given, exact):
+    assert (given.cpu() - exact).norm() <= 1.5e-3 * exact.norm()
+
+
+@on_each_device
+@pytest.mark.parametrize("size", [1e-8, 1e6])
+def test_fp32_heads_may_have_any_size(device, size):
+    q, k, v = torch.randn(3, 1, 4, HEADS, 9, WIDTH)
+    bias, mask = torch.randn(1, 1, HEADS, 9, 9), torch.rand(1, 4, 1, 1, 9) < 0.7
+    mask[0, 0] = False
+    mask[0, 1:, ..., 0] = True
+    # Each row has a size of its own, and padding holds rubbish.
+    sizes = size * torch.tensor([1, 1e-3, 1e3, 1]).view(4, 1, 1, 1)
+    k, v = (torch.where(mask.mT, each * sizes, 1e30 * each) for each in (k, v))
+    arguments = (q / sizes, k, v, bias, mask)
+    given = hone.triangle_attention(*(each.to(device) for each in arguments))
+    exact = plain.attention(*(each.double() for each in arguments))
+    for row in range(4):
+        assert_has_fp16s_digits(given[0, row], exact[0, row])
+
+
+@on_each_device
+@pytest.mark.parametrize("size", [1e-7, 1e6])
+def test_fp32_weights_may_have_any_size(device, size):
+    x, mask = pairs(5)
+
+    def check(ours, theirs, arrays, weights, **powers):
+        scaled = {
+            name: each * size ** powers.get(name.split(".")[0], 0) for name, each in weights.items()
+        }
+        given = ours(*(moved(each, device) for each in (*arrays, scaled)))
+        exact = theirs(*(moved(each, torch.float64) for each in (*arrays, scaled)))
+        assert_has_fp16s_digits(given, exact)
+
+    attention = (hone.triangle_attention_update, plain.update, (x, mask), plain.update_weights())
+    check(*attention, value=1)
+    check(*attention, to_out=1)
+    check(*attention, query=1, key=-1)
+    check(*attention, norm=1, pair_bias=-1, query=-1, key=-1, gate=-1)
+    transition = (hone.transition, plain.transition, (x,), plain.transition_weights())
+    for powers in ({"gate": 1, "up": 1}, {"up": 1, "down": -1}, {"down": 1}, {"norm": 1}):
+        check(*transition, **powers)
+
+
+def test_weights_of_zero_leave_the_biases():
+    x, mask = torch.randn(3, 30, DIM), torch.ones(3, 30)
+    weights = plain.transition_weights(True)
+    weights |= {name: 0 * each for name, each in weights.items() if name.endswith("weight")}
+    given = hone.transition(x, weights, True, mask=mask)
+    torch.testing.assert_close(given, x + weights["down.bias"])
+
+
 def test_numpy_arrays_and_an_empty_batch():
     x, weights = torch.randn(7, DIM), plain.transition_weights()
     given = hone.transition(x.numpy(), {name: each.numpy() for name, each in weights.items()})

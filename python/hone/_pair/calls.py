@@ -49,8 +49,10 @@ def triangle_attention(
     Returns:
         A new array like q. It has no gradient.
     """
-    if scale is not None and not (isinstance(scale, numbers.Real) and 1e-20 <= scale <= 1e20):
-        raise ValueError(f"scale must be a number from 1e-20 to 1e20, but is {scale!r}")
+    if scale is not None and not isinstance(scale, numbers.Real):
+        raise TypeError(f"scale must be a number or None, but is {type_name(scale)}")
+    if scale is not None and not 1e-20 <= scale <= 1e20:
+        raise ValueError(f"scale must be from 1e-20 to 1e20, but is {scale!r}")
     # The op takes zero for its default.
     number: Any = 0.0 if scale is None else float(scale)
     o: Array = call(
@@ -90,6 +92,8 @@ def triangle_attention_update(
     Returns:
         A new array like x. It has no gradient.
     """
+    if node not in ("starting", "ending"):
+        raise ValueError(f"node must be 'starting' or 'ending', but is {node!r:.80}")
     options = {
         "node": node,
         "transpose_bias": _flag("transpose_bias", transpose_bias),
@@ -182,5 +186,6 @@ def _check_names(function: Function, weights: Mapping[str, Any], needed: tuple[s
         lacks = f" It lacks {missing}." if missing else ""
         has = f" It has {unknown}, which hone.{function.name} cannot use." if unknown else ""
         raise ValueError(
-            f"weights must have the keys {list(needed)}, and may have {others}.{lacks}{has}"
+            f"weights has the wrong keys.{lacks}{has} It must have {list(needed)}, and may have "
+            f"{others}"
         )

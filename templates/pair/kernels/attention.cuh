@@ -3,6 +3,7 @@
 //   q, o   planes of [queries, WIDTH]. A row's heads are neighbours, and rows are `planes` apart
 //   k, v   the same, of [keys, WIDTH]. o may be q itself
 //   bias   and mask: tiles from pack_bias.cuh
+//   units  if SCALED, those of each plane, `unit_step` apart
 //
 // The kernel is persistent. A task is one head of a group of ROWS rows, for 64 queries in each
 // consumer. So the consumers share each tile of k and v, and the rows share each tile of the bias,
@@ -10,9 +11,11 @@
 // rows in turn, and has one's p v and the next one's q k' multiplied while the other consumers
 // exponentiate.
 //
-// Constants: as in feed.cuh and softmax.cuh; OUT, the type of o; ROWS, STAGES and QUERY_STAGES.
+// Constants: as in feed.cuh and softmax.cuh; OUT, the type of o; ROWS, STAGES and QUERY_STAGES;
+// SCALED, as in units.cuh.
 #include "pair/kernels/feed.cuh"
 #include "pair/kernels/softmax.cuh"
+#include "pair/kernels/units.cuh"
 
 namespace hone::pair_op {
 
@@ -118,6 +121,29 @@ __device__ __forceinline__ void load_head(HeadTile& tile, const Half* heads, int
   }
 }
 
+/// The factors that undo the units of a task's rows.
+struct Unscaling {
+  const PlaneUnits* units;
+  int step;
+
+  __device__ __forceinline__ PlaneUnits of(const Tasks& tasks, const Task& task, int row) const {
+    return units[i64{step} * (task.plane + min(row, task.rows - 1) * tasks.planes)];
+  }
+
+  __device__ __forceinline__ float logits(float scale, const Tasks& tasks, const Task& task,
+                                          int row) const {
+    if constexpr (SCALED == 0) return scale;
+    // Below this the products are negligible, and kMaskMark would become so too.
+    constexpr float kLeast = 1e-20F;
+    const PlaneUnits own = of(tasks, task, row);
+    return fmaxf(scale * own.q * own.k, kLeast);
+  }
+
+  __device__ __forceinline__ float values(const Tasks& tasks, const Task& task, int row) const {
+    return SCALED == 0 ? 1 : of(tasks, task, row).v;
+  }
+};
+
 struct Sources {
   const Heads& q;
   const Heads& k;
@@ -178,7 +204,7 @@ __device__ __forceinline__ void multiply_keys(Logits& products, const HeadTile (
 
 __device__ __forceinline__ void attend(OnlineSoftmax (&rows)[ROWS], const HeadTile (&q)[ROWS],
                                        KeyFeed& keys, SoftmaxTurns& turns, int consumer, int tiles,
-                                       float scale) {
+                                       const float (&scales)[ROWS]) {
   const KeyStage* stage = &keys.take();
   Logits products = {};
   HeldBias bias;
@@ -196,7 +222,7 @@ __device__ __forceinline__ void attend(OnlineSoftmax (&rows)[ROWS], const HeadTi
 #pragma unroll
     for (int row = 0; row < ROWS; ++row) {
       KeyWeights weights;
-      rows[row].weigh(weights, products, bias, scale, left == tiles - 1, turns);
+      rows[row].weigh(weights, products, bias, scales[row], left == tiles - 1, turns);
       const Fragment picks = picks_row((row + 1) % ROWS);
       begin_products(products, rows[row].out);
       multiply<true, Major::mn>(rows[row].out, weights, stage->v[row]);
@@ -214,14 +240,15 @@ __device__ __forceinline__ void attend(OnlineSoftmax (&rows)[ROWS], const HeadTi
 }
 
 __device__ __forceinline__ void store_rows(OUT* o, const OnlineSoftmax (&rows)[ROWS],
-                                           const Tasks& tasks, const Task& task, int consumer) {
+                                           const Tasks& tasks, const Task& task, int consumer,
+                                           Unscaling unscaling) {
   const int first =
       (task.query_tile + consumer) * kSide + thread_id() / 32 % 4 * kWarpRows + lane_id() / 4;
 #pragma unroll
   for (int i = 0; i < 2 * ROWS; ++i) {
     const int row = i / 2;
     const int half = i % 2;
-    const float normaliser = rows[row].normaliser(half);
+    const float normaliser = rows[row].normaliser(half) * unscaling.values(tasks, task, row);
     const int query = first + 8 * half;
     if (row >= task.rows || query >= tasks.queries) continue;
     OUT* channels = o + (i64{task.plane + row * tasks.planes} * tasks.queries + query) * WIDTH;
@@ -239,9 +266,10 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
     pair_attention(OUT* o, const __grid_constant__ Heads q, const __grid_constant__ Heads k,
                    const __grid_constant__ Heads v, const BiasTile* bias, const u8* mask,
                    float given_scale, int n, int heads, int planes, int query_count, int key_count,
-                   int first_group, int groups) {
+                   int first_group, int groups, const PlaneUnits* units, int unit_step) {
   auto& shared = dynamic_shared_as<Shared>();
   const Tasks tasks{n, heads, planes, query_count, key_count, first_group, groups};
+  const Unscaling unscaling{units, unit_step};
   SoftmaxTurns::init(shared.turns);
   QueryFeed queries(shared.queries, shared.query_ring);
   KeyFeed keys(shared.keys, shared.key_ring);
@@ -254,10 +282,14 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
       const QueryStage& stage = queries.take();
       if (consumer < tasks.at(index).consumers) {
         OnlineSoftmax rows[ROWS];
+        float scales[ROWS];
+#pragma unroll
+        for (int row = 0; row < ROWS; ++row)
+          scales[row] = unscaling.logits(scale, tasks, tasks.at(index), row);
         turns.go_round(tasks.at(index).consumers);
-        attend(rows, stage.q[consumer], keys, turns, consumer, tasks.key_tiles(), scale);
+        attend(rows, stage.q[consumer], keys, turns, consumer, tasks.key_tiles(), scales);
         queries.give_back();
-        store_rows(o, rows, tasks, tasks.at(afresh(index)), consumer);
+        store_rows(o, rows, tasks, tasks.at(afresh(index)), consumer, unscaling);
         return;
       }
       queries.give_back();

@@ -1,7 +1,7 @@
 // The form of a layer, and the order in which its kernels hold channels.
 //
 // Constants: HALF, DIM, HIDDEN, ACTIVATION, CHUNK and COLUMNS, as in WeightLayout; WIDTH, a head's
-// padded width; BIASED, whether any linear layer has a bias.
+// padded width; BIASED, whether any linear layer has a bias; SCALED, as in units.cuh.
 #pragma once
 
 #include "pair/kernels/layout.hpp"
@@ -21,6 +21,8 @@ constexpr int kChunkBytes = kWeights.chunk_bytes();
 constexpr int kFrontChunks = kWeights.front_chunks();
 constexpr int kFrontOffset = kWeights.front_offset();
 constexpr int kTableOffset = kWeights.table_offset();
+constexpr int kFactorsOffset = kWeights.factors_offset();
+constexpr int kBoundsOffset = kWeights.bounds_offset();
 constexpr int kNormBias = kWeights.norm_bias();
 constexpr int kDownBias = kWeights.down_bias();
 constexpr int kUpBias = kWeights.up_bias();

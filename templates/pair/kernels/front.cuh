@@ -31,7 +31,7 @@ __device__ __forceinline__ void project(Projected& acc, const Normed& z, Weights
 }
 
 __device__ __forceinline__ void store_bias(float* bias, Projected& acc, const Pair (&pairs)[2],
-                                           int n) {
+                                           int n, float factor) {
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
     const Pair& pair = pairs[half];
@@ -39,20 +39,26 @@ __device__ __forceinline__ void store_bias(float* bias, Projected& acc, const Pa
 #pragma unroll
     for (int i = 0; i < (kHeads < kLaneChannels ? kHeads : kLaneChannels); ++i) {
       const int head = channel_of(0) + i;
-      if (pair.is_real && head < kHeads) first[i64{head} * n * n] = element(acc, 0, half, i);
+      if (pair.is_real && head < kHeads)
+        first[i64{head} * n * n] = factor * element(acc, 0, half, i);
     }
   }
 }
 
 __device__ __forceinline__ void store_heads(Slice<Half>* planes, Projected& acc, int first_slice,
-                                            const Pair (&pairs)[2], const PairRange& range) {
+                                            const Pair (&pairs)[2], const PairRange& range,
+                                            const float (&factors)[3]) {
 #pragma unroll
   for (int i = 0; i < 2 * kFrontChunk / kQuadChannels; ++i) {
     const int slice = i / 2;
     const int half = i % 2;
     if (!pairs[half].is_real || !is_within<3 * HIDDEN>(first_slice + slice)) continue;
-    planes[range.in_planes(pairs[half], channel_of(first_slice + slice))] =
-        Slice<Half>::of([&](int j) { return element(acc, slice, half, j); });
+    const int channel = channel_of(first_slice + slice);
+    const float factor = channel < HIDDEN       ? factors[0]
+                         : channel < 2 * HIDDEN ? factors[1]
+                                                : factors[2];
+    planes[range.in_planes(pairs[half], channel)] =
+        Slice<Half>::of([&](int j) { return factor * element(acc, slice, half, j); });
   }
 }
 
@@ -81,13 +87,14 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
       if constexpr (kProjections != Projections::heads) {
         Projected acc;
         project(acc, z, weights, table, 0);
-        store_bias(bias, acc, pairs, n);
+        store_bias(bias, acc, pairs, n, factors_after(table).pair_bias);
       }
 #pragma unroll 1
       for (int chunk = 1; chunk < kFirstChunk + kLoads; ++chunk) {
         Projected acc;
         project(acc, z, weights, table, chunk);
-        store_heads(planes, acc, (chunk - 1) * (kFrontChunk / kQuadChannels), pairs, range);
+        store_heads(planes, acc, (chunk - 1) * (kFrontChunk / kQuadChannels), pairs, range,
+                    factors_after(table).heads);
       }
     });
   };

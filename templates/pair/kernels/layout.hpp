@@ -46,11 +46,17 @@ constexpr int kQuadChannels = 32;  ///< and the four lanes that share a row this
 constexpr int kFrontChunk = 64;    ///< The columns of one of the front's products.
 constexpr int kParkedBytes = kWarpgroupRows * kQuadChannels * 2;  ///< See PARKS in mlp.cuh.
 
+// See units.cuh.
+constexpr int kPlaneUnitsBytes = 12;
+constexpr int kFactorsBytes = 28 + kPlaneUnitsBytes;
+constexpr int kBoundParts = 128;  ///< The warps that search one linear layer.
+constexpr int kScaleThreads = 256;
+
 /// The width at which a head is computed. Its other channels are zeros.
 constexpr int padded_width(int width) { return width <= 16 ? 16 : width <= 32 ? 32 : 64; }
 
-/// A layer's weights as pack_weights.cuh leaves them: the MLP's tiles, the front's, then a table of
-/// floats. Each tile is an image of shared memory.
+/// A layer's weights as pack_weights.cuh leaves them: the MLP's tiles, the front's, a table of
+/// floats, then the factors and the bounds of units.cuh. Each tile is an image of shared memory.
 struct WeightLayout {
   int dim;
   int hidden;  ///< For attention, the heads times their padded width.
@@ -91,7 +97,11 @@ struct WeightLayout {
   constexpr int front_bias() const { return up_bias() + chunks() * up_rows(); }
   constexpr int table_floats() const { return front_bias() + front_chunks() * kFrontChunk; }
 
-  constexpr int bytes() const { return table_offset() + 4 * table_floats(); }
+  constexpr int linears() const { return activation == Activation::gate ? 6 : 3; }
+  constexpr int factors_offset() const { return table_offset() + 4 * table_floats(); }
+  constexpr int plane_units_offset() const { return bounds_offset() - kPlaneUnitsBytes; }
+  constexpr int bounds_offset() const { return factors_offset() + kFactorsBytes; }
+  constexpr int bytes() const { return bounds_offset() + linears() * kBoundParts * 8; }
 };
 
 }  // namespace hone::pair_op

@@ -87,18 +87,21 @@ struct Tile {
     commit_products();
     finish_products(up, others...);
     weights.give_back();
+    const LayerFactors factors = factors_after(table);
 #pragma unroll
     for (int j = 0; j < 2 * kChunkSlices; ++j) {
       const int slice = j / 2;
       const int half = j % 2;
       put_slice(hidden, slice, half, [&](int i) {
-        const float value = element(up, slice, half, i);
+        const float value = factors.activated * element(up, slice, half, i);
         if constexpr (kActivation == Activation::swiglu) {
-          return value * sigmoid(value) * element(up, kChunkSlices + slice, half, i);
+          return value * sigmoid(value) *
+                 (factors.linear * element(up, kChunkSlices + slice, half, i));
         } else if constexpr (kGates) {
           return sigmoid(value) * attended[slice][half](i);
         } else {
-          return __uint_as_float(rectify<float>(__float_as_uint(value)));
+          const float linear = factors.linear * element(up, slice, half, i);
+          return __uint_as_float(rectify<float>(__float_as_uint(linear)));
         }
       });
     }
@@ -123,14 +126,14 @@ struct Tile {
 };
 
 __device__ __forceinline__ void store_pass(TYPE* y, Accumulator<COLUMNS>& acc, int pass,
-                                           const Pair (&pairs)[2], const TYPE* x,
-                                           const MASK* mask) {
+                                           const Pair (&pairs)[2], const TYPE* x, const MASK* mask,
+                                           float unit) {
   constexpr int kPassSlices = COLUMNS / kQuadChannels;
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
     const Pair& pair = pairs[half];
     if (!pair.is_real) continue;
-    const float factor = !kGates && mask != nullptr ? to_float(mask[pair.index]) : 1;
+    const float factor = unit * (!kGates && mask != nullptr ? to_float(mask[pair.index]) : 1);
     // All before the first store, which the compiler must assume to change x.
     Slice<TYPE> added[kPassSlices];
 #pragma unroll
@@ -194,7 +197,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
         Accumulator<COLUMNS> acc;
         tile.project(acc, weights, pass);
         const int same = afresh(index);
-        store_pass(y, acc, pass, {range.at(same, 0), range.at(same, 1)}, x, mask);
+        store_pass(y, acc, pass, {range.at(same, 0), range.at(same, 1)}, x, mask,
+                   factors_after(table).output);
       }
     });
   };

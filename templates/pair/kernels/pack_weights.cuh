@@ -1,30 +1,58 @@
 // Converts a layer's weights to the tiles and the table of WeightLayout. Any bias may be null, and
-// so may the norm's weight.
+// so may the norm's weight. If SCALED, it chooses the units from what bound_weights.cuh has found.
 //
 // Constants: as in form.cuh; WEIGHT and NORM, the types that it reads; HEAD_WIDTH, before padding.
 #include "common/tile/packed.cuh"
+#include "common/tile/reduce.cuh"
 #include "pair/kernels/form.cuh"
+#include "pair/kernels/units.cuh"
 
 namespace hone::pair_op {
+
+/// What 1 stands for in a linear layer's packed weights, and in its accumulators.
+struct LinearUnits {
+  float weight = 1;
+  float sum = 1;
+};
 
 /// One output channel of a linear layer, or zeros if it has no weights.
 struct Neuron {
   const WEIGHT* weights = nullptr;
   const WEIGHT* bias = nullptr;
+  LinearUnits units = {};
 
   __device__ __forceinline__ float weight(int input) const {
-    return weights != nullptr && input >= 0 ? to_float(weights[input]) : 0;
+    return weights != nullptr && input >= 0 ? to_float(weights[input]) / units.weight : 0;
   }
-  __device__ __forceinline__ float offset() const { return bias != nullptr ? to_float(*bias) : 0; }
+  __device__ __forceinline__ float offset() const {
+    return bias != nullptr ? to_float(*bias) / units.sum : 0;
+  }
 };
 
 struct Linear {
   const WEIGHT* weight;
   const WEIGHT* bias;
+  LinearUnits units = {};
+  float reach = 0;  ///< No output is larger.
+
+  /// The whole warp calls this. `index` is the layer's place among the arguments.
+  __device__ __forceinline__ static Linear of(const WEIGHT* weight, const WEIGHT* bias,
+                                              const u8* packed, int index, float input_unit) {
+    if constexpr (SCALED == 0) return {weight, bias};
+    const auto* parts = reinterpret_cast<const LinearBounds*>(packed + kBoundsOffset);
+    LinearBounds bounds{};
+#pragma unroll
+    for (int first = 0; first < kBoundParts; first += 32) {
+      const LinearBounds part = parts[index * kBoundParts + first + lane_id()];
+      bounds = {fmaxf(bounds.weight, part.weight), fmaxf(bounds.output, part.output)};
+    }
+    const float unit = unit_for(max_over_lanes(bounds.weight));
+    return {weight, bias, {unit, unit * input_unit}, max_over_lanes(bounds.output)};
+  }
 
   __device__ __forceinline__ Neuron neuron(int output, int inputs) const {
     if (output < 0 || weight == nullptr) return {};
-    return {weight + output * inputs, bias != nullptr ? bias + output : nullptr};
+    return {weight + output * inputs, bias != nullptr ? bias + output : nullptr, units};
   }
 };
 
@@ -58,12 +86,27 @@ __device__ __forceinline__ void pack_table(u8* packed, int first, int count, Val
   for_each_index(count, [&](i64 i) { table[i] = value(static_cast<int>(i)); });
 }
 
-__device__ __forceinline__ void pack_norm(u8* packed, const NORM* weight, const NORM* bias) {
-  pack_table(packed, 0, 2 * kPaddedDim, [&](int i) {
+/// Returns the unit of the norm's output.
+__device__ __forceinline__ float pack_norm(u8* packed, const NORM* weight, const NORM* bias) {
+  const auto value = [&](int i) {
     const NORM* given = i < kNormBias ? weight : bias;
     if (i % kPaddedDim >= DIM) return 0.0F;
     return given != nullptr ? to_float(given[i % kPaddedDim]) : i < kNormBias ? 1.0F : 0.0F;
-  });
+  };
+  float unit = 1;
+  if constexpr (SCALED != 0) {
+    float largest = 0;
+    for (int i = lane_id(); i < DIM; i += 32)
+      largest = fmaxf(largest, sqrtf(DIM) * fabsf(value(i)) + fabsf(value(kNormBias + i)));
+    unit = unit_for(max_over_lanes(largest));
+  }
+  pack_table(packed, 0, 2 * kPaddedDim, [&](int i) { return value(i) / unit; });
+  return unit;
+}
+
+__device__ __forceinline__ void put_factors(u8* packed, const LayerFactors& factors) {
+  if (SCALED != 0 && blockIdx.x == 0 && thread_id() == 0)
+    *reinterpret_cast<LayerFactors*>(packed + kFactorsOffset) = factors;
 }
 
 /// The activation is applied to `first`. Only SwiGLU has a `second`.
@@ -97,10 +140,14 @@ extern "C" __global__ void pair_pack_transition(u8* packed, const NORM* norm_wei
                                                 const WEIGHT* up_bias, const WEIGHT* down,
                                                 const WEIGHT* down_bias) {
   let_next_kernel_start();
-  pack_norm(packed, norm_weight, norm_bias);
-  const Linear first =
-      kActivation == Activation::relu ? Linear{up, up_bias} : Linear{gate, gate_bias};
-  pack_mlp(packed, first, {up, up_bias}, {down, down_bias});
+  const float of_norm = pack_norm(packed, norm_weight, norm_bias);
+  constexpr bool kIsRelu = kActivation == Activation::relu;
+  const Linear second = Linear::of(up, up_bias, packed, 1, of_norm);
+  const Linear first = kIsRelu ? second : Linear::of(gate, gate_bias, packed, 0, of_norm);
+  const float of_hidden = unit_for((kIsRelu ? 1 : first.reach) * second.reach);
+  const Linear last = Linear::of(down, down_bias, packed, 2, of_hidden);
+  put_factors(packed, {first.units.sum, second.units.sum / of_hidden, last.units.sum});
+  pack_mlp(packed, first, second, last);
 }
 
 extern "C" __global__ void pair_pack_attention(
@@ -109,15 +156,26 @@ extern "C" __global__ void pair_pack_attention(
     const WEIGHT* key_bias, const WEIGHT* value, const WEIGHT* value_bias, const WEIGHT* gate,
     const WEIGHT* gate_bias, const WEIGHT* out, const WEIGHT* out_bias) {
   let_next_kernel_start();
-  pack_norm(packed, norm_weight, norm_bias);
-  pack_mlp(packed, {gate, gate_bias}, {}, {out, out_bias});
+  const float of_norm = pack_norm(packed, norm_weight, norm_bias);
+  const Linear b = Linear::of(pair, pair_bias, packed, 0, of_norm);
+  const Linear q = Linear::of(query, query_bias, packed, 1, of_norm);
+  const Linear k = Linear::of(key, key_bias, packed, 2, of_norm);
+  const Linear v = Linear::of(value, value_bias, packed, 3, of_norm);
+  const Linear g = Linear::of(gate, gate_bias, packed, 4, of_norm);
+  // The attention's output stays in v's unit.
+  const PlaneUnits planes{unit_for(q.reach), unit_for(k.reach), unit_for(v.reach)};
+  const Linear last = Linear::of(out, out_bias, packed, 5, planes.v);
+  put_factors(packed,
+              {.activated = g.units.sum,
+               .output = last.units.sum,
+               .pair_bias = b.units.sum,
+               .heads = {q.units.sum / planes.q, k.units.sum / planes.k, v.units.sum / planes.v},
+               .planes = {planes.q, planes.k, 1}});
+  pack_mlp(packed, g, {}, last);
   const auto neuron = [&](int row) {
-    if (row < kFrontChunk)
-      return Linear{pair, pair_bias}.neuron(row < HIDDEN / WIDTH ? row : -1, DIM);
+    if (row < kFrontChunk) return b.neuron(row < HIDDEN / WIDTH ? row : -1, DIM);
     const int which = (row - kFrontChunk) / HIDDEN;
-    const Linear layer = which == 0   ? Linear{query, query_bias}
-                         : which == 1 ? Linear{key, key_bias}
-                                      : Linear{value, value_bias};
+    const Linear layer = which == 0 ? q : which == 1 ? k : v;
     return layer.neuron(which < 3 ? hidden_index((row - kFrontChunk) % HIDDEN) : -1, DIM);
   };
   pack_tiles<kFrontChunk, kPaddedDim>(

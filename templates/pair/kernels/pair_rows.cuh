@@ -9,6 +9,7 @@
 #include "common/tile/reduce.cuh"
 #include "pair/kernels/feed.cuh"
 #include "pair/kernels/form.cuh"
+#include "pair/kernels/units.cuh"
 
 namespace hone::pair_op {
 
@@ -41,6 +42,12 @@ __device__ __forceinline__ void put_slice(RegisterTile<Half, kSteps>& tile, int 
 #pragma unroll
   for (int i = 0; i < 4; ++i)
     tile.put(2 * slice + i / 2, i % 2 * 2 + half, {value(2 * i), value(2 * i + 1)});
+}
+
+/// Ones, unless the operands are SCALED.
+__device__ __forceinline__ LayerFactors factors_after(const float* table) {
+  if constexpr (SCALED == 0) return {1, 1, 1, 1, {1, 1, 1}};
+  return *reinterpret_cast<const LayerFactors*>(table + (kFactorsOffset - kTableOffset) / 4);
 }
 
 /// Starts an accumulator at its biases, or at zero if the layer has none.

@@ -19,7 +19,8 @@ int attention_registers(const Attention& attention, const Config& constants) {
   // With mma a 16-bit bias stays packed, unless the compiler shares its unpacking between rows.
   const int bias = uses_mma && attention.bias_type != DType::f32 && !searches_masked ? 16 : 32;
   const int rest = uses_mma ? 64 : searches_masked ? 24 : 16;
-  return integer(constants, "ROWS") * (attention.width / 2 + 4) + 32 + 16 + bias + rest;
+  const int state = attention.is_scaled ? 5 : 4;
+  return integer(constants, "ROWS") * (attention.width / 2 + state) + 32 + 16 + bias + rest;
 }
 
 i64 bias_tiles(const Attention& attention) {
@@ -79,6 +80,42 @@ Launch pack_bias_launch(const Attention& attention, const RowGroups& groups, Log
                     attention.keys, plain.transposes_bias ? 1 : 0, plain.transposes_mask ? 1 : 0}};
 }
 
+Strip narrowed_operands(Plan& plan, const Attention& attention, const RowGroups& groups) {
+  const i64 planes = attention.rows() * attention.heads;
+  const Ref units =
+      attention.is_scaled ? plan.reserve("units", planes * kPlaneUnitsBytes) : core::kO;
+  const auto narrowed = [&](const char* name, Ref given, int length) {
+    if (attention.out_type == attention.half) return given;
+    const i64 count = attention.elements(length);
+    const Ref copy = plan.reserve(name, count * size_of(attention.half));
+    if (!attention.is_scaled) {
+      plan.add("convert", convert_step(copy, attention.half, given, attention.out_type, count));
+      return copy;
+    }
+    const i64 member = given.operand - core::kQ.operand;
+    plan.add("convert", Launch{.kernel = {template_sources(),
+                                          "pair/kernels/scale_planes.cuh",
+                                          "hone::pair_op::pair_scale_planes",
+                                          {{"FROM", type_constant(attention.out_type)},
+                                           {"MASK", type_constant(attention.mask_type)},
+                                           {"WIDTH", attention.width}}},
+                               .grid = {planes},
+                               .block = {kScaleThreads},
+                               .arguments = {copy, units + 4 * member, given, core::kMask,
+                                             attention.is_masked && member > 0 ? 1 : 0,
+                                             attention.heads, length}});
+    return copy;
+  };
+  return {core::kO,
+          narrowed("q", core::kQ, attention.queries),
+          narrowed("k", core::kK, attention.keys),
+          narrowed("v", core::kV, attention.keys),
+          attention.heads,
+          0,
+          groups.count(),
+          units};
+}
+
 Launch attention_launch(const Attention& attention, const Config& config, const Strip& strip,
                         LogitTiles tiles, KernelArgument scale, const DeviceInfo& device) {
   Config constants = constants_of(config, "attention");
@@ -86,6 +123,7 @@ Launch attention_launch(const Attention& attention, const Config& config, const 
                     {"OUT", type_constant(attention.out_type)},
                     {"BIAS", type_constant(attention.bias_type)},
                     {"WIDTH", attention.width},
+                    {"SCALED", attention.is_scaled ? 1 : 0},
                     {"MASKED", attention.is_masked ? 1 : 0}});
   const RowGroups groups = RowGroups::of(attention, config);
   const i64 rows =
@@ -116,7 +154,9 @@ Launch attention_launch(const Attention& attention, const Config& config, const 
                       attention.queries,
                       attention.keys,
                       static_cast<int>(strip.first_group),
-                      static_cast<int>(strip.groups)};
+                      static_cast<int>(strip.groups),
+                      strip.units,
+                      attention.is_in_layer ? 0 : 1};
   return launch;
 }
 

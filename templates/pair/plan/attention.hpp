@@ -54,7 +54,11 @@ struct Strip {
   int planes;
   i64 first_group;
   i64 groups;
+  Ref units;  ///< If they are scaled: one for each plane, or in a layer one for all.
 };
+
+/// q, k and v of triangle_attention, with steps that convert them if need be.
+Strip narrowed_operands(Plan& plan, const Attention& attention, const RowGroups& groups);
 
 Launch attention_launch(const Attention& attention, const Config& config, const Strip& strip,
                         LogitTiles tiles, KernelArgument scale, const DeviceInfo& device);

@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "hone/op/steps.hpp"
 #include "templates/pair/plan/attention.hpp"
 #include "templates/pair/plan/projections.hpp"
 
@@ -46,21 +45,8 @@ i64 groups_per_strip(const Plan& plan, const Update& update, const RowGroups& gr
 
 Plan attention_plan(const Attention& attention, const Config& config, const DeviceInfo& device) {
   Plan plan;
-  const auto narrowed = [&](const char* name, Ref given, int length) {
-    if (attention.out_type == attention.half) return given;
-    const i64 count = attention.elements(length);
-    const Ref copy = plan.reserve(name, count * size_of(attention.half));
-    plan.add("convert", convert_step(copy, attention.half, given, attention.out_type, count));
-    return copy;
-  };
   const RowGroups groups = RowGroups::of(attention, config);
-  const Strip strip{core::kO,
-                    narrowed("q", core::kQ, attention.queries),
-                    narrowed("k", core::kK, attention.keys),
-                    narrowed("v", core::kV, attention.keys),
-                    attention.heads,
-                    0,
-                    groups.count()};
+  const Strip strip = narrowed_operands(plan, attention, groups);
   const LogitTiles tiles = LogitTiles::reserve(plan, attention, groups);
   plan.add("bias", pack_bias_launch(attention, groups, tiles,
                                     {core::kBias, attention.bias_type, core::kMask}));
@@ -78,7 +64,7 @@ Plan update_plan(const Update& update, const Config& config, const DeviceInfo& d
   const i64 step = groups_per_strip(plan, update, groups);
   const Ref planes = plan.reserve("q, k and v", planes_bytes(update, step * groups.rows));
   const Projector projector{update.layer, config, device, whole.packed};
-  plan.add("pack", projector.pack());
+  projector.add_pack(plan);
 
   // Every row needs the bias of all the pairs, so with several strips that comes first.
   const bool is_whole = step == groups.count();
@@ -99,8 +85,8 @@ Plan update_plan(const Update& update, const Config& config, const DeviceInfo& d
     if (!is_whole)
       plan.add("front", projector.front(Projections::heads, planes, whole.bias, range));
     const Strip strip{
-        planes, planes,     planes + heads_bytes, planes + 2 * heads_bytes, 3 * attention.heads,
-        first,  end - first};
+        planes, planes,      planes + heads_bytes,   planes + 2 * heads_bytes, 3 * attention.heads,
+        first,  end - first, projector.plane_units()};
     plan.add("attention", attention_launch(attention, config, strip, whole.tiles, scale, device));
     plan.add("mlp", projector.mlp(planes, range));
   }
@@ -110,7 +96,7 @@ Plan update_plan(const Update& update, const Config& config, const DeviceInfo& d
 Plan transition_plan(const Layer& layer, const Config& config, const DeviceInfo& device) {
   Plan plan;
   const Projector projector{layer, config, device, plan.reserve("weights", packed_bytes(layer))};
-  plan.add("pack", projector.pack());
+  projector.add_pack(plan);
   // It reads no planes.
   plan.add("mlp", projector.mlp(projector.packed, {layer.pairs}));
   return plan;

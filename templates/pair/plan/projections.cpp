@@ -69,6 +69,7 @@ Config form_constants(const Layer& layer, const Config& config) {
           {"WIDTH", layer.width},
           {"ACTIVATION", kActivations[static_cast<int>(layer.activation)]},
           {"BIASED", layer.is_biased ? 1 : 0},
+          {"SCALED", layer.is_scaled ? 1 : 0},
           {"CHUNK", config.at("MLP_CHUNK")},
           {"COLUMNS", config.at("MLP_COLUMNS")}};
 }
@@ -122,7 +123,7 @@ StageSpace mlp_space(const Layer& layer, const DeviceInfo& device) {
 
 i64 packed_bytes(const Layer& layer) { return weight_layout(layer).bytes(); }
 
-Launch Projector::pack() const {
+void Projector::add_pack(Plan& plan) const {
   Config constants = form_constants(layer, config);
   constants.insert({{"WEIGHT", type_constant(layer.weight_type)},
                     {"NORM", type_constant(layer.norm_type)},
@@ -130,12 +131,22 @@ Launch Projector::pack() const {
   std::vector<KernelArgument> arguments = {packed};
   for (int operand = kNormWeight.operand; operand < layer.epsilon_operand(); ++operand)
     arguments.emplace_back(Ref{operand});
-  const bool is_attention = layer.activation == Activation::gate;
-  return launch_over(
-      weight_layout(layer, constants_of(config, "mlp")).bytes() / 4,
-      "pair/kernels/pack_weights.cuh",
-      is_attention ? "hone::pair_op::pair_pack_attention" : "hone::pair_op::pair_pack_transition",
-      std::move(constants), std::move(arguments));
+  const std::string kind = layer.activation == Activation::gate ? "attention" : "transition";
+  const WeightLayout layout = weight_layout(layer, constants_of(config, "mlp"));
+  if (layer.is_scaled) {
+    plan.add("pack", Launch{.kernel = {template_sources(), "pair/kernels/bound_weights.cuh",
+                                       "hone::pair_op::pair_bound_" + kind, constants},
+                            .grid = {kBoundParts, layout.linears()},
+                            .block = {32},
+                            .arguments = arguments});
+  }
+  plan.add("pack", launch_over(layout.factors_offset() / 4, "pair/kernels/pack_weights.cuh",
+                               "hone::pair_op::pair_pack_" + kind, std::move(constants),
+                               std::move(arguments)));
+}
+
+Ref Projector::plane_units() const {
+  return packed + weight_layout(layer, constants_of(config, "mlp")).plane_units_offset();
 }
 
 Launch Projector::front(Projections projections, Ref planes, Ref bias,

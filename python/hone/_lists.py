@@ -21,13 +21,15 @@ def _stack_function(array: Any) -> Callable[[list[Any]], Any] | None:
 
 
 def _kind(index: int, array: Any) -> object:
-    """What is no matrix stays alone, since a stack of vectors would pass for one."""
+    # A stack of vectors would pass for a matrix.
     if _stack_function(array) is None or array.ndim < 2:
         return index
-    needs_gradient = getattr(array, "requires_grad", False)
+    # A stack has one backward pass, which would give NaN to an unused singular matrix.
+    if is_tensor(array) and array.requires_grad and sys.modules["torch"].is_grad_enabled():
+        return index
     # A JAX tracer has no device.
     device = str(getattr(array, "device", None))
-    return type(array), tuple(array.shape), array.dtype, device, needs_gradient
+    return type(array), tuple(array.shape), array.dtype, device
 
 
 def map_stacked(

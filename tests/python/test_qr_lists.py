@@ -59,6 +59,15 @@ def test_gradients_reach_just_those_that_require_them():
     torch.testing.assert_close(gradients(results), gradients(map(torch.linalg.qr, leaves)))
 
 
+def test_each_matrix_has_a_backward_pass_of_its_own():
+    first, second, singular = (torch.eye(4, 3).mul(each).requires_grad_() for each in (1, 2, 0))
+    results = hone.qr([first, second, singular])
+    results[0].R.sum().backward()
+    results[1].R.sum().backward()
+    torch.testing.assert_close(first.grad, second.grad)
+    assert singular.grad is None
+
+
 def test_errors_name_the_place_in_the_list():
     a = matrices()[0]
     with pytest.raises(ValueError, match=r"For a\[1\]: .* but has \(3,\)"):

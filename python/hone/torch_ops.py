@@ -9,10 +9,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from hone import _core, _dispatch, _eager, _qr_derivatives, _results
 from hone._arrays import shortcuts
-from hone._arrays.pytorch import meta_view, needs_custom_op, needs_gradient, refuse_gradients
+from hone._arrays.pytorch import (
+    meta_view,
+    needs_custom_op,
+    needs_gradient,
+    refuse_gradients,
+    refuse_tangents,
+)
 from hone._eager import Function
 from hone._gradients import FORMULAS
 
@@ -186,6 +193,10 @@ def on_tensors(
             return outputs or _dispatch_tensors(function, (a,), options, labels)
 
         return list(_qr_derivatives.apply(arguments[0], options["mode"], factor))
+    if forward_ad._current_level >= 0:
+        refuse_tangents(
+            function.name, list(zip(labels or function.arguments, arguments, strict=True))
+        )
     return _dispatch_tensors(function, arguments, options, labels)
 
 

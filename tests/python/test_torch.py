@@ -55,6 +55,27 @@ def test_transposed_and_misaligned(device):
     check(hone.trimul(shifted, mask, weights), data)
 
 
+def test_a_tangent_is_never_silently_cut():
+    x, mask, weights = tensors(inputs(), "cpu")
+    a = torch.randn(2, 4, 3)
+    for call, array in [
+        (lambda x: hone.trimul(x, mask, weights), x),
+        (lambda bias: hone.trimul(x, mask, weights | {"norm.bias": bias}), weights["norm.bias"]),
+        (lambda a: hone.geqrf(a)[0], a),
+        (torch.vmap(lambda a: hone.geqrf(a)[0]), a),
+        (torch.compile(lambda a: hone.geqrf(a)[0], backend="aot_eager"), a),
+        (hone.rwkv7.act_tanh, torch.ones(8).half()),
+    ]:
+        call(array)
+        with pytest.raises(RuntimeError, match="carries a tangent"):
+            torch.func.jvp(call, (array,), (array,))
+        with pytest.raises(RuntimeError, match="carries a tangent"):
+            torch.func.jacfwd(call)(array)
+    # What has no tangent is a constant.
+    _, tangent = torch.func.jvp(lambda b: b * hone.geqrf(a)[0], (a,), (torch.ones_like(a),))
+    assert torch.equal(tangent, hone.geqrf(a)[0])
+
+
 def test_a_gradient_is_never_silently_cut():
     data = inputs()
     x, mask, weights = tensors(data, "cpu")

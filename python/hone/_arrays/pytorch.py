@@ -30,6 +30,34 @@ def refuse_gradients(op: str, operands: Iterable[tuple[str, Any]]) -> None:
             )
 
 
+class _NoTangent(torch.autograd.Function):  # type: ignore[misc]
+    """Finds a tangent under any nesting of transforms, since PyTorch then asks for its jvp."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(tensor: torch.Tensor, _: str) -> torch.Tensor:
+        return tensor.new_empty(0)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Sequence[Any], output: torch.Tensor) -> None:
+        ctx.message = inputs[1]
+
+    @staticmethod
+    def jvp(ctx: Any, *_: Any) -> None:
+        raise RuntimeError(ctx.message)
+
+
+@torch._disable_dynamo  # type: ignore[untyped-decorator]
+def refuse_tangents(op: str, operands: Iterable[tuple[str, Any]]) -> None:
+    """A custom op would drop them, and the derivative would come out as zero."""
+    for name, tensor in operands:
+        if isinstance(tensor, torch.Tensor) and tensor.is_floating_point():
+            _NoTangent.apply(
+                tensor, f"{name} carries a tangent, and hone's {op} has no forward-mode derivative"
+            )
+
+
 def needs_custom_op(first: torch.Tensor, tensors: Sequence[Any]) -> bool:
     """Whether something is watching the call, or a tensor's memory may not be what it seems."""
     return bool(

@@ -41,6 +41,13 @@ def scaled(a, where, factor):
     return a
 
 
+def heavy_rows_in_a_leaf(small):
+    """A panel's leaf gets two heavy rows whose first columns alone are nearly singular."""
+    a = normal(8300, 9) + 8 * np.eye(8300, 9)
+    a[9:11, :2] = [[small, 1], [2 * small, -1]]
+    return scaled(a, np.s_[11:], 1e-10)
+
+
 MATRICES = {
     **{f"{decades} decades": falling(64, 64, decades) for decades in (2, 4, 10, 16, 30)},
     "small": falling(3, 3, 10),
@@ -49,6 +56,8 @@ MATRICES = {
     "one strip": falling(128, 20, 10),
     "too tall for registers": scaled(normal(8300, 9), np.s_[:3], 1e10),
     "light rows at the top of every leaf": scaled(normal(8300, 9), np.s_[9::2], 1e-20),
+    "heavy rows with a small column in a leaf": heavy_rows_in_a_leaf(1e-6),
+    "heavy rows with a light column in a leaf": heavy_rows_in_a_leaf(1e-10),
     "heavy rows": scaled(normal(64, 64), np.s_[:5], 1e10),
     "a light row alone in its tile": scaled(normal(33, 33), np.s_[32], 1e-10),
     "a light row below the pivots": scaled(normal(64, 40), np.s_[45], 1e-10),

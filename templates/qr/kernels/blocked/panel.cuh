@@ -6,6 +6,8 @@
 //
 // The root takes its pivots down the diagonal, as LAPACK does. A leaf takes the largest element of
 // the column, since a small row that became a pivot would get errors of the size of the large ones.
+// For the same reason it swaps a column for a later one that is much larger. Its R is then no
+// triangle, which the level above does not need.
 //
 // Constants: REAL; WIDTH; WARPS; HELD_ROWS; ROOT, which is 1 or 0.
 #include "qr/kernels/blocked/node_tile.cuh"
@@ -65,7 +67,8 @@ struct PanelShared {
   };
 
   Exchange exchanges[2];
-  // What each step leaves. Finished columns are yet to be scaled, here as in the registers.
+  // What each step leaves. A pivot's row has the input's order of columns. Finished columns are yet
+  // to be scaled, here as in the registers.
   Real pivot_rows[WIDTH][WIDTH];
   Real with_v[WIDTH][WIDTH + 1];
   Reflector<Real> reflectors[WIDTH];
@@ -107,6 +110,9 @@ class Panel {
     scale_columns(own_.scale);
   }
 
+  /// Which of the input's columns the tracked one is.
+  __device__ __forceinline__ int origin() const { return kIsRoot ? column_ : origin_; }
+
   /// The tracked column's results in row i of R, in pivot i's row of V, and in row i of V'V, which
   /// has tau on its diagonal.
   struct Results {
@@ -118,7 +124,7 @@ class Panel {
   __device__ __forceinline__ Results results(int i) const {
     const int earlier = min(i, column_);
     const Real gram = shared_.with_v[max(i, column_)][earlier] * shared_.reflectors[earlier].scale;
-    const Real element = shared_.pivot_rows[i][column_];
+    const Real element = shared_.pivot_rows[i][origin()];
     if (i == column_) return {own_.beta, 1, own_.tau};
     return {i < column_ ? element : 0, i > column_ ? element * own_.scale : 0, gram};
   }
@@ -129,6 +135,9 @@ class Panel {
   static constexpr int kPivotSlots = kIsRoot ? (WIDTH - 1) / kRowLanes + 1 : HELD_ROWS;
   static constexpr int kBoostExponent = 40;
   static constexpr Real kBoost = 0x1p40;
+  /// The most that a leaf's step subtracts from a row, over the row's element in the pivot's
+  /// column.
+  static constexpr Real kMostGrowth = 16;
   /// Stands for squares that underflow, since tau may be 0 only for a column of zeros.
   static constexpr Real kTrace = 0x1p-126;
 
@@ -196,8 +205,8 @@ class Panel {
     return bid;
   }
 
-  /// Factors column j, which is in slot c, or scales it up for another try if its squares may have
-  /// underflowed.
+  /// Factors column j, which is in slot c. If its squares may have underflowed, or the rows would
+  /// grow, it scales or swaps the column for another try instead.
   __device__ __forceinline__ bool try_column(int j, int c) {
     // A leaf's sums include the pivot's row, which is not known yet.
     const u32 summed = kIsRoot ? open & ~Bid::of_row(j).own() : open;
@@ -231,10 +240,12 @@ class Panel {
     const auto reflector = Reflector<Real>::of(alpha, squares);
     const Real with_v = fma(reflector.scale, dot, in_pivot_row);
     const Real weight = column_ > j ? reflector.tau * with_v : 0;
+    if (!kIsRoot && swaps_for_larger(j, c, fabs(weight), kMostGrowth * fabs(reflector.beta)))
+      return false;
     subtract(x, weight * reflector.scale, c);
     open &= ~pivot.own();
     if (thread_id() < WIDTH) {
-      shared_.pivot_rows[j][column_] = in_pivot_row - weight;
+      shared_.pivot_rows[j][origin()] = in_pivot_row - weight;
       shared_.with_v[j][column_] = with_v;
     }
     if (thread_id() == 32 * (WARPS - 1)) {
@@ -261,6 +272,44 @@ class Panel {
     if (column_ == j) exponent_ -= kBoostExponent;
   }
 
+  /// Swaps column j for one whose `weight` is over `limit`, if there is one. That column is several
+  /// times as long, so the swaps end.
+  __device__ __forceinline__ bool swaps_for_larger(int j, int first, Real weight, Real limit) {
+    const bool is_boosted = column_ == j && exponent_ != 0;
+    if (__any_sync(kAllLanes, weight > limit || is_boosted ? 1 : 0) == 0) [[likely]]
+      return false;
+    const int exponent = __shfl_sync(kAllLanes, exponent_, j);
+    const u32 larger = __ballot_sync(kAllLanes, weight > ldexp(limit, exponent) ? 1 : 0);
+    if (larger == 0) return false;
+    shift_columns(is_boosted ? exponent : 0);
+    if (is_boosted) exponent_ = 0;
+    swap_columns(j, first, __ffs(static_cast<int>(larger)) - 1);
+    __syncthreads();  // The next try has the same Exchange.
+    return true;
+  }
+
+  /// Column j is in slot `first`, and `other` lies after it.
+  __device__ __forceinline__ void swap_columns(int j, int first, int other) {
+#pragma unroll
+    for (PanelTile::Part& row : tile.rows) {
+      Real offered = row.slots[first];
+#pragma unroll
+      for (int c = 1; c < kHeldColumns; ++c)
+        offered = c > first && c == other / kColumnLanes ? row.slots[c] : offered;
+      const Real of_j = PanelTile::from_lane(j, row.slots[first]);
+      const Real of_other = PanelTile::from_lane(other, offered);
+#pragma unroll
+      for (int c = 0; c < kHeldColumns; ++c) {
+        if (c == first && PanelTile::column(c) == j) row.slots[c] = of_other;
+        if (c >= first && PanelTile::column(c) == other) row.slots[c] = of_j;
+      }
+    }
+    origin_ = __shfl_sync(kAllLanes, origin_,
+                          column_ == j       ? other
+                          : column_ == other ? j
+                                             : column_);
+  }
+
   /// Subtracts x times each column's weight, from slot `first` on.
   __device__ __forceinline__ void subtract(const Column& x, Real weight, int first) {
 #pragma unroll
@@ -276,7 +325,8 @@ class Panel {
   PanelShared& shared_;
   int warp_ = warp_id();
   int column_ = lane_id() % WIDTH;  ///< The tracked column.
-  int exponent_ = 0;                ///< Undoes its boosts.
+  int origin_ = column_;
+  int exponent_ = 0;  ///< Undoes its boosts.
   Reflector<Real> own_{};
 };
 
@@ -316,7 +366,7 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS, most_panel_warps(sizeof
   for (int i = thread_id() / WIDTH; i < width; i += 32 * WARPS / WIDTH) {
     const Panel::Results results = panel.results(i);
     out(shared.pivots[i].row(), column) = results.v;
-    stack[i * pitch + column] = results.r;
+    stack[i * pitch + panel.origin()] = results.r;
     grams[(i64{blockIdx.x} * width + i) * width + column] = results.gram;
   }
   if (thread_id() < width) {

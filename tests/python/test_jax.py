@@ -264,6 +264,7 @@ class TestOwnKernels:
         assert_same(jax.jit(jax.vmap(start_of))(x), wanted)
         assert_same(looped(start_of, x), wanted)
 
+    @pytest.mark.alone
     @pytest.mark.usefixtures("own_cache")
     @pytest.mark.parametrize("out", ["array", "type"])
     def test_tuning_on_the_arguments_of_a_call(self, tmp_path, out):

@@ -36,8 +36,12 @@ class Queue {
   /// A warp gives back the stage that it took last, or `earlier` stages before that one, once the
   /// wgmmas that read it have ended.
   __device__ __forceinline__ void release(int earlier = 0) {
-    const int stage = next_.stage - 1 - earlier;
-    ring_.release_as_warp(stage < 0 ? stage + kStages : stage);
+    ring_.release_as_warp(taken(earlier));
+  }
+
+  /// The same for a ring that counts the consumers' threads, each of which reads the stage itself.
+  __device__ __forceinline__ void release_as_thread(int earlier = 0) {
+    ring_.release(taken(earlier));
   }
 
   /// The same for a stage that the warp's own loads have read.
@@ -48,6 +52,11 @@ class Queue {
   }
 
  private:
+  __device__ __forceinline__ int taken(int earlier) const {
+    const int stage = next_.stage - 1 - earlier;
+    return stage < 0 ? stage + kStages : stage;
+  }
+
   Stage* stages_;
   Ring<kStages, kCluster>& ring_;
   RingPosition<kStages> next_;

@@ -48,7 +48,7 @@ static_assert(sizeof(Shared) ==
                                                                                  QUERY_STAGES));
 
 using QueryFeed = Feed<QueryStage, QUERY_STAGES>;
-using KeyFeed = Feed<KeyStage, STAGES>;
+using KeyFeed = Feed<KeyStage, STAGES, true>;
 
 struct Task {
   int group;       ///< Counted over all samples.

@@ -47,14 +47,16 @@ __device__ __forceinline__ void copy_bytes(void* shared, const u8* global, int b
   }
 }
 
-/// A Queue whose stages either kind of producer can fill.
-template <class Stage, int kStages>
+/// A Queue whose stages either kind of producer can fill. kThreadsRead says that the consumers'
+/// threads read a stage one by one, and so give it back one by one.
+template <class Stage, int kStages, bool kThreadsRead = false>
 class Feed : public Queue<Stage, kStages> {
  public:
   /// The whole block calls this.
   __device__ __forceinline__ Feed(Stage (&stages)[kStages], Ring<kStages>& ring)
       : Queue<Stage, kStages>(stages, ring), stages_(stages), ring_(ring) {
-    ring.template init<kUsesWgmma>(kUsesWgmma ? 1 : 32, 4 * CONSUMERS);
+    ring.template init<kUsesWgmma>(kUsesWgmma ? 1 : 32,
+                                   (kThreadsRead ? kWarpgroupThreads : 4) * CONSUMERS);
   }
 
   /// load(stage, barrier) starts copies of `bytes` in all.
@@ -77,6 +79,7 @@ class Feed : public Queue<Stage, kStages> {
 
   /// As release(), for a warp whose lanes may have drifted apart.
   __device__ __forceinline__ void give_back(int earlier = 0) {
+    if constexpr (kThreadsRead) return this->release_as_thread(earlier);
     __syncwarp();
     this->release(earlier);
   }

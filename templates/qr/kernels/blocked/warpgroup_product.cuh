@@ -102,7 +102,7 @@ __device__ __forceinline__ void consume(Pipeline& pipeline, int row, u32 count, 
     if constexpr (SUBTRACTS != 0) move_totals<false>(totals, own, rows, n - job.column);
     const auto finish = [&] {
       wait_for_products(sums);
-      queue.release();
+      queue.release_as_thread();
 #pragma unroll
       for (int i = 0; i < kTileSide / 2; ++i)
         totals[0][i / 4][i % 4] += SUBTRACTS != 0 ? -sums[i / 4][i % 4] : sums[i / 4][i % 4];
@@ -127,7 +127,7 @@ extern "C" __global__ void __launch_bounds__(WarpgroupTiling::kThreads, 1)
   Pipeline& pipeline = dynamic_shared_as<Pipeline>();
   Ring<kStages>& ring = pipeline.ring;
   prefetch_maps(b_high, b_low);
-  ring.init(kWarpgroupThreads + 1, kConsumerThreads / 32);
+  ring.init(kWarpgroupThreads + 1, kConsumerThreads);
   const Jobs<kTileSide, kTileSide> jobs{m, n, k, part_k};
   const u32 count = batch * jobs.of_each_matrix();
   const auto tile_of = [&](const Job& job) {

@@ -22,12 +22,14 @@ FROM_PYTORCH = json.loads(FROM_PYTORCH_FILE.read_text())
 # By a suite's label, the pattern of its steps' names.
 CHART = {
     "TriMul, fp32": "trimul standard",
+    "Triangle attention layer": "triangle_attention_update standard",
+    "Transition": "transition standard",
     "Batched QR, full accuracy": "geqrf standard",
     "RWKV-7 pointwise operators": r"rwkv7\.(tmix|cmix_mix|relu|act|add).*",
     "RWKV-7 sparse projection": "rwkv7.cmix_down_relu standard",
     "RWKV-7 whole model": "rwkv7.model standard",
 }
-SHOWN_FIELDS = ("batch", "tokens", "m", "n", "dim", "layers", "direction")
+SHOWN_FIELDS = ("batch", "tokens", "m", "n", "rows", "dim", "layers", "direction")
 CARD = "NVIDIA H100 80GB HBM3"
 TUNED = (
     "The tables hold the times that `hone tune OP --suite NAME` confirmed for the shipped results."

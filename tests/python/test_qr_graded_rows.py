@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 import hone
 
@@ -48,6 +49,12 @@ def heavy_rows_in_a_leaf(small):
     return scaled(a, np.s_[11:], 1e-10)
 
 
+def repeated_heavy_rows(m, n, rank, weight):
+    a = normal(m, n)
+    a[: 2 * rank] = weight * a[:rank].repeat(2, 0)
+    return a
+
+
 MATRICES = {
     **{f"{decades} decades": falling(64, 64, decades) for decades in (2, 4, 10, 16, 30)},
     "small": falling(3, 3, 10),
@@ -58,6 +65,7 @@ MATRICES = {
     "light rows at the top of every leaf": scaled(normal(8300, 9), np.s_[9::2], 1e-20),
     "heavy rows with a small column in a leaf": heavy_rows_in_a_leaf(1e-6),
     "heavy rows with a light column in a leaf": heavy_rows_in_a_leaf(1e-10),
+    "repeated heavy rows past one panel": repeated_heavy_rows(8300, 36, 3, 1e4),
     "heavy rows": scaled(normal(64, 64), np.s_[:5], 1e10),
     "a light row alone in its tile": scaled(normal(33, 33), np.s_[32], 1e-10),
     "a light row below the pivots": scaled(normal(64, 40), np.s_[45], 1e-10),
@@ -82,3 +90,11 @@ def test_a_graded_matrix_changes_no_other_of_its_batch():
     a = np.stack([falling(64, 64, 10), normal(64, 64)]).astype(np.float32)
     for together, alone in zip(hone.qr(a), hone.qr(a[1]), strict=True):
         np.testing.assert_array_equal(together[1], alone)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(("m", "n", "rank"), [(300, 40, 3), (300, 100, 40), (400, 170, 140)])
+def test_repeated_heavy_rows_in_doubles(device, m, n, rank):
+    a = repeated_heavy_rows(m, n, rank, 1e9)
+    q, r = (each.cpu() for each in hone.qr(torch.tensor(a, device=device)))
+    assert errors(q, r, a)[0] < 10 * errors(*np.linalg.qr(a), a)[0] < 1e-10

@@ -132,6 +132,14 @@ class Blocked::Builder {
                                         std::move(arguments)));
   }
 
+  /// LAPACK applies its last reflectors one at a time, which keeps small rows accurate even if the
+  /// large ones are linearly dependent. The panels from here on are refined to match that.
+  int first_refined() const {
+    constexpr int kUnblockedInLapack = 128;
+    if (!method_.keeps_rows_ && h_.type == DType::f32) return head_;
+    return static_cast<int>(round_up(std::max(tau_.columns - kUnblockedInLapack, 0), kPanelWidth));
+  }
+
   /// Leaves the panels' triangles of R in a place of their own, so that each V can be read as it
   /// is.
   void factor_head(const View& a, Tsqr::Result result) {
@@ -147,8 +155,10 @@ class Blocked::Builder {
     }
     over_bands(a, "qr_scale_columns", a.among(h_.among({sizes_}, {}), {}));
     // A panel updates only its own block. The rest then gets the whole block in one pass.
-    for (int first = 0; first < head_; first += settings_.block) {
-      const int end = std::min(first + settings_.block, head_);
+    const int refined = first_refined();
+    for (int first = 0, end = 0; first < head_; first = end) {
+      end = std::min(head_, first < refined ? std::min(first + settings_.block, refined)
+                                            : first + kPanelWidth);
       const bool is_lone_panel = end - first <= kPanelWidth;
       for (int at = first; at < end; at += kPanelWidth) {
         const int width = std::min(kPanelWidth, end - at);
@@ -156,7 +166,9 @@ class Blocked::Builder {
                                    columns_of(tau_, at, at + width)};
         tsqr.factor(panel.v, triangles_.block(at, 0, width, width), panel.tau, result);
         const View rest = h_.from(at, at + width, is_lone_panel ? h_.columns : end);
-        if (rest.columns > 0) updater().apply_transposed(panel, rest);
+        if (rest.columns == 0) continue;
+        first < refined ? updater().apply_transposed(panel, rest)
+                        : updater().apply_transposed_refined(panel, rest);
       }
       if (!is_lone_panel && end < h_.columns)
         updater().apply_transposed(gather(first, end), h_.from(first, end, h_.columns));

@@ -24,7 +24,7 @@ Updater::Updater(Plan& plan, const BlockedSettings& settings, const View& larges
       settings_(settings),
       largest_(largest),
       most_width_(most_width),
-      weights_(reserve_parts("parts of V'C", largest.columns)) {}
+      weights_(reserve_parts("parts of V'C", largest.columns, most_width)) {}
 
 i64 Updater::Product::jobs(int tile_m, int tile_n) const {
   return c.batch * ceil_div(a.columns, part_k) * ceil_div(c.rows, tile_m) *
@@ -46,13 +46,12 @@ int Updater::pitch_for(int width) const {
   return most_width_ < kPanelWidth ? width : static_cast<int>(round_up(width, 4));
 }
 
-/// Enough for any project() on up to `columns`.
-Ref Updater::reserve_parts(const char* name, int columns) {
+/// Enough for any project() on up to `columns`, with up to `width` reflectors.
+Ref Updater::reserve_parts(const char* name, int columns, int width) {
   const i64 wave = ceil_div(i64{settings_.sm_count} * kLargeSide, largest_.batch);
   const i64 lines = std::min(ceil_div(largest_.rows, kLeastPartRows) * columns,
                              ceil_div(largest_.rows, kMostPartRows) * columns + wave);
-  return plan_.reserve(name,
-                       largest_.batch * lines * pitch_for(most_width_) * size_of(largest_.type));
+  return plan_.reserve(name, largest_.batch * lines * pitch_for(width) * size_of(largest_.type));
 }
 
 /// The fewest parts that accuracy allows, and then as many more as fill their last wave. In a wave,
@@ -146,7 +145,7 @@ Launch Updater::weights_step(const View& parts, int count, const Block& block,
        {"SPLITS", solves && update_for(width) == Update::wgmma ? 1 : 0}});
 }
 
-View Updater::project(Ref parts, const Block& block, const View& target, std::string_view solve) {
+std::pair<View, int> Updater::multiply(Ref parts, const Block& block, const View& target) {
   const int width = block.v.columns;
   const int part_rows = part_rows_for(target, width);
   const auto count = static_cast<int>(ceil_div(target.rows, part_rows));
@@ -161,6 +160,11 @@ View Updater::project(Ref parts, const Block& block, const View& target, std::st
   } else {
     plan_.add("update", update == Update::wgmma ? wgmma_step(whole) : mma_step(whole));
   }
+  return {result, count};
+}
+
+View Updater::project(Ref parts, const Block& block, const View& target, std::string_view solve) {
+  const auto [result, count] = multiply(parts, block, target);
   plan_.add("update", weights_step(result, count, block, solve));
   return result;
 }
@@ -170,7 +174,7 @@ Updater::Block Updater::gather(const View& h, const View& tau) {
     const i64 pitch = round_up(largest_.rows, 128 / size_of(h.type));
     const View most{{}, h.type, h.batch, largest_.rows, most_width_, true, pitch};
     v_ = most.reserved(plan_, "V");
-    gram_ = reserve_parts("parts of V'V", most_width_);
+    gram_ = reserve_parts("parts of V'V", most_width_, most_width_);
     if (update_for(most_width_) == Update::wgmma) {
       v_lows_ = most.reserved(plan_, "low parts of V").data;
       weight_lows_ = plan_.reserve(
@@ -201,6 +205,25 @@ void Updater::apply(const Block& block, const View& target) {
 
 void Updater::apply_transposed(const Block& block, const View& target) {
   subtract(target, block.v, project(weights_, block, target, "forward").transposed());
+}
+
+void Updater::apply_transposed_refined(const Block& panel, const View& target) {
+  const View weights = project(weights_, panel, target, "forward");
+  subtract(target, panel.v, weights.transposed());
+  if (!corrections_) {
+    corrections_ =
+        reserve_parts("parts of a residual", largest_.columns, std::min(most_width_, kPanelWidth));
+  }
+  const auto [parts, count] = multiply(*corrections_, panel, target);
+  plan_.add("update",
+            launch_over(
+                parts.elements(), "qr/kernels/blocked/refine.cuh", qr_entry("qr_add_weights"),
+                {{"REAL", type_constant(parts.type)}},
+                {parts.data, weights.data, static_cast<int>(parts.leading), parts.matrix_stride,
+                 panel.gram.data, static_cast<int>(panel.gram.leading), panel.gram.matrix_stride,
+                 panel.tau.data, panel.tau.matrix_stride, parts.batch, parts.rows, parts.columns}));
+  plan_.add("update", weights_step(parts, count, panel, "forward"));
+  subtract(target, panel.v, parts.transposed());
 }
 
 }  // namespace hone::qr_op

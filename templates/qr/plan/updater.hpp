@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string_view>
+#include <utility>
 
 #include "templates/qr/kernels/blocked/product_layout.hpp"
 #include "templates/qr/plan/blocked_settings.hpp"
@@ -27,6 +28,8 @@ class Updater {
 
   void apply(const Block& block, const View& target);
   void apply_transposed(const Block& block, const View& target);
+  /// For a panel. It takes twice as long, and keeps small rows accurate where large ones cancel.
+  void apply_transposed_refined(const Block& panel, const View& target);
 
  private:
   /// c = a b, with a c for each `part_k` indices of K, one after the other. Or c -= a b.
@@ -44,7 +47,7 @@ class Updater {
   Update update_for(int width) const;
   ProductTiling tiling_for(int columns) const;
   int pitch_for(int width) const;
-  Ref reserve_parts(const char* name, int columns);
+  Ref reserve_parts(const char* name, int columns, int width);
   int part_rows_for(const View& target, int width) const;
 
   Launch mma_step(const Product& product) const;
@@ -53,7 +56,9 @@ class Updater {
   Launch weights_step(const View& parts, int count, const Block& block,
                       std::string_view solve) const;
 
-  /// Returns the transpose of V' target, after the substitution that `solve` names.
+  /// Returns the first split-K part of the transpose of V' target, and their number.
+  std::pair<View, int> multiply(Ref parts, const Block& block, const View& target);
+  /// Returns the sum of those parts, after the substitution that `solve` names.
   View project(Ref parts, const Block& block, const View& target, std::string_view solve);
   void subtract(const View& target, const View& v, const View& weights);
 
@@ -62,6 +67,7 @@ class Updater {
   View largest_;
   int most_width_;
   Ref weights_;
+  std::optional<Ref> corrections_;
   /// Only gather() needs these.
   std::optional<View> v_;
   Ref gram_;

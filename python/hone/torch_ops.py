@@ -76,6 +76,31 @@ def _run_and_remember(
     return outputs
 
 
+_LIBRARY = torch.library.Library("hone", "IMPL")
+
+
+def _guard_writes(name: str) -> None:
+    """PyTorch takes what an op writes in place for a constant, whatever the op read.
+
+    An exported program, or an inner torch.func transform, gets past the checks in on_tensors.
+    """
+    op = getattr(torch.ops.hone, name).default
+    names = [argument.name for argument in op._schema.arguments]
+
+    def guarded(keys: Any, *given: Any) -> Any:
+        operands = [
+            (label, each)
+            for label, argument in zip(names, given, strict=True)
+            for each in (argument if isinstance(argument, list) else [argument])
+        ]
+        refuse_gradients(name, operands)
+        with torch._C._AutoDispatchBelowAutograd():
+            return op.redispatch(keys & torch._C._after_autograd_keyset, *given)
+
+    for key in ("AutogradCPU", "AutogradCUDA"):
+        _LIBRARY.impl(name, guarded, key, with_keyset=True)
+
+
 def _register(function: Function) -> Any:
     signature, count = function.signature, len(function.arguments)
     written = [spec.name for spec in signature.operands if spec.role == "inout"]
@@ -119,9 +144,13 @@ def _register(function: Function) -> Any:
         out_axes = tuple(0 if each.ndim > 1 else None for each in outputs)
         return (tuple(outputs), out_axes) if len(outputs) > 1 else (outputs[0], out_axes[0])
 
-    name = "hone::" + function.name.replace(".", "_")
-    op = torch.library.custom_op(name, run, mutates_args=written, schema=_schema(signature))
+    name = function.name.replace(".", "_")
+    op = torch.library.custom_op(
+        f"hone::{name}", run, mutates_args=written, schema=_schema(signature)
+    )
     op.register_fake(fake)
+    if written:
+        _guard_writes(name)
     if formula := FORMULAS.get(function.name):
         op.register_autograd(formula.backward, setup_context=formula.setup_context)
     if function.name in _BATCHED:
@@ -158,6 +187,7 @@ _kernel = torch.library.custom_op(
     mutates_args=["written"],
     schema="(str handle, Tensor(a!)[] written, Tensor[] read, Scalar[] numbers, str names) -> ()",
 )
+_guard_writes("kernel")
 
 
 def _trace_kernel(function: Function, arguments: Sequence[Any], fields: dict[str, Any]) -> None:

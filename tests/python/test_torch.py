@@ -76,6 +76,30 @@ def test_a_tangent_is_never_silently_cut():
     assert torch.equal(tangent, hone.geqrf(a)[0])
 
 
+def test_a_write_in_place_never_cuts_a_gradient(project):
+    kernel = hone.Kernel(project.path)
+
+    class Writes(torch.nn.Module):
+        def __init__(self, write):
+            super().__init__()
+            self.write = write
+
+        def forward(self, x):
+            y = x.clone()
+            self.write(y, x)
+            return y.sum()
+
+    for write in (kernel, lambda y, _: hone.geqrf(y, in_place=True)):
+        module, x = Writes(write), torch.ones(4, 3)
+        exported = torch.export.export(module, (x,)).module()
+        assert exported(x) == module(x)
+        x.requires_grad_()
+        with pytest.raises(RuntimeError, match="requires a gradient"):
+            exported(x)
+        with pytest.raises(RuntimeError, match="requires a gradient"):
+            torch.func.grad(lambda s, module=module, x=x: s * module(x * 1))(torch.ones(()))
+
+
 def test_a_gradient_is_never_silently_cut():
     data = inputs()
     x, mask, weights = tensors(data, "cpu")

@@ -265,3 +265,10 @@ def test_the_other_forms_of_layer_are_recognised():
 
     layers = [ReLUTransition(DIM, 2), EsmFoldTriangleAttention(DIM, 8, 2, starting=False)]
     assert hone.swap(torch.nn.ModuleList(layers)) == ["0", "1"]
+
+
+def test_an_outer_product_mean_is_not_taken_for_a_transition():
+    from openfold3.core.model.layers.outer_product_mean import OuterProductMean
+
+    with pytest.raises(ValueError, match="has no module with the layers"):
+        hone.swap(torch.nn.ModuleList([OuterProductMean(DIM, DIM, 8)]))

@@ -40,6 +40,12 @@ def layout_of(module: Any) -> Layout | None:
     return None
 
 
+def is_pair_layer(module: Any) -> bool:
+    # OpenFold's outer product mean has all of a transition's names, and this one besides.
+    is_outer_product = {"linear_2", "linear_out"} <= module._modules.keys()
+    return not is_outer_product and layout_of(module) is not None
+
+
 def weights_of(tensors: Mapping[str, Any], layout: Layout) -> dict[str, Any]:
     """By the op's names."""
     return {

@@ -7,7 +7,7 @@ import torch
 from hone._arrays.pytorch import needs_gradient
 from hone._pair.calls import transition, triangle_attention_update
 from hone._pair.comparison import judge_layer, make_layer
-from hone._pair.layouts import layout_of, weights_of
+from hone._pair.layouts import is_pair_layer, layout_of, weights_of
 from hone._pair.trials import largest_in_rows
 from hone._trimul.description import Description, describe
 from hone._trimul.layouts import tensors_of
@@ -81,7 +81,7 @@ def _behaviour(
 
 LAYERS = Family(
     "triangle attention or transition",
-    lambda module: layout_of(module) is not None,
+    is_pair_layer,
     judge_layer,
     layer_forward,
 )

@@ -48,6 +48,12 @@ TEST_F(TrimulBackwardOnGpu, HardInputsInEveryForm) {
   }
 }
 
+// The worst of many runs is judged, so a large n needs inputs with no long tails.
+TEST_F(TrimulBackwardOnGpu, HardInputsAtAModelsSize) {
+  EXPECT_TRUE(passes_checks(runtime(), "trimul_backward",
+                            "n=768,dim=128,hidden=128,dtype=bf16,gate=after,saved=yes"));
+}
+
 TEST(TrimulBackwardPlan, TheDefaultIsValidForEveryWidth) {
   const Op& op = builtin_ops().at("trimul_backward");
   const DeviceInfo device = DeviceInfo::typical("sm_90a");

@@ -23,7 +23,11 @@ Check check_on(const Sizes& sizes, const TestInput& input, float upstream, std::
   Check check{.name = std::move(name)};
   // The mean of t grows as n, and its spread as the root of n. If the mean took over, a few
   // channels would make up each gradient, and their sums may cancel by chance.
-  const Filler filler(sizes, input, 0.5F * std::pow(static_cast<float>(sizes.n), -0.25F));
+  // A shut gate is an exponential. Among many pairs, one outlier would make up a row of t, whose
+  // norm then cancels most of its gradient. No arithmetic with bf16 operands keeps what is left.
+  const Filler filler(
+      sizes, input,
+      {.means = 0.5F * std::pow(static_cast<float>(sizes.n), -0.25F), .shut_gates = 0.25F});
   filler.fill_input(check.fill, kX, kMask);
   filler.fill_weights(check.fill, kFirstWeight);
   check.fill.add(

@@ -44,7 +44,7 @@ RandomValues Filler::values_of(Weight weight) const {
     case kRightProj: return {.scale = scale * std::exp(input_.shut_by)};
     case kToOut: return {.scale = scale * std::exp(input_.shut_by) / 4};
     case kLeftGate:
-    case kRightGate: return {.scale = per_column};
+    case kRightGate: return {.scale = per_column * tempering_.shut_gates};
     case kOutGate: return {.scale = per_column / 8};
     case kLeftGateBias:
     case kRightGateBias:
@@ -65,7 +65,7 @@ float Filler::scale_of(Weight weight) const {
     case kToOut: return inverse_root(sizes_.form.dim);
     case kNormBias:
     case kLeftProjBias:
-    case kRightProjBias: return mean_scale_;
+    case kRightProjBias: return tempering_.means;
     default: return 1;
   }
 }

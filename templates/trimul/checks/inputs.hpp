@@ -29,16 +29,18 @@ inline constexpr TestInput kTestInputs[] = {
     {.name = "one sample's mask far above the others'", .has_loud_sample = true},
 };
 
+/// Factors that make the inputs milder.
+struct Tempering {
+  float means = 1;       ///< Of the biases that give a and b their means.
+  float shut_gates = 1;  ///< Of the weights of a's and b's gates, where those are nearly shut.
+};
+
 /// Fills the same arrays, wherever they lie, in the same way every time.
 class Filler {
  public:
-  /// `input` is one of kTestInputs. `mean_scale` is that of the biases that give a and b their
-  /// means.
-  Filler(const Sizes& sizes, const TestInput& input, float mean_scale = 1)
-      : sizes_(sizes),
-        input_(input),
-        mean_scale_(mean_scale),
-        seed_(100 * (&input - kTestInputs)) {}
+  /// `input` is one of kTestInputs.
+  Filler(const Sizes& sizes, const TestInput& input, Tempering tempering = {})
+      : sizes_(sizes), input_(input), tempering_(tempering), seed_(100 * (&input - kTestInputs)) {}
 
   void fill_input(Plan& plan, Ref x, Ref mask) const;
   /// The weights' arrays: the operands from `first`, or new ones in the plan's workspace.
@@ -50,7 +52,7 @@ class Filler {
 
   const Sizes& sizes_;
   const TestInput& input_;
-  float mean_scale_;
+  Tempering tempering_;
   i64 seed_;
 };
 

@@ -29,7 +29,7 @@ CHART = {
     "RWKV-7 sparse projection": "rwkv7.cmix_down_relu standard",
     "RWKV-7 whole model": "rwkv7.model standard",
 }
-SHOWN_FIELDS = ("batch", "tokens", "m", "n", "rows", "dim", "layers", "direction")
+SHOWN_FIELDS = ("batch", "tokens", "m", "n", "rows", "dim", "channels", "layers", "direction")
 CARD = "NVIDIA H100 80GB HBM3"
 TUNED = (
     "The tables hold the times that `hone tune OP --suite NAME` confirmed for the shipped results."

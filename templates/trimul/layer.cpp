@@ -103,28 +103,25 @@ Kernel Layer::kernel(const std::string& name, Config constants) const {
           std::move(constants)};
 }
 
-Launch Layer::pack_launch(Ref packed, int first_weight, DType mask_type, int packings,
-                          bool dependent) const {
+Launch Layer::pack_launch(Ref packed, int first_weight, DType mask_type, int packings) const {
   Launch launch{.kernel = kernel("pack", {{"WEIGHT", type_constant(weight_type)},
                                           {"NORM", type_constant(norm_type)},
                                           {"MASK", type_constant(mask_type)},
-                                          {"PACKINGS", packings},
-                                          {"DEPENDENT", dependent ? 1 : 0}}),
+                                          {"PACKINGS", packings}}),
                 .grid = {pack_blocks(form, packings)},
                 .block = {kPackThreads},
-                .arguments = {packed},
-                .dependent = dependent};
+                .arguments = {packed}};
   for (const Ref weight : operands_from(first_weight, kEpsilon))
     launch.arguments.emplace_back(weight);
   launch.arguments.emplace_back(ScalarOperand{first_weight + kEpsilon});
   return launch;
 }
 
-Plan Layer::pack_plan(bool dependent, std::optional<float> epsilon) const {
+Plan Layer::pack_plan(std::optional<float> epsilon) const {
   const Ref packed{0};
-  Launch launch = pack_launch(
-      packed, 1, DType::f32,
-      kSmallPacking | kLargePacking | (form.streams() ? kStreamedPacking : 0), dependent);
+  Launch launch =
+      pack_launch(packed, 1, DType::f32,
+                  kSmallPacking | kLargePacking | (form.streams() ? kStreamedPacking : 0));
   if (epsilon) launch.arguments.back() = Literal(*epsilon);
   // No block is there to search a mask.
   launch.arguments.insert(launch.arguments.end(), {packed, packed, 0, 0});

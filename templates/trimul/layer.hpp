@@ -43,10 +43,9 @@ struct Layer {
   std::vector<Operand> weights() const;
   /// Its operands are the packed weights, then weights().
   /// An `epsilon` takes the place of that operand.
-  Plan pack_plan(bool dependent, std::optional<float> epsilon = std::nullopt) const;
+  Plan pack_plan(std::optional<float> epsilon = std::nullopt) const;
   /// Its arguments for the search of a mask are still to be added.
-  Launch pack_launch(Ref packed, int first_weight, DType mask_type, int packings,
-                     bool dependent = false) const;
+  Launch pack_launch(Ref packed, int first_weight, DType mask_type, int packings) const;
   /// A kernel that includes form.cuh.
   Kernel kernel(const std::string& name, Config constants) const;
 

@@ -145,9 +145,8 @@ class Pack final : public Op {
   }
 
   Plan plan(const Problem& problem, const Config& /*config*/,
-            const DeviceInfo& device) const override {
-    // A model packs its modules one after another, and each is over in a launch's time.
-    return Layer(problem).pack_plan(device.has_tma());
+            const DeviceInfo& /*device*/) const override {
+    return Layer(problem).pack_plan();
   }
 
   /// With a config that runs on every device.

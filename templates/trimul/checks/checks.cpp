@@ -40,7 +40,7 @@ std::vector<Check> trimul_checks(const Sizes& sizes) {
     filler.fill_input(check.fill, kX, kMask);
     if (sizes.is_packed) {
       const std::vector<Ref> plain = filler.fill_weights(check.fill, std::nullopt);
-      check.fill.append(sizes.pack_plan(false, kUsualEpsilon), joined({Ref{kFirstWeight}}, plain));
+      check.fill.append(sizes.pack_plan(kUsualEpsilon), joined({Ref{kFirstWeight}}, plain));
     }
     const std::vector<Ref> weights = sizes.is_packed
                                          ? filler.fill_weights(check.reference, std::nullopt)

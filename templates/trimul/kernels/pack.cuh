@@ -5,7 +5,7 @@
 // of the output to fill fp16's range. One warp packs one row.
 //
 // Constants: as in form.cuh; WEIGHT, the type of the linear layers; NORM, that of the layer norms;
-// MASK; PACKINGS, the set of them to make; DEPENDENT, whether it is launched with PDL.
+// MASK; PACKINGS, the set of them to make.
 #include "common/tile/shared_tile.cuh"
 #include "trimul/kernels/gates.cuh"
 #include "trimul/kernels/mask_search.cuh"
@@ -290,7 +290,6 @@ extern "C" __global__ void __launch_bounds__(kPackThreads)
                 const WEIGHT* out_gate_bias, const WEIGHT* to_out_bias, float epsilon,
                 float* mask_parts, const MASK* mask, int pairs, int parts) {
   let_next_kernel_start();
-  if constexpr (DEPENDENT != 0) wait_for_previous_kernel();
   constexpr int kBlocks = pack_blocks(kForm, PACKINGS);
   if (const int part = static_cast<int>(blockIdx.x) - kBlocks; part >= 0)
     return search_mask(mask_parts, part, mask, pairs, parts);

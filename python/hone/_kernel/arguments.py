@@ -29,7 +29,8 @@ class Arguments:
         kernel, names = self._function.name, self._names
         if len(positional) > len(names):
             raise TypeError(f"{kernel} takes {names}, but {len(positional)} arguments are given")
-        named = dict(zip(names, positional, strict=False))
+        # PyTorch 2.6's compiler takes strict=False for True.
+        named = dict(zip(names[: len(positional)], positional, strict=True))
         fields = {}
         for name, value in keywords.items():
             if name in named:

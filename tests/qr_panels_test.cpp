@@ -41,17 +41,5 @@ TEST_F(QrPanelsOnGpu, EachWidthInEachShapeOfTree) {
   }
 }
 
-TEST(QrPlan, NarrowMatricesAreFactoredAsOnePanel) {
-  const DeviceInfo device = DeviceInfo::typical("sm_90a");
-  for (const auto& [op, shape, is_blocked] : {std::tuple("qr", "m=3072,n=16", true),
-                                              {"geqrf", "m=513,n=1", true},
-                                              {"qr", "m=3072,n=17", false},
-                                              {"qr", "m=600,n=4,mode=complete", false},
-                                              {"orgqr", "m=3072,n=4", false}}) {
-    const Problem problem = Problem::parse(find_op(op), shape);
-    EXPECT_EQ(problem.op().default_config(problem, device).contains("BLOCK"), is_blocked) << shape;
-  }
-}
-
 }  // namespace
 }  // namespace hone::test

@@ -69,8 +69,12 @@ struct ExactLayers {
 
 }  // namespace
 
+Problem trimul_problem(const std::string& shape) {
+  return Problem::parse(builtin_ops().at("trimul"), shape);
+}
+
 TrimulCase::TrimulCase(const std::string& shape, std::uint32_t seed)
-    : problem_(Problem::parse(builtin_ops().at("trimul"), shape)) {
+    : problem_(trimul_problem(shape)) {
   std::mt19937 random(seed);
   std::normal_distribution<float> normal;
   for (const Operand& operand : problem_.op().operands(problem_)) {

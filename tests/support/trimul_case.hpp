@@ -9,6 +9,8 @@
 
 namespace hone::test {
 
+Problem trimul_problem(const std::string& shape);
+
 /// Random TriMul operands on the CPU, and the result in fp64 by plain loops. It shares no code
 /// with the op's own reference.
 class TrimulCase {

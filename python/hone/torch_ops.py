@@ -101,11 +101,21 @@ def _guard_writes(name: str) -> None:
         _LIBRARY.impl(name, guarded, key, with_keyset=True)
 
 
+def _refuse_unchecked_tangents(name: str) -> None:
+    """An op never sees torch.func's tangents, and an exported program has not looked for any."""
+    if forward_ad._current_level >= 0 and torch._C._is_fwd_grad_enabled():
+        raise RuntimeError(
+            f"hone's {name} has no forward-mode derivative in an exported program. Use the "
+            "original module under torch.func.jvp"
+        )
+
+
 def _register(function: Function) -> Any:
     signature, count = function.signature, len(function.arguments)
     written = [spec.name for spec in signature.operands if spec.role == "inout"]
 
     def run(*given: Any) -> Any:
+        _refuse_unchecked_tangents(function.name)
         # Outputs may take an input's layout, and the fake promises that they are contiguous.
         arguments = tuple(
             each.contiguous() if isinstance(each, torch.Tensor) and name not in written else each
@@ -170,6 +180,7 @@ def _run_kernel(
 ) -> None:
     """Any user's kernel. `names` are those of the scalars and the fields that `numbers` has."""
     function = _eager.function_of(handle)
+    _refuse_unchecked_tangents(function.name)
     named: dict[str, Any] = dict(zip(names.split(), numbers, strict=True))
     arrays = {True: iter(written), False: iter(read)}
     arguments = [
@@ -227,6 +238,8 @@ def on_tensors(
         refuse_tangents(
             function.name, list(zip(labels or function.arguments, arguments, strict=True))
         )
+        with forward_ad._set_fwd_grad_enabled(False):
+            return _dispatch_tensors(function, arguments, options, labels)
     return _dispatch_tensors(function, arguments, options, labels)
 
 

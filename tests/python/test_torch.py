@@ -76,6 +76,17 @@ def test_a_tangent_is_never_silently_cut():
     assert torch.equal(tangent, hone.geqrf(a)[0])
 
 
+def test_an_exported_program_never_cuts_a_tangent():
+    class Factor(torch.nn.Module):
+        def forward(self, a):
+            return hone.qr(a).R
+
+    a = torch.randn(4, 3)
+    exported = torch.export.export(Factor(), (a,)).module()
+    with pytest.raises(RuntimeError, match="no forward-mode derivative in an exported program"):
+        torch.func.jvp(exported, (a,), (a,))
+
+
 def test_a_write_in_place_never_cuts_a_gradient(project):
     kernel = hone.Kernel(project.path)
 
@@ -111,8 +122,12 @@ def test_a_gradient_is_never_silently_cut():
 
     weights["norm.bias"] = torch.nn.Parameter(weights["norm.bias"])
     assert hone.trimul(x, mask, weights).requires_grad
+    with pytest.raises(RuntimeError, match=r"weights\['norm.bias'\] requires a gradient"):
+        hone.pack_trimul(weights)
+    with torch.no_grad():
+        packed = hone.pack_trimul(weights)
     with pytest.raises(RuntimeError, match="x requires a gradient"):
-        hone.trimul(x.clone().requires_grad_(), mask, hone.pack_trimul(weights))
+        hone.trimul(x.clone().requires_grad_(), mask, packed)
     with pytest.raises(RuntimeError, match="requires a gradient"):
         torch.compile(hone.geqrf, fullgraph=True, backend="eager")(x.clone().requires_grad_())
     with torch.no_grad():

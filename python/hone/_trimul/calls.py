@@ -101,10 +101,15 @@ def pack_trimul(
 ) -> PackedTrimul:
     """A snapshot of the weights, which spares later calls on an x of `dtype` their conversion.
 
-    Later changes to the weights do not reach it.
+    Later changes to the weights do not reach it, and no gradient reaches them from it. So weights
+    that require one must be packed under torch.no_grad().
     """
     short, eps = short_name("dtype", dtype), checked_eps(eps)
     given = _checked(weights)
+    if is_tensor(given["left_proj.weight"]):
+        from hone._arrays.pytorch import refuse_gradients
+
+        refuse_gradients("pack_trimul", [(f"weights[{name!r}]", given[name]) for name in given])
     (data,) = call_plainly(
         PACK,
         (*map(given.get, NAMES), eps),

@@ -111,8 +111,11 @@ Launch Layer::pack_launch(Ref packed, int first_weight, DType mask_type, int pac
                 .grid = {pack_blocks(form, packings)},
                 .block = {kPackThreads},
                 .arguments = {packed}};
-  for (const Ref weight : operands_from(first_weight, kEpsilon))
+  StructArgument& members = launch.structs.emplace_back(StructArgument{launch.arguments.size()});
+  for (const Ref weight : operands_from(first_weight, kEpsilon)) {
+    members.offsets.push_back(static_cast<int>(members.offsets.size() * sizeof(void*)));
     launch.arguments.emplace_back(weight);
+  }
   launch.arguments.emplace_back(ScalarOperand{first_weight + kEpsilon});
   return launch;
 }

@@ -17,19 +17,21 @@ __device__ __forceinline__ float element_or(const T* array, int index, float abs
   return array == nullptr ? absent : to_float(array[index]);
 }
 
-struct Linear {
-  const WEIGHT* matrix;
-  const WEIGHT* bias;
-};
+/// The layers that meet x are the projections to a and b, then the gates of a, b and the output.
+constexpr int kFirstGate = 2;
+constexpr int kLayersOfX = 5;
 
+/// As one parameter, so that a warp finds its layers by an index and not by branches. The layer
+/// norms' arrays and the biases may be null.
 struct Weights {
   const NORM* norm_weight;
   const NORM* norm_bias;
-  Linear projections[2];  ///< Of a and b.
-  Linear gates[3];        ///< Of a, b and the output.
-  Linear out;
+  const WEIGHT* matrices[kLayersOfX];
   const NORM* out_norm_weight;
   const NORM* out_norm_bias;
+  const WEIGHT* out_matrix;
+  const WEIGHT* biases[kLayersOfX];
+  const WEIGHT* out_bias;
 };
 
 // Where x nearly cancels a bias, `full` would notice the rounding of this sum.
@@ -69,12 +71,17 @@ struct RowShare {
     return sum_over_lanes(shift);
   }
 
-  /// Scales the values, and adds the same to each so that they sum to `total`. None is padding.
-  __device__ __forceinline__ void level(float scale, float total) {
-    float sum = 0;
+  __device__ __forceinline__ float sum() const {
+    float own = 0;
 #pragma unroll
-    for (const float value : values) sum += value;
-    const float shift = (total - scale * sum_over_lanes(sum)) / (kKTiles * kTileK);
+    for (const float value : values) own += value;
+    return sum_over_lanes(own);
+  }
+
+  /// Scales the values, which sum to `before`, and adds the same to each so that they sum to
+  /// `after`. None is padding.
+  __device__ __forceinline__ void level(float scale, float before, float after) {
+    const float shift = (after - scale * before) / (kKTiles * kTileK);
     float carry = 0;
 #pragma unroll
     for (float& value : values) {
@@ -93,7 +100,7 @@ struct RowShare {
   }
 
   template <WeightStream kStream>
-  __device__ __forceinline__ void write(u8* stream, int row, float scale) const {
+  __device__ __forceinline__ void write(u8* stream, u32 row, float scale) const {
     u8* unit = stream + row / kStream.chunk_rows * kStream.chunk_bytes() +
                swizzled(row % kStream.chunk_rows, lane_id() / 4);
 #pragma unroll
@@ -125,14 +132,17 @@ __device__ __forceinline__ ShareOfX load_columns(const T* array, bool is_streame
 
 /// A row of a linear layer that meets x.
 struct RowOfX {
+  static constexpr float kMostReach = 0x1p16F;
+
   ShareOfX weights;
   float bias;
   /// The most that x can add, by Cauchy-Schwarz: a normalised row is at most sqrt(DIM) long.
   float reach = 0;
+  float sum = 0;  ///< Of the weights. It is found early, so that its shuffles overlap the others.
 
-  __device__ __forceinline__ RowOfX(const Linear& layer, int channel, bool is_streamed)
-      : weights(load_columns(layer.matrix + channel * DIM, is_streamed)),
-        bias(element_or(layer.bias, channel, 0)) {}
+  __device__ __forceinline__ RowOfX(const Weights& all, u32 layer, int channel, bool is_streamed)
+      : weights(load_columns(all.matrices[layer] + channel * DIM, is_streamed)),
+        bias(element_or(all.biases[layer], channel, 0)) {}
 
   __device__ __forceinline__ void fold(const ShareOfX& norm_weight, const ShareOfX& norm_bias) {
     bias = static_cast<float>(bias + weights.fold(norm_weight, norm_bias));
@@ -142,20 +152,22 @@ struct RowOfX {
     constexpr float kRounding = 1.002F;
     squares = DIM * sum_over_lanes(squares);
     reach = kRounding * squares * fast_rsqrt(squares);
+    sum = weights.sum();
   }
+
+  __device__ __forceinline__ bool is_steep() const { return PARTS == 1 && reach > kMostReach; }
 
   /// Keeps a gate's weights within fp16. Such a gate is a step, and stays one: it changes only for
   /// sums that the rounding of x could move as far.
   __device__ __forceinline__ void limit_steepness() {
-    constexpr float kMostReach = 0x1p16F;
     constexpr float kSaturated = 20;
-    if (PARTS > 1 || !(reach > kMostReach)) return;
     const float factor = kMostReach / reach;
 #pragma unroll
     for (float& weight : weights.values) weight *= factor;
     // A constant row of x meets the bias alone.
     if (fabsf(bias) > kSaturated) bias = copysignf(fmaxf(factor * fabsf(bias), kSaturated), bias);
     reach = kMostReach;
+    sum *= factor;
   }
 };
 
@@ -174,29 +186,24 @@ struct Opening {
     bias = is_raised ? kShut - gate.reach : gate.bias;
     if (bias > kOpen + gate.reach) bias = kOpen + gate.reach;
     widest = fast_reciprocal(1 + fast_exp2(kGateFactor * (is_raised ? kShut : bias + gate.reach)));
-    if (is_raised) lowered = expf(gate.bias - bias) * (1 + expf(bias)) / (1 + expf(gate.bias));
+    if (is_raised) [[unlikely]]
+      lowered = expf(gate.bias - bias) * (1 + expf(bias)) / (1 + expf(gate.bias));
   }
 };
 
 /// Returns the row's bias.
 template <Packing kPacking>
-__device__ __forceinline__ float pack_row_of_x(u8* packed, int row, const Weights& weights) {
+__device__ __forceinline__ float pack_row_of_x(u8* packed, u32 row, const Weights& weights) {
   constexpr float kSmallestBound = 1e-15F;  // All zeros must not make a division by zero.
   constexpr int kSideRows = kPacking.side_chunks() * kPacking.chunk_rows;
-  const int side = min(row / kSideRows, 2);
-  const int within = row - side * kSideRows;
+  const u32 side = min(row / kSideRows, 2U);
+  const u32 within = row - side * kSideRows;
   const bool is_gate = side == 2 || within / 8 % 2 != 0;
   const bool is_wide = side == 2 && kForm.gates_after;
   const int channel = is_wide     ? column_of(within, kPacking.is_streamed)
                       : side == 2 ? within
                                   : within / 16 * 8 + within % 8;
   const bool is_padding = channel >= (is_wide ? DIM : HIDDEN);
-  const Linear gate = side == 0   ? weights.gates[0]
-                      : side == 1 ? weights.gates[1]
-                                  : weights.gates[2];
-  const Linear linear = is_gate     ? gate
-                        : side == 0 ? weights.projections[0]
-                                    : weights.projections[1];
   constexpr WeightStream kStream = kPacking.of_x(kPacking.first_out_chunk());
   constexpr int kOffset = kPacking.weight_offset(0);
   const auto write = [&](const ShareOfX& share, float scale) {
@@ -207,25 +214,28 @@ __device__ __forceinline__ float pack_row_of_x(u8* packed, int row, const Weight
     constexpr int kUnitOffset = kPacking.x_unit_offset(0);
     if (lane_id() == 0) reinterpret_cast<float*>(packed + kUnitOffset)[row] = unit;
   };
-  if (is_padding) {
+  if (is_padding) [[unlikely]] {
     write({}, 0);
     return 0;
   }
 
   const ShareOfX norm_weight = load_columns(weights.norm_weight, kPacking.is_streamed, 1);
   const ShareOfX norm_bias = load_columns(weights.norm_bias, kPacking.is_streamed);
-  RowOfX own(linear, channel, kPacking.is_streamed);
-  RowOfX of_gate(gate, channel, kPacking.is_streamed);
+  RowOfX own(weights, side + (is_gate ? kFirstGate : 0), channel, kPacking.is_streamed);
+  RowOfX of_gate(weights, kFirstGate + side, channel, kPacking.is_streamed);
   own.fold(norm_weight, norm_bias);
   of_gate.fold(norm_weight, norm_bias);
-  of_gate.limit_steepness();
-  if (is_gate) own = of_gate;
+  if (of_gate.is_steep()) [[unlikely]] {
+    of_gate.limit_steepness();
+    if (is_gate) own.limit_steepness();
+  }
   const Opening opening(of_gate);
   // A gate's NaN reaches the values through this.
   const float bound = fmaxf(own.reach + fabsf(own.bias), kSmallestBound) * opening.widest;
   const float scale = is_gate ? kGateFactor : gated_bound() / bound;
   const float bias = (is_gate && side < 2 ? opening.bias : own.bias) * scale;
-  if constexpr (kPacking.is_streamed) own.weights.level(scale, side < 2 ? bias / kNormOffset : 0);
+  if constexpr (kPacking.is_streamed)
+    own.weights.level(scale, own.sum, side < 2 ? bias / kNormOffset : 0);
   write(own.weights, kPacking.is_streamed ? 1 : scale);
   // Every packing finds the same bounds, and the last of the set writes them.
   constexpr int kOwn = kPacking.is_streamed                 ? kStreamedPacking
@@ -253,13 +263,12 @@ __device__ __forceinline__ float unit_of_norm(const Weights& weights) {
 
 template <Packing kPacking>
 __device__ __forceinline__ float pack_row_of_t(u8* packed, int row, const Weights& weights) {
-  const Linear& out = weights.out;
   constexpr int kOffset = kPacking.weight_offset(kPacking.first_out_chunk());
   const int column = column_of(row, kPacking.is_streamed);
   const bool is_padding = column >= DIM;
   const float left_unit = kPacking.is_streamed ? 1 : unit_of_norm(weights);
-  ShareOfT share = load_channels(is_padding ? nullptr : out.matrix + column * HIDDEN);
-  float bias = is_padding ? 0 : element_or(out.bias, column, 0);
+  ShareOfT share = load_channels(is_padding ? nullptr : weights.out_matrix + column * HIDDEN);
+  float bias = is_padding ? 0 : element_or(weights.out_bias, column, 0);
   if constexpr (kPacking.is_streamed && kForm.gates_after)
     bias += static_cast<float>(share.fold(load_channels(weights.out_norm_weight, 1),
                                           load_channels(weights.out_norm_bias)));
@@ -279,15 +288,9 @@ __device__ __forceinline__ void pack_row(u8* packed, int row, const Weights& wei
   if (lane_id() == 0) reinterpret_cast<float*>(packed + kBiasOffset)[row] = bias;
 }
 
-/// The layer norms' arrays and the biases may be null. Any blocks after those that pack search the
-/// mask of a call.
+/// Any blocks after those that pack search the mask of a call.
 extern "C" __global__ void __launch_bounds__(kPackThreads)
-    trimul_pack(u8* packed, const NORM* norm_weight, const NORM* norm_bias, const WEIGHT* left_proj,
-                const WEIGHT* right_proj, const WEIGHT* left_gate, const WEIGHT* right_gate,
-                const WEIGHT* out_gate, const NORM* out_norm_weight, const NORM* out_norm_bias,
-                const WEIGHT* to_out, const WEIGHT* left_proj_bias, const WEIGHT* right_proj_bias,
-                const WEIGHT* left_gate_bias, const WEIGHT* right_gate_bias,
-                const WEIGHT* out_gate_bias, const WEIGHT* to_out_bias, float epsilon,
+    trimul_pack(u8* packed, const __grid_constant__ Weights weights, float epsilon,
                 float* mask_parts, const MASK* mask, int pairs, int parts) {
   let_next_kernel_start();
   constexpr int kBlocks = pack_blocks(kForm, PACKINGS);
@@ -296,14 +299,6 @@ extern "C" __global__ void __launch_bounds__(kPackThreads)
   constexpr int kSmallEnd = packed_rows(kForm, kSmallPacking, PACKINGS);
   constexpr int kLargeEnd = kSmallEnd + packed_rows(kForm, kLargePacking, PACKINGS);
   constexpr int kStreamedEnd = kLargeEnd + packed_rows(kForm, kStreamedPacking, PACKINGS);
-  const Weights weights{
-      norm_weight,
-      norm_bias,
-      {{left_proj, left_proj_bias}, {right_proj, right_proj_bias}},
-      {{left_gate, left_gate_bias}, {right_gate, right_gate_bias}, {out_gate, out_gate_bias}},
-      {to_out, to_out_bias},
-      out_norm_weight,
-      out_norm_bias};
   const int row = static_cast<int>(blockIdx.x) * (kPackThreads / 32) + warp_id();
   if (kSmallEnd > 0 && row < kSmallEnd) {
     pack_row<Packing{kForm, kSmallChunk}>(packed, row, weights);
@@ -317,8 +312,8 @@ extern "C" __global__ void __launch_bounds__(kPackThreads)
     const int channel = thread_id();
     if (channel >= HIDDEN) return;
     auto& header = *reinterpret_cast<PackedHeader*>(packed);
-    header.norm_weight[channel] = scale * element_or(out_norm_weight, channel, 1);
-    header.norm_bias[channel] = scale * element_or(out_norm_bias, channel, 0);
+    header.norm_weight[channel] = scale * element_or(weights.out_norm_weight, channel, 1);
+    header.norm_bias[channel] = scale * element_or(weights.out_norm_bias, channel, 0);
     if (channel == 0) header.epsilon = epsilon;
   }
 }

@@ -13,13 +13,17 @@ namespace hone::pair_op {
 template <class Value>
 __device__ __forceinline__ void pack_bias_tile(BiasTile& tile, Value value) {
   const int query = thread_id() / 32 * kWarpRows + lane_id() / 4;
+  // All before the first store, which the compiler must assume to change the bias.
+  BiasTile::Unit units[BiasTile::kUnits];
 #pragma unroll
   for (int unit = 0; unit < BiasTile::kUnits; ++unit) {
-    tile.units[unit][thread_id()] = BiasTile::Unit::of([&](int within) {
+    units[unit] = BiasTile::Unit::of([&](int within) {
       const int i = unit * BiasTile::kPerUnit + within;
       return value(query + i / 2 % 2 * 8, i / 4 * 8 + lane_id() % 4 * 2 + i % 2);
     });
   }
+#pragma unroll
+  for (int unit = 0; unit < BiasTile::kUnits; ++unit) tile.units[unit][thread_id()] = units[unit];
 }
 
 template <class IsMasked>
@@ -45,12 +49,14 @@ extern "C" __global__ void __launch_bounds__(kWarpgroupThreads)
     const int first_query = tile % query_tiles * kSide;
     const int first_key = tile / query_tiles % key_tiles * kSide;
     const FROM* plane = bias + i64{tile / query_tiles / key_tiles} * queries * keys;
+    const int query_step = transposes_bias != 0 ? 1 : keys;
+    const int key_step = transposes_bias != 0 ? queries : 1;
     pack_bias_tile(bias_tiles[tile], [&](int down, int across) {
-      const int query = first_query + down;
-      const int key = first_key + across;
-      if (key >= keys) return __uint_as_float(0xFF800000U);
-      if (query >= queries) return 0.0F;
-      return to_float(plane[transposes_bias != 0 ? key * queries + query : query * keys + key]);
+      // Places past the end read the last one, since behind branches the loads would go one by one.
+      const int query = min(first_query + down, queries - 1);
+      const int key = min(first_key + across, keys - 1);
+      const float given = to_float(plane[query * query_step + key * key_step]);
+      return first_key + across < keys ? given : __uint_as_float(0xFF800000U);
     });
   } else if constexpr (MASKED != 0) {
     const int index = tile - bias_tile_count;

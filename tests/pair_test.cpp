@@ -1,5 +1,6 @@
 #include "templates/pair/plan/plans.hpp"
 #include "tests/support/testbed.hpp"
+#include "tuner/workbench.hpp"
 
 namespace hone::test {
 namespace {
@@ -30,14 +31,17 @@ const PairCase kPairCases[] = {
       {"ATTENTION_CONSUMERS", 1},
       {"ATTENTION_ROWS", 1},
       {"ATTENTION_STAGES", 2}}},
+    {"AttentionInTwoParts", kAttention, "n=3,heads=1,queries=20,keys=99,masked=yes"},
+    {"AttentionOfFp32InFp16", kAttention, "n=2,heads=1,queries=9,keys=96,precision=f16", {}, 1},
     {"UpdateWithALazyMaximum", kUpdate, "n=70,dim=8,heads=1,width=16,dtype=bf16,masked=yes"},
-    {"UpdateOfTheEndingNodeInStrips",
-     kUpdate,
+    {"UpdateOfTheEndingNodeInStrips", kUpdate,
      "batch=2,n=7,dim=72,heads=3,width=24,node=ending,transpose_bias=yes,masked=yes,biased=yes,"
-     "residual=yes,workspace=340000",
-     {},
-     1},
+     "residual=yes,workspace=640000"},
     {"Transition", "transition", "rows=70,dim=128,hidden=296,dtype=bf16"},
+    {"TransitionInTwoParts",
+     "transition",
+     "rows=70,dim=72,hidden=72,biased=yes",
+     {{"MLP_CONSUMERS", 2}, {"MLP_PARKS", 1}, {"MLP_STAGES", 3}}},
     {"WideTransitionByMma",
      "transition",
      "rows=70,dim=200,hidden=40,activation=relu,dtype=f16,biased=yes,residual=yes",
@@ -55,13 +59,37 @@ TEST_P(PairOnHost, PassesItsChecks) {
                             each.most_checks));
 }
 
+using PairOnEachDevice = OnEachDevice;
+HONE_ON_EACH_DEVICE(PairOnEachDevice);
+
+TEST_P(PairOnEachDevice, WideFp32HeadsMakeDoWithOneStageOnSmallerGpus) {
+  const DeviceInfo smaller = DeviceInfo::typical("sm_86");
+  const Op& op = find_op(kAttention);
+  const Problem problem = Problem::parse(op, "n=2,heads=1,queries=20,keys=140,width=64,masked=yes");
+  const Config config = op.default_config(problem, smaller);
+  ASSERT_EQ(config.at("ATTENTION_STAGES"), Value{1});
+  Workbench workbench(runtime(), problem);
+  const Contender contender = workbench.bind(op.plan(problem, config, smaller));
+  for (int check = 0; check < workbench.check_count(); ++check)
+    EXPECT_EQ(workbench.verify(contender, check).problem, "");
+}
+
+TEST_P(PairOnEachDevice, TheLastTileMayHaveAnyLength) {
+  for (int keys = 65; keys <= 128; keys += 7) {
+    const std::string shape = "n=3,heads=1,queries=9,dtype=bf16,masked=yes,keys=";
+    EXPECT_TRUE(passes_checks(runtime(), kAttention, shape + std::to_string(keys), {}, 1));
+  }
+}
+
 using PairOnGpu = OnGpu;
 
 const PairCase kLargePairCases[] = {
     {"", kAttention, "n=259,dtype=bf16,masked=yes"},
     {"", kAttention, "n=2,heads=2,queries=70,keys=5120,width=64,dtype=f16"},
     {"", kUpdate, "n=259,dim=128,dtype=bf16,masked=yes,node=ending"},
-    {"", "transition", "rows=70001,dim=128,dtype=bf16"}};
+    {"", kUpdate, "n=163,dim=128,masked=yes,biased=yes"},
+    {"", "transition", "rows=70001,dim=128,dtype=bf16"},
+    {"", "transition", "rows=30001,dim=256,biased=yes"}};
 
 TEST_F(PairOnGpu, SmallShapes) {
   for (const PairCase& each : kPairCases)

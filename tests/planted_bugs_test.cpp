@@ -100,7 +100,7 @@ const Subject kTrimulBackward = {"trimul_backward",
                                  "n=9,dim=64,hidden=64,dtype=bf16,gate=after,saved=yes"};
 
 const Subject kTriangleAttention = {"triangle_attention",
-                                    "n=4,heads=1,queries=70,keys=200,dtype=bf16,masked=yes"};
+                                    "n=4,heads=1,queries=70,keys=197,dtype=bf16,masked=yes"};
 
 const CheckedBug kCheckedBugs[] = {
     {"SoftmaxKeepsItsOldTotal",
@@ -109,6 +109,10 @@ const CheckedBug kCheckedBugs[] = {
     {"KeysPastTheEndCount",
      kTriangleAttention,
      {"pair/kernels/pack_bias.cuh", "__uint_as_float(0xFF800000U)", "0.0F"}},
+    {"ValuesWithoutTheirLowPart",
+     {"triangle_attention", "n=3,heads=1,queries=20,keys=99,masked=yes"},
+     {"pair/kernels/attention.cuh", "stage->v[row][part], part)",
+      "stage->v[row][part], 2 * part)"}},
     {"GateGradientWithoutItsSlope",
      kTrimulBackward,
      {"trimul/backward/kernels/front.cuh", "fmaf(-value, opening, value)", "value"}},

@@ -26,7 +26,7 @@ struct TriangleAttentionShape {
   DType type = DType::bf16;  ///< Of q, k, v and o: f32, bf16 or f16.
   DType bias_type = type;
   DType mask_type = DType::u8;
-  /// Of the products' operands: bf16 or f16. By default bf16 for bf16, and else f16.
+  /// Of the products' operands: bf16 or f16. By default `type`, or for f32 two bf16 parts.
   std::optional<DType> precision = {};
   std::optional<float> scale = {};  ///< Positive. By default 1 / sqrt(width).
 };

@@ -50,7 +50,8 @@ std::vector<Field> with_types(std::vector<Field> fields) {
   fields.insert(
       fields.end(),
       {Field::choice("dtype", "of the input and the result", float_types()),
-       Field::choice("precision", "of the products' operands; auto is bf16 for bf16, and else f16",
+       Field::choice("precision",
+                     "of the products' operands; auto is dtype, or for f32 two bf16 parts",
                      {"auto", "bf16", "f16"}),
        Field::minor_choice(
            "mask", "its type; u8 serves for bool",
@@ -138,10 +139,13 @@ void validate_tiles(const Problem& problem, const Attention& attention) {
   }
 }
 
+/// The products that stand for one, as in kernels/parts.cuh.
+int terms(int parts) { return 2 * parts - 1; }
+
 StageCost attention_cost(const Attention& attention) {
   const i64 elements = attention.elements(attention.queries) + attention.elements(attention.keys);
   return {"attention", static_cast<double>(elements * 2 * size_of(attention.out_type)),
-          attention.logits() * 4 * attention.width};
+          attention.logits() * 4 * attention.width * terms(attention.parts)};
 }
 
 /// An op whose space is that of its stages.
@@ -272,10 +276,11 @@ class TriangleAttentionUpdate final : public Staged {
     const Layer& layer = update.layer;
     const auto pairs = static_cast<double>(layer.pairs);
     const double row = layer.dim * size_of(layer.type);
-    const double product = 2 * pairs * layer.dim * layer.hidden;
-    return {{"front", pairs * (row + 6 * layer.hidden), 3 * product},
+    const double product = 2 * pairs * layer.dim * layer.hidden * terms(layer.parts);
+    const int heads = 2 * layer.parts * layer.hidden;
+    return {{"front", pairs * (row + 3 * heads), 3 * product},
             attention_cost(update.attention),
-            {"mlp", pairs * (2 * row + 2 * layer.hidden), 2 * product}};
+            {"mlp", pairs * (2 * row + heads), 2 * product}};
   }
 
  private:
@@ -348,7 +353,7 @@ class Transition final : public Staged {
   std::vector<StageCost> cost(const Problem& problem) const override {
     const Layer layer = Layer::of_transition(problem);
     const auto elements = static_cast<double>(layer.pairs * layer.dim);
-    const int products = layer.activation == Activation::swiglu ? 3 : 2;
+    const int products = (layer.activation == Activation::swiglu ? 3 : 2) * terms(layer.parts);
     return {{"mlp", 2 * elements * size_of(layer.type), 2 * elements * layer.hidden * products}};
   }
 

@@ -13,11 +13,11 @@ bool says_yes(const Problem& problem, std::string_view field) {
 
 DType half_of(const Problem& problem) {
   if (problem.choice("precision") != "auto") return problem.type("precision");
-  return problem.type("dtype") == DType::bf16 ? DType::bf16 : DType::f16;
+  return problem.type("dtype") == DType::f16 ? DType::f16 : DType::bf16;
 }
 
-bool is_scaled(const Problem& problem) {
-  return half_of(problem) == DType::f16 && problem.type("dtype") != DType::f16;
+int parts_of(const Problem& problem) {
+  return problem.choice("precision") == "auto" && problem.type("dtype") == DType::f32 ? 2 : 1;
 }
 
 Layer layer_of(const Problem& problem, i64 pairs, int heads, int head_width, int width,
@@ -35,7 +35,7 @@ Layer layer_of(const Problem& problem, i64 pairs, int heads, int head_width, int
           .mask_type = problem.type("mask"),
           .is_biased = says_yes(problem, "biased"),
           .is_residual = says_yes(problem, "residual"),
-          .is_scaled = is_scaled(problem)};
+          .parts = parts_of(problem)};
 }
 
 }  // namespace
@@ -52,7 +52,7 @@ Attention Attention::of(const Problem& problem) {
           .bias_type = problem.type("bias"),
           .mask_type = problem.type("mask"),
           .is_masked = says_yes(problem, "masked"),
-          .is_scaled = pair_op::is_scaled(problem)};
+          .parts = parts_of(problem)};
 }
 
 Layer Layer::of_transition(const Problem& problem) {
@@ -73,6 +73,7 @@ Update Update::of(const Problem& problem) {
   const int width = number(problem, "width");
   const Layer layer = layer_of(problem, problem["batch"] * n * n, heads, width, padded_width(width),
                                Activation::gate);
+  const DType between = layer.parts == 1 ? layer.half : DType::f32;
   return {.layer = layer,
           .attention = {.batch = problem["batch"],
                         .n = n,
@@ -81,11 +82,11 @@ Update Update::of(const Problem& problem) {
                         .keys = n,
                         .width = layer.width,
                         .half = layer.half,
-                        .out_type = layer.half,
-                        .bias_type = layer.is_scaled ? DType::f32 : layer.half,
+                        .out_type = between,
+                        .bias_type = between,
                         .mask_type = layer.mask_type,
                         .is_masked = says_yes(problem, "masked"),
-                        .is_scaled = layer.is_scaled,
+                        .parts = layer.parts,
                         .is_in_layer = true},
           .is_ending = problem.choice("node") == "ending",
           .transposes_bias = says_yes(problem, "transpose_bias"),

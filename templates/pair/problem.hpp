@@ -53,7 +53,7 @@ struct Attention {
   DType bias_type;
   DType mask_type;
   bool is_masked;
-  bool is_scaled;  ///< As in kernels/units.cuh.
+  int parts;  ///< As in kernels/parts.cuh.
   bool is_in_layer = false;
 
   static Attention of(const Problem& problem);
@@ -78,11 +78,13 @@ struct Layer {
   DType mask_type;
   bool is_biased;
   bool is_residual;
-  bool is_scaled;
+  int parts;
 
   static Layer of_transition(const Problem& problem);
 
   int padded_hidden() const { return hidden / head_width * width; }
+  /// Of one of q, k and v for a pair.
+  int heads_bytes() const { return 2 * parts * padded_hidden(); }
   int epsilon_operand() const;
 };
 

@@ -85,8 +85,8 @@ def test_a_transition_with_biases_a_mask_and_a_residual(device):
     )
 
 
-def assert_has_fp16s_digits(given, exact):
-    assert (given.cpu() - exact).norm() <= 1.5e-3 * exact.norm()
+def assert_has_four_digits(given, exact):
+    assert (given.cpu() - exact).norm() <= 1e-4 * exact.norm()
 
 
 @on_each_device
@@ -103,7 +103,7 @@ def test_fp32_heads_may_have_any_size(device, size):
     given = hone.triangle_attention(*(each.to(device) for each in arguments))
     exact = plain.attention(*(each.double() for each in arguments))
     for row in range(4):
-        assert_has_fp16s_digits(given[0, row], exact[0, row])
+        assert_has_four_digits(given[0, row], exact[0, row])
 
 
 @on_each_device
@@ -117,7 +117,7 @@ def test_fp32_weights_may_have_any_size(device, size):
         }
         given = ours(*(moved(each, device) for each in (*arrays, scaled)))
         exact = theirs(*(moved(each, torch.float64) for each in (*arrays, scaled)))
-        assert_has_fp16s_digits(given, exact)
+        assert_has_four_digits(given, exact)
 
     attention = (hone.triangle_attention_update, plain.update, (x, mask), plain.update_weights())
     check(*attention, value=1)
@@ -127,6 +127,75 @@ def test_fp32_weights_may_have_any_size(device, size):
     transition = (hone.transition, plain.transition, (x,), plain.transition_weights())
     for powers in ({"gate": 1, "up": 1}, {"up": 1, "down": -1}, {"down": 1}, {"norm": 1}):
         check(*transition, **powers)
+
+
+def assert_layer_has_four_digits(name, weights, device):
+    x, mask = pairs(5)
+    ours, theirs, arrays = {
+        "attention": (hone.triangle_attention_update, plain.update, (x, mask, weights)),
+        "transition": (hone.transition, plain.transition, (x, weights)),
+    }[name]
+    given = ours(*(moved(each, device) for each in arrays))
+    exact = theirs(*(moved(each, torch.float64) for each in arrays))
+    for channel in range(DIM):
+        assert_has_four_digits(given[..., channel], exact[..., channel])
+
+
+def weights_of(name, biased=False):
+    return (plain.update_weights if name == "attention" else plain.transition_weights)(biased)
+
+
+# The layer, how many channels stand out, and for each weight their axis and power of the size.
+OUTLIERS = {
+    "neuron": ("transition", 1, {"gate": (0, 1), "up": (0, 1), "down": (-1, -2)}),
+    "input": ("transition", 1, {"norm": (0, 1), "gate": (-1, -1), "up": (-1, -1)}),
+    "output": ("transition", 1, {"down": (0, 1)}),
+    "head": ("attention", WIDTH, {"value": (0, 1), "to_out": (-1, -1)}),
+    "query channel": ("attention", 1, {"query": (0, 1), "key": (0, -1)}),
+    "step gate": ("attention", 1, {"gate": (0, 1), "to_out": (-1, -1)}),
+}
+
+
+@on_each_device
+@pytest.mark.parametrize("size", [1e5, 1e12])
+@pytest.mark.parametrize("outlier", OUTLIERS)
+def test_fp32_channels_may_differ_in_size(device, outlier, size):
+    name, count, powers = OUTLIERS[outlier]
+    weights = weights_of(name)
+    for key, each in weights.items():
+        if key.split(".")[0] in powers:
+            axis, power = powers[key.split(".")[0]]
+            each.narrow(axis, 0, count).mul_(size**power)
+    assert_layer_has_four_digits(name, weights, device)
+
+
+@on_each_device
+@pytest.mark.parametrize("bias", [-23, -60])
+@pytest.mark.parametrize(("name", "last"), [("attention", "to_out"), ("transition", "down")])
+def test_nearly_shut_fp32_gates_keep_their_digits(device, name, last, bias):
+    weights = weights_of(name, True)
+    weights["gate.bias"] += bias
+    del weights[f"{last}.bias"]
+    assert_layer_has_four_digits(name, weights, device)
+
+
+@on_each_device
+def test_a_huge_fp32_value_counts_by_its_faint_weight(device):
+    q, k, v = torch.randn(3, 1, 4, HEADS, 9, WIDTH)
+    bias, mask = torch.randn(1, 1, HEADS, 9, 9), torch.ones(1, 4, 1, 1, 9, dtype=torch.bool)
+    v[..., 3, :] *= 1e12
+    bias[..., 3] -= 28
+    given = hone.triangle_attention(*(each.to(device) for each in (q, k, v, bias, mask)))
+    assert_has_four_digits(given, plain.attention(*(each.double() for each in (q, k, v, bias))))
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_fp32_follows_autocast(precision):
+    x, weights = torch.randn(7, DIM), plain.transition_weights()
+    with torch.autocast("cpu", getattr(torch, precision)):
+        given = hone.transition(x, weights)
+    assert torch.equal(given, hone.transition(x, weights, precision=precision))
+    assert not torch.equal(given, hone.transition(x, weights))
 
 
 def test_weights_of_zero_leave_the_biases():

@@ -76,11 +76,15 @@ def multiplies_in_fp32(x: Any) -> bool:
     return x.dtype == torch.float32 and not torch.is_autocast_enabled(kind) and not _allows_tf32()
 
 
-def multiplies_in_bf16(x: Any) -> bool:
+def autocast_type(x: Any) -> str:
+    """The name of x's type, or for fp32 of the type that autocast gives its products."""
     kind = "cuda" if x.is_cuda else "cpu"
-    if x.dtype == torch.float32 and torch.is_autocast_enabled(kind):
-        return bool(torch.get_autocast_dtype(kind) == torch.bfloat16)
-    return bool(x.dtype == torch.bfloat16)
+    is_cast = x.dtype == torch.float32 and torch.is_autocast_enabled(kind)
+    return str(torch.get_autocast_dtype(kind) if is_cast else x.dtype).removeprefix("torch.")
+
+
+def multiplies_in_bf16(x: Any) -> bool:
+    return autocast_type(x) == "bfloat16"
 
 
 def _allows_tf32() -> bool:

@@ -43,8 +43,9 @@ def triangle_attention(
         bias: [..., 1, H, Q, K], of any of those types. It is not rounded.
         mask: [..., N, 1, 1, K] of any real type. Where it is zero, the logit is -1e9.
         scale: A positive number; 1 / sqrt(width) by default.
-        precision: The type of the products' operands. By default it is bfloat16 for bfloat16 input
-            and for float32 under bfloat16 autocast, and else float16.
+        precision: The type of the products' operands. By default it is the input's, or for
+            float32 that of PyTorch's autocast. Without autocast, float32 is multiplied as two
+            bfloat16 parts, which have 16 bits and float32's range.
 
     Returns:
         A new array like q. It has no gradient.
@@ -169,9 +170,9 @@ def _precision(precision: Precision, x: Any) -> str:
         raise ValueError(f"precision must be 'bfloat16', 'float16' or None, but is {precision!r}")
     if not is_tensor(x) or x.element_size() != 4:
         return "auto"
-    from hone._arrays.pytorch import multiplies_in_bf16
+    from hone._arrays.pytorch import autocast_type
 
-    return "bf16" if multiplies_in_bf16(x) else "auto"
+    return {"bfloat16": "bf16", "float16": "f16"}.get(autocast_type(x), "auto")
 
 
 def _check_names(function: Function, weights: Mapping[str, Any], needed: tuple[str, ...]) -> None:

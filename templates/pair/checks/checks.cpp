@@ -11,6 +11,8 @@ namespace {
 
 using Reference = std::function<Plan(Arithmetic, Ref result)>;
 
+enum class Axis { first, last };
+
 /// Puts one check together. Its `expected` has the exact result, and then the rounded one.
 class CheckMaker {
  public:
@@ -40,10 +42,41 @@ class CheckMaker {
   /// Sets each run of `length` elements to `value`, with this chance.
   void blot(Ref array, i64 length, float chance, float value) {
     const Operand& operand = operands_[array.operand];
+    check_.fill.add("fill",
+                    launch_over(operand.elements(), "pair/checks/inputs.cuh",
+                                "hone::pair_op::blot_runs", {{"TYPE", type_constant(operand.type)}},
+                                {array, operand.elements(), length, chance, value, seed()}));
+  }
+
+  /// Gives each index along the first or the last axis a size, raised to `power`. Calls with the
+  /// same `group` use the same sizes.
+  void resize(Ref array, Axis axis, int power, i64 group) {
+    const Operand& operand = operands_[array.operand];
+    const i64 channels = axis == Axis::first ? operand.extents.front() : operand.extents.back();
+    const i64 length = axis == Axis::first ? operand.elements() / channels : 1;
     check_.fill.add(
-        "fill", launch_over(operand.elements(), "pair/checks/masks.cuh", "hone::pair_op::blot_runs",
-                            {{"TYPE", type_constant(operand.type)}},
-                            {array, operand.elements(), length, chance, value, seed()}));
+        "fill",
+        launch_over(operand.elements(), "pair/checks/inputs.cuh", "hone::pair_op::resize_channels",
+                    {{"TYPE", type_constant(operand.type)}},
+                    {array, operand.elements(), length, channels, power, group}));
+  }
+
+  /// Of a linear layer or the norm.
+  void resize_outputs(Ref weight, int power, i64 group) {
+    for (const Ref array : {weight, Ref{weight.operand + 1}})
+      resize(array, Axis::first, power, group);
+  }
+
+  /// The outputs of one layer get sizes of their own, which its `readers` undo.
+  void resize_between(Ref weight, const std::vector<Ref>& readers) {
+    resize_outputs(weight, 1, weight.operand);
+    for (const Ref reader : readers) resize(reader, Axis::last, -1, weight.operand);
+  }
+
+  /// The last layer's bias would hide what gets through.
+  void shut_gates(Ref gate_bias, Ref last_bias) {
+    fill(gate_bias, {.offset = -40});
+    fill(last_bias, {.scale = 0});
   }
 
   void fill_mask(Ref mask, float chance) { fill(mask, {Distribution::bernoulli, 1, 0, chance}); }
@@ -102,6 +135,14 @@ constexpr LayerInput kNormal{"normal", {}, 0.9F};
 constexpr LayerInput kCauchy{"cauchy, half masked", {Distribution::cauchy}, 0.5F};
 constexpr LayerInput kOffset{"far from zero, mostly masked", {.offset = 1000}, 0.1F};
 
+// These would not fit fp16, under any one scale for each array.
+constexpr LayerInput kUneven{"channels of very different sizes", {}, 0.9F};
+constexpr LayerInput kShut{"nearly shut gates", {}, 0.9F};
+
+bool has_fp32s_range(const Layer& layer) {
+  return layer.parts > 1 && layer.weight_type != DType::f16 && layer.norm_type != DType::f16;
+}
+
 }  // namespace
 
 std::vector<Check> attention_checks(const Problem& problem) {
@@ -121,40 +162,78 @@ std::vector<Check> attention_checks(const Problem& problem) {
     shut.blot(core::kBias, attention.keys / 2 + 1, 0.15F, low);
   }
   shut.blot(core::kMask, attention.keys, 0.3F, 0);
-  return {make("normal", 1, 0.9F).take(), make("logits in the tens", 4, 0.5F).take(),
-          make("logits in the thousands", 32, 0.9F).take(), shut.take()};
+  std::vector<Check> checks = {make("normal", 1, 0.9F).take(),
+                               make("logits in the tens", 4, 0.5F).take(),
+                               make("logits in the thousands", 32, 0.9F).take(), shut.take()};
+  if (attention.parts > 1) {
+    CheckMaker uneven = make(kUneven.name, 1, 0.9F);
+    uneven.resize(core::kQ, Axis::last, 1, 0);
+    uneven.resize(core::kK, Axis::last, -1, 0);
+    checks.push_back(uneven.take());
+  }
+  return checks;
 }
 
 std::vector<Check> update_checks(const Problem& problem) {
+  using enum AttentionLinear;
   const Update update = Update::of(problem);
   std::vector<Check> checks;
-  for (const LayerInput& input : {kNormal,
-                                  kCauchy,
-                                  kOffset,
-                                  {"logits in the tens", {}, 0.9F, 3},
-                                  {"logits in the thousands", {}, 0.9F, 32}}) {
+  const auto make = [&](const LayerInput& input) {
     CheckMaker maker(problem, input.name, std::bind_front(unfused_update, update));
     maker.fill_layer(update.layer, input.x);
-    using enum AttentionLinear;
     for (const auto linear : {pair_bias, query, key})
       maker.fill_weight(weight_of(linear), input.gain);
     maker.fill_mask(kMask, input.mask_chance);
     // Whole rows for the starting node. The first check is timed, and so stays typical.
     if (!checks.empty()) maker.blot(kMask, update.attention.n, 0.1F, 0);
-    checks.push_back(maker.take());
+    return maker;
+  };
+  for (const LayerInput& input : {kNormal,
+                                  kCauchy,
+                                  kOffset,
+                                  {"logits in the tens", {}, 0.9F, 3},
+                                  {"logits in the thousands", {}, 0.9F, 32}})
+    checks.push_back(make(input).take());
+  if (!has_fp32s_range(update.layer)) return checks;
+
+  CheckMaker uneven = make(kUneven);
+  uneven.resize_between(kNormWeight, {weight_of(pair_bias), weight_of(query), weight_of(key),
+                                      weight_of(value), weight_of(gate)});
+  uneven.resize_between(weight_of(value), {weight_of(to_out)});
+  uneven.resize_outputs(weight_of(query), 1, 0);
+  uneven.resize_outputs(weight_of(key), -1, 0);
+  checks.push_back(uneven.take());
+  if (update.layer.is_biased) {
+    CheckMaker shut = make(kShut);
+    shut.shut_gates(bias_of(gate), bias_of(to_out));
+    checks.push_back(shut.take());
   }
   return checks;
 }
 
 std::vector<Check> transition_checks(const Problem& problem) {
+  using enum TransitionLinear;
   const Layer layer = Layer::of_transition(problem);
-  std::vector<Check> checks;
-  for (const LayerInput& input : {kNormal, kCauchy, kOffset, {"steep gates", {}, 1, 50}}) {
+  const auto make = [&](const LayerInput& input) {
     CheckMaker maker(problem, input.name, std::bind_front(unfused_transition, layer));
     maker.fill_layer(layer, input.x);
-    maker.fill_weight(weight_of(TransitionLinear::gate), input.gain);
+    maker.fill_weight(weight_of(gate), input.gain);
     maker.fill_mask(kMask, input.mask_chance);
-    checks.push_back(maker.take());
+    return maker;
+  };
+  std::vector<Check> checks;
+  for (const LayerInput& input : {kNormal, kCauchy, kOffset, {"steep gates", {}, 1, 50}})
+    checks.push_back(make(input).take());
+  if (!has_fp32s_range(layer)) return checks;
+
+  CheckMaker uneven = make(kUneven);
+  uneven.resize_between(kNormWeight, {weight_of(gate), weight_of(up)});
+  uneven.resize_between(weight_of(up), {weight_of(down)});
+  checks.push_back(uneven.take());
+  if (layer.is_biased && layer.activation == Activation::swiglu) {
+    CheckMaker shut = make(kShut);
+    shut.shut_gates(bias_of(gate), bias_of(down));
+    checks.push_back(shut.take());
   }
   return checks;
 }

@@ -33,8 +33,10 @@ struct DenseLayer {
 /// Adds the steps of unfused.cuh to a plan.
 class Steps {
  public:
-  Steps(DType type, DType half, int width, Arithmetic arithmetic)
-      : constants_{{"TYPE", type_constant(type)}, {"HALF", type_constant(half)}, {"WIDTH", width}},
+  Steps(DType type, DType half, int parts, int width, Arithmetic arithmetic)
+      : constants_{{"TYPE", type_constant(type)},
+                   {"HALF", type_constant(parts == 1 ? half : DType::f32)},
+                   {"WIDTH", width}},
         rounds_(arithmetic == Arithmetic::rounded ? 1 : 0) {}
 
   Plan take() { return std::move(plan_); }
@@ -126,7 +128,7 @@ Plan unfused_attention(const Attention& attention, Arithmetic arithmetic, Ref re
   const i64 n = attention.n;
   const i64 keys = attention.keys;
   const i64 plane = attention.queries * keys;
-  Steps steps(attention.out_type, attention.half, attention.width, arithmetic);
+  Steps steps(attention.out_type, attention.half, attention.parts, attention.width, arithmetic);
   const auto heads = [&](Ref given, int length) {
     return steps.operand(given, attention.out_type, attention.elements(length));
   };
@@ -152,7 +154,7 @@ Plan unfused_update(const Update& update, Arithmetic arithmetic, Ref result) {
   using enum AttentionLinear;
   const Layer& layer = update.layer;
   const i64 n = update.attention.n;
-  Steps steps(layer.type, layer.half, layer.head_width, arithmetic);
+  Steps steps(layer.type, layer.half, layer.parts, layer.head_width, arithmetic);
   const Ref z = steps.normalised(layer);
   const auto project = [&](AttentionLinear linear, int outputs) {
     const Ref out = steps.floats(layer.pairs * outputs);
@@ -185,7 +187,7 @@ Plan unfused_update(const Update& update, Arithmetic arithmetic, Ref result) {
 }
 
 Plan unfused_transition(const Layer& layer, Arithmetic arithmetic, Ref result) {
-  Steps steps(layer.type, layer.half, layer.head_width, arithmetic);
+  Steps steps(layer.type, layer.half, layer.parts, layer.head_width, arithmetic);
   const Ref z = steps.normalised(layer);
   const DenseLayer gate = steps.dense(layer, TransitionLinear::gate, layer.hidden, layer.dim);
   const DenseLayer up = steps.dense(layer, TransitionLinear::up, layer.hidden, layer.dim);

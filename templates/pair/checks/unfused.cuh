@@ -1,17 +1,24 @@
 // The pair layers one operation at a time, on arrays of floats. With `rounds`, each result is
 // rounded as PyTorch rounds it when it computes in HALF.
 //
-// Constants: HALF; TYPE, of the result; WIDTH, of a head.
+// Constants: HALF, where f32 stands for TF32; TYPE, of the result; WIDTH, of a head.
 #include "common/thread.cuh"
 #include "common/tile/convert.cuh"
 #include "pair/kernels/layout.hpp"
 
 namespace hone::pair_op {
 
-template <class T = HALF>
-__device__ __forceinline__ float rounded(double value, int rounds) {
+template <class T>
+__device__ __forceinline__ float rounded_to(double value, int rounds) {
   const auto single = static_cast<float>(value);
   return rounds != 0 ? to_float(from_float<T>(single)) : single;
+}
+
+__device__ __forceinline__ float rounded(double value, int rounds) {
+  constexpr u32 kHalfUnit = (~kTf32Bits + 1) / 2;
+  const float near = rounded_to<HALF>(value, rounds);
+  if (rounds == 0 || kIsHalf<HALF> || !isfinite(near)) return near;
+  return __uint_as_float((__float_as_uint(near) + kHalfUnit) & kTf32Bits);
 }
 
 /// Adds `bias` to each row if `adds`, and rounds.
@@ -56,8 +63,8 @@ extern "C" __global__ void unfused_activate(float* values, const float* gates, i
 extern "C" __global__ void unfused_finish(float* y, i64 count, const float* factors, int dim,
                                           int scales, const TYPE* x, int adds, int rounds) {
   for_each_index(count, [&](i64 i) {
-    const float update = rounded<TYPE>(scales != 0 ? y[i] * factors[i / dim] : y[i], rounds);
-    y[i] = adds != 0 ? rounded<TYPE>(double{update} + to_float(x[i]), rounds) : update;
+    const float update = rounded_to<TYPE>(scales != 0 ? y[i] * factors[i / dim] : y[i], rounds);
+    y[i] = adds != 0 ? rounded_to<TYPE>(double{update} + to_float(x[i]), rounds) : update;
   });
 }
 

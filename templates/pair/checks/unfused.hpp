@@ -5,7 +5,8 @@
 
 namespace hone::pair_op {
 
-/// fp32 and better, or with every result rounded as PyTorch does in the products' type.
+/// fp32 and better, or with every result rounded as PyTorch does in the products' type. For
+/// two parts that type is TF32.
 enum class Arithmetic { exact, rounded };
 
 Plan unfused_attention(const Attention& attention, Arithmetic arithmetic, Ref result);

@@ -1,9 +1,10 @@
 // Triangle attention: o = softmax(scale q k' + bias) v, for each row and head.
 //
-//   q, o   planes of [queries, WIDTH]. A row's heads are neighbours, and rows are `planes` apart
-//   k, v   the same, of [keys, WIDTH]. o may be q itself
+//   q      planes of [queries, PARTS, WIDTH]. A row's heads are neighbours, and rows are `planes`
+//          apart
+//   k, v   the same, of [keys, PARTS, WIDTH]
+//   o      the same, of [queries, WIDTH]. It may be in q's place
 //   bias   and mask: tiles from pack_bias.cuh
-//   units  if SCALED, those of each plane, `unit_step` apart
 //
 // The kernel is persistent. A task is one head of a group of ROWS rows, for 64 queries in each
 // consumer. So the consumers share each tile of k and v, and the rows share each tile of the bias,
@@ -11,25 +12,24 @@
 // rows in turn, and has one's p v and the next one's q k' multiplied while the other consumers
 // exponentiate.
 //
-// Constants: as in feed.cuh and softmax.cuh; OUT, the type of o; ROWS, STAGES and QUERY_STAGES;
-// SCALED, as in units.cuh.
+// Constants: as in feed.cuh and softmax.cuh; OUT, the type of o; ROWS, STAGES and QUERY_STAGES.
 #include "pair/kernels/feed.cuh"
 #include "pair/kernels/softmax.cuh"
-#include "pair/kernels/units.cuh"
 
 namespace hone::pair_op {
 
 using HeadTile = OperandTile<Half, kSide, WIDTH>;
-/// A map has the extents [WIDTH, length, planes], and a HeadTile's box and swizzle.
+using HeadParts = HeadTile[PARTS];
+/// A map has the extents [PARTS * WIDTH, length, planes], and a HeadTile's box and swizzle.
 using Heads = Either<kUsesWgmma, TensorMap, const Half*>;
 
 struct QueryStage {
-  HeadTile q[CONSUMERS][ROWS];
+  HeadParts q[CONSUMERS][ROWS];
 };
 
 struct KeyStage {
-  HeadTile k[ROWS];
-  HeadTile v[ROWS];
+  HeadParts k[ROWS];
+  HeadParts v[ROWS];
   BiasTile bias[CONSUMERS];
   MaskTile mask;
 };
@@ -42,10 +42,8 @@ struct Shared {
   SoftmaxTurns::Barriers turns;
 };
 
-static_assert(STAGES >= 2, "a consumer takes a stage before it gives one back");
-static_assert(sizeof(Shared) ==
-              AttentionLayout{WIDTH, sizeof(BIAS), CONSUMERS, ROWS}.shared_bytes(STAGES,
-                                                                                 QUERY_STAGES));
+static_assert(sizeof(Shared) == AttentionLayout{WIDTH, sizeof(BIAS), CONSUMERS, ROWS, PARTS}
+                                    .shared_bytes(STAGES, QUERY_STAGES));
 
 using QueryFeed = Feed<QueryStage, QUERY_STAGES>;
 using KeyFeed = Feed<KeyStage, STAGES, true>;
@@ -103,46 +101,26 @@ struct Tasks {
 };
 
 /// Each loads a tile of a plane of `length` rows, with zeros past its end.
-__device__ __forceinline__ void load_head(HeadTile& tile, const TensorMap& map, int plane,
+__device__ __forceinline__ void load_head(HeadParts& tile, const TensorMap& map, int plane,
                                           int first, int /*length*/, Mbarrier& full) {
-  tensor_load(&tile, map, 0, first, plane, full);
+#pragma unroll
+  for (int part = 0; part < PARTS; ++part)
+    tensor_load(&tile[part], map, part * WIDTH, first, plane, full);
 }
 
-__device__ __forceinline__ void load_head(HeadTile& tile, const Half* heads, int plane, int first,
+__device__ __forceinline__ void load_head(HeadParts& tile, const Half* heads, int plane, int first,
                                           int length, Mbarrier& /*full*/) {
-  constexpr int kUnits = WIDTH / 8;
+  constexpr int kUnits = PARTS * WIDTH / 8;
   const uint4* source = reinterpret_cast<const uint4*>(heads) + i64{plane} * length * kUnits;
 #pragma unroll 4
   for (int unit = lane_id(); unit < kSide * kUnits; unit += 32) {
     const bool is_inside = first + unit / kUnits < length;
-    u8* destination = tile.bytes + HeadTile::offset(unit / kUnits, unit % kUnits * 8);
+    const int column = unit % kUnits * 8;
+    u8* destination = tile[column / WIDTH].bytes + HeadTile::offset(unit / kUnits, column % WIDTH);
     copy_async_or_zero(reinterpret_cast<uint4*>(destination),
                        source + (is_inside ? first * kUnits + unit : 0), is_inside);
   }
 }
-
-/// The factors that undo the units of a task's rows.
-struct Unscaling {
-  const PlaneUnits* units;
-  int step;
-
-  __device__ __forceinline__ PlaneUnits of(const Tasks& tasks, const Task& task, int row) const {
-    return units[i64{step} * (task.plane + min(row, task.rows - 1) * tasks.planes)];
-  }
-
-  __device__ __forceinline__ float logits(float scale, const Tasks& tasks, const Task& task,
-                                          int row) const {
-    if constexpr (SCALED == 0) return scale;
-    // Below this the products are negligible, and kMaskMark would become so too.
-    constexpr float kLeast = 1e-20F;
-    const PlaneUnits own = of(tasks, task, row);
-    return fmaxf(scale * own.q * own.k, kLeast);
-  }
-
-  __device__ __forceinline__ float values(const Tasks& tasks, const Task& task, int row) const {
-    return SCALED == 0 ? 1 : of(tasks, task, row).v;
-  }
-};
 
 struct Sources {
   const Heads& q;
@@ -154,7 +132,7 @@ struct Sources {
 
 __device__ __forceinline__ void produce(QueryFeed& queries, KeyFeed& keys, const Sources& from,
                                         const Tasks& tasks, const Task& task) {
-  constexpr int kRowsBytes = ROWS * sizeof(HeadTile);
+  constexpr int kRowsBytes = ROWS * sizeof(HeadParts);
   // A short group repeats its last row.
   const auto plane = [&](int row) { return task.plane + min(row, task.rows - 1) * tasks.planes; };
   queries.fill(task.consumers * kRowsBytes, [&](QueryStage& stage, Mbarrier& full) {
@@ -195,60 +173,104 @@ __device__ __forceinline__ Fragment picks_row(int row) {
   return picks;
 }
 
-__device__ __forceinline__ void multiply_keys(Logits& products, const HeadTile (&q)[ROWS],
-                                              const KeyStage& stage, int row,
-                                              const Fragment& picks) {
-  multiply_tiles(products, q[row], stage.k[row]);
-  if constexpr (MASKED != 0) multiply_step<true, Major::k>(products, picks, stage.mask, 0);
-}
+/// A consumer's way through the keys of a task.
+struct KeyWalk {
+  /// With a second stage, a tile's first product is started with the last ones of the tile before.
+  static constexpr bool kLooksAhead = STAGES > 1;
+  static constexpr int kOctet = 8;
 
-__device__ __forceinline__ void attend(OnlineSoftmax (&rows)[ROWS], const HeadTile (&q)[ROWS],
-                                       KeyFeed& keys, SoftmaxTurns& turns, int consumer, int tiles,
-                                       const float (&scales)[ROWS]) {
-  const KeyStage* stage = &keys.take();
+  OnlineSoftmax (&rows)[ROWS];
+  const HeadParts (&q)[ROWS];
+  KeyFeed& keys;
+  SoftmaxTurns& turns;
+  int consumer;
+  float scale;
+  const KeyStage* stage = nullptr;
   Logits products = {};
-  HeldBias bias;
-  const Fragment picks_first = picks_row(0);
-  begin_products(products);
-  multiply_keys(products, q, *stage, 0, picks_first);
-  commit_products();
-  bias.load(stage->bias[consumer]);
-  finish_products(products);
+  HeldBias bias = {};
+
+  /// A last tile that lacks whole octets of keys has code of its own for each length, so that no
+  /// tile's softmax has a branch for them.
+  __device__ __forceinline__ void run(int count) {
+    const int tiles = pieces(count, kSide);
+    const int rest = pieces(count, kOctet) * kOctet % kSide;
+    if constexpr (kLooksAhead) start_tile();
 #pragma unroll 1
-  for (int left = tiles - 1; left >= 0; --left) {
+    for (int left = tiles - 1; left >= (rest != 0 ? 1 : 0); --left)
+      attend<kSide>(left == tiles - 1, left > 0);
+    if (rest != 0) attend_to_rest(rest, tiles == 1);
+  }
+
+  template <int kKeys = kOctet>
+  __device__ __forceinline__ void attend_to_rest(int rest, bool is_first) {
+    if constexpr (kKeys + kOctet < kSide) {
+      if (rest > kKeys) return attend_to_rest<kKeys + kOctet>(rest, is_first);
+    }
+    attend<kKeys>(is_first, false);
+  }
+
+  __device__ __forceinline__ void multiply_keys(const KeyStage& from, int row,
+                                                const Fragment& picks) {
+    multiply_tiles(products, q[row], from.k[row]);
+    if constexpr (MASKED != 0) multiply_step<true, Major::k>(products, picks, from.mask, 0);
+  }
+
+  __device__ __forceinline__ void start_tile() {
+    stage = &keys.take();
+    const Fragment picks = picks_row(0);
+    begin_products(products);
+    multiply_keys(*stage, 0, picks);
+    commit_products();
+    bias.load(stage->bias[consumer]);
+    finish_products(products);
+  }
+
+  /// To the first kKeys keys of a tile.
+  template <int kKeys>
+  __device__ __forceinline__ void attend(bool is_first, bool has_next) {
+    constexpr bool kStartsNext = kLooksAhead && kKeys == kSide;
+    const bool takes_next = kStartsNext && has_next;
+    if constexpr (!kLooksAhead) start_tile();
     // The last tile stands in for its own successor, which spares the products a branch.
     const KeyStage* next = stage;
-    if (ROWS == 1 && left > 0) next = &keys.take();
+    if (ROWS == 1 && takes_next) next = &keys.take();
 #pragma unroll
     for (int row = 0; row < ROWS; ++row) {
-      KeyWeights weights;
-      rows[row].weigh(weights, products, bias, scales[row], left == tiles - 1, turns);
+      KeyWeights<kKeys> weights;
+      const auto is_masked = [&](int key) {
+        // Keys 8 apart have the same swizzle, so their addresses differ by constants.
+        return *reinterpret_cast<const u16*>(stage->mask.bytes + MaskTile::offset(key % 8, row) +
+                                             key / 8 * 8 * MaskTile::kSpan) != 0;
+      };
+      rows[row].template weigh<kKeys>(weights, products, bias, is_masked, scale, is_first, turns);
       const Fragment picks = picks_row((row + 1) % ROWS);
       begin_products(products, rows[row].out);
-      multiply<true, Major::mn>(rows[row].out, weights, stage->v[row]);
-      multiply_keys(products, q, row + 1 < ROWS ? *stage : *next, (row + 1) % ROWS, picks);
+#pragma unroll
+      for (int part = 0; part < PARTS; ++part)
+        multiply<true, Major::mn>(rows[row].out, weights, stage->v[row][part], part);
+      if (row + 1 < ROWS || kStartsNext)
+        multiply_keys(row + 1 < ROWS ? *stage : *next, (row + 1) % ROWS, picks);
       commit_products();
       // These are slow, and here the warp would only wait.
-      if (row == 0) KeyFeed::fence_loads();
-      if (row + 2 == ROWS && left > 0) next = &keys.take();
-      if (row + 1 == ROWS && left > 0) bias.load(next->bias[consumer]);
+      if (row == (MASKED != 0 ? ROWS - 1 : 0)) KeyFeed::fence_loads();
+      if (row + 2 == ROWS && takes_next) next = &keys.take();
+      if (row + 1 == ROWS && takes_next) bias.load(next->bias[consumer]);
       finish_products(products, rows[row].out);
     }
-    keys.give_back(left > 0 ? 1 : 0);
+    keys.give_back(takes_next ? 1 : 0);
     stage = next;
   }
-}
+};
 
 __device__ __forceinline__ void store_rows(OUT* o, const OnlineSoftmax (&rows)[ROWS],
-                                           const Tasks& tasks, const Task& task, int consumer,
-                                           Unscaling unscaling) {
+                                           const Tasks& tasks, const Task& task, int consumer) {
   const int first =
       (task.query_tile + consumer) * kSide + thread_id() / 32 % 4 * kWarpRows + lane_id() / 4;
 #pragma unroll
   for (int i = 0; i < 2 * ROWS; ++i) {
     const int row = i / 2;
     const int half = i % 2;
-    const float normaliser = rows[row].normaliser(half) * unscaling.values(tasks, task, row);
+    const float normaliser = rows[row].normaliser(half);
     const int query = first + 8 * half;
     if (row >= task.rows || query >= tasks.queries) continue;
     OUT* channels = o + (i64{task.plane + row * tasks.planes} * tasks.queries + query) * WIDTH;
@@ -266,10 +288,9 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
     pair_attention(OUT* o, const __grid_constant__ Heads q, const __grid_constant__ Heads k,
                    const __grid_constant__ Heads v, const BiasTile* bias, const u8* mask,
                    float given_scale, int n, int heads, int planes, int query_count, int key_count,
-                   int first_group, int groups, const PlaneUnits* units, int unit_step) {
+                   int first_group, int groups) {
   auto& shared = dynamic_shared_as<Shared>();
   const Tasks tasks{n, heads, planes, query_count, key_count, first_group, groups};
-  const Unscaling unscaling{units, unit_step};
   SoftmaxTurns::init(shared.turns);
   QueryFeed queries(shared.queries, shared.query_ring);
   KeyFeed keys(shared.keys, shared.key_ring);
@@ -282,14 +303,10 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
       const QueryStage& stage = queries.take();
       if (consumer < tasks.at(index).consumers) {
         OnlineSoftmax rows[ROWS];
-        float scales[ROWS];
-#pragma unroll
-        for (int row = 0; row < ROWS; ++row)
-          scales[row] = unscaling.logits(scale, tasks, tasks.at(index), row);
         turns.go_round(tasks.at(index).consumers);
-        attend(rows, stage.q[consumer], keys, turns, consumer, tasks.key_tiles(), scales);
+        KeyWalk{rows, stage.q[consumer], keys, turns, consumer, scale}.run(key_count);
         queries.give_back();
-        store_rows(o, rows, tasks, tasks.at(afresh(index)), consumer, unscaling);
+        store_rows(o, rows, tasks, tasks.at(afresh(index)), consumer);
         return;
       }
       queries.give_back();

@@ -1,7 +1,7 @@
 // The form of a layer, and the order in which its kernels hold channels.
 //
-// Constants: HALF, DIM, HIDDEN, ACTIVATION, CHUNK and COLUMNS, as in WeightLayout; WIDTH, a head's
-// padded width; BIASED, whether any linear layer has a bias; SCALED, as in units.cuh.
+// Constants: HALF, DIM, HIDDEN, ACTIVATION, CHUNK, COLUMNS and PARTS, as in WeightLayout; WIDTH, a
+// head's padded width; BIASED, whether any linear layer has a bias.
 #pragma once
 
 #include "pair/kernels/layout.hpp"
@@ -10,7 +10,7 @@
 namespace hone::pair_op {
 
 constexpr Activation kActivation = Activation::ACTIVATION;
-constexpr WeightLayout kWeights{DIM, HIDDEN, kActivation, CHUNK, COLUMNS};
+constexpr WeightLayout kWeights{DIM, HIDDEN, kActivation, CHUNK, COLUMNS, PARTS};
 
 // Device code cannot call a method of a constant at run time.
 constexpr int kPaddedDim = kWeights.padded_dim();
@@ -20,9 +20,8 @@ constexpr int kUpRows = kWeights.up_rows();
 constexpr int kChunkBytes = kWeights.chunk_bytes();
 constexpr int kFrontChunks = kWeights.front_chunks();
 constexpr int kFrontOffset = kWeights.front_offset();
+constexpr int kPartBytes = kWeights.part_bytes();
 constexpr int kTableOffset = kWeights.table_offset();
-constexpr int kFactorsOffset = kWeights.factors_offset();
-constexpr int kBoundsOffset = kWeights.bounds_offset();
 constexpr int kNormBias = kWeights.norm_bias();
 constexpr int kDownBias = kWeights.down_bias();
 constexpr int kUpBias = kWeights.up_bias();

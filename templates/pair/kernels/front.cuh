@@ -1,12 +1,13 @@
 // The front of triangle attention: the layer norm, and the projections to q, k, v and the bias.
 //
-//   planes  [rows, 3 * heads, n, WIDTH]: each row's heads of q, then of k, then of v
+//   planes  [rows, 3 * heads, n, PARTS, WIDTH]: each row's heads of q, then of k, then of v
 //   bias    fp32 [samples, heads, n, n]. A launch that writes it covers all the pairs
 //
 // The kernel is persistent. A consumer holds its 64 normalised pairs in registers, and multiplies
 // them by 64 rows of weights at a time.
 //
 // Constants: as in weight_feed.cuh; PROJECTIONS.
+#include "pair/kernels/parts.cuh"
 #include "pair/kernels/weight_feed.cuh"
 
 namespace hone::pair_op {
@@ -22,16 +23,13 @@ using Weights = WeightFeed<FrontTile, kLoads>;
 __device__ __forceinline__ void project(Projected& acc, const Normed& z, Weights& weights,
                                         const float* table, int chunk) {
   if constexpr (BIASED != 0) start_at(acc, table + kFrontBias + chunk * kFrontChunk);
-  const FrontTile& stage = weights.take(chunk - kFirstChunk);
-  begin_products(acc);
-  multiply<BIASED != 0>(acc, z, stage);
-  commit_products();
-  finish_products(acc);
-  weights.give_back();
+  weights.run(
+      chunk - kFirstChunk,
+      [&](const FrontTile& stage, int part) { multiply<BIASED != 0>(acc, z, stage, part); }, acc);
 }
 
 __device__ __forceinline__ void store_bias(float* bias, Projected& acc, const Pair (&pairs)[2],
-                                           int n, float factor) {
+                                           int n) {
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
     const Pair& pair = pairs[half];
@@ -39,26 +37,21 @@ __device__ __forceinline__ void store_bias(float* bias, Projected& acc, const Pa
 #pragma unroll
     for (int i = 0; i < (kHeads < kLaneChannels ? kHeads : kLaneChannels); ++i) {
       const int head = channel_of(0) + i;
-      if (pair.is_real && head < kHeads)
-        first[i64{head} * n * n] = factor * element(acc, 0, half, i);
+      if (pair.is_real && head < kHeads) first[i64{head} * n * n] = element(acc, 0, half, i);
     }
   }
 }
 
 __device__ __forceinline__ void store_heads(Slice<Half>* planes, Projected& acc, int first_slice,
-                                            const Pair (&pairs)[2], const PairRange& range,
-                                            const float (&factors)[3]) {
+                                            const Pair (&pairs)[2], const PairRange& range) {
 #pragma unroll
   for (int i = 0; i < 2 * kFrontChunk / kQuadChannels; ++i) {
     const int slice = i / 2;
     const int half = i % 2;
     if (!pairs[half].is_real || !is_within<3 * HIDDEN>(first_slice + slice)) continue;
     const int channel = channel_of(first_slice + slice);
-    const float factor = channel < HIDDEN       ? factors[0]
-                         : channel < 2 * HIDDEN ? factors[1]
-                                                : factors[2];
-    planes[range.in_planes(pairs[half], channel)] =
-        Slice<Half>::of([&](int j) { return factor * element(acc, slice, half, j); });
+    store_parts<PARTS>(planes + range.in_planes<PARTS>(pairs[half], channel), WIDTH / kLaneChannels,
+                       [&](int j) { return element(acc, slice, half, j); });
   }
 }
 
@@ -69,9 +62,10 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   const auto* table = reinterpret_cast<const float*>(packed + kTableOffset);
   Weights weights;
   const auto produce = [&] {
-    weights.produce(range, [&](auto& feed, int load) {
+    weights.produce(range, [&](auto& feed, int step, int part) {
       feed.fill(sizeof(FrontTile), [&](FrontTile& tile, Mbarrier& full) {
-        const u8* source = packed + kFrontOffset + (kFirstChunk + load) * sizeof(FrontTile);
+        const u8* source =
+            packed + part * kPartBytes + kFrontOffset + (kFirstChunk + step) * sizeof(FrontTile);
         copy_bytes(&tile, source, sizeof(FrontTile), full);
       });
     });
@@ -87,14 +81,13 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
       if constexpr (kProjections != Projections::heads) {
         Projected acc;
         project(acc, z, weights, table, 0);
-        store_bias(bias, acc, pairs, n, factors_after(table).pair_bias);
+        store_bias(bias, acc, pairs, n);
       }
 #pragma unroll 1
-      for (int chunk = 1; chunk < kFirstChunk + kLoads; ++chunk) {
+      for (int chunk = 1; chunk < kFirstChunk + kLoads / PARTS; ++chunk) {
         Projected acc;
         project(acc, z, weights, table, chunk);
-        store_heads(planes, acc, (chunk - 1) * (kFrontChunk / kQuadChannels), pairs, range,
-                    factors_after(table).heads);
+        store_heads(planes, acc, (chunk - 1) * (kFrontChunk / kQuadChannels), pairs, range);
       }
     });
   };

@@ -1,15 +1,18 @@
 // y = activation(LayerNorm(x) Wu') Wd', whose hidden values never leave the registers. It is the
 // transition, and with the activation `gate` it is the back of triangle attention.
 //
-//   planes  for `gate`: as in front.cuh, with the attention's output in the place of q
+//   planes  for `gate`: as in front.cuh, with the attention's output in the place of q. In the
+//   place of
+//           two parts it is fp32
 //   mask    for the transition: a factor for each pair's result, or null
 //
 // The kernel is persistent. A consumer holds 64 normalised pairs and COLUMNS channels of their y,
 // and goes through the hidden channels a CHUNK at a time. One chunk's down projection and the next
 // one's up projection are multiplied together, while other consumers work out their activations.
 //
-// Constants: as in weight_feed.cuh; MASK, the mask's type; RESIDUAL; PARKS, whether the
-// last slice of the normalised pairs is in shared memory, which frees 8 registers.
+// Constants: as in weight_feed.cuh; MASK, the mask's type; RESIDUAL; PARKS, whether some of the
+// normalised pairs' registers are freed by holding their values in shared memory: the last slice,
+// or with two parts all of the low one.
 #include "pair/kernels/weight_feed.cuh"
 
 namespace hone::pair_op {
@@ -21,14 +24,17 @@ struct Stage {
 
 constexpr int kLoads = kWeights.mlp_loads();
 constexpr int kChunkSlices = CHUNK / kQuadChannels;
-constexpr int kHeldSteps = kPaddedDim / kStepK - 2 * PARKS;
+constexpr int kSteps = kPaddedDim / kStepK;
+constexpr int kParkedChannels = kWeights.parked_channels();
+constexpr int kHeldSteps = kSteps - PARKS * kParkedChannels / kStepK;  ///< Of the last part.
 constexpr bool kGates = kActivation == Activation::gate;
 
 using Weights = WeightFeed<Stage, kLoads>;
-using ParkedSlice = OperandTile<Half, kWarpgroupRows, kQuadChannels>;
-using Hidden = RegisterTile<Half, CHUNK / kStepK>;
+using Parked = OperandTile<Half, kWarpgroupRows, kParkedChannels>;
+using Hidden = RegisterTile<Half, CHUNK / kStepK, PARTS>;
+using Attended = Slice<Either<PARTS == 1, Half, float>>;
 
-static_assert(sizeof(ParkedSlice) == kParkedBytes && (kUsesWgmma || PARKS == 0));
+static_assert(kUsesWgmma || PARKS == 0);
 
 /// It keeps its relative accuracy however nearly the gate is shut.
 __device__ __forceinline__ float sigmoid(float x) {
@@ -38,40 +44,45 @@ __device__ __forceinline__ float sigmoid(float x) {
 /// A tile of pairs on its way through the hidden channels.
 struct Tile {
   const PairRange& range;
-  const Slice<Half>* planes;
+  const Attended* planes;
   const float* table;
-  ParkedSlice& parked;
+  Parked& parked;
   Pair pairs[2];
   Normed z;
 
   __device__ __forceinline__ void park(int consumer) const {
     sync_warpgroup(consumer);
 #pragma unroll
-    for (int step = 0; step < 2; ++step) {
+    for (int step = 0; step < kSteps - kHeldSteps; ++step) {
       store_matrices(const_cast<u8*>(parked.block<false>(thread_id() / 32 % 4, step)),
-                     z.fragments[0][kHeldSteps + step]);
+                     z.fragments[PARTS - 1][kHeldSteps + step]);
     }
     fence_shared_for_async();
     sync_warpgroup(consumer);
   }
 
-  __device__ __forceinline__ void multiply_up(Accumulator<kUpRows>& up, const UpTile& tile) const {
-    multiply_step<BIASED != 0, Major::k>(up, z.fragments[0][0], tile, 0);
+  /// As multiply() does.
+  __device__ __forceinline__ void multiply_up(Accumulator<kUpRows>& up, const UpTile& tile,
+                                              int part) const {
 #pragma unroll
-    for (int step = 1; step < kHeldSteps; ++step)
-      multiply_step<true, Major::k>(up, z.fragments[0][step], tile, step);
-    if constexpr (PARKS != 0) {
-#pragma unroll
-      for (int step = 0; step < 2; ++step)
-        wgmma(up, parked.describe<Major::k>(step), tile.describe<Major::k>(kHeldSteps + step));
+    for (int i = 0; i < PARTS * kSteps; ++i) {
+      const int step = i % kSteps;
+      if (i / kSteps + part >= PARTS) continue;
+      if (part == 0 && i == 0) {
+        multiply_step<BIASED != 0, Major::k>(up, z.fragments[0][0], tile, 0);
+      } else if (i / kSteps + 1 < PARTS || step < kHeldSteps) {
+        multiply_step<true, Major::k>(up, z.fragments[i / kSteps][step], tile, step);
+      } else if constexpr (PARKS != 0) {
+        wgmma(up, parked.describe<Major::k>(step - kHeldSteps), tile.describe<Major::k>(step));
+      }
     }
   }
 
-  /// Makes one chunk's hidden values. Any other product that is due starts in with(stage).
+  /// Makes one chunk's hidden values. Any other product that is due starts in with(stage, part).
   template <class With, class... Others>
   __device__ __forceinline__ void make_hidden(Hidden& hidden, Weights& weights, int pass, int chunk,
                                               With with, Others&... others) const {
-    Slice<Half> attended[kChunkSlices][2] = {};
+    Attended attended[kChunkSlices][2] = {};
 #pragma unroll
     for (int i = 0; i < 2 * kChunkSlices && kGates; ++i) {
       const int slice = chunk * kChunkSlices + i / 2;
@@ -80,28 +91,23 @@ struct Tile {
     }
     Accumulator<kUpRows> up;
     if constexpr (BIASED != 0) start_at(up, table + kUpBias + chunk * kUpRows);
-    const Stage& stage = weights.take(pass * (kChunks + 1) + chunk);
-    begin_products(up, others...);
-    with(stage);
-    multiply_up(up, stage.up);
-    commit_products();
-    finish_products(up, others...);
-    weights.give_back();
-    const LayerFactors factors = factors_after(table);
+    const auto start = [&](const Stage& stage, int part) {
+      with(stage, part);
+      multiply_up(up, stage.up, part);
+    };
+    weights.run(pass * (kChunks + 1) + chunk, start, up, others...);
 #pragma unroll
     for (int j = 0; j < 2 * kChunkSlices; ++j) {
       const int slice = j / 2;
       const int half = j % 2;
       put_slice(hidden, slice, half, [&](int i) {
-        const float value = factors.activated * element(up, slice, half, i);
+        const float value = element(up, slice, half, i);
         if constexpr (kActivation == Activation::swiglu) {
-          return value * sigmoid(value) *
-                 (factors.linear * element(up, kChunkSlices + slice, half, i));
+          return value * sigmoid(value) * element(up, kChunkSlices + slice, half, i);
         } else if constexpr (kGates) {
           return sigmoid(value) * attended[slice][half](i);
         } else {
-          const float linear = factors.linear * element(up, slice, half, i);
-          return __uint_as_float(rectify<float>(__float_as_uint(linear)));
+          return __uint_as_float(rectify<float>(__float_as_uint(value)));
         }
       });
     }
@@ -110,30 +116,27 @@ struct Tile {
   __device__ __forceinline__ void project(Accumulator<COLUMNS>& y, Weights& weights,
                                           int pass) const {
     Hidden hidden;
-    make_hidden(hidden, weights, pass, 0, [](const Stage&) {});
+    make_hidden(hidden, weights, pass, 0, [](const Stage&, int) {});
     start_at(y, table + kDownBias + pass * COLUMNS);
-    const auto add_down = [&](const Stage& stage) { multiply<true>(y, hidden, stage.down); };
+    const auto add_down = [&](const Stage& stage, int part) {
+      multiply<true>(y, hidden, stage.down, part);
+    };
 #pragma unroll 1
     for (int chunk = 1; chunk < kChunks; ++chunk)
       make_hidden(hidden, weights, pass, chunk, add_down, y);
-    const Stage& stage = weights.take(pass * (kChunks + 1) + kChunks);
-    begin_products(y);
-    add_down(stage);
-    commit_products();
-    finish_products(y);
-    weights.give_back();
+    weights.run(pass * (kChunks + 1) + kChunks, add_down, y);
   }
 };
 
 __device__ __forceinline__ void store_pass(TYPE* y, Accumulator<COLUMNS>& acc, int pass,
-                                           const Pair (&pairs)[2], const TYPE* x, const MASK* mask,
-                                           float unit) {
+                                           const Pair (&pairs)[2], const TYPE* x,
+                                           const MASK* mask) {
   constexpr int kPassSlices = COLUMNS / kQuadChannels;
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
     const Pair& pair = pairs[half];
     if (!pair.is_real) continue;
-    const float factor = unit * (!kGates && mask != nullptr ? to_float(mask[pair.index]) : 1);
+    const float factor = !kGates && mask != nullptr ? to_float(mask[pair.index]) : 1;
     // All before the first store, which the compiler must assume to change x.
     Slice<TYPE> added[kPassSlices];
 #pragma unroll
@@ -150,7 +153,7 @@ __device__ __forceinline__ void store_pass(TYPE* y, Accumulator<COLUMNS>& acc, i
   }
 }
 
-__device__ __forceinline__ void prefetch_tile(const TYPE* x, const Slice<Half>* planes,
+__device__ __forceinline__ void prefetch_tile(const TYPE* x, const Attended* planes,
                                               const PairRange& range, int tile) {
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
@@ -166,27 +169,29 @@ __device__ __forceinline__ void prefetch_tile(const TYPE* x, const Slice<Half>* 
 
 /// The first stage of a pass has no down tile, and the last no up tile.
 template <class Stages>
-__device__ __forceinline__ void load_stage(Stages& feed, const u8* packed, int load) {
-  const int chunk = load % (kChunks + 1);
+__device__ __forceinline__ void load_stage(Stages& feed, const u8* packed, int step) {
+  const int chunk = step % (kChunks + 1);
   const int start = chunk == 0 ? sizeof(DownTile) : 0;
   const int bytes = (chunk == kChunks ? int{sizeof(DownTile)} : kChunkBytes) - start;
-  const int offset = (load - load / (kChunks + 1)) * kChunkBytes - int{sizeof(DownTile)} + start;
+  const int offset = (step - step / (kChunks + 1)) * kChunkBytes - int{sizeof(DownTile)} + start;
   feed.fill(bytes, [&](Stage& stage, Mbarrier& full) {
     copy_bytes(reinterpret_cast<u8*>(&stage) + start, packed + offset, bytes, full);
   });
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads, 1)
-    pair_mlp(TYPE* y, const TYPE* x, const Slice<Half>* planes, const MASK* mask, const u8* packed,
+    pair_mlp(TYPE* y, const TYPE* x, const Attended* planes, const MASK* mask, const u8* packed,
              float epsilon, int count, int n, int first_row, int is_transposed) {
   const PairRange range{count, n, first_row, is_transposed};
   const auto* table = reinterpret_cast<const float*>(packed + kTableOffset);
   Weights weights;
   const auto produce = [&] {
-    weights.produce(range, [&](auto& feed, int load) { load_stage(feed, packed, load); });
+    weights.produce(range, [&](auto& feed, int step, int part) {
+      load_stage(feed, packed + part * kPartBytes, step);
+    });
   };
   const auto consume = [&](int consumer) {
-    ParkedSlice& parked = reinterpret_cast<ParkedSlice*>(weights.end())[PARKS * consumer];
+    Parked& parked = reinterpret_cast<Parked*>(weights.end())[PARKS * consumer];
     range.for_each_tile(consumer, [&](int index) {
       Tile tile{range, planes, table, parked, {range.at(index, 0), range.at(index, 1)}};
       normalise(tile.z, x, tile.pairs, table, epsilon);
@@ -197,8 +202,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
         Accumulator<COLUMNS> acc;
         tile.project(acc, weights, pass);
         const int same = afresh(index);
-        store_pass(y, acc, pass, {range.at(same, 0), range.at(same, 1)}, x, mask,
-                   factors_after(table).output);
+        store_pass(y, acc, pass, {range.at(same, 0), range.at(same, 1)}, x, mask);
       }
     });
   };

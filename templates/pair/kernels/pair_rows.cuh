@@ -9,12 +9,11 @@
 #include "common/tile/reduce.cuh"
 #include "pair/kernels/feed.cuh"
 #include "pair/kernels/form.cuh"
-#include "pair/kernels/units.cuh"
 
 namespace hone::pair_op {
 
 constexpr int kSlices = kPaddedDim / kQuadChannels;
-using Normed = RegisterTile<Half, kPaddedDim / kStepK>;
+using Normed = RegisterTile<Half, kPaddedDim / kStepK, PARTS>;
 
 template <class T>
 using Slice = Packed<T, kLaneChannels>;
@@ -37,17 +36,11 @@ __device__ __forceinline__ float& element(float (&acc)[kOctets][4], int slice, i
 }
 
 template <int kSteps, class Value>
-__device__ __forceinline__ void put_slice(RegisterTile<Half, kSteps>& tile, int slice, int half,
-                                          Value value) {
+__device__ __forceinline__ void put_slice(RegisterTile<Half, kSteps, PARTS>& tile, int slice,
+                                          int half, Value value) {
 #pragma unroll
   for (int i = 0; i < 4; ++i)
     tile.put(2 * slice + i / 2, i % 2 * 2 + half, {value(2 * i), value(2 * i + 1)});
-}
-
-/// Ones, unless the operands are SCALED.
-__device__ __forceinline__ LayerFactors factors_after(const float* table) {
-  if constexpr (SCALED == 0) return {1, 1, 1, 1, {1, 1, 1}};
-  return *reinterpret_cast<const LayerFactors*>(table + (kFactorsOffset - kTableOffset) / 4);
 }
 
 /// Starts an accumulator at its biases, or at zero if the layer has none.
@@ -91,11 +84,13 @@ struct PairRange {
     return {index, row, column, is_real};
   }
 
-  /// Where a pair's `channel` lies in the planes of q, k and v, counted in a lane's slices.
+  /// Where a pair's `channel` lies in the planes of q, k and v, counted in a lane's slices. A head
+  /// of a pair has kParts times its channels.
+  template <int kParts = 1>
   __device__ __forceinline__ i64 in_planes(const Pair& pair, u32 channel) const {
-    constexpr u32 kPerHead = WIDTH / kLaneChannels;
+    constexpr u32 kPerHead = kParts * WIDTH / kLaneChannels;
     const u32 within = (channel / WIDTH * n + pair.column) * kPerHead + channel % WIDTH / 8;
-    return i64{pair.row} * (3 * HIDDEN / kLaneChannels * n) + within;
+    return i64{pair.row} * (3 * kParts * HIDDEN / kLaneChannels * n) + within;
   }
 
   __device__ __forceinline__ static int stride() { return static_cast<int>(gridDim.x) * CONSUMERS; }

@@ -1,7 +1,7 @@
 // A warpgroup's products by wgmma or by mma, which lay out their registers alike. Products go
 // between begin_products() and commit_products(), and have ended after finish_products().
 //
-// Constants: PIPELINE; HALF, the operands' type.
+// Constants: PIPELINE; HALF, the operands' type; PARTS, as in parts.cuh.
 #pragma once
 
 #include "common/tile/register_tile.cuh"
@@ -60,31 +60,46 @@ __device__ __forceinline__ void multiply_step(float (&acc)[kOctets][4], const Fr
   }
 }
 
+/// The terms of a product that have `part` of its right operand, which is in b. Part 0 comes first.
 template <bool kAdds, Major kB = Major::k, int kOctets, int kSteps, class Tile>
 __device__ __forceinline__ void multiply(float (&acc)[kOctets][4],
-                                         const RegisterTile<Half, kSteps>& a, const Tile& b) {
-  multiply_step<kAdds, kB>(acc, a.fragments[0][0], b, 0);
+                                         const RegisterTile<Half, kSteps, PARTS>& a, const Tile& b,
+                                         int part) {
 #pragma unroll
-  for (int step = 1; step < kSteps; ++step)
-    multiply_step<true, kB>(acc, a.fragments[0][step], b, step);
+  for (int i = 0; i < PARTS * kSteps; ++i) {
+    if (i / kSteps + part >= PARTS) continue;
+    const Fragment& left = a.fragments[i / kSteps][i % kSteps];
+    if (part == 0 && i == 0) {
+      multiply_step<kAdds, kB>(acc, left, b, 0);
+    } else {
+      multiply_step<true, kB>(acc, left, b, i % kSteps);
+    }
+  }
 }
 
 /// acc = a times the transpose of b.
 template <int kOctets, int kK>
-__device__ __forceinline__ void multiply_tiles(float (&acc)[kOctets][4],
-                                               const OperandTile<Half, kWarpgroupRows, kK>& a,
-                                               const OperandTile<Half, 8 * kOctets, kK>& b) {
+__device__ __forceinline__ void multiply_tiles(
+    float (&acc)[kOctets][4], const OperandTile<Half, kWarpgroupRows, kK> (&a)[PARTS],
+    const OperandTile<Half, 8 * kOctets, kK> (&b)[PARTS]) {
+  constexpr int kSteps = kK / kStepK;
   if constexpr (kUsesWgmma) {
-    wgmma_overwrite(acc, a.template describe<Major::k>(0), b.template describe<Major::k>(0));
+    wgmma_overwrite(acc, a[0].template describe<Major::k>(0), b[0].template describe<Major::k>(0));
 #pragma unroll
-    for (int step = 1; step < kK / kStepK; ++step)
-      wgmma(acc, a.template describe<Major::k>(step), b.template describe<Major::k>(step));
+    for (int i = 1; i < (2 * PARTS - 1) * kSteps; ++i) {
+      const int term = i / kSteps;
+      wgmma(acc, a[term % 2].template describe<Major::k>(i % kSteps),
+            b[term / 2].template describe<Major::k>(i % kSteps));
+    }
   } else {
-    RegisterTile<Half, kK / kStepK> rows;
+    RegisterTile<Half, kSteps, PARTS> rows;
 #pragma unroll
-    for (int step = 0; step < kK / kStepK; ++step)
-      rows.fragments[0][step] = load_matrices(a.template block<false>(thread_id() / 32 % 4, step));
-    multiply<false>(acc, rows, b);
+    for (int i = 0; i < PARTS * kSteps; ++i) {
+      rows.fragments[i / kSteps][i % kSteps] =
+          load_matrices(a[i / kSteps].template block<false>(thread_id() / 32 % 4, i % kSteps));
+    }
+#pragma unroll
+    for (int part = 0; part < PARTS; ++part) multiply<false>(acc, rows, b[part], part);
   }
 }
 

@@ -20,7 +20,9 @@ constexpr Maximum kMaximum = Maximum::MAXIMUM;
 using SoftmaxTurns = Turns<kUsesWgmma && kMaximum == Maximum::running ? CONSUMERS : 1>;
 
 using Logits = Accumulator<kSide>;
-using KeyWeights = RegisterTile<Half, kSide / kStepK>;
+/// Of the first kKeys keys of a tile.
+template <int kKeys>
+using KeyWeights = RegisterTile<Half, pieces(kKeys, kStepK), PARTS>;
 
 /// A thread's part of a BiasTile. All the rows of a group use it. As floats it is not unpacked
 /// for each row, but mma leaves too few registers for that.
@@ -54,40 +56,43 @@ class OnlineSoftmax {
   Accumulator<WIDTH> out = {};
 
   /// Turns the next tile's q k' into weights. It may rescale `out`, and spoils `products`.
-  __device__ __forceinline__ void weigh(KeyWeights& weights, Logits& products, const HeldBias& bias,
-                                        float scale, bool is_first, SoftmaxTurns& turns) {
+  template <int kKeys, class IsMasked>
+  __device__ __forceinline__ void weigh(KeyWeights<kKeys>& weights, Logits& products,
+                                        const HeldBias& bias, IsMasked is_masked, float scale,
+                                        bool is_first, SoftmaxTurns& turns) {
     const auto logit = [&](int octet, int i) {
       return fmaf(products[octet][i], scale, bias(octet, i));
     };
     float sums[2];
     bool is_done = false;
     if (kMaximum == Maximum::lazy && is_moderate_) {
-      exponentiate(weights, sums, {-kLog2E * top_[0], -kLog2E * top_[1]}, logit, turns);
+      exponentiate<kKeys>(weights, sums, {-kLog2E * top_[0], -kLog2E * top_[1]}, logit, turns);
       // After a first tile that is not faint, whatever underflows is negligible.
       const bool is_faint = is_first && fminf(sums[0], sums[1]) < kLeastLazySum;
       is_done = __all_sync(kAllLanes, sums[0] + sums[1] <= kLargestLazySum && !is_faint) != 0;
     }
     if (!is_done) {
-      if (kMaximum == Maximum::lazy && is_first) {
-        top_[0] = top_[1] = kLowest;
-        is_moderate_ = false;
-      }
-      // Beside a moderate logit, a masked key's weight is zero whether or not it is replaced.
-      const u32 masked = MASKED != 0 && !is_moderate_ ? masked_logits(products) : 0;
-      assign(products, logit);
-      if (MASKED != 0 && __any_sync(kAllLanes, masked != 0) != 0) {
-        assign(products, [&](int octet, int i) {
-          return (masked >> (4 * octet + i) & 1) != 0 ? kMaskedLogit : products[octet][i];
-        });
-      }
-      raise_top(products);
-      float2 offsets = {-kLog2E * top_[0], -kLog2E * top_[1]};
+      if (kMaximum == Maximum::lazy && is_first) top_[0] = top_[1] = kLowest;
+      assign<kKeys>(products, logit);
+      float tops[2];
+      find_tops<kKeys>(tops, products);
+      is_moderate_ = __all_sync(kAllLanes, fmaxf(fabsf(tops[0]), fabsf(tops[1])) < kModerate) != 0;
+      float2 offsets = {-kLog2E * tops[0], -kLog2E * tops[1]};
       if (!is_moderate_) {
-        assign(products, [&](int octet, int i) { return products[octet][i] - top_[i / 2]; });
+        // Beside a moderate logit, a masked key's weight is zero whether or not it is replaced.
+        if constexpr (MASKED != 0) {
+          assign<kKeys>(products, [&](int octet, int i) {
+            const int key = 8 * octet + lane_id() % 4 * 2 + i % 2;
+            return is_masked(key) ? kMaskedLogit : products[octet][i];
+          });
+          find_tops<kKeys>(tops, products);
+        }
+        assign<kKeys>(products, [&](int octet, int i) { return products[octet][i] - tops[i / 2]; });
         offsets = {0, 0};
       }
+      move_to(tops);
       turns.take();
-      exponentiate(
+      exponentiate<kKeys>(
           weights, sums, offsets, [&](int octet, int i) { return products[octet][i]; }, turns);
     }
 #pragma unroll
@@ -98,6 +103,8 @@ class OnlineSoftmax {
       if constexpr (kMaximum == Maximum::running)
         totals_[half] = __shfl_xor_sync(kAllLanes, totals_[half], 1);
     }
+    // This costs nothing. If only some of them lived on, ptxas would serialise the next products.
+    if constexpr (kKeys < kSide) assign<kSide>(products, [](int, int) { return 0.0F; });
   }
 
   /// What finishes `out` for one of the thread's two queries. With no finite logit it gives zeros.
@@ -117,53 +124,56 @@ class OnlineSoftmax {
   static constexpr float kLeastLazySum = kSame<Half, f16> ? 0x1p-2F : 0x1p-20F;
   static constexpr float kFirstTop = kMaximum == Maximum::lazy ? 0 : kLowest;
 
-  /// A bit for each of the thread's logits.
-  __device__ __forceinline__ static u32 masked_logits(const Logits& products) {
-    u32 bits = 0;
-#pragma unroll
-    for (int i = 0; i < kSide / 2; ++i)
-      bits |= products[i / 4][i % 4] < kMaskMark / 2 ? 1U << i : 0;
-    return bits;
-  }
-
-  template <class Value>
+  template <int kKeys, class Value>
   __device__ __forceinline__ static void assign(Logits& logits, Value value) {
 #pragma unroll
-    for (int i = 0; i < kSide / 2; ++i) logits[i / 4][i % 4] = value(i / 4, i % 4);
+    for (int i = 0; i < kKeys / 2; ++i) logits[i / 4][i % 4] = value(i / 4, i % 4);
   }
 
-  template <class Logit>
-  __device__ __forceinline__ static void exponentiate(KeyWeights& weights, float (&sums)[2],
+  template <int kKeys, class Logit>
+  __device__ __forceinline__ static void exponentiate(KeyWeights<kKeys>& weights, float (&sums)[2],
                                                       float2 offsets, Logit logit,
                                                       SoftmaxTurns& turns) {
+    // The next warp takes about 8 words' time to wake.
+    constexpr int kPassing = kKeys / 4 > 10 ? kKeys / 4 - 8 : 2;
 #pragma unroll
-    for (int word = 0; word < kSide / 4; ++word) {
+    for (int word = 0; word < kKeys / 4; ++word) {
       const int half = word % 2;
       const float offset = half == 0 ? offsets.x : offsets.y;
       const float first = fast_exp2(fmaf(logit(word / 2, 2 * half), kLog2E, offset));
       const float second = fast_exp2(fmaf(logit(word / 2, 2 * half + 1), kLog2E, offset));
       sums[half] = word < 2 ? first + second : sums[half] + (first + second);
-      weights.fragments[0][word / 4].words[word % 4] = pack<Half>(first, second);
-      // Halfway, since the next warp takes a while to wake.
-      if (word + 1 == kSide / 8) turns.pass_after(sums[0] + sums[1]);
+      weights.put(word / 4, word % 4, {first, second});
+      if (word + 1 == kPassing) turns.pass_after(sums[0] + sums[1]);
     }
+#pragma unroll
+    for (int word = kKeys / 4; word % 4 != 0; ++word) weights.put(word / 4, word % 4, {0, 0});
   }
 
-  __device__ __forceinline__ void raise_top(const Logits& logits) {
+  template <int kKeys>
+  __device__ __forceinline__ void find_tops(float (&tops)[2], const Logits& logits) const {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       float top = top_[half];
 #pragma unroll
-      for (const auto& octet : logits)
-        top = fmaxf(top, fmaxf(octet[2 * half], octet[2 * half + 1]));
-      top = max_over_lanes<4>(top);
-      const float factor = fast_exp2((top_[half] - top) * kLog2E);
-      top_[half] = top;
+      for (int octet = 0; octet < kKeys / 8; ++octet)
+        top = fmaxf(top, fmaxf(logits[octet][2 * half], logits[octet][2 * half + 1]));
+      tops[half] = top;
+    }
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+      tops[i % 2] = fmaxf(tops[i % 2], __shfl_xor_sync(kAllLanes, tops[i % 2], 2 - i / 2));
+  }
+
+  __device__ __forceinline__ void move_to(const float (&tops)[2]) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const float factor = fast_exp2((top_[half] - tops[half]) * kLog2E);
+      top_[half] = tops[half];
       totals_[half] *= factor;
 #pragma unroll
       for (int i = 0; i < WIDTH / 4; ++i) out[i / 2][2 * half + i % 2] *= factor;
     }
-    is_moderate_ = __all_sync(kAllLanes, fmaxf(fabsf(top_[0]), fabsf(top_[1])) < kModerate) != 0;
   }
 
   float top_[2] = {kFirstTop, kFirstTop};

@@ -24,7 +24,7 @@ class Turns {
 
   /// Until the next call, the turns go round the first `consumers`, who each take as many.
   __device__ __forceinline__ void go_round(int consumers) {
-    next_ = warp_ + 4 < 4 * consumers ? warp_ + 4 : warp_ % 4;
+    next_ = &barriers_[warp_ + 4 < 4 * consumers ? warp_ + 4 : warp_ % 4];
   }
 
   __device__ __forceinline__ void take() {
@@ -33,13 +33,13 @@ class Turns {
 
   /// A sum of exponentials is never -1. Testing it keeps ptxas from passing the turn before them.
   __device__ __forceinline__ void pass_after(float sum) {
-    if (kConsumers > 1 && sum != -1) barriers_[next_].arrive();
+    if (kConsumers > 1 && sum != -1) next_->arrive();
   }
 
  private:
   Barriers& barriers_;
   int warp_;
-  int next_ = 0;
+  Mbarrier* next_ = nullptr;
   int phase_;
 };
 

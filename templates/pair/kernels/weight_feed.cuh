@@ -20,16 +20,31 @@ class WeightFeed {
 
   __device__ __forceinline__ void* end() const { return &shared_ + 1; }
 
-  /// The producer's whole job. load(feed, i) fills one stage.
+  /// The producer's whole job. load(feed, i, part) fills a stage with one part of step i.
   template <class Load>
   __device__ __forceinline__ void produce(const PairRange& range, Load load) {
     const auto load_all = [&](int /*tile*/) {
 #pragma unroll 1
-      for (int i = 0; i < kLoads; ++i) load(feed_, i);
+      for (int i = 0; i < kLoads; ++i) load(feed_, i / PARTS, i % PARTS);
     };
     kIsResident ? load_all(0) : range.for_each_tile(0, load_all);
   }
 
+  /// Runs the products that start(stage, part) starts on each part of a step's weights.
+  template <class Start, class... Accumulators>
+  __device__ __forceinline__ void run(int step, Start start, Accumulators&... accs) {
+#pragma unroll
+    for (int part = 0; part < PARTS; ++part) {
+      const Stage& stage = take(step * PARTS + part);
+      begin_products(accs...);
+      start(stage, part);
+      commit_products();
+      finish_products(accs...);
+      if constexpr (!kIsResident) feed_.give_back();
+    }
+  }
+
+ private:
   __device__ __forceinline__ const Stage& take(int load) {
     if constexpr (!kIsResident) return feed_.take();
     if (load == arrived_) {
@@ -39,11 +54,6 @@ class WeightFeed {
     return shared_.stages[load];
   }
 
-  __device__ __forceinline__ void give_back() {
-    if constexpr (!kIsResident) feed_.give_back();
-  }
-
- private:
   struct Shared {
     Stage stages[kStages];
     Ring<kStages> ring;

@@ -6,21 +6,23 @@
 namespace hone::pair_op {
 namespace {
 
+AttentionLayout layout_of(const Attention& attention, int consumers, int rows) {
+  return {attention.width, size_of(attention.bias_type), consumers, rows, attention.parts};
+}
+
 int attention_shared_bytes(const Attention& attention, const Config& constants) {
-  const AttentionLayout layout{attention.width, size_of(attention.bias_type),
-                               integer(constants, "CONSUMERS"), integer(constants, "ROWS")};
-  return layout.shared_bytes(integer(constants, "STAGES"), integer(constants, "QUERY_STAGES"));
+  return layout_of(attention, integer(constants, "CONSUMERS"), integer(constants, "ROWS"))
+      .shared_bytes(integer(constants, "STAGES"), integer(constants, "QUERY_STAGES"));
 }
 
 /// Each row's sums and state, then the logits, the weights, the bias and the rest.
 int attention_registers(const Attention& attention, const Config& constants) {
-  const bool searches_masked = attention.is_masked && text(constants, "MAXIMUM") == "running";
   const bool uses_mma = pipeline_of(constants) == Pipeline::mma;
-  // With mma a 16-bit bias stays packed, unless the compiler shares its unpacking between rows.
-  const int bias = uses_mma && attention.bias_type != DType::f32 && !searches_masked ? 16 : 32;
-  const int rest = uses_mma ? 64 : searches_masked ? 24 : 16;
-  const int state = attention.is_scaled ? 5 : 4;
-  return integer(constants, "ROWS") * (attention.width / 2 + state) + 32 + 16 + bias + rest;
+  // With mma a 16-bit bias stays packed.
+  const int bias = uses_mma && attention.bias_type != DType::f32 ? 16 : 32;
+  const int rest = uses_mma ? 64 : 16;
+  return integer(constants, "ROWS") * (attention.width / 2 + 4) + 32 + 16 * attention.parts + bias +
+         rest;
 }
 
 i64 bias_tiles(const Attention& attention) {
@@ -40,7 +42,10 @@ StageSpace attention_space(const Attention& attention, const DeviceInfo& device)
   stage.add_consumers();
   stage.add("ROWS", "rows that share each tile of the bias", {3, 2, 1, kMostGroupRows});
   stage.add("QUERY_STAGES", "tasks whose queries are in shared memory at once", {2, 1});
-  stage.add("STAGES", "tiles of keys in shared memory", {3, 2, 4});
+  const bool fits_two =
+      layout_of(attention, 1, 1).shared_bytes(2, 1) <= device.shared_bytes_per_block;
+  stage.add("STAGES", "tiles of keys in shared memory",
+            fits_two ? std::vector<Value>{3, 2, 4} : std::vector<Value>{1});
   // Alone it would have more error than PyTorch's fused attention. A layer saves roundings
   // elsewhere.
   stage.add("MAXIMUM", "the softmax follows it exactly, or only when it moves far",
@@ -81,29 +86,21 @@ Launch pack_bias_launch(const Attention& attention, const RowGroups& groups, Log
 }
 
 Strip narrowed_operands(Plan& plan, const Attention& attention, const RowGroups& groups) {
-  const i64 planes = attention.rows() * attention.heads;
-  const Ref units =
-      attention.is_scaled ? plan.reserve("units", planes * kPlaneUnitsBytes) : core::kO;
   const auto narrowed = [&](const char* name, Ref given, int length) {
     if (attention.out_type == attention.half) return given;
     const i64 count = attention.elements(length);
-    const Ref copy = plan.reserve(name, count * size_of(attention.half));
-    if (!attention.is_scaled) {
+    const Ref copy = plan.reserve(name, count * attention.parts * size_of(attention.half));
+    if (attention.parts == 1) {
       plan.add("convert", convert_step(copy, attention.half, given, attention.out_type, count));
       return copy;
     }
-    const i64 member = given.operand - core::kQ.operand;
-    plan.add("convert", Launch{.kernel = {template_sources(),
-                                          "pair/kernels/scale_planes.cuh",
-                                          "hone::pair_op::pair_scale_planes",
-                                          {{"FROM", type_constant(attention.out_type)},
-                                           {"MASK", type_constant(attention.mask_type)},
-                                           {"WIDTH", attention.width}}},
-                               .grid = {planes},
-                               .block = {kScaleThreads},
-                               .arguments = {copy, units + 4 * member, given, core::kMask,
-                                             attention.is_masked && member > 0 ? 1 : 0,
-                                             attention.heads, length}});
+    const i64 runs = count / kLaneChannels;
+    const bool reads_mask = attention.is_masked && given.operand == core::kK.operand;
+    plan.add(
+        "convert",
+        launch_over(runs, "pair/kernels/split_planes.cuh", "hone::pair_op::pair_split_planes",
+                    {{"MASK", type_constant(attention.mask_type)}, {"WIDTH", attention.width}},
+                    {copy, given, runs, core::kMask, reads_mask ? 1 : 0, attention.heads, length}));
     return copy;
   };
   return {core::kO,
@@ -112,8 +109,7 @@ Strip narrowed_operands(Plan& plan, const Attention& attention, const RowGroups&
           narrowed("v", core::kV, attention.keys),
           attention.heads,
           0,
-          groups.count(),
-          units};
+          groups.count()};
 }
 
 Launch attention_launch(const Attention& attention, const Config& config, const Strip& strip,
@@ -123,20 +119,21 @@ Launch attention_launch(const Attention& attention, const Config& config, const 
                     {"OUT", type_constant(attention.out_type)},
                     {"BIAS", type_constant(attention.bias_type)},
                     {"WIDTH", attention.width},
-                    {"SCALED", attention.is_scaled ? 1 : 0},
+                    {"PARTS", attention.parts},
                     {"MASKED", attention.is_masked ? 1 : 0}});
   const RowGroups groups = RowGroups::of(attention, config);
   const i64 rows =
       groups.first_row(strip.first_group + strip.groups) - groups.first_row(strip.first_group);
   const auto heads = [&](Ref base, i64 length) -> KernelArgument {
     if (pipeline_of(constants) == Pipeline::mma) return base;
-    const int row_bytes = 2 * attention.width;
+    const int channels = attention.parts * attention.width;
+    const int row_bytes = 2 * channels;
     return TensorMap{base,
                      attention.half,
-                     {attention.width, length, (rows - 1) * strip.planes + attention.heads},
+                     {channels, length, (rows - 1) * strip.planes + attention.heads},
                      {row_bytes, length * row_bytes},
                      {attention.width, kSide, 1},
-                     row_bytes};
+                     2 * attention.width};
   };
   const int shares = pieces(attention.queries, kSide * integer(constants, "CONSUMERS"));
   Launch launch = stage_launch("attention", constants, strip.groups * attention.heads * shares,
@@ -154,9 +151,7 @@ Launch attention_launch(const Attention& attention, const Config& config, const 
                       attention.queries,
                       attention.keys,
                       static_cast<int>(strip.first_group),
-                      static_cast<int>(strip.groups),
-                      strip.units,
-                      attention.is_in_layer ? 0 : 1};
+                      static_cast<int>(strip.groups)};
   return launch;
 }
 

@@ -54,7 +54,6 @@ struct Strip {
   int planes;
   i64 first_group;
   i64 groups;
-  Ref units;  ///< If they are scaled: one for each plane, or in a layer one for all.
 };
 
 /// q, k and v of triangle_attention, with steps that convert them if need be.

@@ -27,7 +27,7 @@ struct WholeBuffers {
 /// Of q, k and v for up to `rows` rows.
 i64 planes_bytes(const Update& update, i64 rows) {
   const Attention& attention = update.attention;
-  return round_up(std::min(rows, attention.rows()) * attention.n * 6 * update.layer.padded_hidden(),
+  return round_up(std::min(rows, attention.rows()) * attention.n * 3 * update.layer.heads_bytes(),
                   Plan::kWorkspaceAlignment);
 }
 
@@ -76,7 +76,7 @@ Plan update_plan(const Update& update, const Config& config, const DeviceInfo& d
   pack_bias.dependent = device.has_tma();
   plan.add("bias", std::move(pack_bias));
 
-  const i64 heads_bytes = i64{2} * n * update.layer.padded_hidden();
+  const i64 heads_bytes = i64{n} * update.layer.heads_bytes();
   const auto scale = static_cast<float>(1 / std::sqrt(update.layer.head_width));
   for (i64 first = 0; first < groups.count(); first += step) {
     const i64 end = std::min(first + step, groups.count());
@@ -85,8 +85,8 @@ Plan update_plan(const Update& update, const Config& config, const DeviceInfo& d
     if (!is_whole)
       plan.add("front", projector.front(Projections::heads, planes, whole.bias, range));
     const Strip strip{
-        planes, planes,      planes + heads_bytes,   planes + 2 * heads_bytes, 3 * attention.heads,
-        first,  end - first, projector.plane_units()};
+        planes, planes,     planes + heads_bytes, planes + 2 * heads_bytes, 3 * attention.heads,
+        first,  end - first};
     plan.add("attention", attention_launch(attention, config, strip, whole.tiles, scale, device));
     plan.add("mlp", projector.mlp(planes, range));
   }

@@ -12,7 +12,7 @@ constexpr int kNarrowChunk = 32;
 constexpr int kWideChunk = 64;
 
 WeightLayout weight_layout(const Layer& layer, int chunk = kWideChunk, int columns = kTileK) {
-  return {layer.dim, layer.padded_hidden(), layer.activation, chunk, columns};
+  return {layer.dim, layer.padded_hidden(), layer.activation, chunk, columns, layer.parts};
 }
 
 WeightLayout weight_layout(const Layer& layer, const Config& mlp) {
@@ -31,23 +31,29 @@ int front_shared_bytes(const Layer& layer, Projections projections, const Config
 int mlp_shared_bytes(const Layer& layer, const Config& constants) {
   const WeightLayout layout = weight_layout(layer, constants);
   return ring_bytes(constants, layout.mlp_loads(), layout.chunk_bytes()) +
-         integer(constants, "PARKS") * integer(constants, "CONSUMERS") * kParkedBytes;
+         integer(constants, "PARKS") * integer(constants, "CONSUMERS") * kWarpgroupRows *
+             layout.parked_channels() * 2;
 }
 
 /// While pairs are normalised: their values as floats, what is done of z, and the rest.
 int norm_registers(const Layer& layer) {
   const int dim = weight_layout(layer).padded_dim();
-  return dim <= 128 ? dim / 2 + 56 : dim / 2 + 40;
+  return dim <= 128 ? dim / 2 + 56 + (layer.parts - 1) * dim / 4 : dim / 2 + 40;
 }
 
 int mlp_registers(const Layer& layer, const Config& constants) {
   const WeightLayout layout = weight_layout(layer, constants);
-  const int hidden = layout.chunk / (layer.activation == Activation::gate ? 2 : 4);
+  const bool uses_mma = pipeline_of(constants) == Pipeline::mma;
+  const int parked = uses_mma ? 0 : integer(constants, "PARKS") * layout.parked_channels() / 4;
+  const int left = layer.parts * layout.padded_dim() / 4 - parked;
+  const int hidden = layer.parts * layout.chunk / (layer.activation == Activation::gate ? 2 : 4);
   // ptxas keeps wgmma's operands out of the first 24 registers and the last 2.
-  const int rest =
-      pipeline_of(constants) == Pipeline::mma ? layout.chunk : 26 - 8 * integer(constants, "PARKS");
-  return std::max(norm_registers(layer), layout.padded_dim() / 4 + layout.columns / 2 +
-                                             layout.up_rows() / 2 + hidden + rest);
+  const int rest = uses_mma ? layout.chunk : 26;
+  const int all = std::max(norm_registers(layer),
+                           left + layout.columns / 2 + layout.up_rows() / 2 + hidden + rest);
+  // With mma, two parts of a wide row spill even in the leanest form.
+  const bool is_leanest = uses_mma && layout.chunk == kNarrowChunk && layout.columns == kTileK;
+  return is_leanest ? std::min(all, kMostRegisters) : all;
 }
 
 /// `loads` stages are enough to keep all the weights, so no more than that are offered.
@@ -69,7 +75,7 @@ Config form_constants(const Layer& layer, const Config& config) {
           {"WIDTH", layer.width},
           {"ACTIVATION", kActivations[static_cast<int>(layer.activation)]},
           {"BIASED", layer.is_biased ? 1 : 0},
-          {"SCALED", layer.is_scaled ? 1 : 0},
+          {"PARTS", layer.parts},
           {"CHUNK", config.at("MLP_CHUNK")},
           {"COLUMNS", config.at("MLP_COLUMNS")}};
 }
@@ -96,7 +102,7 @@ StageSpace front_space(const Layer& layer, const DeviceInfo& device) {
   StageSpace stage("front", device);
   stage.add_pipeline();
   stage.add_consumers();
-  add_streaming(stage, weight_layout(layer).front_chunks());
+  add_streaming(stage, weight_layout(layer).front_loads(Projections::both));
   stage.limit([layer](const Config&) { return norm_registers(layer); },
               std::bind_front(front_shared_bytes, layer, Projections::both));
   return stage;
@@ -112,7 +118,7 @@ StageSpace mlp_space(const Layer& layer, const DeviceInfo& device) {
   stage.add("COLUMNS", "channels of y for each pass over the hidden ones", widths);
   stage.add_consumers();
   stage.add("CHUNK", "hidden channels for each product", {kWideChunk, kNarrowChunk});
-  stage.add("PARKS", "whether 32 channels of the left operand are in shared memory", {0, 1},
+  stage.add("PARKS", "whether some of the left operand is in shared memory", {0, 1},
             [](const Config& config) {
               return pipeline_of(constants_of(config, "mlp")) == Pipeline::wgmma;
             });
@@ -133,20 +139,9 @@ void Projector::add_pack(Plan& plan) const {
     arguments.emplace_back(Ref{operand});
   const std::string kind = layer.activation == Activation::gate ? "attention" : "transition";
   const WeightLayout layout = weight_layout(layer, constants_of(config, "mlp"));
-  if (layer.is_scaled) {
-    plan.add("pack", Launch{.kernel = {template_sources(), "pair/kernels/bound_weights.cuh",
-                                       "hone::pair_op::pair_bound_" + kind, constants},
-                            .grid = {kBoundParts, layout.linears()},
-                            .block = {32},
-                            .arguments = arguments});
-  }
-  plan.add("pack", launch_over(layout.factors_offset() / 4, "pair/kernels/pack_weights.cuh",
+  plan.add("pack", launch_over(layout.part_bytes() / 4, "pair/kernels/pack_weights.cuh",
                                "hone::pair_op::pair_pack_" + kind, std::move(constants),
                                std::move(arguments)));
-}
-
-Ref Projector::plane_units() const {
-  return packed + weight_layout(layer, constants_of(config, "mlp")).plane_units_offset();
 }
 
 Launch Projector::front(Projections projections, Ref planes, Ref bias,

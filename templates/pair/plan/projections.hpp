@@ -27,8 +27,6 @@ struct Projector {
   Ref packed;
 
   void add_pack(Plan& plan) const;
-  /// Of q, k and v, once the weights are packed.
-  Ref plane_units() const;
   Launch front(Projections projections, Ref planes, Ref bias, const PairRange& range) const;
   Launch mlp(Ref planes, const PairRange& range) const;
 };

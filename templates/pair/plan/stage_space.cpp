@@ -17,8 +17,8 @@ std::string prefix_of(std::string stage) {
 
 /// With mma the producer's warp has as many as the others.
 int register_budget(const Config& constants) {
-  constexpr int kWithWgmma[] = {255, 232, 160};
-  constexpr int kWithMma[] = {255, 168, 128};
+  constexpr int kWithWgmma[] = {kMostRegisters, 232, 160};
+  constexpr int kWithMma[] = {kMostRegisters, 168, 128};
   const int* budgets = pipeline_of(constants) == Pipeline::wgmma ? kWithWgmma : kWithMma;
   return budgets[integer(constants, "CONSUMERS") - 1];
 }

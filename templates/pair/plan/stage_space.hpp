@@ -6,6 +6,8 @@
 
 namespace hone::pair_op {
 
+constexpr int kMostRegisters = 255;
+
 /// Each parameter is a constant of the kernel, with the stage's name in capitals before it.
 class StageSpace {
  public:

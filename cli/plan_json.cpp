@@ -60,6 +60,7 @@ class PlanPrinter {
             {"shared_bytes", launch.shared_bytes},
             {"persistent", launch.persistent},
             {"dependent", launch.dependent},
+            {"cooperative", launch.cooperative},
             {"arguments", arguments},
             {"variables", variables}};
   }

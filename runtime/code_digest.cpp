@@ -35,6 +35,7 @@ struct WorkText {
   std::string operator()(const Launch& launch) const {
     std::string text =
         fmt::format("launch {} {} {}", launch.shared_bytes, launch.persistent, launch.dependent);
+    if (launch.cooperative) text += " cooperative";
     for (const Dim3& size : {launch.grid, launch.block, launch.cluster})
       text += fmt::format(" {}x{}x{}", size.x, size.y, size.z);
     for (const KernelArgument& argument : launch.arguments)

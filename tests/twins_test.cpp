@@ -31,6 +31,10 @@ Launch twin_launch(const std::string& kernel) {
                 .shared_bytes = 80 << 10,
                 .arguments = {Ref{0}, Ref{1}}};
   if (kernel == "cluster_messages") launch.grid = launch.cluster = {3};
+  if (kernel == "grid_messages") {
+    launch.grid = {2};
+    launch.cooperative = true;
+  }
   if (kernel == "tensor_copies") {
     const std::vector<int> box = {64, 32, 1};
     launch.arguments = {Ref{0}, TensorMap{Ref{1}, DType::f16, {120, 30, 2}, {256, 8192}, box, 128},
@@ -53,17 +57,16 @@ std::vector<std::uint32_t> run_twin(DeviceId id, const std::string& kernel) {
 }
 
 using Twins = testing::TestWithParam<const char*>;
-INSTANTIATE_TEST_SUITE_P(, Twins,
-                         testing::Values("conversions", "special_functions", "matrix_moves",
-                                         "warp_products", "rectifying_conversions", "tf32_products",
-                                         "f64_products", "tiles_k_k_256", "tiles_k_mn_192",
-                                         "tiles_mn_k_64", "tiles_mn_mn_256", "held_k_mn_128",
-                                         "held_mn_k_256", "chained_products",
-                                         "warpgroup_products_f16", "warpgroup_products_bf16",
-                                         "warpgroup_products_tf32", "narrow_products_16",
-                                         "narrow_products_32", "copies", "copy_groups",
-                                         "cluster_messages", "tensor_copies", "pipeline"),
-                         [](const auto& test) { return test.param; });
+INSTANTIATE_TEST_SUITE_P(
+    , Twins,
+    testing::Values("conversions", "special_functions", "matrix_moves", "warp_products",
+                    "rectifying_conversions", "tf32_products", "f64_products", "tiles_k_k_256",
+                    "tiles_k_mn_192", "tiles_mn_k_64", "tiles_mn_mn_256", "held_k_mn_128",
+                    "held_mn_k_256", "chained_products", "warpgroup_products_f16",
+                    "warpgroup_products_bf16", "warpgroup_products_tf32", "narrow_products_16",
+                    "narrow_products_32", "copies", "copy_groups", "grid_messages",
+                    "cluster_messages", "tensor_copies", "pipeline"),
+    [](const auto& test) { return test.param; });
 
 TEST_P(Twins, MatchTheGpu) {
   if (!has_gpu() || !describe_device(DeviceId::cuda()).has_wgmma())

@@ -86,6 +86,11 @@ void BoundLaunch::add_attributes(const DeviceInfo& device) {
                                   static_cast<unsigned>(cluster.y),
                                   static_cast<unsigned>(cluster.z)};
   }
+  if (launch_.cooperative) {
+    CUlaunchAttribute& attribute = attributes_.emplace_back();
+    attribute.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
+    attribute.value.cooperative = 1;
+  }
   if (launch_.dependent && device.has_tma()) {
     CUlaunchAttribute& attribute = attributes_.emplace_back();
     attribute.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
@@ -153,7 +158,7 @@ void BoundLaunch::fill_variables(const LoadedKernel& kernel, const Invocation& i
 }
 
 std::function<void()> BoundLaunch::bare(const Invocation& invocation) const {
-  if (launch_.cluster.volume() > 1 || !launch_.fills.empty()) return nullptr;
+  if (launch_.cluster.volume() > 1 || launch_.cooperative || !launch_.fills.empty()) return nullptr;
   return [function = copies_->first().function(), launch = driver().launch_plainly,
           c = config(nullptr),
           arguments = std::make_shared<KernelArguments>(launch_, invocation, encode_tensor_map)] {

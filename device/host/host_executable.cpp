@@ -142,6 +142,8 @@ void HostExecutable::run_step(StepId id, const Invocation& invocation) const {
   Launch launch = std::get<Launch>(step.work);
   if (launch.persistent)
     launch.grid.x = std::min(launch.grid.x, device_.info().sm_count * launch.cluster.x);
+  // Only the blocks of a cluster run together here.
+  if (launch.cooperative) launch.cluster = launch.grid;
   KernelArguments arguments(launch, invocation, describe_tensor);
 
   AddressSpace memory;

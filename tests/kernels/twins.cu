@@ -6,8 +6,12 @@
 #include "pair/kernels/operand_tile.cuh"
 
 #ifdef HONE_HOST
+#include "common/host/bulk_load_once.cuh"
+#include "common/host/relaxed.cuh"
 #include "common/host/wgmma_overwrite.cuh"
 #else
+#include "common/ptx/bulk_load_once.cuh"
+#include "common/ptx/relaxed.cuh"
 #include "common/ptx/wgmma_overwrite.cuh"
 #endif
 
@@ -292,7 +296,8 @@ extern "C" __global__ void copies(uint4* out, const uint4* in) {
   barrier.wait(0);
   if (warp_id() == 0 && elect_one()) {
     barrier.arrive_expecting(8192);
-    bulk_load(shared + 8192, in + 512, 8192, barrier);
+    bulk_load(shared + 8192, in + 512, 4096, barrier);
+    bulk_load_once(shared + 12288, in + 768, 4096, barrier);
   } else {
     barrier.arrive();
   }
@@ -323,6 +328,18 @@ extern "C" __global__ void copy_groups(uint4* out, const uint4* in) {
   raise_counter(&out[512].x);
   __syncthreads();
   if (at == 0) out[512].y = read_counter(&out[512].x);
+}
+
+/// The two blocks of a cooperative launch each wait for a vector from the other, and answer with a
+/// word.
+extern "C" __global__ void grid_messages(uint4* out, const uint4* in) {
+  constexpr u32 kUnwritten = 0xDEADBEEF;
+  const u32 own = 128 * blockIdx.x + threadIdx.x;
+  store_relaxed(out + own, in[own]);
+  uint4 seen = {kUnwritten, 0, 0, 0};
+  for (int polls = 0; polls < 1 << 20 && seen.x == kUnwritten; ++polls)
+    seen = load_relaxed(out + (own ^ 128));
+  store_relaxed(&out[256 + own].y, seen.x);
 }
 
 /// Each of three blocks sends one vector to the next and a shorter one to the one after that.

@@ -89,6 +89,8 @@ struct Launch {
   bool dependent = false;
   std::vector<VariableFill> fills = {};      ///< One for each of the kernel's `variables`.
   std::vector<StructArgument> structs = {};  ///< In the order of the arguments.
+  /// All its blocks run at once, so they may wait for each other. It has no clusters.
+  bool cooperative = false;
 
   /// How many parameters the kernel must have.
   std::size_t parameter_count() const;

@@ -7,14 +7,15 @@ import hone
 import rwkv7_reference as reference
 
 
-def like_a_model(tokens, decay, rate, distinct):
+def like_a_model(tokens, decay, rate, distinct, dtype=np.float16, heads=1):
     """`decay` and `rate` come before their sigmoids, and there are `distinct` kinds of token."""
     random = np.random.default_rng(0)
     kinds = random.integers(distinct, size=tokens)
-    r, d, k, v, a = random.standard_normal((5, 1, distinct, 64))[:, :, kinds]
+    r, d, k, v, a = random.standard_normal((5, 1, distinct, heads, 64))[:, :, kinds]
     u = k / np.linalg.norm(k, axis=-1, keepdims=True)
     rows = [r, d + decay, k, v, -u, u * reference.sigmoid(a + rate)]
-    return [each.astype(np.float16) for each in rows], np.zeros((1, 1, 64, 64), np.float32)
+    state = np.zeros((1, heads, 64, 64), np.float32)
+    return [each.reshape(1, tokens, -1).astype(dtype) for each in rows], state
 
 
 REGIMES = pytest.mark.parametrize(("decay", "rate"), [(-20, 20), (-20, -20), (-3, 0), (20, 20)])
@@ -33,20 +34,16 @@ def test_accuracy(decay, rate):
     reference.assert_accurate(state, exact_state, 4)
 
 
-@REGIMES
+@pytest.mark.parametrize(("decay", "rate"), [(-20, 20), (-20, -20), (-8, 20), (-8, 0), (-3, 0)])
 @pytest.mark.parametrize("distinct", [1, 3])
-def test_repeated_tokens_lose_no_more_than_rounding_the_inputs_does(decay, rate, distinct):
+def test_repeated_tokens_lose_less_than_rounding_the_inputs_did(decay, rate, distinct):
     """What such a token adds nearly cancels what it removes, and the same error comes again."""
-    rows, state = like_a_model(300, decay, rate, distinct)
-    exact = exactly(rows, state)
-    # Each fp16 number stands for any that rounds to it.
-    within = np.random.default_rng(1).uniform(-0.5, 0.5, 1 << 16)
-    moved = [each + within[each.view(np.uint16)] * np.spacing(each) for each in rows]
-    unrounded = exactly(moved, state)
+    unrounded, state = like_a_model(2000, decay, rate, distinct, np.float64, heads=4)
+    rows = [each.astype(np.float16) for each in unrounded]
+    exact, true = exactly(rows, state), exactly(unrounded, state)
     results = hone.rwkv7.chunked_wkv(*rows, state), state
-    for actual, wanted, other in zip(results, exact, unrounded, strict=True):
-        rounding = np.linalg.norm(wanted.astype(np.float16) - wanted)
-        assert np.linalg.norm(actual - wanted) < 4 * (rounding + np.linalg.norm(other - wanted))
+    for actual, wanted, other in zip(results, exact, true, strict=True):
+        assert np.linalg.norm(actual - wanted) < np.linalg.norm(other - wanted)
 
 
 def test_a_state_beyond_fp16():

@@ -23,7 +23,7 @@ const ModelBug kModelBugs[] = {
     {"DecayATenthTooQuick",
      "fused",
      "typical weights",
-     {"rwkv7/model/kernels/heads.cuh", "loss_of(in.d[i])", "1.1F * loss_of(in.d[i])"}},
+     {"rwkv7/model/kernels/head_gates.cuh", "loss_of(in.d[i])", "1.1F * loss_of(in.d[i])"}},
     {"BonusLostInFourChannels",
      "operators",
      "random vectors",

@@ -23,6 +23,47 @@ TEST_P(Rwkv7Model, TheLibraryPathOnRaggedSequences) {
   }
 }
 
+TEST_P(Rwkv7Model, OneTokenInOneKernel) {
+  // Fewer heads than blocks and more, and ranks that take a stage for every few channels.
+  for (const char* sizes :
+       {"channels=64,ffn=8,state=f16", "channels=320,ffn=264,rank_g=600,dtype=bf16"}) {
+    EXPECT_TRUE(passes_checks(runtime(), "rwkv7.model",
+                              fmt::format("slots=2,layers=3,vocabulary=51,{}", sizes),
+                              {{"PASS", "persistent"}}));
+  }
+}
+
+TEST_P(Rwkv7Model, SpansOfAPromptJoinUp) {
+  // With four, the last span is short or empty.
+  for (const int spans : {2, 4}) {
+    EXPECT_TRUE(passes_checks(
+        runtime(), "rwkv7.model",
+        "batch=2,tokens=97,missing=1,layers=2,channels=64,ffn=64,vocabulary=50,logits=all",
+        {{"HEADS", "chunked"}, {"SPANS", spans}, {"PRODUCERS", 2}}));
+  }
+}
+
+TEST_P(Rwkv7Model, PromptsGoInChunksBesideTheOtherSequences) {
+  EXPECT_TRUE(passes_checks(runtime(), "rwkv7.model",
+                            "batch=5,tokens=18,missing=4,layers=2,channels=64,vocabulary=50",
+                            {{"HEADS", "chunked"},
+                             {"PROMPTS", 2},
+                             {"SPANS", 2},
+                             {"NORM_ROWS", 4},
+                             {"LAST_LAYER", "needed"}}));
+}
+
+TEST_P(Rwkv7Model, GroupedGemms) {
+  if (!device().info().has_wgmma()) GTEST_SKIP() << "needs an sm_90 GPU";
+  Config config = {{"INPUTS_WIDTH", 64},  {"INPUTS_CLUSTER", 2},  {"LOW_RANK_CONSUMERS", 1},
+                   {"OUTPUT_WIDTH", 256}, {"ALGORITHM", "dense"}, {"NORM_ROWS", 2}};
+  for (const char* product : {"INPUTS", "LOW_RANK", "OUTPUT", "KEY"})
+    config[fmt::format("{}_METHOD", product)] = "grouped";
+  EXPECT_TRUE(passes_checks(
+      runtime(), "rwkv7.model",
+      "batch=3,tokens=23,layers=2,channels=128,ffn=136,vocabulary=50,rank_g=72", config));
+}
+
 TEST_P(Rwkv7Model, TheSamplerDrawsAllowedIdsWhateverItsConfig) {
   const std::string shape = is_host() ? "batch=2,vocabulary=4500" : "batch=300,vocabulary=65529";
   EXPECT_TRUE(passes_checks(runtime(), "rwkv7.sample", shape, {{"THREADS", 64}, {"LOADS", 4}}));

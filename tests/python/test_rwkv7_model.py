@@ -172,13 +172,35 @@ def test_fp16_does_not_overflow_where_the_residual_stream_would_not(what, device
         f"blocks.{name}": (WEIGHTS[f"blocks.{name}"].astype(float) * 2**power).astype(np.float16)
         for name, power in OVERFLOWS[what].items()
     }
-    model, exact = hone.rwkv7.Model(weights, device=device), exact_logits(weights, PROMPT[:4])
+    model, exact = hone.rwkv7.Model(weights, device=device), exact_logits(weights, PROMPT * 6)
     state = model.state(1)
     # Each path takes on the other's state.
     assert_close(model.forward([PROMPT[:1]], state)[0], exact[0])
     with hone.pinned("rwkv7.model", **LIBRARY_PATH):
         assert_close(model.forward([PROMPT[1:3]], state, all_logits=True)[0], exact[1:3])
-    assert_close(model.forward([PROMPT[3:4]], state)[0], exact[3])
+    with hone.pinned("rwkv7.model", PASS="layers"):
+        assert_close(model.forward([PROMPT[3:4]], state)[0], exact[3])
+    with hone.pinned("rwkv7.model", HEADS="chunked", SPANS=2, LAST_LAYER="needed"):
+        assert_close(model.forward([(PROMPT * 6)[4:-1]], state)[0], exact[-2])
+    assert_close(model.forward([PROMPT[-1:]], state)[0], exact[-1])
+
+
+@pytest.mark.parametrize("method", ["cublas", "grouped"])
+@pytest.mark.parametrize(("layer", "small", "huge"), [(1, -5, 16), (2, -5, 16), (1, -10, -10)])
+def test_small_squares_count_even_beside_a_huge_one(method, layer, small, huge, device):
+    """The key's rows grow by these powers of two. The huge square adds nothing."""
+    names = [f"blocks.{layer}.ffn.{name}.weight" for name in ("key", "value")]
+    key, value = (WEIGHTS[name].astype(float) for name in names)
+    key[:2] = np.outer([1, -1], key[0]) * 2.0**huge
+    key[2:] *= 2.0**small
+    value *= 2.0 ** min(-2 * small, 17)
+    value[:, :2] = 0
+    changed = (key.astype(np.float16), value.astype(np.float16))
+    weights = WEIGHTS | dict(zip(names, changed, strict=True))
+    model = hone.rwkv7.Model(weights, device=device)
+    with hone.pinned("rwkv7.model", ALGORITHM="dense", KEY_METHOD=method, NORM_ROWS=2):
+        logits = model.forward([PROMPT[:3]], model.state(1), all_logits=True)
+    assert_close(logits[0], exact_logits(weights, PROMPT[:3]))
 
 
 def test_sixteen_bit_states_and_bf16(model):

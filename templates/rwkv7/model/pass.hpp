@@ -29,7 +29,17 @@ struct Pass {
   /// Its plan also runs any fewer rows and sequences. kernels/ragged.cuh says how.
   bool is_ragged() const { return rows < sequences.rows(); }
   i64 logit_rows() const { return gives_all_logits ? rows : sequences.batch; }
+  /// Of an array of [rows, C] in the model's type.
+  i64 array_bytes() const { return rows * channels() * size_of(type()); }
   i64 slot_size() const { return weights.sizes.layers * kStateRows * channels(); }
+
+  /// What a kernel needs for a LayerLayout.
+  Config layer_constants() const {
+    const LayerLayout& layer = weights.layer;
+    return {{"CHANNELS", layer.channels},  {"FFN", layer.ffn},
+            {"RANK_W", layer.ranks[kOfW]}, {"RANK_A", layer.ranks[kOfA]},
+            {"RANK_G", layer.ranks[kOfG]}, {"RANK_V", layer.ranks[kOfV]}};
+  }
 
   /// For the steps that take each row on its own.
   Sizes flat(i64 width) const { return {rows, 1, width, sequences.ffn, sequences.density, type()}; }

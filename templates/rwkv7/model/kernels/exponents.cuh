@@ -31,6 +31,17 @@ class BranchActivation {
     return apply(function_, x * before_) * after_;
   }
 
+  /// To all of an accumulator, with one test of the function. That must not be the identity.
+  template <int kOctets>
+  __device__ __forceinline__ void apply_to(float (&acc)[kOctets][4]) const {
+    const auto to_all = [&](Function function) {
+#pragma unroll
+      for (int i = 0; i < 4 * kOctets; ++i)
+        acc[i / 4][i % 4] = apply(function, acc[i / 4][i % 4] * before_) * after_;
+    };
+    function_ == Function::tanh ? to_all(Function::tanh) : to_all(Function::sigmoid);
+  }
+
  private:
   Function function_;
   int own_;

@@ -4,13 +4,14 @@
 #pragma once
 
 #include "rwkv7/model/kernels/exponents.cuh"
+#include "rwkv7/wkv/kernels/state_rows.cuh"
 
 namespace hone::rwkv7_op {
 
 /// From the products, and so divided by their mixes' powers of two.
-template <int kVector>
+template <int kVector, class T = TYPE>
 struct Projections {
-  Packed<TYPE, kVector> r, k, v, v_first, w, a, g, v_gate;
+  Packed<T, kVector> r, k, v, v_first, w, a, g, v_gate;
 
   /// `projected` starts with r, k and v, and `lifted` has the low-rank branches' results.
   __device__ __forceinline__ static Projections load(const TYPE* projected, const TYPE* v_first,
@@ -30,26 +31,62 @@ struct WkvInputs {
   float bonus;
 };
 
-/// Whole warps call it.
-template <int kVector>
+/// Stores the channels from `first` on, with v times `gain`.
+template <int kVector, class T>
+__device__ __forceinline__ void put_token(Token& token, int first, const Packed<T, kVector>& r,
+                                          const WkvInputs<kVector>& in, float gain) {
+  const auto put = [&](float* head, auto value) {
+    Packed<float, kVector>::of(value).store(head + first);
+  };
+  put(token.r, r);
+  put(token.loss, [&](int i) { return loss_of(in.d[i]); });
+  put(token.k, [&](int i) { return in.k[i]; });
+  put(token.v, [&](int i) { return in.v[i] * gain; });
+  put(token.neg_u, [&](int i) { return in.neg_u[i]; });
+  put(token.u_a, [&](int i) { return in.u_a[i]; });
+}
+
+/// Says that the activations come at their true size.
+struct Unscaled {};
+
+/// Whole warps call it. A thread's channels come in runs of kRun, spread evenly over the head.
+template <int kVector, int kRun = kVector>
 class HeadGates {
  public:
   using Channels = Packed<TYPE, kVector>;
   using Floats = Packed<float, kVector>;
 
-  __device__ __forceinline__ HeadGates(const TYPE* layer, int channels, int first_channel) {
-    const LayerLayout layout{channels, 0, {}};
+  __device__ __forceinline__ HeadGates(const TYPE* layer, int channels, int first_channel,
+                                       Unscaled) {
 #pragma unroll
     for (int i = 0; i < kCount; ++i)
-      vectors_[i] = Channels::load(layer + first_channel + (kFirst + i) * channels);
+      vectors_[i] = load(layer + first_channel + (kFirst + i) * channels);
+  }
+
+  __device__ __forceinline__ HeadGates(const TYPE* layer, int channels, int first_channel)
+      : HeadGates(layer, channels, first_channel, Unscaled{}) {
+    const LayerLayout layout{channels, 0, {}};
     exponents_ = Exponents::load(reinterpret_cast<const int*>(layer + layout.exponents()));
+  }
+
+  __device__ __forceinline__ static Channels load(const TYPE* first) {
+    constexpr int kWords = Packed<TYPE, kRun>::kWords;
+    Channels all;
+#pragma unroll
+    for (int run = 0; run < kRuns; ++run) {
+      const auto own = Packed<TYPE, kRun>::load(first + run * kHead / kRuns);
+#pragma unroll
+      for (int i = 0; i < kWords; ++i) all.words[run * kWords + i] = own.words[i];
+    }
+    return all;
   }
 
   __device__ __forceinline__ int exponent(Exponent which) const {
     return static_cast<int>(exponents_.words[static_cast<int>(which)]);
   }
 
-  __device__ __forceinline__ WkvInputs<kVector> start(const Projections<kVector>& p) const {
+  template <class T>
+  __device__ __forceinline__ WkvInputs<kVector> start(const Projections<kVector, T>& p) const {
     using enum LayerVector;
     const auto kk = [&](int i) { return p.k(i) * at(k_k, i); };
     const float scale =
@@ -71,9 +108,9 @@ class HeadGates {
   }
 
   /// The heads' output. wkv's y and v times the bonus are both divided by 2 to the `divided`.
-  template <class Values>
+  template <class Values, class Gate>
   __device__ __forceinline__ Floats finish(const Floats& y, const Values& v, float bonus,
-                                           const Channels& g, int divided) const {
+                                           const Gate& g, int divided) const {
     using enum LayerVector;
     const float gain = power_of_two(divided);
     const float mean = sum_over_head<kVector>([&](int i) { return y(i); }) / kHead;
@@ -91,11 +128,11 @@ class HeadGates {
   /// infinity it also goes to `unrounded`, for the norm that follows.
   __device__ __forceinline__ static void store(const Floats& output, TYPE* out, float* unrounded,
                                                i64 at) {
-    Channels::of(output).store(out + at);
+    store_runs(output, out + at);
     float largest = 0;
 #pragma unroll
     for (int i = 0; i < kVector; ++i) largest = fmaxf(largest, fabsf(output(i)));
-    if (largest > kLargestF16) output.store(unrounded + at);
+    if (largest > kLargestF16) store_runs(output, unrounded + at);
   }
 
  private:
@@ -103,13 +140,24 @@ class HeadGates {
   static constexpr float kLargestF16 = 65504;
   static constexpr int kFirst = static_cast<int>(LayerVector::w0);
   static constexpr int kCount = static_cast<int>(LayerVector::count) - kFirst;
+  static constexpr int kRuns = kVector / kRun;
+
+  template <class T>
+  __device__ __forceinline__ static void store_runs(const Floats& values, T* first) {
+#pragma unroll
+    for (int run = 0; run < kRuns; ++run) {
+      Packed<T, kRun>::of([&](int i) {
+        return values(run * kRun + i);
+      }).store(first + run * kHead / kRuns);
+    }
+  }
 
   __device__ __forceinline__ float at(LayerVector which, int i) const {
     return vectors_[static_cast<int>(which) - kFirst](i);
   }
 
   Channels vectors_[kCount];
-  Exponents exponents_;
+  Exponents exponents_ = {};
 };
 
 }  // namespace hone::rwkv7_op

@@ -3,9 +3,8 @@
 // A block takes one head of one sequence, and each thread ROWS rows of its state. Tokens go in
 // chunks. Before and after a chunk's steps, a thread has some channels of one of its tokens.
 //
-// Constants: TYPE and STATE; ROWS; ONE_TOKEN, if no sequence has more.
+// Constants: TYPE and STATE; ROWS; ONE_TOKEN, to take only sequences of one token.
 #include "rwkv7/model/kernels/head_gates.cuh"
-#include "rwkv7/wkv/kernels/state_rows.cuh"
 
 namespace hone::rwkv7_op {
 
@@ -24,35 +23,25 @@ static_assert(sizeof(FusedToken) == kFusedTokenBytes);
 
 __device__ __forceinline__ int own_channel() { return thread_id() % kTokenLanes * kVector; }
 
-/// v takes on k's power of two as well as its own, so the state has its true size.
-__device__ __forceinline__ void put_token(Token& token, const Gates::Channels& r,
-                                          const WkvInputs<kVector>& in, const Gates& gates) {
-  const auto put = [](float* head, auto value) {
-    Gates::Floats::of(value).store(head + own_channel());
-  };
-  const float gain = power_of_two(gates.exponent(Exponent::k) + gates.exponent(Exponent::v));
-  put(token.r, r);
-  put(token.loss, [&](int i) { return loss_of(in.d[i]); });
-  put(token.k, [&](int i) { return in.k[i]; });
-  put(token.v, [&](int i) { return in.v[i] * gain; });
-  put(token.neg_u, [&](int i) { return in.neg_u[i]; });
-  put(token.u_a, [&](int i) { return in.u_a[i]; });
-}
-
 /// Nothing else in a pass touches the state or the table, so it reads them before the previous
 /// kernel has ended.
 extern "C" __global__ void __launch_bounds__(kThreads,
                                              ONE_TOKEN != 0 ? (ROWS < 8 ? 768 : 512) / kThreads : 1)
     rwkv7_heads(TYPE* out, float* unrounded, const TYPE* projected, const TYPE* v_first,
                 const TYPE* lifted, STATE* state, const TYPE* layer, const Sequence* sequences,
-                i64 slot_size, i64 elements, int channels) {
+                i64 slot_size, i64 elements, int channels, int least_tokens) {
   auto* const chunk = reinterpret_cast<FusedToken*>(dynamic_shared());
   let_next_kernel_start();
   const u32 heads = channels / kHead;
   const int head_channel = static_cast<int>(blockIdx.x % heads) * kHead;
   const Sequence sequence = sequences[blockIdx.x / heads];
-  StateRows<STATE, ROWS> rows(state + max(sequence.slot, 0) * slot_size + head_channel * kHead, 0);
-  if (sequence.length > 0) rows.load();
+  if (sequence.length < least_tokens || (ONE_TOKEN != 0 && sequence.length > 1)) {
+    // This kernel must not end before the previous one, and one block can see to that.
+    if (blockIdx.x == 0) wait_for_previous_kernel();
+    return;
+  }
+  StateRows<STATE, ROWS> rows(state + sequence.slot * slot_size + head_channel * kHead, 0);
+  rows.load();
   const int own_token = thread_id() / kTokenLanes;
   const int warp_token = warp_id() * 32 / kTokenLanes;
   const Gates gates(layer, channels, head_channel + own_channel());
@@ -76,7 +65,9 @@ extern "C" __global__ void __launch_bounds__(kThreads,
     if (warp_token < count) {
       const WkvInputs<kVector> in = gates.start(coming);
       bonus = in.bonus;
-      if (own_token < count) put_token(chunk[own_token], coming.r, in, gates);
+      // v takes on k's power of two as well as its own, so the state has its true size.
+      const float gain = power_of_two(gates.exponent(Exponent::k) + gates.exponent(Exponent::v));
+      if (own_token < count) put_token(chunk[own_token], own_channel(), coming.r, in, gain);
     }
     __syncthreads();
     if (ONE_TOKEN == 0) fetch(first + kChunkTokens);
@@ -92,7 +83,7 @@ extern "C" __global__ void __launch_bounds__(kThreads,
     }
     if (ONE_TOKEN != 0) break;
   }
-  if (sequence.length > 0) rows.store();
+  rows.store();
 }
 
 }  // namespace hone::rwkv7_op

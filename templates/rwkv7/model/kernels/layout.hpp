@@ -36,6 +36,11 @@ enum class LayerVector {
 /// the mixes, in their order. `gate` is the sigmoid of the gate's branch.
 enum class Exponent { r, k, v, w, a, g, ffn, gate, count };
 
+/// One more int follows those. No pre-activation of the channel mix is over 2 to the power of that
+/// plus kLeastKeyExponent. Zero says nothing.
+constexpr int kKeySize = static_cast<int>(Exponent::count);
+constexpr int kLeastKeyExponent = -16;
+
 /// The low-rank branches, in the order of their weights and activations.
 enum LowRank { kOfW, kOfA, kOfG, kOfV, kLowRanks };
 
@@ -65,6 +70,21 @@ struct Segment {
   long long weights;  ///< In elements from the layer's start, or the head's.
   Function function = Function::identity;
 };
+
+/// Segments of one shape, whose weights and activations follow one another.
+struct SegmentGroup {
+  Segment first;
+  int members;
+};
+
+constexpr int kMostGroups = kLowRanks + 1;
+
+/// Of the grouped GEMM: its stages, two tiles for each consumer's output, and the barriers.
+constexpr int grouped_shared_bytes(int consumers, int columns, int stages) {
+  return (stages * (consumers * kWarpgroupRows + columns) + 2 * consumers * kWarpgroupRows) *
+             kSwizzleBytes +
+         1024;
+}
 
 struct LayerLayout {
   int channels;
@@ -116,6 +136,17 @@ struct LayerLayout {
             branch == kOfW   ? Function::tanh
             : branch == kOfG ? Function::sigmoid
                              : Function::identity};
+  }
+
+  static constexpr int groups(Product product) {
+    return product == Product::inputs ? kMostGroups : segments(product);
+  }
+
+  /// r, k and v are one, which comes last.
+  constexpr SegmentGroup group(Product product, int index) const {
+    if (product != Product::inputs) return {segment(product, index, 0), 1};
+    if (index < kLowRanks) return {segment(product, 3 + index, 0), 1};
+    return {segment(product, 0, 0), 3};
   }
 };
 

@@ -59,12 +59,14 @@ struct RaggedBatch {
 };
 
 /// As rwkv7_embed. The heads take the sequences from `longest_first`, so that a prompt's long run
-/// overlaps the work of those that decode.
+/// overlaps the work of those that decode. The first `prompt_count` go to `prompts` instead, if
+/// they are long enough for the chunked wkv. A sequence is empty in the table that does not get it.
 extern "C" __global__ void __launch_bounds__(kThreads)
     rwkv7_embed_ragged(float* x, float* delta, Sequence* sequences, RowPlace* places,
                        const i64* tokens, const int* starts, const int* slots,
                        const TYPE* norm_weight, const TYPE* embeddings, int vocabulary, int batch,
-                       int slot_count, Sequence* longest_first) {
+                       int slot_count, Sequence* longest_first, Sequence* prompts,
+                       int prompt_count) {
   const auto row = static_cast<int>(blockIdx.x);
   const RaggedBatch all{starts, slots, batch, slot_count,
                         first_where(static_cast<int>(gridDim.x),
@@ -72,7 +74,12 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   // A plan has at least as many rows as sequences.
   if (row < batch) {
     const int rank = all.rank(row);
-    if (thread_id() == 0) sequences[row] = longest_first[rank] = all.sequence(row);
+    if (thread_id() == 0) {
+      const Sequence sequence = sequences[row] = all.sequence(row);
+      const bool is_prompt = rank < prompt_count && sequence.length > kWkvChunk;
+      longest_first[rank] = is_prompt ? Sequence{} : sequence;
+      if (rank < prompt_count) prompts[rank] = is_prompt ? sequence : Sequence{};
+    }
   }
 
   const Sequence own =

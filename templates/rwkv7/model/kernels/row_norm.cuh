@@ -51,7 +51,7 @@ class LayerNorm {
   __device__ __forceinline__ explicit LayerNorm(const TYPE* weight)
       : weight_(load_own(weight, 0)), bias_(load_own(weight, 1)) {}
 
-  /// The whole block calls this, once.
+  /// The whole block calls this.
   template <int kRows>
   __device__ __forceinline__ void apply(float (&rows)[kRows][8]) const {
     __shared__ float shared[2][kRows][32];

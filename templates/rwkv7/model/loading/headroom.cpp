@@ -1,5 +1,7 @@
 #include "templates/rwkv7/model/loading/headroom.hpp"
 
+#include <cmath>
+
 #include "hone/op/steps.hpp"
 
 namespace hone::rwkv7_op {
@@ -58,6 +60,11 @@ Plan headroom_plan(const WeightLayout& layout, DType type, Ref weights, float li
       add_product(static_cast<Exponent>(of.in_column / channels), of);
   }
   add_product(Exponent::ffn, layer.segment(Product::key, 0, 0));
+  plan.add("fill",
+           headroom_step("room_for_product", type, layers * layer.ffn,
+                         {exponent(Exponent::r) + kKeySize * i64{sizeof(int)}, norm(Exponent::ffn),
+                          mix(Exponent::ffn), at(layer.key()), kNoArray, i64{layer.ffn}, channels,
+                          layers, layer_size, std::ldexp(1.0F, kLeastKeyExponent)}));
   const Segment gate = layer.segment(Product::low_rank, kOfG, 0);
   add("room_for_gate", channels,
       {exponent(Exponent::gate), at(gate.weights), channels, i64{gate.k}});

@@ -47,40 +47,68 @@ struct alignas(16) ChunkDecay {
   float of_channel[kHead];
 };
 
-/// One head of one sequence. Each pointer is to its first token's first channel.
-template <class T>
-struct HeadInputs {
-  const T *r, *d, *k, *v, *neg_u, *u_a;
-  int channels;
-  int tokens;
+/// What the recurrence takes for one channel of one token, apart from v.
+struct KeyInputs {
+  float r, d, k, neg_u, u_a;
 };
 
-template <class T>
+/// The time of one of the lane's two tokens.
+__device__ __forceinline__ int own_time(int row) { return time_of(8 * row + lane_id() / 4); }
+
+/// The first of the lane's 8 channels in a half of the head.
+__device__ __forceinline__ int own_octet(int half) { return half * kHalfHead + lane_id() % 4 * 8; }
+
+/// Two neighbouring channels, of the lane's two tokens.
+struct PairInputs {
+  KeyInputs of[2][2];
+};
+
+/// inputs.pair(n) gives the nth PairInputs of the lane's 8 channels in the first half of the head,
+/// and after inputs.next_half() in the second. It is called for each in turn. Tokens from
+/// `remaining` on must be zeros, but for d.
+template <class Inputs>
 class ChunkMaker {
  public:
-  /// Starts to read the chunk from token `first`.
-  __device__ __forceinline__ ChunkMaker(const HeadInputs<T>& head, int first)
-      : remaining_(head.tokens - first) {
-    const auto at = [&](int time) { return i64{first + time} * head.channels; };
-#pragma unroll
-    for (int index = 0; index < 4; ++index) {
-      const int time = time_of(own_token(index % 2));
-      if (time >= remaining_) continue;
-      const i64 start = at(time) + index / 2 * kHalfHead + 8 * quad_lane();
-      raw_[index / 2][index % 2] = {Eight::load(head.r + start), Eight::load(head.d + start),
-                                    Eight::load(head.k + start), Eight::load(head.neg_u + start),
-                                    Eight::load(head.u_a + start)};
-    }
-    // The warps that hold the state read v themselves.
-    if (lane_id() < min(remaining_, kWkvChunk)) prefetch(head.v + at(lane_id()));
-  }
+  __device__ __forceinline__ ChunkMaker(Inputs& inputs, int remaining)
+      : inputs_(inputs), remaining_(remaining) {}
 
-  __device__ __forceinline__ void make(Chunk& chunk, ChunkDecay& decay) const {
+  /// It calls meanwhile() once it is done with the inputs, to start loads into their registers.
+  template <class Meanwhile>
+  __device__ __forceinline__ void make(Chunk& chunk, ChunkDecay& decay, Meanwhile meanwhile) const {
     // By the left factor, A or R, and then the right one, K or B.
     Accumulator<kWkvChunk> products[2][2] = {};
+    // Unrolled, this would overflow the instruction cache.
+#pragma unroll 1
+    for (int half = 0; half < 2; ++half) {
+      make_half(chunk, decay, half, products);
+      inputs_.next_half();
+    }
+    meanwhile();
 #pragma unroll
-    for (int octet = 0; octet < kHead / 8; ++octet) {
-      const Factors factors[] = {factors_of(2 * octet, decay), factors_of(2 * octet + 1, decay)};
+    for (int index = 0; index < 4; ++index)
+      store_lower(chunk, products[index / 2][index % 2], index / 2, index % 2);
+    invert(chunk);
+  }
+
+ private:
+  /// Of one key, for the lane's two tokens: A and R, then K and B.
+  struct Factors {
+    float left[2][2];
+    float right[2][2];
+    float decay;  ///< P at the second token.
+  };
+
+  __device__ __forceinline__ void make_half(Chunk& chunk, ChunkDecay& decay, int half,
+                                            Accumulator<kWkvChunk> (&products)[2][2]) const {
+#pragma unroll
+    for (int octet = 0; octet < kHalfHead / 8; ++octet) {
+      const PairInputs in = inputs_.pair(octet);
+      const Factors factors[] = {factors_of(in.of[0]), factors_of(in.of[1])};
+      if (lane_id() >= 28) {
+        Packed<float, 2>::of([&](int key) {
+          return factors[key].decay;
+        }).store(decay.of_channel + own_octet(half) + 2 * octet);
+      }
 #pragma unroll
       for (int index = 0; index < 8; ++index) {
         const int side = index / 4;
@@ -88,8 +116,8 @@ class ChunkMaker {
         const Factors& own = factors[index / 2 % 2];
         const int token = side * kWkvChunk + 8 * row;
         const int key = 8 * octet + index / 2 % 2;
-        element(chunk.reads, {token, k_of(key)}, own_place()) = own.left[side][row];
-        element(chunk.writes, {key, token}, own_transposed_place()) = own.right[side][row];
+        element(chunk.reads, {token, k_of(key)}, own_place(half)) = own.left[side][row];
+        element(chunk.writes, {key, token}, own_transposed_place(half)) = own.right[side][row];
       }
 #pragma unroll
       for (int index = 0; index < 8; ++index) {
@@ -102,27 +130,9 @@ class ChunkMaker {
                  factors[0].right[right][index % 2], factors[1].right[right][index % 2]);
       }
     }
-#pragma unroll
-    for (int index = 0; index < 4; ++index)
-      store_lower(chunk, products[index / 2][index % 2], index / 2, index % 2);
-    invert(chunk);
   }
 
- private:
-  using Eight = Packed<T, 8>;
-
-  struct Raw {
-    Eight r, d, k, neg_u, u_a;
-  };
-
-  /// Of one key, for the lane's two tokens: A and R, then K and B.
-  struct Factors {
-    float left[2][2];
-    float right[2][2];
-  };
-
   __device__ __forceinline__ static int quad_lane() { return lane_id() % 4; }
-  __device__ __forceinline__ static int own_token(int row) { return 8 * row + lane_id() / 4; }
 
   struct Place {
     int row = 0;
@@ -144,21 +154,18 @@ class ChunkMaker {
   }
 
   /// Of the lane's first element of an accumulator, as a right operand's row or as its column.
-  __device__ __forceinline__ static Place own_place() {
-    return {lane_id() / 4, k_of(2 * quad_lane())};
+  __device__ __forceinline__ static Place own_place(int half = 0) {
+    return {lane_id() / 4, half * kHalfHead + k_of(2 * quad_lane())};
   }
-  __device__ __forceinline__ static Place own_transposed_place() {
-    return {2 * quad_lane(), k_of(lane_id() / 4)};
+  __device__ __forceinline__ static Place own_transposed_place(int half) {
+    return {half * kHalfHead + 2 * quad_lane(), k_of(lane_id() / 4)};
   }
 
-  /// For one of the lane's 16 channels. The decays are summed as logarithms, which keep their
-  /// digits where w is nearly 1.
-  __device__ __forceinline__ Factors factors_of(int own_channel, ChunkDecay& decay) const {
+  /// The decays are summed as logarithms, which keep their digits where w is nearly 1.
+  __device__ __forceinline__ Factors factors_of(const KeyInputs (&in)[2]) const {
     constexpr float kLeastLog2 = -0.60653066F * 1.44269504F;
-    const Raw(&raw)[2] = raw_[own_channel / 8];
-    const int i = own_channel % 8;
     const auto log_decay = [&](int row) {
-      return (time_of(own_token(row)) < remaining_ ? kLeastLog2 : 0) * sigmoid(raw[row].d(i));
+      return (own_time(row) < remaining_ ? kLeastLog2 : 0) * sigmoid(in[row].d);
     };
     const float first = log_decay(0);
     const float second = log_decay(1);
@@ -170,16 +177,16 @@ class ChunkMaker {
     }
     const float logs[] = {through - second - first, through - second, through};
     const float p[] = {fast_exp2(logs[0]), fast_exp2(logs[1]), fast_exp2(logs[2])};
-    if (lane_id() >= 28) decay.of_channel[own_channel / 8 * kHalfHead + 8 * quad_lane() + i] = p[2];
 
     Factors factors;
+    factors.decay = p[2];
 #pragma unroll
     for (int row = 0; row < 2; ++row) {
       const float inverse = kBeforeCut * fast_exp2(-logs[row + 1]);
-      factors.left[0][row] = raw[row].neg_u(i) * (kBeforeCut * p[row]);
-      factors.left[1][row] = raw[row].r(i) * (kBeforeCut * p[row + 1]);
-      factors.right[0][row] = raw[row].k(i) * inverse;
-      factors.right[1][row] = raw[row].u_a(i) * inverse;
+      factors.left[0][row] = in[row].neg_u * (kBeforeCut * p[row]);
+      factors.left[1][row] = in[row].r * (kBeforeCut * p[row + 1]);
+      factors.right[0][row] = in[row].k * inverse;
+      factors.right[1][row] = in[row].u_a * inverse;
     }
     return factors;
   }
@@ -193,7 +200,7 @@ class ChunkMaker {
     for (int index = 0; index < 8; ++index) {
       const int row = index / 2 % 2;
       const int column = index / 4 * 8 + index % 2;
-      const bool is_earlier = time_of(column) + 4 * quad_lane() < time_of(own_token(row)) + left;
+      const bool is_earlier = time_of(column) + 4 * quad_lane() < own_time(row) + left;
       const float value = product[index / 4][index % 4] * (is_inverted ? 1 : kBeforeCut);
       element(chunk.mixes, {left * kWkvChunk + 8 * row, right * kWkvChunk + k_of(column)},
               own_place()) = is_earlier ? value : 0;
@@ -203,7 +210,7 @@ class ChunkMaker {
   /// Replaces L = lower(A B') with (I - L)^-1, by forward substitution. A lane takes a column.
   __device__ __forceinline__ static void invert(Chunk& chunk) {
     const auto token_at = [](int time) { return time % 2 * 8 + time / 2; };
-    const int own_time = lane_id() % kWkvChunk;
+    const int column_time = lane_id() % kWkvChunk;
     float column[kWkvChunk];
     __syncwarp();
 #pragma unroll
@@ -213,7 +220,7 @@ class ChunkMaker {
             &element(chunk.mixes, {token_at(time), kWkvChunk + 4 * index}));
       };
       const Packed<float, 4> row[] = {unit(0), unit(1), unit(2), unit(3)};
-      column[time] = time == own_time ? 1 : 0;
+      column[time] = time == column_time ? 1 : 0;
 #pragma unroll
       for (int earlier = 0; earlier < time; ++earlier) {
         const int k = k_of(token_at(earlier));
@@ -224,14 +231,13 @@ class ChunkMaker {
     if (lane_id() >= kWkvChunk) return;
 #pragma unroll
     for (int time = 0; time < kWkvChunk; ++time) {
-      element(chunk.mixes, {token_at(time), kWkvChunk}, {0, k_of(token_at(own_time))}) =
+      element(chunk.mixes, {token_at(time), kWkvChunk}, {0, k_of(token_at(column_time))}) =
           kBeforeCut * column[time];
     }
   }
 
+  Inputs& inputs_;
   int remaining_;
-  /// By the half of the head, and then the row. Tokens past the end are zeros.
-  Raw raw_[2][2] = {};
 };
 
 }  // namespace hone::rwkv7_op

@@ -151,7 +151,7 @@ std::vector<Kernel> dispatched_kernels(const Options& options, const DeviceInfo&
     }
   }
   for (const Planned& planned : options.config.empty() ? all : std::vector<Planned>())
-    add_for_any_sm_count(kernels, planned.problem, device);
+    add_for_any_sm_count(kernels, planned.problem, device.in_part());
   return kernels;
 }
 

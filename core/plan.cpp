@@ -110,6 +110,13 @@ bool Plan::has_branches() const {
   return false;
 }
 
+bool Plan::is_cooperative() const {
+  return std::ranges::any_of(steps_, [](const Step& step) {
+    const auto* launch = std::get_if<Launch>(&step.work);
+    return launch != nullptr && launch->cooperative;
+  });
+}
+
 bool Plan::uses_gemm() const {
   return std::any_of(steps_.begin(), steps_.end(),
                      [](const Step& step) { return std::holds_alternative<Gemm>(step.work); });

@@ -88,6 +88,8 @@ class Device {
   virtual void clear_async(void* memory, i64 bytes, Stream stream) = 0;
 
   virtual bool is_capturing(Stream stream) = 0;
+  /// False for a stream of a green context.
+  virtual bool has_all_sms(Stream /*stream*/) { return true; }
   virtual std::unique_ptr<StreamOrder> make_stream_order() = 0;
 
   /// Zeroes memory that work on any stream may use before or after.

@@ -41,13 +41,19 @@ void Routine::run(std::span<const Argument> arguments, const RunOptions& options
   check_operands(arguments);
   if (options.workspace != nullptr) check_workspace(options);
   if (calls_) calls_->add();
-  if (const auto other = scalars_ ? scalars_->substitute(arguments) : nullptr) {
+  if (const auto other = substitute(arguments, options.stream)) {
     // The caller's workspace was sized for this config, and the other can borrow its own.
     const bool fits = options.workspace_bytes >= static_cast<std::size_t>(other->workspace_bytes());
     return other->run(arguments, fits ? options : RunOptions{options.stream});
   }
   const ProfilerRange range(label_);
   executable_->run({arguments, options.workspace}, options.stream);
+}
+
+std::shared_ptr<const Routine> Routine::substitute(std::span<const Argument> arguments,
+                                                   Stream stream) const {
+  if (in_part_.valid() && !device_->has_all_sms(stream)) return in_part_.get();
+  return scalars_ ? scalars_->substitute(arguments) : nullptr;
 }
 
 void Routine::check_operands(std::span<const Argument> arguments) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <memory>
 #include <span>
 #include <vector>
@@ -19,6 +20,10 @@ class Routine {
 
   void count_calls_in(std::shared_ptr<CallCounter> counter) { calls_ = std::move(counter); }
   void switch_on_scalars(std::unique_ptr<const ScalarSwitch> by) { scalars_ = std::move(by); }
+  /// For a cooperative plan: what runs in its place on a stream that has just some of the SMs.
+  void in_part_run(std::function<std::shared_ptr<const Routine>()> make) {
+    in_part_ = std::async(std::launch::deferred, std::move(make));
+  }
 
   const Choice& choice() const { return choice_; }
   i64 workspace_bytes() const { return workspace_bytes_; }
@@ -30,6 +35,8 @@ class Routine {
   void run(std::span<const Argument> arguments, const RunOptions& options) const;
 
  private:
+  std::shared_ptr<const Routine> substitute(std::span<const Argument> arguments,
+                                            Stream stream) const;
   void check_operands(std::span<const Argument> arguments) const;
   void check_workspace(const RunOptions& options) const;
 
@@ -44,6 +51,7 @@ class Routine {
   std::string label_;  ///< For profilers.
   std::shared_ptr<CallCounter> calls_;
   std::unique_ptr<const ScalarSwitch> scalars_;
+  std::shared_future<std::shared_ptr<const Routine>> in_part_;
 };
 
 }  // namespace hone

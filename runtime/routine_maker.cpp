@@ -64,8 +64,15 @@ std::shared_ptr<Routine> RoutineMaker::bind(const Problem& problem, const Choice
              ? ""
              : " --config " + to_string(choice.config));
   }
-  return std::make_shared<Routine>(device_, problem, choice, plan,
-                                   kernels_.get_all(plan.kernels()));
+  auto routine =
+      std::make_shared<Routine>(device_, problem, choice, plan, kernels_.get_all(plan.kernels()));
+  if (plan.is_cooperative()) {
+    routine->in_part_run([self = shared_from_this(), problem] {
+      return self->bind(
+          problem, {problem.op().default_config(problem, self->device_->info().in_part())}, {});
+    });
+  }
+  return routine;
 }
 
 }  // namespace hone

@@ -45,7 +45,8 @@ std::shared_ptr<Routine> Runtime::make_routine(const Problem& problem) {
     return maker_->make(problem, decision.choice, decision.wrong_defaults,
                         decision.covered_scalars);
   } catch (const Error& error) {
-    const Choice fallback{problem.op().default_config(problem, device().info())};
+    // A cooperative kernel is compiled for one number of SMs, which a frozen cache may lack.
+    const Choice fallback{problem.op().default_config(problem, device().info().in_part())};
     if (decision.choice.config == fallback.config || error.kind() == ErrorKind::fault ||
         decision.wrong_defaults.contains(fallback.config))
       throw;

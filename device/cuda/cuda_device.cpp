@@ -110,6 +110,14 @@ void CudaDevice::clear_async(void* memory, i64 bytes, Stream stream) {
         "fill memory");
 }
 
+bool CudaDevice::has_all_sms(Stream stream) {
+  const ContextScope scope(home_);
+  CUgreenCtx green = nullptr;
+  check(driver().stream_green_context(static_cast<CUstream>(stream), &green),
+        "find a stream's context");
+  return green == nullptr;
+}
+
 bool CudaDevice::is_capturing(Stream stream) {
   const ContextScope scope(home_);
   return cuda::is_capturing(static_cast<CUstream>(stream));

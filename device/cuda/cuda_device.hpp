@@ -31,6 +31,7 @@ class CudaDevice final : public Device {
   void copy_async(void* destination, const void* source, i64 bytes, Stream stream) override;
   void clear_async(void* memory, i64 bytes, Stream stream) override;
   bool is_capturing(Stream stream) override;
+  bool has_all_sms(Stream stream) override;
   std::unique_ptr<StreamOrder> make_stream_order() override;
   std::unique_ptr<Executable> bind(const Plan& plan, const std::vector<Operand>& operands,
                                    const Binaries& binaries) override;

@@ -5,8 +5,10 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 
 import hone
+from rwkv7_model_reference import checkpoint
 
 pytestmark = pytest.mark.gpu
 
@@ -43,6 +45,23 @@ for _ in range(2):
 def test_green_contexts():
     for first_call in ("outside", "inside"):
         subprocess.run([sys.executable, "-c", GREEN, first_call], check=True, timeout=200)
+
+
+def test_one_token_in_a_green_context_needs_no_cooperative_launch():
+    from torch.cuda.green_contexts import GreenContext
+
+    tensors = checkpoint()
+    model, tokens = hone.rwkv7.Model(tensors, device="cuda"), torch.tensor([[3]], device="cuda")
+    whole, in_part = model.state(1), model.state(1)
+    expected = model.forward(tokens, whole)
+    green = GreenContext.create(num_sms=32, device_id=0)
+    green.set_context()
+    try:
+        logits = model.forward(tokens, in_part)
+        torch.cuda.synchronize()
+        assert (logits - expected).norm() < 1e-2 * expected.norm()
+    finally:
+        green.pop_context()
 
 
 def test_a_graph_from_cupy_owns_its_workspace_and_its_copies():

@@ -21,11 +21,21 @@ struct DeviceInfo {
   int shared_bytes_per_block = 0;
   i64 l2_bytes = 0;
   i64 memory_bytes = 0;
+  /// Whether a call is sure to get all those SMs, as a cooperative launch needs. If not, an op's
+  /// default config must do without one.
+  bool is_whole = true;
 
   /// Bulk and tensor copies, and programmatic dependent launch (PDL).
   bool has_tma() const { return capability >= 90; }
   bool has_wgmma() const { return capability == 90; }
   bool has_clusters() const { return capability >= 90; }
+
+  /// As a green context has it.
+  DeviceInfo in_part() const {
+    DeviceInfo part = *this;
+    part.is_whole = false;
+    return part;
+  }
 
   /// What the compiler builds for: "sm_80", "sm_90a" or "host".
   std::string target() const;

@@ -187,6 +187,7 @@ class Plan {
   /// Whether any two steps may overlap.
   bool has_branches() const;
   bool uses_gemm() const;
+  bool is_cooperative() const;
   /// One for each launch, in order.
   std::vector<Kernel> kernels() const;
 

@@ -28,7 +28,7 @@ bool one_token_fits(const Pass& pass, const DeviceInfo& device) {
 }
 
 bool one_token_suits(const Pass& pass, const DeviceInfo& device) {
-  return one_token_fits(pass, device) &&
+  return device.is_whole && one_token_fits(pass, device) &&
          ring_stages(token_layout(pass, device), device) >= 2 * kTokenWarps;
 }
 

@@ -7,8 +7,10 @@ namespace hone {
 
 inline u8* dynamic_shared() { return host::DynamicShared{}; }
 
+/// A GPU would hang in the shuffle if only some lanes came here.
 template <class Shared>
 Shared& dynamic_shared_as() {
+  __shfl_sync(~0U, 0, 0);
   return *reinterpret_cast<Shared*>(dynamic_shared());
 }
 

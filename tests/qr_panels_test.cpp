@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 
+#include "templates/qr/kernels/layout.hpp"
 #include "tests/support/testbed.hpp"
+#include "tuner/workbench.hpp"
 
 namespace hone::test {
 namespace {
@@ -28,6 +30,35 @@ TEST_P(QrPanels, ThreeLevels) {
 // Each warp of qr_expand takes several chunks.
 TEST_P(QrPanels, AFullBlock) {
   EXPECT_TRUE(passes_checks(runtime(), "qr", "m=1024,n=9,dtype=f64", {{"WARPS", 8}}, 1));
+}
+
+// The families that Cholesky QR declines go to TSQR, and in a mixed batch just some matrices do.
+TEST_P(QrPanels, ByCholeskyOrElseByTsqr) {
+  const Config cholesky = {{"PANEL", "cholesky"}};
+  EXPECT_TRUE(passes_checks(runtime(), "qr", "batch=2,m=2100,n=11", cholesky));
+  EXPECT_TRUE(
+      passes_checks(runtime(), "geqrf", "m=530,n=41,layout=column_major,dtype=f64", cholesky));
+}
+
+TEST_P(QrPanels, CholeskyTakesDensePanelsAndNoSingularOnes) {
+  for (const char* shape : {"m=2100,n=11", "m=2100,n=11,dtype=f64"}) {
+    const Problem problem = Problem::parse(find_op("qr"), shape);
+    Config config = problem.op().default_config(problem, device().info());
+    config["PANEL"] = "cholesky";
+    const Plan whole = problem.op().plan(problem, config, device().info());
+    Plan without_tsqr;
+    without_tsqr.reserve("all", whole.workspace_bytes());
+    for (const Step& step : whole.steps()) {
+      const std::string& entry = std::get<Launch>(step.work).kernel.entry;
+      if (!entry.ends_with("qr_panel") && !entry.ends_with("qr_expand"))
+        without_tsqr.add(step.stage, step.work);
+    }
+    Workbench workbench(runtime(), problem);
+    const Contender contender = workbench.bind(without_tsqr);
+    EXPECT_EQ(workbench.verify(contender, static_cast<int>(qr_op::Family::dense)).problem, "");
+    EXPECT_NE(
+        workbench.verify(contender, static_cast<int>(qr_op::Family::exactly_low_rank)).problem, "");
+  }
 }
 
 TEST_F(QrPanelsOnGpu, EachWidthInEachShapeOfTree) {

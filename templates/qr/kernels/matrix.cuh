@@ -35,6 +35,16 @@ __device__ __forceinline__ void for_each_element_of(i64 batch, int rows, int col
   });
 }
 
+/// Starts a cp.async of one element, or writes a zero and reads nothing.
+template <class Real>
+__device__ __forceinline__ void fetch_or_zero(Real* shared, const Real* global, bool reads) {
+#pragma unroll
+  for (int word = 0; word < static_cast<int>(sizeof(Real)) / 4; ++word) {
+    copy_async_or_zero(reinterpret_cast<float*>(shared) + word,
+                       reinterpret_cast<const float*>(global) + word, reads);
+  }
+}
+
 // For fp64 these are exact.
 using hone::fast_reciprocal;
 using hone::fast_rsqrt;

@@ -43,7 +43,7 @@ class Blocked::Builder {
 
   void geqrf(const View& h, const View& tau, const View& a) {
     start(h, tau, h.columns);
-    factor_head(a, Tsqr::Result::v);
+    factor_head(a, PanelResult::v);
     if (has_tail()) {
       const View tail = tail_of(h);
       const View own_tau = tau_of(tail, {}).reserved(plan_, "tau of the tail");
@@ -72,11 +72,11 @@ class Blocked::Builder {
     const View h = is_in_q ? *q : r.rows == a.rows ? r : like_a.reserved(plan_, "H");
     start(h, tau_of(h, {}).reserved(plan_, "tau"), std::max(a.columns, q ? q->columns : 0));
     if (is_one_panel() && (is_in_q || !q)) {
-      factor_head(a, q ? Tsqr::Result::q : Tsqr::Result::nothing);
+      factor_head(a, q ? PanelResult::q : PanelResult::nothing);
       finish_r(r, false);
       return;
     }
-    if (a.columns > 0) factor_head(a, Tsqr::Result::v);
+    if (a.columns > 0) factor_head(a, PanelResult::v);
     if (has_tail()) {
       const std::optional<View> own_q = q ? std::optional(as_operand(tail_of(*q), 0)) : q;
       plan_.append(strips().qr(own_q, as_operand(tail_of(r), 1), as_operand(tail_of(h), 2)),
@@ -118,10 +118,6 @@ class Blocked::Builder {
     return *updater_;
   }
 
-  Updater::Block gather(int first, int end) {
-    return updater().gather(h_.from(first, first, end), columns_of(tau_, first, end));
-  }
-
   void over_bands(const View& view, const char* entry, std::vector<KernelArgument> arguments) {
     constexpr int kLeastBandRows = 128;
     const i64 strips = view.batch * ceil_div(view.columns, 32);
@@ -142,14 +138,14 @@ class Blocked::Builder {
 
   /// Leaves the panels' triangles of R in a place of their own, so that each V can be read as it
   /// is.
-  void factor_head(const View& a, Tsqr::Result result) {
+  void factor_head(const View& a, PanelResult result) {
     const int widest_panel = std::min(head_, kPanelWidth);
     sizes_ = plan_.reserve("column sizes", a.batch * a.columns * size_of(DType::i32));
     triangles_ = View{{}, a.type, a.batch, head_, widest_panel}.reserved(plan_, "triangles of R");
     Tsqr tsqr(plan_, settings_, columns_of(h_, 0, widest_panel));
     plan_.add("scale", clear_step(sizes_, a.batch * a.columns));
     over_bands(a, "qr_column_sizes", a.among({sizes_}, {}));
-    if (is_one_panel()) {
+    if (is_one_panel() && !settings_.tries_cholesky) {
       tsqr.factor(h_, triangles_, tau_, result, Tsqr::Unscaled{a, sizes_});
       return;
     }
@@ -171,7 +167,9 @@ class Blocked::Builder {
                         : updater().apply_transposed_refined(panel, rest);
       }
       if (!is_lone_panel && end < h_.columns)
-        updater().apply_transposed(gather(first, end), h_.from(first, end, h_.columns));
+        updater().apply_transposed(
+            updater().gather(h_.from(first, first, end), columns_of(tau_, first, end)),
+            h_.from(first, end, h_.columns));
     }
   }
 
@@ -182,15 +180,12 @@ class Blocked::Builder {
 
   /// From the last block back to the first, on the tail's Q if there is one. `q` may be H.
   void form_head(const View& q) {
-    if (q.columns > head_) {
-      const int rows = has_tail() ? head_ : q.rows;
-      plan_.add("update", identity_step(q.block(0, head_, rows, q.columns - head_), head_));
-    }
+    if (q.columns > head_ && !has_tail())
+      plan_.add("update", identity_step(columns_of(q, head_, q.columns), head_));
     for (int end = head_; end > 0;) {
       const int first = (end - 1) / settings_.block * settings_.block;
-      const Updater::Block block = gather(first, end);
-      plan_.add("update", identity_step(columns_of(q, first, end), first));
-      updater().apply(block, q.from(first, first, q.columns));
+      updater().form(q.from(first, first, q.columns), h_.from(first, first, end),
+                     columns_of(tau_, first, end));
       end = first;
     }
   }
@@ -217,6 +212,10 @@ Space Blocked::space(DType type, const DeviceInfo& device) {
   if (type == DType::f32 && device.has_wgmma()) updates.emplace_back("wgmma");
   return {{{"BLOCK", "", "the most reflectors that are applied together", {32, 64, 128, 256}},
            {"TAIL", "", "what factors the last columns, once their rows fit it", tails},
+           {"PANEL",
+            "panel",
+            "cholesky leaves only ill-conditioned panels to TSQR",
+            {"cholesky", "tsqr"}},
            {"WARPS", "panel", "the most in a node of a panel's tree", warps},
            {"TILE_N", "update", "columns of a block's tile of a product by mma", {64, 128}},
            {"UPDATE", "update", "what multiplies for a whole block", updates}}};
@@ -225,13 +224,17 @@ Space Blocked::space(DType type, const DeviceInfo& device) {
 // Beyond three warps for each scheduler, a node's time grows faster than the tree gets shallower.
 Config Blocked::default_config(const View& a, const DeviceInfo& device) {
   const bool is_single = a.type == DType::f32;
-  return {{"BLOCK", std::min(a.rows, a.columns) >= 3072 ? 256 : 128},
-          {"TAIL", is_single ? "strips" : "none"},
-          {"WARPS", std::min(12, most_panel_warps(size_of(a.type)))},
-          {"TILE_N", 128},
-          {"UPDATE", !is_single           ? "cublas"
-                     : device.has_wgmma() ? "wgmma"
-                                          : "mma"}};
+  return {
+      {"BLOCK",
+       std::min(a.rows, a.columns) >= (is_single && device.has_wgmma() ? 768 : 3072) ? 256 : 128},
+      {"TAIL", is_single ? "strips" : "none"},
+      {"PANEL",
+       a.columns > kPanelWidth / 2 && CholeskyQr::suits(a.type, device) ? "cholesky" : "tsqr"},
+      {"WARPS", std::min(12, most_panel_warps(size_of(a.type)))},
+      {"TILE_N", 128},
+      {"UPDATE", !is_single           ? "cublas"
+                 : device.has_wgmma() ? "wgmma"
+                                      : "mma"}};
 }
 
 Blocked::Blocked(DType type, const Config& config, const DeviceInfo& device, bool keeps_rows)
@@ -241,12 +244,14 @@ Blocked::Blocked(DType type, const Config& config, const DeviceInfo& device, boo
                 .tile_n = integer(config, "TILE_N"),
                 .update = update_of(config),
                 .has_tail = config.at("TAIL") == Value("strips"),
+                .tries_cholesky = config.at("PANEL") == Value("cholesky"),
                 .sm_count = device.sm_count},
       device_(device),
       keeps_rows_(keeps_rows) {}
 
 // The workspace stays under 1.5 times the input. For that a batch takes turns, and if one matrix
-// alone needs more, its blocks shrink and then it does without a tail.
+// alone needs more, it gives up wide blocks, the split copy of V that wgmma needs, and at last its
+// tail.
 Plan Blocked::in_rounds(const View& input, const AddSteps& add_steps) const {
   constexpr i64 kSmallWorkspace = 12'000'000;
   const i64 allowed = std::max(kSmallWorkspace, input.elements() * size_of(input.type) * 3 / 2);
@@ -260,10 +265,13 @@ Plan Blocked::in_rounds(const View& input, const AddSteps& add_steps) const {
 
   i64 each = 0;
   while ((each = round(0, 1).workspace_bytes()) > allowed) {
-    if (settings.block > kPanelWidth) {
+    if (settings.update == Update::wgmma && settings.block <= WarpgroupTiling::kTileSide) {
+      settings.update = Update::mma;
+    } else if (settings.block > kPanelWidth) {
       settings.block /= 2;
     } else if (std::exchange(settings.has_tail, false)) {
       settings.block = settings_.block;
+      settings.update = settings_.update;
     } else {
       break;
     }

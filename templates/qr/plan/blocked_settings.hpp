@@ -9,6 +9,9 @@ namespace hone::qr_op {
 /// What multiplies for a block that is wider than a panel.
 enum class Update { mma, wgmma, cublas };
 
+/// What replaces a panel. `v` has its ones and zeros.
+enum class PanelResult { v, q, nothing };
+
 /// A config of the blocked method, as the parts of its plan read it.
 struct BlockedSettings {
   DType type;
@@ -17,6 +20,7 @@ struct BlockedSettings {
   int tile_n;
   Update update;
   bool has_tail;
+  bool tries_cholesky;
   int sm_count;
 
   /// Of a kernel in kernels/blocked/.

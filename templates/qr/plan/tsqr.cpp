@@ -30,6 +30,8 @@ Tsqr::Tsqr(Plan& plan, const BlockedSettings& settings, const View& largest)
   for (int leaves = leaves_for(largest.rows); leaves > 0;
        leaves = leaves_for(stack_of(largest, {}, leaves).rows))
     levels_.push_back(reserve(leaves));
+  if (settings.tries_cholesky && CholeskyQr::suits(largest))
+    cholesky_.emplace(plan, settings, largest);
 }
 
 // More rows never give fewer leaves, nor a larger batch more. So the largest panel's workspace
@@ -62,7 +64,7 @@ View Tsqr::gram(int width) const {
 }
 
 Launch Tsqr::panel_step(const View& panel, const std::optional<Unscaled>& source, const View& r,
-                        const View& tau, const Level& level, int leaves) const {
+                        const View& tau, const Level& level, int leaves, bool forms_q) const {
   const i64 rows = leaves > 0 ? ceil_div(panel.rows - panel.columns, leaves) : panel.rows;
   const i64 blocks = panel.batch * std::max(leaves, 1);
   // Every warp repeats the work on the reflector, so there are few, unless schedulers would be
@@ -77,7 +79,8 @@ Launch Tsqr::panel_step(const View& panel, const std::optional<Unscaled>& source
           .among(panel.among({}, {}),
                  {source ? source->sizes : level.pivots, source ? 1 : 0, r.data,
                   static_cast<int>(r.leading), r.matrix_stride, level.grams, level.pivots, tau.data,
-                  tau.matrix_stride, panel.rows, panel.columns, leaves}),
+                  tau.matrix_stride, panel.rows, panel.columns, leaves, forms_q ? 1 : 0,
+                  is_done_.value_or(level.pivots), is_done_ ? 1 : 0}),
       {{"WIDTH", width_}, {"WARPS", warps}, {"HELD_ROWS", held}, {"ROOT", leaves == 0 ? 1 : 0}});
   launch.shared_bytes = panel_shared_bytes(warps, width_, size_of(panel.type));
   return launch;
@@ -87,12 +90,16 @@ Launch Tsqr::expand_step(const View& panel, const Level& level, int leaves) cons
   return settings_.launch(
       "expand.cuh", "qr_expand", panel.batch * std::max(leaves, 1), kBlockedThreads,
       panel.among({}, {level.stack, stack_of(panel, {}, leaves).matrix_stride, level.grams,
-                       level.pivots, panel.rows, panel.columns, leaves}),
+                       level.pivots, panel.rows, panel.columns, leaves,
+                       is_done_.value_or(level.pivots), is_done_ ? 1 : 0}),
       {{"WIDTH", width_}});
 }
 
-void Tsqr::factor(const View& panel, const View& r, const View& tau, Result result,
+void Tsqr::factor(const View& panel, const View& r, const View& tau, PanelResult result,
                   const std::optional<Unscaled>& source) {
+  is_done_.reset();
+  if (cholesky_ && !source && CholeskyQr::suits(panel))
+    is_done_ = cholesky_->try_to_factor(panel, r, tau, root_.grams, result);
   std::vector<Launch> way_down;
   View current = panel;
   std::optional<Unscaled> input = source;
@@ -104,9 +111,9 @@ void Tsqr::factor(const View& panel, const View& r, const View& tau, Result resu
     current = stack;
     input.reset();
   }
-  plan_.add("panel", panel_step(current, input, r, tau, root_, 0));
-  if (result == Result::nothing) return;
-  if (result == Result::q) way_down.push_back(expand_step(current, root_, 0));
+  plan_.add("panel", panel_step(current, input, r, tau, root_, 0, result == PanelResult::q));
+  if (result == PanelResult::nothing) return;
+  if (result == PanelResult::q) way_down.push_back(expand_step(current, root_, 0));
   for (; !way_down.empty(); way_down.pop_back()) plan_.add("panel", way_down.back());
 }
 

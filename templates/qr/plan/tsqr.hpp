@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "templates/qr/plan/blocked_settings.hpp"
+#include "templates/qr/plan/cholesky_qr.hpp"
 
 namespace hone::qr_op {
 
@@ -12,11 +12,11 @@ namespace hone::qr_op {
 /// make a stack, which is factored in the same way, until it fits one block: the root. The leaves
 /// are orthogonal changes of rows that are no pivots, so the stack has the panel's own R and tau.
 /// The panel's reflectors are the stack's, with each leaf's square times its Q_i.
+///
+/// If the settings say so, Cholesky QR is tried first, and these steps skip the panels that it
+/// took.
 class Tsqr {
  public:
-  /// What replaces the panel. `v` has its ones and zeros.
-  enum class Result { v, q, nothing };
-
   /// A matrix whose columns are yet to be scaled, with their sizes.
   struct Unscaled {
     View a;
@@ -27,7 +27,7 @@ class Tsqr {
   Tsqr(Plan& plan, const BlockedSettings& settings, const View& largest);
 
   /// `r` is row-major, and `tau` has one row. With a `source`, it is read in place of `panel`.
-  void factor(const View& panel, const View& r, const View& tau, Result result,
+  void factor(const View& panel, const View& r, const View& tau, PanelResult result,
               const std::optional<Unscaled>& source = {});
   /// V'V of the latest panel.
   View gram(int width) const;
@@ -44,7 +44,7 @@ class Tsqr {
   int leaves_for(int rows) const;
   Level reserve(int leaves);
   Launch panel_step(const View& panel, const std::optional<Unscaled>& source, const View& r,
-                    const View& tau, const Level& level, int leaves) const;
+                    const View& tau, const Level& level, int leaves, bool forms_q = false) const;
   Launch expand_step(const View& panel, const Level& level, int leaves) const;
 
   Plan& plan_;
@@ -53,6 +53,8 @@ class Tsqr {
   int width_;  ///< That the kernels are compiled for.
   Level root_;
   std::vector<Level> levels_;
+  std::optional<CholeskyQr> cholesky_;
+  std::optional<Ref> is_done_;  ///< By Cholesky QR, for the latest panel.
 };
 
 }  // namespace hone::qr_op

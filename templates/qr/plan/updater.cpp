@@ -7,8 +7,9 @@ namespace hone::qr_op {
 namespace {
 
 // The rows of a part of V'C. With more, the rounding errors of equal terms would pile up.
-constexpr int kLeastPartRows = 256;
 constexpr int kMostPartRows = 2048;
+// With fewer, the parts would take too much room, and too long to add up.
+constexpr int least_part_rows(int width) { return width <= kPanelWidth ? 128 : 256; }
 
 // The side of a tile for wgmma, and about that of cuBLAS's.
 constexpr int kLargeSide = WarpgroupTiling::kTileSide;
@@ -31,9 +32,21 @@ i64 Updater::Product::jobs(int tile_m, int tile_n) const {
          ceil_div(c.columns, tile_n);
 }
 
-/// The products of a single panel are bound by memory or by latency.
+Updater::Operand::Operand(const View& whole, Ref low_parts)
+    : view(whole), lows{low_parts,     whole.type, whole.batch,  whole.rows,
+                        whole.columns, true,       whole.leading} {}
+
+Updater::Operand Updater::Operand::from(int row, int column, int end_column) const {
+  Operand part = *this;
+  for (View* each : {&part.view, &part.lows}) *each = each->from(row, column, end_column);
+  return part;
+}
+
+/// The products of a single panel are bound by memory or by latency. Those of two would leave half
+/// of wgmma's tile empty.
 Update Updater::update_for(int width) const {
-  return width > kPanelWidth ? settings_.update : Update::mma;
+  const int most_by_mma = settings_.update == Update::wgmma ? kLargeSide / 2 : kPanelWidth;
+  return width > most_by_mma ? settings_.update : Update::mma;
 }
 
 ProductTiling Updater::tiling_for(int columns) const {
@@ -49,9 +62,13 @@ int Updater::pitch_for(int width) const {
 /// Enough for any project() on up to `columns`, with up to `width` reflectors.
 Ref Updater::reserve_parts(const char* name, int columns, int width) {
   const i64 wave = ceil_div(i64{settings_.sm_count} * kLargeSide, largest_.batch);
-  const i64 lines = std::min(ceil_div(largest_.rows, kLeastPartRows) * columns,
-                             ceil_div(largest_.rows, kMostPartRows) * columns + wave);
-  return plan_.reserve(name, largest_.batch * lines * pitch_for(width) * size_of(largest_.type));
+  const auto elements_for = [&](int reflectors) {
+    return pitch_for(reflectors) *
+           std::min(ceil_div(largest_.rows, least_part_rows(reflectors)) * columns,
+                    ceil_div(largest_.rows, kMostPartRows) * columns + wave);
+  };
+  const i64 elements = std::max(elements_for(width), elements_for(std::min(width, kPanelWidth)));
+  return plan_.reserve(name, largest_.batch * elements * size_of(largest_.type));
 }
 
 /// The fewest parts that accuracy allows, and then as many more as fill their last wave. In a wave,
@@ -64,17 +81,18 @@ int Updater::part_rows_for(const View& target, int width) const {
   const i64 tiles = target.batch * ceil_div(target.columns, tile_m) * ceil_div(width, tile_n);
   const i64 count = round_up(tiles * ceil_div(target.rows, kMostPartRows), wave) / tiles;
   const i64 even = round_up(ceil_div(target.rows, count), WarpgroupTiling::kTileK);
-  return std::max(static_cast<int>(even), kLeastPartRows);
+  return std::max(static_cast<int>(even), least_part_rows(width));
 }
 
 Launch Updater::mma_step(const Product& product) const {
-  const auto& [c, a, b, b_lows, part_k, subtracts] = product;
+  const auto& [c, a, right, part_k, subtracts, read_rows] = product;
+  const View& b = right.view;
   const ProductTiling tiling = tiling_for(c.columns);
   Launch launch = settings_.launch(
       "product.cuh", "qr_product", product.jobs(ProductTiling::kTileM, tiling.tile_n),
       tiling.threads,
       c.among({}, {c.rows * c.leading, a.data, a.leading, a.matrix_stride, b.data, b.leading,
-                   b.matrix_stride, c.rows, c.columns, a.columns, part_k}),
+                   b.matrix_stride, c.rows, c.columns, a.columns, part_k, read_rows}),
       {{"TILE_N", tiling.tile_n},
        {"A_MAJOR", a.column_major ? "mn" : "k"},
        {"B_MAJOR", b.column_major ? "k" : "mn"},
@@ -84,7 +102,8 @@ Launch Updater::mma_step(const Product& product) const {
 }
 
 Launch Updater::wgmma_step(const Product& product) const {
-  const auto& [c, a, b, b_lows, part_k, subtracts] = product;
+  const auto& [c, a, right, part_k, subtracts, read_rows] = product;
+  const View& b = right.view;
   const auto map_of = [](const View& part) {
     return TensorMap{part.data,
                      part.type,
@@ -93,12 +112,13 @@ Launch Updater::wgmma_step(const Product& product) const {
                      {WarpgroupTiling::kTileK, kLargeSide, 1},
                      128};
   };
-  const View lows{b_lows, b.type, b.batch, b.rows, b.columns, true, b.leading};
+
   Launch launch = settings_.launch(
       "warpgroup_product.cuh", "qr_warpgroup_product", product.jobs(kLargeSide, kLargeSide),
       WarpgroupTiling::kThreads,
-      c.among({}, {c.rows * c.leading, a.data, a.leading, a.matrix_stride, map_of(b), map_of(lows),
-                   static_cast<int>(c.batch), c.rows, c.columns, a.columns, part_k}),
+      c.among({}, {c.rows * c.leading, a.data, a.leading, a.matrix_stride, map_of(b),
+                   map_of(right.lows), static_cast<int>(c.batch), c.rows, c.columns, a.columns,
+                   part_k, read_rows}),
       {{"A_MAJOR", a.column_major ? "mn" : "k"}, {"SUBTRACTS", subtracts ? 1 : 0}});
   launch.shared_bytes = WarpgroupTiling::kSharedBytes;
   launch.persistent = true;
@@ -108,7 +128,8 @@ Launch Updater::wgmma_step(const Product& product) const {
 /// For one matrix, whose parts make a batch. They must be equal, so the few indices of K that are
 /// left over are then added to the first.
 void Updater::add_parts_by_cublas(const Product& whole) {
-  const auto& [c, a, b, b_lows, part_k, subtracts] = whole;
+  const auto& [c, a, right, part_k, subtracts, read_rows] = whole;
+  const View& b = right.view;
   const auto count = static_cast<int>(ceil_div(a.columns, part_k));
   const int each = a.columns / count / 4 * 4;
   Gemm parts = product(c, a.block(0, 0, a.rows, each), b.block(0, 0, each, b.columns));
@@ -123,36 +144,37 @@ void Updater::add_parts_by_cublas(const Product& whole) {
   plan_.add("update", rest);
 }
 
-Launch Updater::weights_step(const View& parts, int count, const Block& block,
-                             std::string_view solve) const {
-  const int width = parts.columns;
-  const bool solves = solve != "none";
+Launch Updater::weights_step(const char* file, const char* entry, const Parts& parts, bool solves,
+                             const std::vector<KernelArgument>& more) const {
+  const auto& [first, count] = parts;
+  const int width = first.columns;
   // A warp takes several columns only if each SM still gets a block.
-  const i64 to_spare = parts.batch * parts.rows / (settings_.sm_count * kBlockedWarps);
+  const i64 to_spare = first.batch * first.rows / (settings_.sm_count * kBlockedWarps);
   const int columns = !solves || to_spare < 2 ? 1 : to_spare < 4 ? 2 : 4;
   const int sharers =
       columns > 1 ? 1 : std::min(power_of_two_from(ceil_div(count, 8)), kBlockedWarps);
-  return settings_.launch(
-      "weights.cuh", "qr_weights",
-      ceil_div(parts.batch * ceil_div(parts.rows, columns) * sharers, kBlockedWarps),
+  Launch launch = settings_.launch(
+      file, entry, ceil_div(first.batch * ceil_div(first.rows, columns) * sharers, kBlockedWarps),
       kBlockedThreads,
-      {parts.data, weight_lows_, static_cast<int>(parts.leading), count, block.gram.data,
-       static_cast<int>(block.gram.leading), block.gram.matrix_stride, block.tau.data,
-       block.tau.matrix_stride, parts.batch, parts.rows, width, sharers},
+      {first.data, weight_lows_, static_cast<int>(first.leading), count, first.batch, first.rows,
+       width, sharers},
       {{"PER_LANE", power_of_two_from(ceil_div(width, 32))},
        {"COLUMNS", columns},
-       {"SOLVE", std::string(solve)},
        {"SPLITS", solves && update_for(width) == Update::wgmma ? 1 : 0}});
+  launch.arguments.insert(launch.arguments.end(), more.begin(), more.end());
+  return launch;
 }
 
-std::pair<View, int> Updater::multiply(Ref parts, const Block& block, const View& target) {
-  const int width = block.v.columns;
-  const int part_rows = part_rows_for(target, width);
-  const auto count = static_cast<int>(ceil_div(target.rows, part_rows));
+Updater::Parts Updater::multiply(Ref place, const Operand& v, const View& target, int skipped) {
+  const int width = v.view.columns;
   const int pitch = pitch_for(width);
-  const View result{parts, target.type, target.batch, target.columns,
-                    width, false,       pitch,        i64{count} * target.columns * pitch};
-  const Product whole{result, target.transposed(), block.v, v_lows_, part_rows, false};
+  const int part_rows = target.columns > 0 ? part_rows_for(target, width) : 0;
+  const int count = part_rows > 0 ? static_cast<int>(ceil_div(target.rows, part_rows)) : 1;
+  const View first{
+      place, target.type, target.batch, skipped + target.columns,
+      width, false,       pitch,        (skipped + i64{count} * target.columns) * pitch};
+  if (target.columns == 0) return {first, count};
+  const Product whole{first.from(skipped, 0, width), target.transposed(), v, part_rows, false};
   const Update update = update_for(width);
   // cuBLAS sums a part in one chain. Only fp64 allows for that, as its promise grows with the rows.
   if (update == Update::cublas && target.type == DType::f64 && target.batch == 1 && count > 1) {
@@ -160,16 +182,23 @@ std::pair<View, int> Updater::multiply(Ref parts, const Block& block, const View
   } else {
     plan_.add("update", update == Update::wgmma ? wgmma_step(whole) : mma_step(whole));
   }
-  return {result, count};
+  return {first, count};
 }
 
-View Updater::project(Ref parts, const Block& block, const View& target, std::string_view solve) {
-  const auto [result, count] = multiply(parts, block, target);
-  plan_.add("update", weights_step(result, count, block, solve));
-  return result;
+View Updater::project(Ref place, const Block& block, const View& target, std::string_view solve,
+                      const std::optional<View>& earlier) {
+  const Parts parts = multiply(place, {block.v, v_lows_}, target);
+  const View corrected = earlier.value_or(parts.first);
+  Launch launch = weights_step(
+      "weights.cuh", "qr_weights", parts, solve != "none",
+      {block.gram.data, static_cast<int>(block.gram.leading), block.gram.matrix_stride,
+       block.tau.data, block.tau.matrix_stride, corrected.data, corrected.matrix_stride});
+  launch.kernel.constants["SOLVE"] = std::string(solve);
+  plan_.add("update", std::move(launch));
+  return parts.first;
 }
 
-Updater::Block Updater::gather(const View& h, const View& tau) {
+Updater::Operand Updater::copy_reflectors(const View& h, int diagonal) {
   if (!v_) {
     const i64 pitch = round_up(largest_.rows, 128 / size_of(h.type));
     const View most{{}, h.type, h.batch, largest_.rows, most_width_, true, pitch};
@@ -183,47 +212,66 @@ Updater::Block Updater::gather(const View& h, const View& tau) {
   }
   const View v{v_->data, h.type, h.batch, h.rows, h.columns, true, v_->leading};
   plan_.add("update",
-            settings_.launch(
-                "gather.cuh", "qr_gather", h.batch * ceil_div(h.rows, 32) * ceil_div(h.columns, 32),
-                kBlockedThreads, h.among({v.data, v_lows_, v.leading}, {h.rows, h.columns}),
-                {{"SPLITS", update_for(h.columns) == Update::wgmma ? 1 : 0}}));
+            settings_.launch("gather.cuh", "qr_gather",
+                             h.batch * ceil_div(h.rows, kGatherRows) * ceil_div(h.columns, 32),
+                             kBlockedThreads,
+                             h.among({v.data, v_lows_, v.leading}, {h.rows, h.columns, diagonal}),
+                             {{"SPLITS", update_for(h.columns) == Update::wgmma ? 1 : 0}}));
+  return {v, v_lows_};
+}
+
+Updater::Block Updater::gather(const View& h, const View& tau) {
+  const View v = copy_reflectors(h, 1).view;
   return {v, project(gram_, {v, v, tau}, v, "none"), tau};
 }
 
-void Updater::subtract(const View& target, const View& v, const View& weights) {
-  const Product whole{target, v, weights, weight_lows_, v.columns, true};
-  switch (update_for(v.columns)) {
-    case Update::mma: plan_.add("update", mma_step(whole)); break;
-    case Update::wgmma: plan_.add("update", wgmma_step(whole)); break;
-    case Update::cublas: plan_.add("update", product(target, v, weights, true)); break;
+void Updater::subtract(const View& target, const View& v, const Operand& weights, int read_rows) {
+  const Product whole{target, v, weights, v.columns, true, read_rows};
+  const Update update = update_for(v.columns);
+  if (update == Update::cublas && read_rows == target.rows) {
+    plan_.add("update", product(target, v, weights.view, true));
+  } else {
+    plan_.add("update", update == Update::wgmma ? wgmma_step(whole) : mma_step(whole));
   }
 }
 
-void Updater::apply(const Block& block, const View& target) {
-  subtract(target, block.v, project(weights_, block, target, "backward").transposed());
+void Updater::subtract(const View& target, const View& v, const View& weights) {
+  subtract(target, v, {weights.transposed(), weight_lows_}, target.rows);
+}
+
+// form_weights.cuh has the formulas.
+void Updater::form(const View& q, const View& h, const View& tau) {
+  const int width = h.columns;
+  const Operand l = copy_reflectors(h, 0);
+  const Parts gram = multiply(gram_, l, l.view);
+  plan_.add("update", weights_step("form_weights.cuh", "qr_form_gram", gram, false,
+                                   {l.view.data, l.view.leading, tau.data, tau.matrix_stride}));
+  // Only whole panels of the zeros are passed over, which keeps the operands aligned.
+  const int zeros = width / kPanelWidth * kPanelWidth;
+  const Parts parts =
+      multiply(weights_, l.from(zeros, 0, width), q.from(zeros, width, q.columns), width);
+  plan_.add("update",
+            weights_step("form_weights.cuh", "qr_form_weights", parts, true,
+                         q.among({}, {gram.first.data, static_cast<int>(gram.first.leading),
+                                      gram.first.matrix_stride, tau.data, tau.matrix_stride})));
+  const Operand weights{parts.first.transposed(), weight_lows_};
+  subtract(q.from(0, 0, width), l.view, weights.from(0, 0, width), width);
+  if (q.columns > width)
+    subtract(q.from(0, width, q.columns), l.view, weights.from(0, width, q.columns), q.rows);
 }
 
 void Updater::apply_transposed(const Block& block, const View& target) {
-  subtract(target, block.v, project(weights_, block, target, "forward").transposed());
+  subtract(target, block.v, project(weights_, block, target, "forward"));
 }
 
 void Updater::apply_transposed_refined(const Block& panel, const View& target) {
   const View weights = project(weights_, panel, target, "forward");
-  subtract(target, panel.v, weights.transposed());
+  subtract(target, panel.v, weights);
   if (!corrections_) {
     corrections_ =
         reserve_parts("parts of a residual", largest_.columns, std::min(most_width_, kPanelWidth));
   }
-  const auto [parts, count] = multiply(*corrections_, panel, target);
-  plan_.add("update",
-            launch_over(
-                parts.elements(), "qr/kernels/blocked/refine.cuh", qr_entry("qr_add_weights"),
-                {{"REAL", type_constant(parts.type)}},
-                {parts.data, weights.data, static_cast<int>(parts.leading), parts.matrix_stride,
-                 panel.gram.data, static_cast<int>(panel.gram.leading), panel.gram.matrix_stride,
-                 panel.tau.data, panel.tau.matrix_stride, parts.batch, parts.rows, parts.columns}));
-  plan_.add("update", weights_step(parts, count, panel, "forward"));
-  subtract(target, panel.v, parts.transposed());
+  subtract(target, panel.v, project(*corrections_, panel, target, "correction", weights));
 }
 
 }  // namespace hone::qr_op

@@ -2,7 +2,7 @@
 
 #include <optional>
 #include <string_view>
-#include <utility>
+#include <vector>
 
 #include "templates/qr/kernels/blocked/product_layout.hpp"
 #include "templates/qr/plan/blocked_settings.hpp"
@@ -26,20 +26,38 @@ class Updater {
   /// Of the reflectors below the diagonal of `h`. It lasts until the next call.
   Block gather(const View& h, const View& tau);
 
-  void apply(const Block& block, const View& target);
+  /// Multiplies `q` by the reflectors of `h`, whose place it may be in. Its first columns, one for
+  /// each reflector, are taken as the identity's, and the rest of as many rows as zeros.
+  void form(const View& q, const View& h, const View& tau);
   void apply_transposed(const Block& block, const View& target);
   /// For a panel. It takes twice as long, and keeps small rows accurate where large ones cancel.
   void apply_transposed_refined(const Block& panel, const View& target);
 
  private:
+  /// The right operand of a product. wgmma needs its low parts too, which have its leading
+  /// dimension.
+  struct Operand {
+    View view;
+    View lows;
+
+    Operand(const View& whole, Ref low_parts);
+    Operand from(int row, int column, int end_column) const;
+  };
+
+  /// The split-K parts of a product, one after the other.
+  struct Parts {
+    View first;
+    int count;
+  };
+
   /// c = a b, with a c for each `part_k` indices of K, one after the other. Or c -= a b.
   struct Product {
     View c;
     View a;
-    View b;
-    Ref b_lows;  ///< For wgmma: the low parts of b, with its leading dimension.
+    Operand b;
     int part_k;
     bool subtracts;
+    int read_rows = c.rows;  ///< Below them c is taken as zero.
 
     i64 jobs(int tile_m, int tile_n) const;
   };
@@ -53,13 +71,17 @@ class Updater {
   Launch mma_step(const Product& product) const;
   Launch wgmma_step(const Product& product) const;
   void add_parts_by_cublas(const Product& whole);
-  Launch weights_step(const View& parts, int count, const Block& block,
-                      std::string_view solve) const;
+  /// A kernel on top of warp_weights.cuh, with `more` arguments after those of the parts.
+  Launch weights_step(const char* file, const char* entry, const Parts& parts, bool solves,
+                      const std::vector<KernelArgument>& more) const;
 
-  /// Returns the first split-K part of the transpose of V' target, and their number.
-  std::pair<View, int> multiply(Ref parts, const Block& block, const View& target);
-  /// Returns the sum of those parts, after the substitution that `solve` names.
-  View project(Ref parts, const Block& block, const View& target, std::string_view solve);
+  Operand copy_reflectors(const View& h, int diagonal);
+  /// The transpose of V' target, after so many `skipped` columns that have no parts.
+  Parts multiply(Ref place, const Operand& v, const View& target, int skipped = 0);
+  /// Returns the sum of those parts, after what `solve` names.
+  View project(Ref place, const Block& block, const View& target, std::string_view solve,
+               const std::optional<View>& earlier = {});
+  void subtract(const View& target, const View& v, const Operand& weights, int read_rows);
   void subtract(const View& target, const View& v, const View& weights);
 
   Plan& plan_;

@@ -2,7 +2,8 @@
 // node's square of the stack, or for the root the identity.
 //
 // With E the columns of the identity that are the node's pivot rows, Q X = E X - V Z, and
-// Z = T V'E X. The block solves for Z, and then each warp takes chunks of rows.
+// Z = T V'E X. The block solves for Z, and then each warp takes chunks of rows. The root keeps
+// the ones of V out of its sums, as form_weights.cuh explains.
 //
 // Constants: REAL; WIDTH.
 #include "qr/kernels/blocked/node_tile.cuh"
@@ -27,7 +28,7 @@ struct ExpandShared {
 };
 
 /// Here a lane has a row of Z, and a warp one part of each row.
-__device__ __forceinline__ void solve_for_z(ExpandShared& shared, int part) {
+__device__ __forceinline__ void solve_for_z(ExpandShared& shared, int part, bool is_root) {
   const int row = lane_id() % WIDTH;
   Chunk::Part z{};
 #pragma unroll 8
@@ -47,7 +48,17 @@ __device__ __forceinline__ void solve_for_z(ExpandShared& shared, int part) {
 #pragma unroll
     for (Real& sum : z.slots) sum = fma(-product, __shfl_sync(kAllLanes, sum, j), sum);
   }
-  if (lane_id() < WIDTH) shared.z[row].parts[part] = z;
+  __syncwarp();
+  if (lane_id() >= WIDTH) return;
+  if (is_root) {
+    Chunk::Part& x = shared.x[row].parts[part];
+#pragma unroll
+    for (int c = 0; c < Chunk::kColumns; ++c) {
+      z.slots[c] = fma(tau, x.slots[c], z.slots[c]);
+      x.slots[c] -= z.slots[c];
+    }
+  }
+  shared.z[row].parts[part] = z;
 }
 
 /// E X - V Z, where the thread's rows start at `first`.
@@ -81,9 +92,10 @@ __device__ __forceinline__ Chunk expanded(const Chunk& v, const ExpandShared& sh
 extern "C" __global__ void __launch_bounds__(kBlockedThreads, 2)
     qr_expand(Real* v, i64 row_stride, i64 column_stride, i64 stride, const Real* stack,
               i64 stack_stride, const Real* grams, const int* pivots, int rows, int width,
-              int leaves) {
+              int leaves, const int* is_done, int was_tried) {
   __shared__ ExpandShared shared;
   const TreeNode node(rows, width, leaves);
+  if (node.is_spare(is_done, was_tried)) return;
   const int warp = warp_id();
   const Matrix<Real> whole{v + node.matrix * stride, row_stride, column_stride};
   const Matrix<Real> own = whole.from(node.first_row, 0);
@@ -115,7 +127,17 @@ extern "C" __global__ void __launch_bounds__(kBlockedThreads, 2)
       if (j < WIDTH) to[j][column] = element;
     });
   };
-  if (node.is_root) x.for_each([&](int j, Real& element) { element = j == column ? 1 : 0; });
+  if (node.is_root) {
+    // The transpose of V'Y takes the place of the pivots' rows.
+    const auto for_q = [&](int j, Real& of_x, Real& of_gram, Real& of_v) {
+      const Real tau = __shfl_sync(kAllLanes, of_gram, j, WIDTH);
+      const Real with_y = column < j ? fma(of_v, 1 - tau, -tau * of_gram) : 0;
+      of_x = j == column ? 1 : 0;
+      of_gram += of_v;
+      of_v = with_y;
+    };
+    x.for_each(for_q, gram, pivot_rows);
+  }
   share(shared.x, x);
   share(shared.gram, gram);
   share(shared.pivot_rows, pivot_rows);
@@ -124,7 +146,7 @@ extern "C" __global__ void __launch_bounds__(kBlockedThreads, 2)
   for (int i = thread_id(); i < kMostRows; i += kBlockedThreads) shared.rows_of_x[i] = WIDTH;
   __syncthreads();
   if (thread_id() < width) shared.rows_of_x[pivot] = static_cast<u8>(column);
-  if (warp < kColumnLanes) solve_for_z(shared, warp);
+  if (warp < kColumnLanes) solve_for_z(shared, warp, node.is_root);
   __syncthreads();
 
 #pragma unroll 1

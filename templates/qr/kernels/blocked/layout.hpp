@@ -24,7 +24,15 @@ constexpr int panel_shared_bytes(int warps, int width, int element_bytes) {
   return 2 * (warps * (width + 32 + 4) + width * (width + 3)) * element_bytes;
 }
 
-/// In a block of each kernel but qr_panel and qr_product.
+/// Of qr_gram and qr_divide, and the rows that a warp of the latter takes at a time.
+constexpr int kGramWarps = 16;
+constexpr int kDivideWarps = 4;
+constexpr int divide_chunk_rows(int element_bytes) { return 128 / element_bytes; }
+
+/// Of a block of qr_gather.
+constexpr int kGatherRows = 128;
+
+/// In a block of each other kernel but the products.
 constexpr int kBlockedWarps = 8;
 constexpr int kBlockedThreads = 32 * kBlockedWarps;
 

@@ -89,11 +89,12 @@ class BlockSquare {
     tile_.store(out.from(first_row(), 0), Tile::rows_among(width_ - first_row()), width_);
   }
 
-  /// Calls visit(row, element). Some threads have rows past WIDTH, if that is small.
-  template <class Visit>
-  __device__ __forceinline__ void for_each(Visit visit) {
+  /// Calls visit(row, element, those of `others`). Some threads have rows past a small WIDTH.
+  template <class Visit, class... Others>
+  __device__ __forceinline__ void for_each(Visit visit, Others&... others) {
 #pragma unroll
-    for (int r = 0; r < kRows; ++r) visit(first_row() + r * kRowStep, tile_.rows[r].slots[0]);
+    for (int r = 0; r < kRows; ++r)
+      visit(first_row() + r * kRowStep, tile_.rows[r].slots[0], others.tile_.rows[r].slots[0]...);
   }
 
  private:

@@ -81,8 +81,8 @@ class Panel {
   PanelTile tile;
   u32 open;  ///< The thread's rows that exist and have not been pivots.
 
-  __device__ __forceinline__ Panel(PanelShared& shared, int rows)
-      : open(PanelTile::rows_among(rows - row_lane())), shared_(shared) {}
+  __device__ __forceinline__ Panel(PanelShared& shared, int rows, Real diagonal)
+      : open(PanelTile::rows_among(rows - row_lane())), shared_(shared), diagonal_(diagonal) {}
 
   /// Multiplies the tracked column by 2^shift. That may be out of range, but its halves are not.
   __device__ __forceinline__ void shift_columns(int shift) {
@@ -125,7 +125,7 @@ class Panel {
     const int earlier = min(i, column_);
     const Real gram = shared_.with_v[max(i, column_)][earlier] * shared_.reflectors[earlier].scale;
     const Real element = shared_.pivot_rows[i][origin()];
-    if (i == column_) return {own_.beta, 1, own_.tau};
+    if (i == column_) return {own_.beta, diagonal_, own_.tau};
     return {i < column_ ? element : 0, i > column_ ? element * own_.scale : 0, gram};
   }
 
@@ -246,7 +246,7 @@ class Panel {
     open &= ~pivot.own();
     if (thread_id() < WIDTH) {
       shared_.pivot_rows[j][origin()] = in_pivot_row - weight;
-      shared_.with_v[j][column_] = with_v;
+      shared_.with_v[j][column_] = diagonal_ == 0 ? reflector.scale * dot : with_v;
     }
     if (thread_id() == 32 * (WARPS - 1)) {
       shared_.reflectors[j] = reflector;
@@ -290,18 +290,23 @@ class Panel {
 
   /// Column j is in slot `first`, and `other` lies after it.
   __device__ __forceinline__ void swap_columns(int j, int first, int other) {
+    // Given a comparison of indices, the compiler would index the tile, and so put it in memory.
+    const u32 of_other_slot = __shfl_sync(kAllLanes, 1U << other / kColumnLanes, 0);
+    const u32 here = PanelTile::column_lane() == other % kColumnLanes ? of_other_slot : 0;
 #pragma unroll
     for (PanelTile::Part& row : tile.rows) {
       Real offered = row.slots[first];
 #pragma unroll
-      for (int c = 1; c < kHeldColumns; ++c)
-        offered = c > first && c == other / kColumnLanes ? row.slots[c] : offered;
+      for (int c = 1; c < kHeldColumns; ++c) {
+        const Real element = row.slots[c];
+        offered = c > first && PanelTile::has(here, c) ? element : offered;
+      }
       const Real of_j = PanelTile::from_lane(j, row.slots[first]);
       const Real of_other = PanelTile::from_lane(other, offered);
 #pragma unroll
       for (int c = 0; c < kHeldColumns; ++c) {
         if (c == first && PanelTile::column(c) == j) row.slots[c] = of_other;
-        if (c >= first && PanelTile::column(c) == other) row.slots[c] = of_j;
+        if (c >= first && PanelTile::has(here, c)) row.slots[c] = of_j;
       }
     }
     origin_ = __shfl_sync(kAllLanes, origin_,
@@ -323,6 +328,7 @@ class Panel {
   }
 
   PanelShared& shared_;
+  Real diagonal_;  ///< Of V, in its results and in V'V.
   int warp_ = warp_id();
   int column_ = lane_id() % WIDTH;  ///< The tracked column.
   int origin_ = column_;
@@ -332,18 +338,21 @@ class Panel {
 
 /// Factors `from`, scaled first if it `scales`, and leaves V in `v` with its ones and zeros. The
 /// two may be the same. R goes to `stack`, whose rows are `pitch` apart: for leaves that is
-/// `width`. Each block leaves its V'V, with tau on the diagonal, and its pivot rows.
+/// `width`. Each block leaves its V'V, with tau on the diagonal, and its pivot rows. A root that
+/// `forms_q` leaves the ones out of both, as qr_expand needs it.
 extern "C" __global__ void __launch_bounds__(32 * WARPS, most_panel_warps(sizeof(Real)) / WARPS)
     qr_panel(Real* v, i64 v_row_stride, i64 v_column_stride, i64 v_stride, const Real* from,
              i64 row_stride, i64 column_stride, i64 stride, const u32* sizes, int scales,
              Real* stack, int pitch, i64 stack_stride, Real* grams, int* pivots, Real* tau,
-             i64 tau_stride, int rows, int width, int leaves) {
+             i64 tau_stride, int rows, int width, int leaves, int forms_q, const int* is_done,
+             int was_tried) {
   auto& shared = dynamic_shared_as<PanelShared>();
   TreeNode node(rows, width, kIsRoot ? 0 : leaves);
+  if (node.is_spare(is_done, was_tried)) return;
   const Matrix<const Real> in{from + node.matrix * stride, row_stride, column_stride};
   const int column = thread_id() % WIDTH;
 
-  Panel panel(shared, node.rows);
+  Panel panel(shared, node.rows, kIsRoot && forms_q != 0 ? 0 : 1);
   panel.tile.load(in.from(node.first_row + row_lane(), 0), panel.open, width);
   const int shift =
       scales != 0 && column < width ? shift_for(sizes[i64{node.matrix} * width + column]) : 0;

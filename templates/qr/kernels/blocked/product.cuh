@@ -55,11 +55,12 @@ __device__ __forceinline__ void add_k_tile(Totals& totals, const ProductStage& s
   }
 }
 
-/// Each part of K has its c `part_stride` further on.
+/// Each part of K has its c `part_stride` further on. Below its first `read_rows`, c is taken as
+/// zero.
 extern "C" __global__ void __launch_bounds__(kThreads, 1)
     qr_product(Real* c, i64 row_stride, i64 column_stride, i64 c_stride, i64 part_stride,
                const Real* a, i64 a_leading, i64 a_stride, const Real* b, i64 b_leading,
-               i64 b_stride, int m, int n, int k, int part_k) {
+               i64 b_stride, int m, int n, int k, int part_k, int read_rows) {
   auto& stages = dynamic_shared_as<ProductStage[kStages]>();
   const Job job = Jobs<kTileM, TILE_N>{m, n, k, part_k}[blockIdx.x];
   const Source<Major::A_MAJOR> left(a + job.matrix * a_stride, a_leading, job.row, m, job.first_k);
@@ -83,7 +84,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
       Matrix<Real>{c + job.matrix * c_stride + job.part * part_stride, row_stride, column_stride}
           .from(job.row + row, job.column + column);
   Totals totals = {};
-  if constexpr (SUBTRACTS != 0) move_totals<false>(totals, own, rows, columns);
+  if constexpr (SUBTRACTS != 0) move_totals<false>(totals, own, read_rows - job.row - row, columns);
 #pragma unroll 1
   for (int k_tile = 0; k_tile * kDepth < job.depth; ++k_tile) {
     wait_for_copies<kStages - 2>();

@@ -122,7 +122,7 @@ __device__ __forceinline__ void move_totals(Real (&totals)[kDown][kOctets][4], M
     }
   };
   const bool is_in_pairs = c.column_stride == 1 && c.row_stride % 2 == 0 &&
-                           columns >= 8 * kOctets &&
+                           (columns >= 8 * kOctets || columns % 2 == 0) &&
                            reinterpret_cast<u64>(c.data) % sizeof(Pair) == 0;
   const int first = lane_id() % 4 * 2;
 #pragma unroll
@@ -137,7 +137,7 @@ __device__ __forceinline__ void move_totals(Real (&totals)[kDown][kOctets][4], M
 #pragma unroll
       for (int octet = 0; octet < kOctets; ++octet) {
         Pair pair{total(octet, 0), total(octet, 1)};
-        move(pair, *reinterpret_cast<Pair*>(element + 8 * octet));
+        if (8 * octet + first < columns) move(pair, *reinterpret_cast<Pair*>(element + 8 * octet));
         total(octet, 0) = pair.first;
         total(octet, 1) = pair.second;
       }

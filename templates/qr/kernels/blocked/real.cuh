@@ -17,15 +17,6 @@ struct alignas(16) Vector {
   Real elements[kCount];
 };
 
-/// Starts a cp.async of one element, or writes a zero and reads nothing.
-__device__ __forceinline__ void fetch_or_zero(Real* shared, const Real* global, bool reads) {
-#pragma unroll
-  for (int word = 0; word < static_cast<int>(sizeof(Real)) / 4; ++word) {
-    copy_async_or_zero(reinterpret_cast<float*>(shared) + word,
-                       reinterpret_cast<const float*>(global) + word, reads);
-  }
-}
-
 /// A column's size is the exponent of its largest element plus this, or 0 if it is all zeros.
 constexpr int kSizeBias = 2000;
 

@@ -25,6 +25,11 @@ struct TreeNode {
     rows = each + (leaf < longer ? 1 : 0);
   }
 
+  /// Whether Cholesky QR was tried on the panel, and has factored it.
+  __device__ __forceinline__ bool is_spare(const int* is_done, int was_tried) const {
+    return was_tried != 0 && is_done[matrix] != 0;
+  }
+
   /// Where the node's square starts in its matrix's stack.
   __device__ __forceinline__ i64 place_in_stack(int width) const {
     return is_root ? 0 : i64{leaf + 1} * width * width;

@@ -81,7 +81,7 @@ __device__ __forceinline__ void start_k_tile(Accumulator<kTileSide>& sums, const
 /// A warp's rows, from `row` on, of its block's share of `count` jobs.
 template <class TileOf>
 __device__ __forceinline__ void consume(Pipeline& pipeline, int row, u32 count, int m, int n,
-                                        TileOf tile_of) {
+                                        int read_rows, TileOf tile_of) {
   Queue<SplitStage, kStages> queue(pipeline.stages, pipeline.ring);
   Accumulator<kTileSide> sums = {};
   // The second consumer starts a k-tile once the first has, so that one of them keeps the tensor
@@ -99,7 +99,8 @@ __device__ __forceinline__ void consume(Pipeline& pipeline, int row, u32 count, 
     const Matrix<float> own = tile_of(job).from(row, 0);
     const int rows = m - job.row - row;
     Accumulator<kTileSide> totals[1] = {};
-    if constexpr (SUBTRACTS != 0) move_totals<false>(totals, own, rows, n - job.column);
+    if constexpr (SUBTRACTS != 0)
+      move_totals<false>(totals, own, read_rows - job.row - row, n - job.column);
     const auto finish = [&] {
       wait_for_products(sums);
       queue.release_as_thread();
@@ -117,13 +118,13 @@ __device__ __forceinline__ void consume(Pipeline& pipeline, int row, u32 count, 
   }
 }
 
-/// Each part of K has its c `part_stride` further on. The maps are of [batch, n, k].
+/// The arguments are as for qr_product. The maps are of [batch, n, k].
 extern "C" __global__ void __launch_bounds__(WarpgroupTiling::kThreads, 1)
     qr_warpgroup_product(float* c, i64 row_stride, i64 column_stride, i64 c_stride, i64 part_stride,
                          const float* a, i64 a_leading, i64 a_stride,
                          const __grid_constant__ TensorMap b_high,
                          const __grid_constant__ TensorMap b_low, int batch, int m, int n, int k,
-                         int part_k) {
+                         int part_k, int read_rows) {
   Pipeline& pipeline = dynamic_shared_as<Pipeline>();
   Ring<kStages>& ring = pipeline.ring;
   prefetch_maps(b_high, b_low);
@@ -145,7 +146,8 @@ extern "C" __global__ void __launch_bounds__(WarpgroupTiling::kThreads, 1)
       const Job job = jobs[number];
       const Source<Major::A_MAJOR> left(a + job.matrix * a_stride, a_leading, job.row, m,
                                         job.first_k);
-      if constexpr (SUBTRACTS != 0) prefetch_tile(tile_of(job), m - job.row, n - job.column);
+      if constexpr (SUBTRACTS != 0)
+        prefetch_tile(tile_of(job), read_rows - job.row, n - job.column);
 #pragma unroll 1
       for (int done = 0; done < job.depth; done += kDepth, at = at.after(1)) {
         SplitStage& stage = pipeline.stages[at.stage];
@@ -167,7 +169,7 @@ extern "C" __global__ void __launch_bounds__(WarpgroupTiling::kThreads, 1)
     wait_for_copies<0>();
   } else {
     grow_registers<224>();
-    consume(pipeline, (warp - 4) * kWarpRows, count, m, n, tile_of);
+    consume(pipeline, (warp - 4) * kWarpRows, count, m, n, read_rows, tile_of);
   }
 }
 

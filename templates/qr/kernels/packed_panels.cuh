@@ -7,12 +7,13 @@
 
 namespace hone::qr_op {
 
+/// Offsets that come last become immediates. Any others take a register and a 64-bit sum each.
 template <int kBytes>
 __device__ __forceinline__ void warp_copy_async(u8* shared, const u8* global) {
+  auto* const to = reinterpret_cast<uint4*>(shared) + lane_id();
+  const auto* const from = reinterpret_cast<const uint4*>(global) + lane_id();
 #pragma unroll
-  for (int offset = 0; offset < kBytes; offset += 32 * 16) {
-    copy_async(shared + offset + 16 * lane_id(), global + offset + 16 * lane_id());
-  }
+  for (int at = 0; at < kBytes / 16; at += 32) copy_async(to + at, from + at);
 }
 
 /// One warp makes T from `gram`, whose row j holds v_k' v_j for k below j and then tau_j. A lane

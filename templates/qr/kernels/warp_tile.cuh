@@ -59,10 +59,12 @@ __device__ __forceinline__ void store_packed(u8* packed, Value value) {
 /// The 16x16 block of a packed tile in shared memory, or of its transpose, at (`step`, `pair`).
 template <int kParts, bool kTransposed>
 __device__ __forceinline__ Split right_operand(const u8* packed, int step, int pair) {
-  const int down = 2 * step + lane_id() / 8 % 2;
-  const int across = 2 * pair + lane_id() / 16;
-  const int block = kTransposed ? 4 * across + down : 4 * down + across;
-  const u8* row = packed + block * kBlockBytes + lane_id() % 8 * 16;
+  const auto offset = [](int down, int across) {
+    return (kTransposed ? 4 * across + down : 4 * down + across) * kBlockBytes;
+  };
+  // With the lane's part first, the rest is an immediate.
+  const u8* row = packed + (offset(lane_id() / 8 % 2, lane_id() / 16) + lane_id() % 8 * 16);
+  row += offset(2 * step, 2 * pair);
   Split right{};
 #pragma unroll
   for (int part = 0; part < kParts; ++part, row += packed_tile_bytes(1)) {

@@ -90,7 +90,7 @@ struct CheckedBug {
   PlantedBug edit;
 };
 
-const Subject kQr = {"geqrf", "batch=1,m=70,n=40", {{"HELD", 1}, {"CLUSTER", 1}}};
+const Subject kQr = {"qr", "batch=1,m=166,n=40", {{"HELD", 1}, {"CLUSTER", 1}}};
 const Subject kStream = {
     "rwkv7.cmix_down_relu",
     "batch=9,channels=64,ffn=392",
@@ -135,7 +135,7 @@ const CheckedBug kCheckedBugs[] = {
      {"rwkv7/wkv/kernels/wkv.cuh", "if (first > 0) __syncthreads();", ""}},
     {"ChunkReadsItsOwnStep",
      {"rwkv7.chunked_wkv", "tokens=37,channels=64", {{"PRODUCERS", 2}}},
-     {"rwkv7/wkv/kernels/chunk.cuh", "own_token(row)) + left", "own_token(row)) + 1"}},
+     {"rwkv7/wkv/kernels/chunk.cuh", "own_time(row) + left", "own_time(row) + 1"}},
     {"ChunkRefilledEarly",
      {"rwkv7.chunked_wkv", "tokens=37,channels=64", {{"PRODUCERS", 2}}},
      {"rwkv7/wkv/kernels/chunked_wkv.cuh", "shared.ring.wait_until_empty(at);", ""}},

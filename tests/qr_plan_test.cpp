@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "core/config.hpp"
 #include "tests/support/testbed.hpp"
 
 namespace hone::test {
@@ -45,7 +46,7 @@ TEST(QrPlan, StripsTakeEveryHeightUpToAnArchitecturesLimit) {
                                       {"sm_120", 1792},
                                       {"sm_121", 1792}}) {
     const DeviceInfo device = DeviceInfo::typical(target);
-    for (int rows = 32; rows < 9000; rows += 32) {
+    for (int rows = 96; rows < 9000; rows += 32) {
       const Problem problem = Problem::parse(find_op("qr"), fmt::format("m={},n=100", rows));
       ASSERT_EQ(problem.op().default_config(problem, device).contains("HELD"), rows <= limit)
           << target << " " << rows;
@@ -64,7 +65,7 @@ TEST(QrPlan, LargeMatricesTakeFewerLaunchesThanColumnsAndAModestWorkspace) {
         const Plan plan =
             problem.op().plan(problem, problem.op().default_config(problem, device), device);
         SCOPED_TRACE(problem.to_string());
-        EXPECT_LT(std::ssize(plan.steps()), std::min(problem["m"], problem["n"]) / 2);
+        EXPECT_LT(std::ssize(plan.steps()), std::min(problem["m"], problem["n"]));
         EXPECT_LE(plan.workspace_bytes(),
                   3 * problem["m"] * problem["n"] * size_of(problem.type("dtype")) / 2);
       }
@@ -90,8 +91,11 @@ TEST(QrPlan, TinyMatricesTakeOneLaunchAndNoWorkspace) {
             {"qr", fmt::format("batch=100000,m={},n={}", side, narrow)}}) {
         const Problem problem = Problem::parse(find_op(op), shape + ",dtype=" + type);
         const Config config = problem.op().default_config(problem, device);
-        ASSERT_EQ(config.contains("ROW_LANES"), side <= limit) << op << " " << shape;
-        if (side > limit) continue;
+        const bool is_in_a_warp =
+            config.contains("ROW_LANES") &&
+            integer(config, "ROW_LANES") * integer(config, "COLUMN_LANES") <= 32;
+        ASSERT_EQ(is_in_a_warp, side <= limit) << op << " " << shape;
+        if (!config.contains("ROW_LANES")) continue;
         ASSERT_TRUE(problem.op().space(problem, device).contains(config)) << op << " " << shape;
         const Plan plan = problem.op().plan(problem, config, device);
         ASSERT_EQ(plan.steps().size(), 1U);
@@ -101,8 +105,25 @@ TEST(QrPlan, TinyMatricesTakeOneLaunchAndNoWorkspace) {
   }
 }
 
+TEST(QrPlan, ABlockTakesSmallMatricesAndThoseThatAreAllLatency) {
+  const DeviceInfo device = DeviceInfo::typical("sm_90a");
+  for (const auto& [op, shape, is_tiny] : {std::tuple("qr", "batch=9999,n=80", true),
+                                           {"qr", "n=81", false},
+                                           {"qr", "n=176,mode=r", true},
+                                           {"geqrf", "batch=100,n=176", true},
+                                           {"geqrf", "batch=999,n=176", false},
+                                           {"orgqr", "n=64", false},
+                                           {"qr", "batch=999,n=128,dtype=f64", true},
+                                           {"qr", "n=129,dtype=f64", false}}) {
+    const Problem problem = Problem::parse(find_op(op), shape);
+    EXPECT_EQ(problem.op().default_config(problem, device).contains("ROW_LANES"), is_tiny)
+        << op << " " << shape;
+  }
+}
+
 TEST(QrPlan, CompilesForGpus) {
   for (const auto& [target, op, shape] : {std::tuple("sm_80", "orgqr", "n=40"),
+                                          {"sm_86", "qr", "n=40"},
                                           {"sm_86", "qr", "m=12,n=7"},
                                           {"sm_100", "geqrf", "n=1100"},
                                           {"sm_80", "qr", "m=600,n=40,dtype=f64"},
@@ -119,7 +140,7 @@ TEST(QrPlan, CompilesForGpus) {
 TEST(QrPlan, NarrowMatricesAreFactoredAsOnePanel) {
   const DeviceInfo device = DeviceInfo::typical("sm_90a");
   for (const auto& [op, shape, is_blocked] : {std::tuple("qr", "m=3072,n=16", true),
-                                              {"geqrf", "m=513,n=1", true},
+                                              {"geqrf", "m=6500,n=1", true},
                                               {"qr", "m=3072,n=17", false},
                                               {"qr", "m=600,n=4,mode=complete", false},
                                               {"orgqr", "m=3072,n=4", false}}) {

@@ -117,11 +117,12 @@ TEST(QrOnHost, PassesLapacksSizesAndTypesAndLapackTakesItsFactors) {
     for (const int n : {0, 1, 2, 3, 5, 10, 50})
       check_lapacks_types(runtime_for(DeviceId::host()), lapack, m, n);
   }
+  check_lapacks_types(runtime_for(DeviceId::host()), lapack, 81, 81);  // Too large for Tiny.
 }
 
 TEST_P(Qr, EveryFamilyInPlaceWithGaps) {
   EXPECT_TRUE(passes_checks(runtime(), "geqrf",
-                            "batch=2,m=37,n=70,leading=75,stride=3000,output=in_place"));
+                            "batch=2,m=67,n=100,leading=105,stride=7500,output=in_place"));
 }
 
 TEST_P(Qr, EveryFamilyInACluster) {
@@ -147,6 +148,16 @@ TEST_P(Qr, TinyInGroupsOfLanes) {
   EXPECT_TRUE(passes_checks(runtime(), "geqrf", "batch=3,m=70,n=3,layout=column_major,leading=71",
                             lanes(16, 1)));
   EXPECT_TRUE(passes_checks(runtime(), "qr", "batch=3,m=5,n=37", lanes(1, 16)));
+}
+
+TEST_P(Qr, TinyInABlock) {
+  const auto lanes = [](int rows, int columns) {
+    return Config{{"ROW_LANES", rows}, {"COLUMN_LANES", columns}};
+  };
+  EXPECT_TRUE(passes_checks(runtime(), "geqrf", "batch=2,m=35,n=37,leading=38,output=in_place",
+                            lanes(8, 8)));
+  EXPECT_TRUE(passes_checks(runtime(), "qr",
+                            "m=37,n=34,mode=complete,layout=column_major,dtype=f64", lanes(8, 16)));
 }
 
 TEST_P(Qr, TooTallForRegisters) {
@@ -177,10 +188,10 @@ void expect_accurate_rows(Runtime& runtime, const char* op, const char* shape,
 TEST_P(Qr, SmallRowsStayAccurate) {
   expect_accurate_rows(runtime(), "orgqr", "m=100,n=70,layout=column_major", {{"HELD", 3}});
   expect_accurate_rows(runtime(), "orgqr", "batch=9,m=5,n=3");
-  expect_accurate_rows(runtime(), "geqrf", "m=100,n=30");
+  expect_accurate_rows(runtime(), "geqrf", "m=230,n=30");
   expect_accurate_rows(runtime(), "geqrf", "m=8300,n=9");
   if (device().info().has_clusters())
-    expect_accurate_rows(runtime(), "orgqr", "m=128,n=40", {{"HELD", 1}, {"CLUSTER", 2}});
+    expect_accurate_rows(runtime(), "orgqr", "m=128,n=52", {{"HELD", 1}, {"CLUSTER", 2}});
 }
 
 /// Every family, with the plan of a GPU whose strips end at 512 rows, so that small matrices reach
@@ -209,8 +220,8 @@ TEST_P(Qr, BlockedWithATail) { expect_blocked(runtime(), "qr", "m=520,n=36"); }
 // Rows, columns and reflectors all end within a tile, and each block of the grid takes several.
 TEST_P(Qr, BlockedByWgmma) {
   if (!device().info().has_wgmma()) GTEST_SKIP() << "needs sm_90";
-  const Config wgmma = {{"UPDATE", "wgmma"}, {"TAIL", "none"}, {"BLOCK", 64}};
-  expect_blocked(runtime(), "orgqr", "m=521,n=135,k=37", wgmma, is_host() ? 1 : 100);
+  const Config wgmma = {{"UPDATE", "wgmma"}, {"TAIL", "none"}, {"BLOCK", 128}};
+  expect_blocked(runtime(), "orgqr", "m=521,n=135,k=69", wgmma, is_host() ? 1 : 100);
   expect_blocked(runtime(), "qr", "batch=2,m=516,n=68,layout=column_major", wgmma,
                  is_host() ? 1 : 100);
 }
@@ -218,7 +229,7 @@ TEST_P(Qr, BlockedByWgmma) {
 TEST_P(Qr, BlockedInDoubles) {
   expect_blocked(runtime(), "geqrf", "m=131,n=67,leading=69,output=in_place,dtype=f64",
                  {{"BLOCK", 64}, {"WARPS", 4}, {"UPDATE", "mma"}});
-  expect_blocked(runtime(), "qr", "batch=2,m=35,n=38,layout=column_major,dtype=f64");
+  expect_blocked(runtime(), "qr", "batch=2,m=35,n=330,layout=column_major,dtype=f64");
 }
 
 TEST_P(Qr, BlockedWithPartsOfKByCublas) {
@@ -232,7 +243,7 @@ TEST_P(Qr, TinyInDoubles) {
 
 // Each matrix alone needs several times its size, so these take turns.
 TEST_F(QrOnGpu, BlockedInRounds) {
-  EXPECT_TRUE(passes_checks(runtime(), "qr", "batch=3001,n=40,dtype=f64"));
+  EXPECT_TRUE(passes_checks(runtime(), "qr", "batch=401,n=140,dtype=f64"));
 }
 
 TEST_F(QrOnGpu, BlockedInEveryModeTypeAndLayout) {
@@ -305,6 +316,20 @@ TEST_F(QrOnGpu, EveryGroupOfLanesForTinyMatrices) {
         if (!space.contains(config)) continue;
         EXPECT_TRUE(passes_checks(runtime(), op, shape, config));
       }
+    }
+  }
+}
+
+TEST_F(QrOnGpu, EveryBlockOfLanesForTinyMatrices) {
+  for (const auto& [op, shape] : {std::pair("qr", "batch=301,m=47,n=45"),
+                                  {"geqrf", "batch=3,m=170,n=161,layout=column_major"},
+                                  {"orgqr", "batch=301,m=100,n=40,dtype=f64"}}) {
+    const Problem problem = Problem::parse(find_op(op), shape);
+    const Space space = problem.op().space(problem, device().info());
+    for (const auto& [rows, columns] : {std::pair(4, 16), {8, 16}, {16, 16}, {32, 4}, {4, 64}}) {
+      const Config config = {{"ROW_LANES", rows}, {"COLUMN_LANES", columns}, {"WARPS", 1}};
+      if (!space.contains(config)) continue;
+      EXPECT_TRUE(passes_checks(runtime(), op, shape, config));
     }
   }
 }

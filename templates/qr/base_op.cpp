@@ -107,6 +107,22 @@ View BaseOp::widest(const Problem& problem) const { return input(problem); }
 
 bool BaseOp::factors() const { return true; }
 
+bool BaseOp::forms_q(const Problem& /*problem*/) const { return true; }
+
+// A block has the shorter step for each column, but no tensor cores. So it leads on larger matrices
+// only where latency is all that counts, and in fp64, where the others take many launches.
+bool BaseOp::suits_tiny(const Problem& problem, const DeviceInfo& device) const {
+  constexpr i64 kMostElements = i64{80} * 80;
+  const View all = widest(problem);
+  const int lanes = Tiny::fewest_lanes(all, device);
+  if (lanes <= 32) return lanes > 0;
+  const bool fills_gpu = all.batch > device.sm_count;
+  const bool is_small = i64{all.rows} * all.columns <= kMostElements;
+  if (all.type == DType::f64) return is_small || all.columns > kPanelWidth;
+  if (is_small) return factors() || fills_gpu;
+  return !fills_gpu && !forms_q(problem) && all.rows >= all.columns && all.columns > kPanelWidth;
+}
+
 // Strips pads to 32 columns, where Blocked has panels that are half as wide, or less. Those help
 // only if there is one to factor, and nothing to update.
 bool BaseOp::suits_strips(const Problem& problem, const DeviceInfo& device) const {
@@ -116,14 +132,15 @@ bool BaseOp::suits_strips(const Problem& problem, const DeviceInfo& device) cons
 }
 
 Space BaseOp::space(const Problem& problem, const DeviceInfo& device) const {
-  if (const View all = widest(problem); Tiny::can_hold(all)) return Tiny::space(all);
+  if (const View all = widest(problem); suits_tiny(problem, device))
+    return Tiny::space(all, device);
   const View a = input(problem);
   return suits_strips(problem, device) ? Strips::space(a.rows, may_round(problem), device)
                                        : Blocked::space(a.type, device);
 }
 
 Config BaseOp::default_config(const Problem& problem, const DeviceInfo& device) const {
-  if (const View all = widest(problem); Tiny::can_hold(all))
+  if (const View all = widest(problem); suits_tiny(problem, device))
     return Tiny::default_config(all, device);
   const View a = input(problem);
   return suits_strips(problem, device) ? Strips::default_config(a, device)
@@ -132,7 +149,7 @@ Config BaseOp::default_config(const Problem& problem, const DeviceInfo& device) 
 
 std::unique_ptr<const Method> BaseOp::method(const Problem& problem, const Config& config,
                                              const DeviceInfo& device) const {
-  if (const View all = widest(problem); Tiny::can_hold(all))
+  if (const View all = widest(problem); suits_tiny(problem, device))
     return std::make_unique<Tiny>(all, config);
   const View a = input(problem);
   if (suits_strips(problem, device))

@@ -45,8 +45,10 @@ class BaseOp : public Op {
   virtual View widest(const Problem& problem) const;
   /// Whether the op makes the reflectors, or is given them.
   virtual bool factors() const;
+  virtual bool forms_q(const Problem& problem) const;
   /// Whether the checks could tell if updates in plain fp16 are good enough.
   virtual bool may_round(const Problem& problem) const;
+  bool suits_tiny(const Problem& problem, const DeviceInfo& device) const;
   bool suits_strips(const Problem& problem, const DeviceInfo& device) const;
 };
 

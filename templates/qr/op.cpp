@@ -100,6 +100,8 @@ class Geqrf final : public BaseOp {
     View a;
     View h;
   };
+
+  bool forms_q(const Problem& /*problem*/) const override { return false; }
 };
 
 class Orgqr final : public BaseOp {
@@ -239,8 +241,10 @@ class Qr final : public BaseOp {
     return views.q && views.q->columns > views.a.columns ? *views.q : views.a;
   }
 
+  bool forms_q(const Problem& problem) const override { return problem.choice("mode") != "r"; }
+
   bool may_round(const Problem& problem) const override {
-    return problem.choice("mode") != "r" && !judge(problem).is_full;
+    return forms_q(problem) && !judge(problem).is_full;
   }
 };
 

@@ -56,24 +56,25 @@ def repeated_heavy_rows(m, n, rank, weight):
 
 
 MATRICES = {
-    **{f"{decades} decades": falling(64, 64, decades) for decades in (2, 4, 10, 16, 30)},
+    **{f"{decades} decades": falling(84, 84, decades) for decades in (2, 4, 10, 16, 30)},
     "small": falling(3, 3, 10),
     "30 decades in one warp": falling(24, 24, 30),
+    "30 decades in one block": falling(50, 50, 30),
     "tall": falling(64, 20, 10),
-    "one strip": falling(128, 20, 10),
+    "one strip": falling(330, 20, 10),
     "too tall for registers": scaled(normal(8300, 9), np.s_[:3], 1e10),
     "light rows at the top of every leaf": scaled(normal(8300, 9), np.s_[9::2], 1e-20),
     "heavy rows with a small column in a leaf": heavy_rows_in_a_leaf(1e-6),
     "heavy rows with a light column in a leaf": heavy_rows_in_a_leaf(1e-10),
     "repeated heavy rows past one panel": repeated_heavy_rows(8300, 36, 3, 1e4),
-    "heavy rows": scaled(normal(64, 64), np.s_[:5], 1e10),
-    "a light row alone in its tile": scaled(normal(33, 33), np.s_[32], 1e-10),
-    "a light row below the pivots": scaled(normal(64, 40), np.s_[45], 1e-10),
-    "one heavy element": scaled(normal(64, 40), np.s_[0, 0], 1e10),
+    "heavy rows": scaled(normal(84, 84), np.s_[:5], 1e10),
+    "a light row alone in its tile": scaled(normal(97, 97), np.s_[96], 1e-10),
+    "a light row below the pivots": scaled(normal(130, 50), np.s_[55], 1e-10),
+    "one heavy element": scaled(normal(130, 50), np.s_[0, 0], 1e10),
     "light rows that the first panel misses": scaled(
-        scaled(normal(64, 64), np.s_[40:, :32], 0), np.s_[40:], 1e-9
+        scaled(normal(84, 84), np.s_[40:, :32], 0), np.s_[40:], 1e-9
     ),
-    "Hessenberg": np.triu(falling(64, 64, 10), -1) + 4 * np.diag(np.logspace(0, -10, 64)),
+    "Hessenberg": np.triu(falling(84, 84, 10), -1) + 4 * np.diag(np.logspace(0, -10, 84)),
 }
 
 
@@ -87,14 +88,31 @@ def test_rows_and_solves_are_about_as_good_as_lapacks(name):
 
 
 def test_a_graded_matrix_changes_no_other_of_its_batch():
-    a = np.stack([falling(64, 64, 10), normal(64, 64)]).astype(np.float32)
+    a = np.stack([falling(84, 84, 10), normal(84, 84)]).astype(np.float32)
     for together, alone in zip(hone.qr(a), hone.qr(a[1]), strict=True):
         np.testing.assert_array_equal(together[1], alone)
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize(("m", "n", "rank"), [(300, 40, 3), (300, 100, 40), (400, 170, 140)])
+@pytest.mark.parametrize(
+    ("m", "n", "rank"), [(100, 40, 3), (1100, 20, 3), (600, 40, 3), (300, 100, 40), (400, 170, 140)]
+)
 def test_repeated_heavy_rows_in_doubles(device, m, n, rank):
     a = repeated_heavy_rows(m, n, rank, 1e9)
     q, r = (each.cpu() for each in hone.qr(torch.tensor(a, device=device)))
-    assert errors(q, r, a)[0] < 10 * errors(*np.linalg.qr(a), a)[0] < 1e-10
+    lapacks = errors(*np.linalg.qr(a), a)
+    assert lapacks[0] < 1e-11
+    np.testing.assert_array_less(errors(q, r, a), 10 * lapacks)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_panels_on_both_sides_of_what_cholesky_takes(device, dtype):
+    m, n = 8200 if dtype == torch.float32 else 1100, 18
+    left, right = (np.linalg.qr(normal(rows, n))[0] for rows in (m, n))
+    a = [left * np.logspace(0, -decades, n) @ right for decades in (0.5, 1, 3, 3.7, 6)]
+    a = torch.tensor(np.stack(a), dtype=dtype)
+    q, r = (each.cpu().double() for each in hone.qr(a.to(device)))
+    eps = torch.finfo(dtype).eps
+    assert torch.linalg.matrix_norm(q.mT @ q - torch.eye(n)).max() < 10 * eps * n**0.5
+    assert (torch.linalg.matrix_norm(q @ r - a) / torch.linalg.matrix_norm(a)).max() < 10 * eps

@@ -3,6 +3,7 @@
 
 namespace hone::qr_op {
 
+/// In a block whose groups each lie within a warp.
 constexpr int kMostTinyWarps = 4;
 
 enum class TinyTask { geqrf, orgqr, qr };
@@ -21,10 +22,21 @@ struct TinyStageLayout {
   TinySide lines;
   TinySide along;
   int lanes = lines.lanes * along.lanes;
-  int matrices = 32 / lanes;
+  int matrices = lanes < 32 ? 32 / lanes : 1;
   int line_pitch = lines.lanes == 1 ? along.size : along.lanes * (along.held | 1);
   int matrix_pitch = lanes * ((lines.size * line_pitch / lanes) | 1);
   int elements = matrices * matrix_pitch;
+};
+
+/// The same for a block's matrix. The pitch is an odd multiple of a warp's lanes along a line.
+struct BlockStageLayout {
+  TinySide rows;
+  TinySide columns;
+  bool column_major;
+  int lines = column_major ? columns.size : rows.size;
+  int length = column_major ? rows.size : columns.size;
+  int in_warp = column_major ? rows.lanes : 32 / rows.lanes;
+  int pitch = in_warp * ((length + in_warp - 1) / in_warp | 1);
 };
 
 }  // namespace hone::qr_op

@@ -1,10 +1,11 @@
 // A matrix in the registers of a group of lanes, and Householder QR of it: LAPACK's geqr2 and
 // org2r.
 //
-// The group is a grid of ROW_LANES by COLUMN_LANES, which may be a single lane. Rows and columns
-// are both dealt out cyclically, so every lane has work until the last steps. A lane's slot (r, c)
-// is row r * ROW_LANES + row_lane() and column c * COLUMN_LANES + column_lane(). The lanes that
-// share a column are neighbours. Slots outside the matrix hold zeros, which no reflector changes.
+// The group is a grid of ROW_LANES by COLUMN_LANES, which may be a single lane or a whole block.
+// Rows and columns are both dealt out cyclically, so every lane has work until the last steps. A
+// lane's slot (r, c) is row r * ROW_LANES + row_lane() and column c * COLUMN_LANES + column_lane().
+// The lanes that share a column are neighbours in a warp. Slots outside the matrix hold zeros,
+// which no reflector changes.
 #pragma once
 
 #include "qr/kernels/matrix.cuh"
@@ -44,12 +45,15 @@ struct Scaling {
 class TinyMatrix {
  public:
   static constexpr int kLanes = ROW_LANES * COLUMN_LANES;
+  static constexpr bool kSpansWarps = kLanes > 32;
 
   Real slots[HELD_ROWS][HELD_COLUMNS];
   Real tau[HELD_COLUMNS] = {};  ///< Of each of the lane's columns.
 
   __device__ __forceinline__ static int row_lane() { return lane_id() % ROW_LANES; }
-  __device__ __forceinline__ static int column_lane() { return lane_id() % kLanes / ROW_LANES; }
+  __device__ __forceinline__ static int column_lane() {
+    return (kSpansWarps ? thread_id() : lane_id() % kLanes) / ROW_LANES;
+  }
   __device__ __forceinline__ static int row(int r) { return r * ROW_LANES + row_lane(); }
   __device__ __forceinline__ static int column(int c) { return c * COLUMN_LANES + column_lane(); }
 
@@ -72,10 +76,12 @@ class TinyMatrix {
       for_rows(0, [&](int r) { slots[r][c] *= scaling.factor; });
       inverses[c] = scaling.inverse;
     });
+    Boost boost;
 #pragma unroll
     for (int first = 0; first < kMostSteps; first += kRun) {
 #pragma unroll 1
-      for (int step = 0; step < kRun && first + step < k; ++step) factor_column(Pivot(first, step));
+      for (int step = 0; step < kRun && first + step < k;)
+        step += try_column(Pivot(first, step), boost) ? 1 : 0;
     }
     for_each_slot([&](int r, int c) {
       if (row(r) <= column(c)) slots[r][c] *= inverses[c];
@@ -164,46 +170,64 @@ class TinyMatrix {
     return sum_over_lanes<ROW_LANES>(sum);
   }
 
+  /// A row lane's part of the pivot's column, on its way to other warps. An odd number of vectors
+  /// keeps the lanes in different banks.
+  struct alignas(16) SharedColumn {
+    static constexpr int kVector = 16 / sizeof(Real);
+
+    Real rows[(HELD_ROWS / kVector + 1 | 1) * kVector - 1];
+    Real tau;
+  };
+
+  /// Two of these take turns, so a step needs just one barrier.
+  __device__ __forceinline__ static SharedColumn& shared_column(const Pivot& pivot) {
+    __shared__ SharedColumn columns[2][ROW_LANES];
+    return columns[pivot.j % 2][row_lane()];
+  }
+
   /// Gives every lane its rows of the pivot's column, with zeros down to the pivot. Returns that.
   __device__ __forceinline__ Real broadcast(Column& x, const Pivot& pivot) const {
-    for_rows(pivot.r, [&](int r) { x[r] = pivot.from_column(slots[r][pivot.c]); });
+    if constexpr (kSpansWarps) {
+      SharedColumn& shared = shared_column(pivot);
+      if (pivot.is_in_column()) {
+        for_rows(pivot.r, [&](int r) { shared.rows[r] = slots[r][pivot.c]; });
+        shared.tau = tau[pivot.c];
+      }
+      __syncthreads();
+      for_rows(pivot.r, [&](int r) { x[r] = shared.rows[r]; });
+    } else {
+      for_rows(pivot.r, [&](int r) { x[r] = pivot.from_column(slots[r][pivot.c]); });
+    }
     const Real alpha = pivot.from_row(x[pivot.r]);
     if (!pivot.is_above(pivot.r)) x[pivot.r] = 0;
     return alpha;
-  }
-
-  /// Scales x in a way that the reflector's `scale` undoes.
-  __device__ __forceinline__ static Reflector<Real> reflector_of(Real alpha, Column& x, int first) {
-    const auto of_x = [&](int r) { return x[r]; };
-    Real squares = dot(first, x, of_x);
-    Scaling scaling{1, 1};
-    // Little is left of the column, so its squares may underflow. That is rare, and the other
-    // matrices of the warp come through unchanged.
-    if (__any_sync(kAllLanes, squares < 1 ? 1 : 0) != 0) {
-      const Real size = largest(first, of_x);
-      if (squares < 1) scaling = Scaling::of(fmax(size, fabs(alpha)));
-      for_rows(first, [&](int r) { x[r] *= scaling.factor; });
-      squares = dot(first, x, of_x);
-      // tau may be 0 only if x is. These squares are as negligible beside alpha as the true ones.
-      if (squares == 0 && size != 0) squares = static_cast<Real>(0x1p-126);
-    }
-    auto reflector = Reflector<Real>::of(alpha * scaling.factor, squares);
-    reflector.beta *= scaling.inverse;
-    return reflector;
   }
 
   __device__ __forceinline__ void subtract(const Column& v, int first, int c, Real weight) {
     for_rows(first, [&](int r) { slots[r][c] = fma(-v[r], weight, slots[r][c]); });
   }
 
-  __device__ __forceinline__ void factor_column(const Pivot& pivot) {
+  /// If little is left of the pivot's column, its squares may underflow. It is then scaled up, and
+  /// tried again. The other matrices of the warp come through that unchanged.
+  struct Boost {
+    bool is_done = false;
+    Real inverse = 1;
+    /// tau may be 0 only if x is. These squares are as negligible beside alpha as the true ones.
+    Real trace = 0;
+  };
+
+  /// Returns false if it boosted the column instead. Nothing branches until the end, so that the
+  /// products with x overlap the reflector's root and quotient.
+  __device__ __forceinline__ bool try_column(const Pivot& pivot, Boost& boost) {
     Column x;
     const Real alpha = broadcast(x, pivot);
-    const Reflector<Real> reflector = reflector_of(alpha, x, pivot.r);
+    const Real squares = dot(pivot.r, x, [&](int r) { return x[r]; });
+    const bool waits = __any_sync(kAllLanes, squares < 1 && !boost.is_done ? 1 : 0) != 0;
+    const auto reflector = Reflector<Real>::of(alpha, squares + boost.trace, waits);
+    const Real scale = waits ? 1 : reflector.scale;
     Column v;
-    for_rows(pivot.r, [&](int r) { v[r] = pivot.is_in_row(r) ? 1 : x[r] * reflector.scale; });
+    for_rows(pivot.r, [&](int r) { v[r] = pivot.is_in_row(r) ? 1 : x[r] * scale; });
     for_columns(pivot.c + (COLUMN_LANES == 1 ? 1 : 0), [&](int c) {
-      // A product with x, unlike one with v, need not wait for the reflector's root and quotient.
       const Real with_x = dot(pivot.r, x, [&](int r) { return slots[r][c]; });
       const Real with_v = fma(reflector.scale, with_x, pivot.from_row(slots[pivot.r][c]));
       subtract(v, pivot.r, c, c > pivot.c || column(c) > pivot.j ? reflector.tau * with_v : 0);
@@ -212,16 +236,33 @@ class TinyMatrix {
     for_rows(pivot.r, [&](int r) {
       Real& slot = slots[r][pivot.c];
       slot = is_own && pivot.is_above(r) ? v[r] : slot;
-      slot = is_own && pivot.is_in_row(r) ? reflector.beta : slot;
+      slot = is_own && pivot.is_in_row(r) ? reflector.beta * boost.inverse : slot;
     });
     tau[pivot.c] = is_own ? reflector.tau : tau[pivot.c];
+    boost = {};
+    if (waits) [[unlikely]]
+      boost = boost_column(pivot, alpha, v, squares < 1);
+    return !waits;
+  }
+
+  /// Below the pivot, `x` is its column.
+  __device__ __forceinline__ Boost boost_column(const Pivot& pivot, Real alpha, const Column& x,
+                                                bool is_small) {
+    const Real size = largest(pivot.r, [&](int r) { return pivot.is_above(r) ? x[r] : 0; });
+    const Scaling scaling = is_small ? Scaling::of(fmax(size, fabs(alpha))) : Scaling{1, 1};
+    for_rows(pivot.r, [&](int r) {
+      if (pivot.is_in_column() && (pivot.is_above(r) || pivot.is_in_row(r)))
+        slots[r][pivot.c] *= scaling.factor;
+    });
+    if constexpr (kSpansWarps) __syncthreads();  // The next try has the same SharedColumn.
+    return {true, scaling.inverse, size != 0 ? static_cast<Real>(0x1p-126) : 0};
   }
 
   /// The pivot's column becomes one of the identity, and then is reflected with those to its right.
   __device__ __forceinline__ void form_column(const Pivot& pivot) {
     Column v;
     broadcast(v, pivot);
-    const Real tau_j = pivot.from_column(tau[pivot.c]);
+    const Real tau_j = kSpansWarps ? shared_column(pivot).tau : pivot.from_column(tau[pivot.c]);
     const bool is_own = pivot.is_in_column();
     for_rows(pivot.r, [&](int r) {
       v[r] = pivot.is_in_row(r) ? 1 : v[r];

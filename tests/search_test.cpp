@@ -91,6 +91,17 @@ TEST(Search, WalksWhereBlindDrawsFindNothingValid) {
             bowl(origin_of(space)) - 0.2);
 }
 
+TEST(Search, DoesNotKeepDrawingWhereManyPointsMeanTheSame) {
+  Space space = grid_space(7, 8);
+  for (Parameter& parameter : std::span(space.parameters).subspan(3))
+    parameter.matters = [](const Config&) { return false; };
+  int checked = 0;
+  space.constraints = {{"", [&](const Config&) { return ++checked > 0; }}};
+  EXPECT_EQ(run_search(space, 60, 15, [](const Config& c) { return Outcome{bowl(c)}; }),
+            bowl({{"A", 0}, {"B", 0}, {"C", 0}, {"D", 0}}));
+  EXPECT_LT(checked, 20'000);
+}
+
 TEST(Search, PrefersWhatIsQuickToCompile) {
   int slow = 0;
   run_search(grid_space(6, 6), 60, 1, [&](Config config) {
@@ -159,6 +170,14 @@ TEST(Search, VariationsChangeOneParameterEachInTurn) {
   const Domain domain{{{"A", "", "", {1, 2, 3, 4, 5}}, {"B", "", "", {1, 2}}}, {}};
   EXPECT_EQ(variations_of(domain, {2, 1}),
             (std::vector<Point>{{3, 1}, {1, 1}, {2, 0}, {0, 1}, {2, 0}, {4, 1}}));
+}
+
+TEST(Search, OpensWithTwoChangesWhereOneBreaksAConstraint) {
+  const Domain domain{grid_space(2, 3).parameters,
+                      [](Point& point) { return point[0] == point[1]; }};
+  EXPECT_EQ(opening_points(domain, {}, {1, 1}, 5), (std::vector<Point>{{2, 2}, {0, 0}}));
+  const Config hint = {{"P0", 0}, {"P1", 0}};
+  EXPECT_EQ(opening_points(domain, {hint}, {1, 1}, 0), (std::vector<Point>{{0, 0}}));
 }
 
 }  // namespace

@@ -25,9 +25,12 @@ CompileQueue::CompileQueue(KernelStore& store, Setup setup)
 
 bool CompileQueue::Candidate::is_ready() const { return std::ranges::all_of(jobs, &Job::is_done); }
 
-CompileQueue::Jobs CompileQueue::jobs_of(const Config& config, Seconds timeout, bool is_wanted) {
+CompileQueue::Jobs CompileQueue::jobs_of(const std::optional<Config>& config, Seconds timeout,
+                                         bool is_wanted) {
+  const Op& op = setup_.problem.op();
   const std::vector<Kernel> kernels =
-      setup_.problem.op().plan(setup_.problem, config, setup_.device).kernels();
+      config ? op.plan(setup_.problem, *config, setup_.device).kernels()
+             : kernels_of(op.checks(setup_.problem));
   const std::vector<std::size_t> firsts = first_occurrences(kernels);
   Jobs jobs;
   for (std::size_t index = 0; index < kernels.size(); ++index) {
@@ -47,6 +50,10 @@ CompileQueue::Jobs CompileQueue::jobs_of(const Config& config, Seconds timeout, 
 
 void CompileQueue::push(const Config& config, Seconds timeout) {
   pending_.push_back({config, jobs_of(config, timeout, true)});
+}
+
+void CompileQueue::push_checks() {
+  pending_.push_back({{}, jobs_of(std::nullopt, kFirstCompileLimit, true)});
 }
 
 void CompileQueue::prefetch(const Config& config) { jobs_of(config, setup_.timeout, false); }

@@ -52,6 +52,8 @@ class CompileQueue {
 
   void push(const Config& config) { push(config, setup_.timeout); }
   void push(const Config& config, Seconds timeout);
+  /// The kernels of the problem's checks, as a candidate whose config is empty.
+  void push_checks();
   /// Compiles a config that may be pushed later, on cores that would otherwise be idle.
   void prefetch(const Config& config);
   /// Forgets the candidates, and every compile that has not started.
@@ -64,8 +66,8 @@ class CompileQueue {
 
  private:
   struct Job {
-    Config config;
-    std::size_t index;  ///< Among the kernels of that config's plan.
+    std::optional<Config> config;
+    std::size_t index;  ///< As for WorkerClient::compile().
     Kernel kernel;
     Seconds timeout;
     bool is_wanted = false;  ///< By a candidate, and not just by a prefetch.
@@ -83,7 +85,7 @@ class CompileQueue {
     bool is_ready() const;
   };
 
-  Jobs jobs_of(const Config& config, Seconds timeout, bool is_wanted);
+  Jobs jobs_of(const std::optional<Config>& config, Seconds timeout, bool is_wanted);
   std::optional<Compiled> pop_among(std::size_t oldest, Seconds wait);
   void run_next();
   void compile(const Job& job);

@@ -7,8 +7,12 @@
 namespace hone {
 
 Referee::Referee(TrialBook& book, WorkerClient& worker, const std::vector<Check>& checks,
-                 int fallback, std::function<bool()> is_busy)
-    : book_(book), worker_(worker), fallback_(fallback), is_busy_(std::move(is_busy)) {
+                 int fallback, Seconds race_duration, std::function<bool()> is_busy)
+    : book_(book),
+      worker_(worker),
+      fallback_(fallback),
+      race_duration_(race_duration),
+      is_busy_(std::move(is_busy)) {
   for (const Check& check : checks)
     checks_.push_back({check.control.has_value(), check.follows_previous, check.reference_config});
 }
@@ -91,8 +95,7 @@ std::optional<RaceTimes> Referee::try_race(const std::vector<int>& field) {
   worker_.load(0);
   try {
     const Clock::time_point began = Clock::now();
-    constexpr Seconds kRaceTiming{0.2};
-    RaceTimes times = worker_.race(configs, kRaceTiming);
+    RaceTimes times = worker_.race(configs, race_duration_);
     race_time_ = elapsed_since(began);
     sample_time_ = race_time_ / (times.size() * times.front().size());
     return times;

@@ -16,7 +16,7 @@ class Referee {
 
   /// `fallback` is the position of the default config. `is_busy` asks about other processes' load.
   Referee(TrialBook& book, WorkerClient& worker, const std::vector<Check>& checks, int fallback,
-          std::function<bool()> is_busy);
+          Seconds race_duration, std::function<bool()> is_busy);
 
   /// Goes down the ranking, `at_once` at a time, until some pass the hard checks, and races those
   /// against the incumbent. Without an incumbent, the first of them starts as that.
@@ -51,6 +51,7 @@ class Referee {
   WorkerClient& worker_;
   std::vector<HardCheck> checks_;
   int fallback_;
+  Seconds race_duration_;
   std::function<bool()> is_busy_;
   std::optional<Standing> incumbent_;
   bool was_disturbed_ = false;

@@ -32,6 +32,8 @@ constexpr double kLeastStandInShare = 0.25;
 constexpr double kLeastSearchShare = 0.2;
 constexpr double kSurveyShare = 0.15;
 
+constexpr double kRaceShare = 0.01;
+constexpr Seconds kLongestRace{0.2};
 constexpr Seconds kWait{0.1};
 
 /// A survey seldom takes all of its least time, so a short budget sets aside only a part of that.
@@ -116,16 +118,22 @@ class Tuning {
       if (std::find(configs.begin(), configs.end(), config) == configs.end())
         configs.push_back(config);
     }
+    queue_.push_checks();
     for (const Config& config : configs) queue_.push(config, first_compile_limit());
     prefetch(0, favoured.front());
-    worker_.load(0);
+    worker_.ensure_started();
     ceilings_ = worker_.ceilings();
+    // The worker would compile the checks one by one. It finds any failure again, and reports it.
+    while (!next_compiled(true)) {
+    }
+    worker_.load(0);
     book_.emplace(cache_, key_, freshness_.provenance(problem_, fallback_));
 
     std::vector<int> positions = evaluate_queued();
     start_ = positions.front();
     referee_.emplace(
         *book_, worker_, problem_.op().checks(problem_), start_,
+        std::min(options_.budget * kRaceShare, kLongestRace),
         setup_.is_busy ? setup_.is_busy : [this] { return worker_.is_device_busy(); });
     // The first stays unless it is clearly beaten.
     std::iter_swap(positions.begin(),
@@ -134,6 +142,7 @@ class Tuning {
   }
 
   void search_stages() {
+    Seconds owed = options_.budget * kLeastSearchShare;
     for (std::size_t done = 0; done < stages_.size() && !referee_->was_disturbed(); ++done) {
       stage_ = stages_[done];
       // What a small stage does not use of its share goes to the larger ones after it.
@@ -143,9 +152,11 @@ class Tuning {
       const int finalists = referee_->expected_time(kFinalists) <= share / 2 ? kFinalists : 1;
       const auto evaluations =
           static_cast<int>(ceil_div(options_.evaluations.value_or(1 << 30) - book_->size(), left));
-      const Seconds least = done == 0 ? options_.budget * kLeastSearchShare / left : Seconds(0);
+      const Seconds least = owed / left;
+      const Clock::time_point began = Clock::now();
       const std::vector<int> tried = search(
           std::max(share - referee_->expected_time(finalists), least), evaluations, left > 1);
+      owed = std::max(owed - elapsed_since(began), Seconds(0));
       queue_.clear();
       const std::vector<int> ranked = challengers(tried, finalists > 1 ? kDrift : 1);
       prefetch(done + 1, (*book_)[ranked.empty() ? start_ : ranked.front()].config);
@@ -222,14 +233,19 @@ class Tuning {
     return space_.contains(configs.front()) ? configs : std::vector{fallback_};
   }
 
+  /// What a search starts with: the hints, and as many more as keep the cores busy.
+  std::vector<Point> openings(const Domain& domain, const Config& base) const {
+    if (options_.strategy != Strategy::guided) return {};
+    const int most =
+        std::min(queue_.capacity() - kManyPending, options_.evaluations.value_or(1 << 30));
+    return opening_points(domain, hints_, *domain.point_of(base), most);
+  }
+
   /// Has idle cores compile what the searches from `first_stage` on will open with.
   void prefetch(std::size_t first_stage, const Config& base) {
-    if (options_.strategy != Strategy::guided) return;
     for (const std::string& stage : std::span(stages_).subspan(first_stage)) {
       const Domain domain = Domain::of_stage(space_, stage, base);
-      const auto most =
-          std::min(queue_.capacity() - kManyPending, options_.evaluations.value_or(1 << 30));
-      for (const Point& point : opening_points(domain, hints_, *domain.point_of(base), most))
+      for (const Point& point : openings(domain, base))
         queue_.prefetch(domain.config_at(point, base));
     }
   }
@@ -316,13 +332,13 @@ class Tuning {
     return shared;
   }
 
-  /// Winners elsewhere first, then variations of the `leader` if there is one, then whatever the
-  /// search proposes.
-  std::optional<Point> next_point(Search& search, const Domain& domain, std::size_t& hints_used,
-                                  const Config* leader) const {
-    while (options_.strategy == Strategy::guided && hints_used < hints_.size()) {
-      std::optional<Point> point = domain.point_of(hints_[hints_used++]);
-      if (point && search.adopt(*point)) return point;
+  /// What is left of the `opening` first, then variations of the `leader` if there is one, then
+  /// whatever the search proposes.
+  static std::optional<Point> next_point(Search& search, const Domain& domain,
+                                         std::span<Point>& opening, const Config* leader) {
+    while (!opening.empty()) {
+      Point& point = std::exchange(opening, opening.subspan(1)).front();
+      if (search.adopt(point)) return point;
     }
     if (leader != nullptr) {
       for (Point& point : variations_of(domain, *domain.point_of(*leader))) {
@@ -343,7 +359,8 @@ class Tuning {
     const std::unique_ptr<Search> search = make_search(options_.strategy, domain, options_.seed);
     std::vector<int> tried = share_trials(*search, domain, base);
     int leader = start_;
-    std::size_t hints_used = 0;
+    std::vector<Point> first_points = openings(domain, base);
+    std::span<Point> opening = first_points;
     std::vector<double> latencies;
     while (!rule.says_stop()) {
       // A compile that would end too late for this stage is better spent on the next.
@@ -356,7 +373,7 @@ class Tuning {
         const bool varies =
             is_guided && queue_.size() >= kManyPending && (tried.empty() || evaluations % 2 == 0);
         const std::optional<Point> point =
-            next_point(*search, domain, hints_used, varies ? &(*book_)[leader].config : nullptr);
+            next_point(*search, domain, opening, varies ? &(*book_)[leader].config : nullptr);
         if (!point) break;
         queue_.push(domain.config_at(*point, base));
       }

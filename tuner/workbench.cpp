@@ -33,6 +33,16 @@ Operand raw_bytes(std::string name, Role role, i64 bytes) {
 
 }  // namespace
 
+std::vector<Kernel> kernels_of(const std::vector<Check>& checks) {
+  std::vector<Kernel> kernels = {own_launch("checksum", 1, {}).kernel};
+  for (const Check& check : checks) {
+    for (const Plan* plan : {&check.fill, &check.reference, &check.measure}) {
+      for (Kernel& kernel : plan->kernels()) kernels.push_back(std::move(kernel));
+    }
+  }
+  return kernels;
+}
+
 Workbench::Workbench(Runtime& runtime, const Problem& problem)
     : runtime_(runtime),
       device_(runtime.device()),
@@ -59,13 +69,8 @@ Workbench::Workbench(Runtime& runtime, const Problem& problem, Check check, cons
 void Workbench::prepare(bool is_for_timing) {
   all_operands_ = op_operands_;
   i64 expected_bytes = 0;
-  std::vector<Kernel> kernels = {own_launch("checksum", 1, {}).kernel};
-  for (const Check& check : checks_) {
+  for (const Check& check : checks_)
     expected_bytes = std::max(expected_bytes, check.expected_bytes);
-    for (const Plan* plan : {&check.fill, &check.reference, &check.measure}) {
-      for (Kernel& kernel : plan->kernels()) kernels.push_back(std::move(kernel));
-    }
-  }
   // The op's own checks may write any operand, since they make the inputs.
   for (Operand& operand : all_operands_) {
     if (operand.role == Role::in) operand.role = Role::inout;
@@ -77,7 +82,7 @@ void Workbench::prepare(bool is_for_timing) {
   for (const Operand& operand : all_operands_) set_bytes += operand.bytes();
   const int sets = is_for_timing ? operand_sets(problem_, device_.info(), set_bytes) : 1;
   for (int i = 0; i < sets; ++i) sets_.push_back(allocate_operands());
-  runtime_.kernels().get_all(kernels);
+  runtime_.kernels().get_all(kernels_of(checks_));
 }
 
 Workbench::OperandSet Workbench::allocate_operands() {

@@ -27,6 +27,9 @@ struct Verdict {
 
 using StageTimes = std::map<std::string, double>;
 
+/// Those that a workbench runs to make test data and to judge by it.
+std::vector<Kernel> kernels_of(const std::vector<Check>& checks);
+
 /// Test data for one problem, on which plans are checked and timed.
 class Workbench {
  public:

@@ -49,12 +49,19 @@ class CompileWorker : public Worker {
       : problem_(requested_problem(find, start)),
         device_(from_message<DeviceInfo>(start["compiles_for"])),
         compiler_(device_.target()) {
+    // The tuner and the device's worker each do one thing at a time, so they go first.
+    constexpr int kNiceness = 5;
+    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + kNiceness);
     if (start["precompiles"]) compiler_.precompile_headers();
   }
 
   Json answer(const Json& request) override {
-    const Plan plan = problem_.op().plan(problem_, to_config(request["config"]), device_);
-    const Binary binary = compiler_.compile(plan.kernels().at(request["index"]), {});
+    const Op& op = problem_.op();
+    const Json& config = request["config"];
+    const std::vector<Kernel> kernels =
+        config.is_null() ? kernels_of(op.checks(problem_))
+                         : op.plan(problem_, to_config(config), device_).kernels();
+    const Binary binary = compiler_.compile(kernels.at(request["index"]), {});
     write_file(request["image"].get<std::string>(), binary.image);
     return to_message(binary);
   }
@@ -71,11 +78,14 @@ class DeviceWorker : public Worker {
       : runtime_(
             DeviceId::parse(start["device"].get<std::string>()),
             {.cache = start["cache"].get<std::string>(), .patience = std::chrono::seconds(30)}),
-        problem_(requested_problem(find, start)),
-        workbench_(std::in_place, runtime_, problem_) {}
+        problem_(requested_problem(find, start)) {}
 
   Json answer(const Json& request) override {
     const std::string verb = request["do"];
+    if (verb == "ceilings") {
+      const Ceilings ceilings = measure_ceilings(runtime_).value_or(Ceilings());
+      return {{"bytes", ceilings.bytes_per_us}, {"flops", ceilings.flops_per_us}};
+    }
     if (verb == "visit") return visit(request);
     if (verb == "move") {
       recent_.clear();
@@ -95,10 +105,6 @@ class DeviceWorker : public Worker {
       return {
           {"times", race_configs(request["configs"], Seconds(request["seconds"].get<double>()))}};
     if (verb == "probe") return {{"busy", is_device_busy(runtime_)}};
-    if (verb == "ceilings") {
-      const Ceilings ceilings = measure_ceilings(runtime_).value_or(Ceilings());
-      return {{"bytes", ceilings.bytes_per_us}, {"flops", ceilings.flops_per_us}};
-    }
     const std::shared_ptr<const Contender> contender = bound(request["config"]);
     const Verdict verdict = workbench_->verify(*contender, request["check"]);
     Json reply = reply_with(verdict);

@@ -95,10 +95,12 @@ Json WorkerClient::ask(const Json& request, Seconds limit) {
   throw Error(kind, reply["message"]);
 }
 
-Binary WorkerClient::compile(const Config& config, std::size_t index, Seconds limit) {
+Binary WorkerClient::compile(const std::optional<Config>& config, std::size_t index,
+                             Seconds limit) {
   const std::filesystem::path image = scratch_.path() / "image";
-  auto binary = from_message<Binary>(
-      ask({{"config", to_json(config)}, {"index", index}, {"image", image.string()}}, limit));
+  auto binary = from_message<Binary>(ask(
+      {{"config", config ? to_json(*config) : Json()}, {"index", index}, {"image", image.string()}},
+      limit));
   binary.image = read_file(image);
   return binary;
 }

@@ -48,8 +48,11 @@ class WorkerClient {
 
   explicit WorkerClient(Setup setup) : setup_(std::move(setup)) {}
 
-  /// The kernel at `index` among those of the config's plan.
-  Binary compile(const Config& config, std::size_t index, Seconds limit);
+  /// Any request would do this, but it takes long enough to be worth doing early.
+  void ensure_started();
+
+  /// The kernel at `index` among those of the config's plan, or with no config, of the checks.
+  Binary compile(const std::optional<Config>& config, std::size_t index, Seconds limit);
 
   /// From here on it works on another problem of the same op, in the same process.
   void move_to(const Problem& problem);
@@ -81,7 +84,6 @@ class WorkerClient {
  private:
   void request_load(int check);
   Seconds reference_limit() const;
-  void ensure_started();
   Json ask(const Json& request, Seconds limit);
 
   Setup setup_;

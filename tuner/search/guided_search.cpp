@@ -169,7 +169,7 @@ std::vector<Point> GuidedSearch::renewed_pool() {
     pool.size() < size / 2 ? pool.push_back(point) : sampler_.release(point);
   }
   while (pool.size() < size) {
-    std::optional<Point> point = sampler_.draw();
+    std::optional<Point> point = pool.empty() ? sampler_.draw() : sampler_.draw_if_plenty();
     if (!point) break;
     pool.push_back(std::move(*point));
   }

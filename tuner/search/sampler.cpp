@@ -9,6 +9,7 @@ constexpr double kMostToList = 20'000;
 constexpr int kBlindDraws = 64;
 constexpr int kMostDraws = 20'000;
 constexpr int kMostPositionsAround = 32;
+constexpr int kRepeatsIfScarce = 16;
 constexpr int kRepairs = 8;
 
 }  // namespace
@@ -34,17 +35,25 @@ bool Sampler::claim(Point& point) {
 
 void Sampler::release(const Point& point) {
   claimed_.erase(point);
-  if (is_listed_) undrawn_.push_back(point);
+  if (is_listed_ || is_scarce_) undrawn_.push_back(point);
 }
 
-std::optional<Point> Sampler::draw() {
+std::optional<Point> Sampler::draw() { return draw(kMostDraws); }
+
+std::optional<Point> Sampler::draw_if_plenty() {
+  std::optional<Point> point = draw(is_scarce_ ? 0 : kRepeatsIfScarce);
+  is_scarce_ |= !point;
+  return point;
+}
+
+std::optional<Point> Sampler::draw(int most_repeats) {
   while (!undrawn_.empty()) {
     std::swap(undrawn_[below(undrawn_.size())], undrawn_.back());
     Point point = std::move(undrawn_.back());
     undrawn_.pop_back();
     if (claimed_.insert(point).second) return point;
   }
-  for (int attempt = 0; !is_listed_ && attempt < kMostDraws; ++attempt) {
+  for (int attempt = 0; !is_listed_ && attempt < kMostDraws && most_repeats > 0; ++attempt) {
     // Where blind draws keep failing, it stops wasting time on them.
     const bool walks =
         attempt >= (blind_failures_ > kMostDraws ? 1 : kBlindDraws) && !trail_.empty();
@@ -53,9 +62,11 @@ std::optional<Point> Sampler::draw() {
     for (std::size_t axis = 0; axis < point.size(); ++axis) {
       if (!walks || below(point.size()) < 2) point[axis] = any_position(axis);
     }
-    if (!claim(point)) continue;
-    if (!walks) blind_failures_ = 0;
-    return point;
+    if (claim(point)) {
+      if (!walks) blind_failures_ = 0;
+      return point;
+    }
+    if (!walks && claimed_.contains(point)) --most_repeats;
   }
   return std::nullopt;
 }

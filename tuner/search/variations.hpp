@@ -23,20 +23,27 @@ inline std::vector<Point> variations_of(const Domain& domain, const Point& centr
   return points;
 }
 
-/// Up to `most` valid points that a guided search from `centre` starts with: the hints, then the
-/// variations.
+/// The valid points that a guided search from `centre` starts with: the hints, and then, until
+/// there are `most`, its variations and theirs. One change often breaks a constraint that a second
+/// mends.
 inline std::vector<Point> opening_points(const Domain& domain, const std::vector<Config>& hints,
                                          const Point& centre, int most) {
   std::vector<Point> points;
   const auto add = [&](Point point) {
-    if (std::ssize(points) < most && domain.admit(point) && point != centre &&
+    if (domain.admit(point) && point != centre &&
         std::find(points.begin(), points.end(), point) == points.end())
       points.push_back(std::move(point));
   };
   for (const Config& hint : hints) {
     if (std::optional<Point> point = domain.point_of(hint)) add(std::move(*point));
   }
-  for (Point& point : variations_of(domain, centre)) add(std::move(point));
+  const auto add_variations = [&](const Point& of) {
+    for (Point& point : variations_of(domain, of)) {
+      if (std::ssize(points) < most) add(std::move(point));
+    }
+  };
+  add_variations(centre);
+  for (const Point& point : variations_of(domain, centre)) add_variations(point);
   return points;
 }
 

@@ -65,7 +65,7 @@ TEST(QrPlan, LargeMatricesTakeFewerLaunchesThanColumnsAndAModestWorkspace) {
         const Plan plan =
             problem.op().plan(problem, problem.op().default_config(problem, device), device);
         SCOPED_TRACE(problem.to_string());
-        EXPECT_LT(std::ssize(plan.steps()), std::min(problem["m"], problem["n"]));
+        EXPECT_LT(std::ssize(plan.steps()), std::min(problem["m"], problem["n"]) * 9 / 16);
         EXPECT_LE(plan.workspace_bytes(),
                   3 * problem["m"] * problem["n"] * size_of(problem.type("dtype")) / 2);
       }

@@ -105,6 +105,16 @@ TEST_F(Rwkv7ModelOnGpu, SampledConfigs) {
   }
 }
 
+// A green context, and a frozen cache from a card with other SMs, both fall back on that default.
+TEST(Rwkv7ModelPlan, OnAPartOfAGpuTheDefaultIsNotCooperative) {
+  const Problem problem = Problem::parse(find_op("rwkv7.model"), "layers=2,channels=2048");
+  const DeviceInfo whole = DeviceInfo::typical("sm_90a");
+  for (const DeviceInfo& device : {whole, whole.in_part()}) {
+    const Config config = problem.op().default_config(problem, device);
+    EXPECT_EQ(problem.op().plan(problem, config, whole).is_cooperative(), device.is_whole);
+  }
+}
+
 TEST(Rwkv7ModelPlan, TheDefaultIsValidAndLayersShareTheirWorkspace) {
   const Op& op = find_op("rwkv7.model");
   for (const char* target : {"sm_80", "sm_86", "sm_90a"}) {

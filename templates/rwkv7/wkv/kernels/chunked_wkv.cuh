@@ -82,8 +82,7 @@ __device__ __forceinline__ void make_chunks(Shared& shared, const HeadInputs& he
     shared.ring.wait_until_empty(at);
     ChunkMaker(tokens, head.tokens - first).make(shared.chunks[stage], shared.decays[stage], [] {});
     if constexpr (WGMMA != 0) fence_shared_for_async();
-    __syncwarp();
-    if (lane_id() == 0) shared.ring.full(at).arrive();
+    shared.ring.full(at).arrive();
   }
 }
 
@@ -116,8 +115,7 @@ __device__ __forceinline__ void take_chunks(Shared& shared, const HeadInputs& he
       if (i < remaining) Packed<OUT, 2>::of(y).store(out + i * head.channels);
     });
     out += kWkvChunk * head.channels;
-    __syncwarp();
-    shared.ring.release_as_warp(at.stage);
+    shared.ring.release(at.stage);
   }
   tile.store(state, power_of_two(exponent));
 }
@@ -136,7 +134,7 @@ extern "C" __global__ void __launch_bounds__(kWarpgroupThreads + 32 * PRODUCERS,
   const HeadInputs head{r + start,     d + start,   k + start, v + start,
                         neg_u + start, u_a + start, channels,  sequence.length};
   auto& shared = dynamic_shared_as<Shared>();
-  shared.ring.init<false>(1, 4);
+  shared.ring.init<false>(32, kWarpgroupThreads);
   let_next_kernel_start();
   wait_for_previous_kernel();
   if (head.tokens == 0) return;

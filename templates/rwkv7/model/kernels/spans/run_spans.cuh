@@ -52,8 +52,7 @@ __device__ __forceinline__ void make_chunks(Shared& shared, const SpanInputs& in
     for (int index = 0; index < 4; ++index)
       mixed[index].store(shared.values[stage].at(own_time(index % 2), own_octet(index / 2)));
     if constexpr (WGMMA != 0) fence_shared_for_async();
-    __syncwarp();
-    if (lane_id() == 0) shared.ring.full(at).arrive();
+    shared.ring.full(at).arrive();
 #pragma unroll
     for (int index = 0; index < 4; ++index) {
       if (const int time = own_time(index % 2); time < remaining)
@@ -86,8 +85,7 @@ __device__ __forceinline__ void take_chunks(Shared& shared, StateTile& tile, flo
                                if (i < remaining) Packed<float, 2>::of(y).store(out + i * CHANNELS);
                              });
     out += kWkvChunk * CHANNELS;
-    __syncwarp();
-    shared.ring.release_as_warp(at.stage);
+    shared.ring.release(at.stage);
   }
 }
 
@@ -120,7 +118,7 @@ extern "C" __global__ void __launch_bounds__(32 * (kConsumerWarps + PRODUCERS), 
   let_next_kernel_start();
   const Span span(sequences, static_cast<int>(blockIdx.x));
   if (thread_id() < kHead) shared.vectors.load(layer, span.first_channel);
-  shared.ring.init<false>(1, span.index == 0 ? 4 : kConsumerWarps);
+  shared.ring.init<false>(32, 32 * (span.index == 0 ? 4 : kConsumerWarps));
   const int warp = warp_id();
   if (span.tokens <= 0) return wait_for_previous_kernel();
 

@@ -9,7 +9,7 @@ from hone._arrays.library import type_name
 from hone._calls import call, call_function
 from hone._dtypes import SHORT_NAMES
 from hone._eager import BUILT_IN, Function
-from hone._trimul.calls import checked_eps, checked_limit
+from hone._options import check_weight_names, checked_eps, checked_limit, yes_or_no
 
 Array = TypeVar("Array")
 Precision = Literal["bfloat16", "float16"] | None
@@ -97,12 +97,12 @@ def triangle_attention_update(
         raise ValueError(f"node must be 'starting' or 'ending', but is {node!r:.80}")
     options = {
         "node": node,
-        "transpose_bias": _flag("transpose_bias", transpose_bias),
+        "transpose_bias": yes_or_no("transpose_bias", transpose_bias),
         "precision": _precision(precision, x),
-        "residual": _flag("residual", residual),
+        "residual": yes_or_no("residual", residual),
         "workspace": checked_limit(workspace_limit),
     }
-    _check_names(UPDATE, weights, _UPDATE_NEEDS)
+    check_weight_names(UPDATE.name, weights, UPDATE.arguments[2:-1], _UPDATE_NEEDS)
     return _run(UPDATE, x, mask, weights, eps, options)
 
 
@@ -131,14 +131,14 @@ def transition(
     Returns:
         A new array like x. It has no gradient.
     """
-    _check_names(TRANSITION, weights, _TRANSITION_NEEDS)
+    check_weight_names(TRANSITION.name, weights, TRANSITION.arguments[2:-1], _TRANSITION_NEEDS)
     has_gate = weights.get("gate.weight") is not None
     if not has_gate and weights.get("gate.bias") is not None:
         raise ValueError("weights has a gate.bias, but no gate.weight")
     options: dict[str, object] = {
         "activation": "swiglu" if has_gate else "relu",
         "precision": _precision(precision, x),
-        "residual": _flag("residual", residual),
+        "residual": yes_or_no("residual", residual),
     }
     return _run(TRANSITION, x, mask, weights, eps, options)
 
@@ -157,12 +157,6 @@ def _run(
     return y
 
 
-def _flag(name: str, value: bool) -> str:
-    if not isinstance(value, bool):
-        raise TypeError(f"{name} must be True or False, but is {value!r:.80}")
-    return "yes" if value else "no"
-
-
 def _precision(precision: Precision, x: Any) -> str:
     if precision in ("bfloat16", "float16"):
         return SHORT_NAMES[precision]
@@ -173,20 +167,3 @@ def _precision(precision: Precision, x: Any) -> str:
     from hone._arrays.pytorch import autocast_type
 
     return {"bfloat16": "bf16", "float16": "f16"}.get(autocast_type(x), "auto")
-
-
-def _check_names(function: Function, weights: Mapping[str, Any], needed: tuple[str, ...]) -> None:
-    if not isinstance(weights, Mapping):
-        raise TypeError(f"weights must be a dict of arrays, but is {type_name(weights)}")
-    names = function.arguments[2:-1]
-    missing = [name for name in needed if name not in weights]
-    # An unknown one would otherwise be left out without a word.
-    unknown = [name for name in weights if name not in names]
-    if missing or unknown:
-        others = [name for name in names if name not in needed]
-        lacks = f" It lacks {missing}." if missing else ""
-        has = f" It has {unknown}, which hone.{function.name} cannot use." if unknown else ""
-        raise ValueError(
-            f"weights has the wrong keys.{lacks}{has} It must have {list(needed)}, and may have "
-            f"{others}"
-        )

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import torch
 
 from hone._arrays.pytorch import meta_view
+from hone._options import USUAL_EPS, checked_eps
 from hone._pair.calls import TRANSITION, UPDATE
 from hone._pair.layouts import LAYOUTS, Layout, weights_of
 from hone._pair.trials import Layers, Trial, Wiring, trial
-from hone._trimul.calls import USUAL_EPS, checked_eps
 from hone._trimul.comparison import SIXTEEN_BIT_TOLERANCE, TOLERANCES, match
 from hone._trimul.description import Description, Differs, Parts
 from hone._trimul.layouts import PARTS

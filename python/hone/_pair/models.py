@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from hone._trimul.calls import checked_limit
+from hone._options import checked_limit
 
 
 def swap(

@@ -1,25 +1,22 @@
 """hone.trimul, and the snapshots of weights that it can take."""
 
 import math
-import numbers
 from collections.abc import Mapping
 from typing import Any, Literal, TypeVar
 
 from hone._arrays import is_tensor
 from hone._arrays.jax import any_is_traced, is_jax_array
-from hone._arrays.library import shape_of, type_name
+from hone._arrays.library import shape_of
 from hone._calls import call_function, call_plainly
 from hone._dtypes import short_name
 from hone._eager import BUILT_IN
+from hone._options import USUAL_EPS, check_weight_names, checked_eps, checked_limit, yes_or_no
 from hone._results import PackedTrimul
 
 Array = TypeVar("Array")
-
-USUAL_EPS = 1e-5
 PACK = BUILT_IN["trimul_pack"]
 NAMES = PACK.arguments[:-1]
-_BIASES = [name for name in NAMES if name.endswith(".bias") and "norm" not in name]
-_REQUIRED = [name for name in NAMES if name not in _BIASES]
+_REQUIRED = [name for name in NAMES if name.endswith(".weight") or "norm" in name]
 _SAVING_OPTIONS = tuple(BUILT_IN["trimul_saving"].signature.options)
 _LABELS = ("x", "mask", *(f"weights[{name!r}]" for name in NAMES), "eps")
 
@@ -66,7 +63,8 @@ def trimul(
         options = checked_options(
             direction, accuracy, "before" if gate is None else gate, residual, workspace_limit
         )
-        return run(x, mask, _checked(weights), checked_eps(eps), options, recompute)
+        check_weight_names("trimul", weights, NAMES, _REQUIRED)
+        return run(x, mask, weights, checked_eps(eps), options, recompute)
 
     if is_tensor(x) and not is_tensor(weights.data):
         raise TypeError("x is a torch.Tensor, so the weights must be packed from tensors too")
@@ -105,48 +103,32 @@ def pack_trimul(
     that require one must be packed under torch.no_grad().
     """
     short, eps = short_name("dtype", dtype), checked_eps(eps)
-    given = _checked(weights)
-    if is_tensor(given["left_proj.weight"]):
+    check_weight_names("trimul", weights, NAMES, _REQUIRED)
+    if is_tensor(weights["left_proj.weight"]):
         from hone._arrays.pytorch import refuse_gradients
 
-        refuse_gradients("pack_trimul", [(f"weights[{name!r}]", given[name]) for name in given])
+        refuse_gradients("pack_trimul", [(f"weights[{name!r}]", weights[name]) for name in weights])
     (data,) = call_plainly(
         PACK,
-        (*map(given.get, NAMES), eps),
+        (*map(weights.get, NAMES), eps),
         {"dtype": short, "accuracy": accuracy, "gate": gate},
         _LABELS[2:],
     )
     if is_jax_array(data):
         # That makes the result a pytree, which a jitted function can take.
         import hone.jax_ops  # noqa: F401
-    hidden, dim = given["left_proj.weight"].shape
+    hidden, dim = weights["left_proj.weight"].shape
     return PackedTrimul(data, dim, hidden, short, accuracy, gate, eps)
-
-
-def checked_eps(eps: float | None) -> float:
-    if eps is not None and not (isinstance(eps, numbers.Real) and 0 <= eps <= 1):
-        raise ValueError(f"eps must be a number from 0 to 1, but is {eps!r}")
-    return USUAL_EPS if eps is None else float(eps)
-
-
-def checked_limit(workspace_limit: int | None) -> int:
-    if workspace_limit is not None and not (
-        isinstance(workspace_limit, numbers.Real) and 1 <= workspace_limit < 2**50
-    ):
-        raise ValueError(f"workspace_limit must be a number of bytes, but is {workspace_limit!r}")
-    return int(workspace_limit or 0)
 
 
 def checked_options(
     direction: str, accuracy: str, gate: str, residual: bool, workspace_limit: int | None
 ) -> dict[str, object]:
-    if not isinstance(residual, bool):
-        raise TypeError(f"residual must be True or False, but is {residual!r:.80}")
     return {
         "direction": direction,
         "accuracy": accuracy,
         "gate": gate,
-        "residual": "yes" if residual else "no",
+        "residual": yes_or_no("residual", residual),
         "workspace": checked_limit(workspace_limit),
     }
 
@@ -192,18 +174,3 @@ def _saves_planes(
     if options["workspace"] != 0:
         raise ValueError("recompute=False keeps all the planes, so it takes no workspace_limit")
     return True
-
-
-def _checked(weights: Mapping[str, Any]) -> Mapping[str, Any]:
-    if not isinstance(weights, Mapping):
-        raise TypeError(f"weights must be a dict of arrays, but is {type_name(weights)}")
-    missing = [name for name in _REQUIRED if name not in weights]
-    # An unknown one would otherwise be left out without a word.
-    unknown = [name for name in weights if name not in NAMES]
-    if missing or unknown:
-        lacks = f" It lacks {missing}." if missing else ""
-        has = f" It has {unknown}, which hone.trimul cannot use." if unknown else ""
-        raise ValueError(
-            f"weights must have the keys {_REQUIRED}, and may have {_BIASES}.{lacks}{has}"
-        )
-    return weights

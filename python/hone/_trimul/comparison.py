@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import torch
 
 from hone._arrays.pytorch import meta_view
-from hone._trimul.calls import NAMES, PACK, USUAL_EPS, checked_eps
+from hone._options import USUAL_EPS, checked_eps
+from hone._trimul.calls import NAMES, PACK
 from hone._trimul.description import (
     Description,
     Differs,

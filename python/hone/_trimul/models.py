@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, Literal, TypeVar
 
-from hone._trimul.calls import NAMES, USUAL_EPS, checked_eps, checked_limit, checked_options, run
+from hone._options import USUAL_EPS, checked_eps, checked_limit
+from hone._trimul.calls import NAMES, checked_options, run
 from hone._trimul.layouts import BOLTZ, PARTS, weights_of
 from hone._trimul.precision import accuracy_of, in_bfloat16, precision_name
 

@@ -6,13 +6,8 @@ from hone._kernel import Kernel
 from hone._pair import swap, transition, triangle_attention, triangle_attention_update
 from hone._qr import geqrf, orgqr, qr
 from hone._results import GeqrfResult, PackedTrimul, QRResult
-from hone._trimul import (
-    pack_trimul,
-    swap_trimul,
-    triangle_multiplicative_update,
-    trimul,
-    unswap,
-)
+from hone._swap import unswap
+from hone._trimul import pack_trimul, swap_trimul, triangle_multiplicative_update, trimul
 from hone._tuning import Progress, RangeResult, RangeSample, Trial, TuneResult, tune, tune_range
 
 __version__ = _core.version()

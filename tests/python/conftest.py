@@ -94,7 +94,7 @@ def layer_calls(monkeypatch):
 @pytest.fixture
 def sizes_tried(monkeypatch):
     """Grows by the N of each trial that a swapped module makes for a call's sizes."""
-    from hone._trimul import sizes
+    from hone._swap import sizes
 
     found, compare = [], sizes._compare
     monkeypatch.setattr(

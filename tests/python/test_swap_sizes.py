@@ -9,7 +9,7 @@ from torch.utils.checkpoint import checkpoint
 
 import hone
 import pair_reference as plain
-from hone._trimul import memory, sizes, trials
+from hone._swap import memory, sizes, trials
 from trimul_modules import DIM, BoltzStyle, randomised
 
 pytestmark = pytest.mark.usefixtures("inference")

@@ -11,11 +11,11 @@ from hone._options import USUAL_EPS, checked_eps
 from hone._pair.calls import TRANSITION, UPDATE
 from hone._pair.layouts import LAYOUTS, Layout, weights_of
 from hone._pair.trials import Layers, Trial, Wiring, trial
-from hone._trimul.comparison import SIXTEEN_BIT_TOLERANCE, TOLERANCES, match
-from hone._trimul.description import Description, Differs, Parts
-from hone._trimul.layouts import PARTS
-from hone._trimul.stand_in import Call, CannotRun, run_stand_in
-from hone._trimul.trials import USUAL, Inputs, Scale
+from hone._swap.comparison import SIXTEEN_BIT_TOLERANCE, TOLERANCES, match
+from hone._swap.description import Description, Differs, Parts
+from hone._swap.layers import PARTS
+from hone._swap.stand_in import Call, CannotRun, run_stand_in
+from hone._swap.trials import USUAL, Inputs, Scale
 
 # Small values show the layer norm's eps, and large ones a clamp. Logits must stay well under the 32
 # that a mask's -1e9 swallows in fp32, or a model's wholly masked rows would not be uniform.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from hone._trimul.layouts import PARTS, layer_at
+from hone._swap.layers import PARTS, layer_at
 
 
 class Layout(NamedTuple):

@@ -30,7 +30,8 @@ def swap(
         The names of the modules that it swapped.
     """
     from hone._pair.module import LAYERS
-    from hone._trimul import swapping
+    from hone._swap import swapping
+    from hone._trimul.module import TRIMULS
 
-    families = [swapping.TRIMULS] if accuracy == "full" else [swapping.TRIMULS, LAYERS]
+    families = [TRIMULS] if accuracy == "full" else [TRIMULS, LAYERS]
     return swapping.swap(model, families, skip, accuracy, checked_limit(workspace_limit))

@@ -9,13 +9,13 @@ from hone._pair.calls import transition, triangle_attention_update
 from hone._pair.comparison import judge_layer, make_layer
 from hone._pair.layouts import is_pair_layer, layout_of, weights_of
 from hone._pair.trials import largest_in_rows
-from hone._trimul.description import Description, describe
-from hone._trimul.layouts import tensors_of
-from hone._trimul.module import judge_call, pairs_of, take_call
-from hone._trimul.sizes import Pairs
-from hone._trimul.stand_in import Call
-from hone._trimul.swapping import Family
-from hone._trimul.trials import Inputs
+from hone._swap.description import Description, describe
+from hone._swap.layers import tensors_of
+from hone._swap.module import judge_call, pairs_of, take_call
+from hone._swap.sizes import Pairs
+from hone._swap.stand_in import Call
+from hone._swap.swapping import Family
+from hone._swap.trials import Inputs
 
 
 def layer_forward(

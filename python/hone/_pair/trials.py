@@ -8,7 +8,7 @@ import torch
 from torch.nn.functional import layer_norm, linear, silu
 
 from hone._pair.layouts import Layout, weights_of
-from hone._trimul.trials import Example, Inputs, Scale, mask_shape, small_pairs, strips_of
+from hone._swap.trials import Example, Inputs, Scale, mask_shape, small_pairs, strips_of
 
 
 class Wiring(NamedTuple):

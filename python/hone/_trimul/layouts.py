@@ -1,16 +1,10 @@
 """The names that models give to a TriMul's layers, and the op's weights among them."""
 
 from collections.abc import Container, Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from hone._arrays.library import shape_of
-
-PARTS = ("weight", "bias")
-
-
-class HasLayers(Protocol):
-    def layers(self) -> tuple[str, ...]:
-        """Their paths in the module."""
+from hone._swap.layers import PARTS
 
 
 class Layout(NamedTuple):
@@ -59,22 +53,6 @@ def layout_of(children: Container[str]) -> Layout | None:
         if all(layer in children for layer in layout.layers()):
             return layout
     return None
-
-
-def layer_at(module: Any, path: str) -> Any:
-    """None if there is none."""
-    for name in path.split("."):
-        module = None if module is None else module._modules.get(name)
-    return module
-
-
-def tensors_of(module: Any, layout: HasLayers) -> dict[str, Any]:
-    """Each layer's weight and bias, or None, by their names in a state_dict."""
-    return {
-        f"{layer}.{part}": getattr(layer_at(module, layer), part, None)
-        for layer in layout.layers()
-        for part in PARTS
-    }
 
 
 def weights_of(

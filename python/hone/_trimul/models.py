@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from typing import Any, Literal, TypeVar
 
 from hone._options import USUAL_EPS, checked_eps, checked_limit
+from hone._swap.layers import PARTS
 from hone._trimul.calls import NAMES, checked_options, run
-from hone._trimul.layouts import BOLTZ, PARTS, weights_of
+from hone._trimul.layouts import BOLTZ, weights_of
 from hone._trimul.precision import accuracy_of, in_bfloat16, precision_name
 
 Array = TypeVar("Array")
@@ -97,13 +98,7 @@ def swap_trimul(
     Returns:
         The names of the modules that it swapped.
     """
-    from hone._trimul import swapping
+    from hone._swap import swapping
+    from hone._trimul.module import TRIMULS
 
-    return swapping.swap(model, [swapping.TRIMULS], skip, accuracy, checked_limit(workspace_limit))
-
-
-def unswap(model: Any) -> list[str]:
-    """Give each swapped module its own forward back, and return their names."""
-    from hone._trimul import swapping
-
-    return swapping.unswap(model)
+    return swapping.swap(model, [TRIMULS], skip, accuracy, checked_limit(workspace_limit))

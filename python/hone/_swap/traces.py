@@ -15,9 +15,9 @@ from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
-from hone._trimul.description import Description, Differs
-from hone._trimul.stand_in import Call, call_stand_in, gradients_of, laid_out
-from hone._trimul.trials import Maker, mask_shape
+from hone._swap.description import Description, Differs
+from hone._swap.stand_in import Call, call_stand_in, gradients_of, laid_out
+from hone._swap.trials import Maker, mask_shape
 
 # These treat every position and every length alike, as the pointwise operations do.
 _UNIFORM = {

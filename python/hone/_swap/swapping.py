@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 import torch
 
 from hone._arrays.library import type_name
-from hone._trimul.comparison import KERNEL_CHOICE, Judge, judge_trimul, verdict
-from hone._trimul.description import Description, Differs, Parts, Value, describe, describe_value
-from hone._trimul.layouts import layout_of
-from hone._trimul.memory import memory_of
-from hone._trimul.module import Forward, original_class, swapped_class, trimul_forward
-from hone._trimul.stand_in import MASK, Call, CannotRun, X
-from hone._trimul.trials import Inputs
+from hone._swap.comparison import KERNEL_CHOICE, Judge, verdict
+from hone._swap.description import Description, Differs, Parts, Value, describe, describe_value
+from hone._swap.memory import memory_of
+from hone._swap.module import Forward, original_class, swapped_class
+from hone._swap.stand_in import MASK, Call, CannotRun, X
+from hone._swap.trials import Inputs
 
 Arguments = dict[int | str, Value]
 
@@ -28,11 +27,6 @@ class Family(NamedTuple):
     has: Callable[[Any], bool]
     judge: Judge[Any]
     forward: Forward
-
-
-TRIMULS = Family(
-    "TriMul", lambda module: layout_of(module._modules) is not None, judge_trimul, trimul_forward
-)
 
 
 def swap(

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from hone._trimul.description import Description, Differs
+from hone._swap.description import Description, Differs
 
 Result = TypeVar("Result")
 Read = Callable[[], Any]

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import torch
 
-from hone._trimul.description import Description, Differs
-from hone._trimul.randomness import watch_draws
-from hone._trimul.stand_in import Call
-from hone._trimul.variables import Variables
+from hone._swap.description import Description, Differs
+from hone._swap.randomness import watch_draws
+from hone._swap.stand_in import Call
+from hone._swap.variables import Variables
 
 Found = TypeVar("Found")
 _MOST_DESCRIPTIONS = 256

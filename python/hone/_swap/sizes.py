@@ -5,17 +5,17 @@ from typing import Any
 
 import torch
 
-from hone._trimul.comparison import (
+from hone._swap.comparison import (
     SIXTEEN_BIT_TOLERANCE,
     TOLERANCES,
     match_gradients,
     with_default_kernels,
 )
-from hone._trimul.description import Description, Differs
-from hone._trimul.memory import Memory
-from hone._trimul.stand_in import Call, CannotRun, OutOfMemory, run_stand_in
-from hone._trimul.traces import Trace, exact, trace
-from hone._trimul.trials import Maker
+from hone._swap.description import Description, Differs
+from hone._swap.memory import Memory
+from hone._swap.stand_in import Call, CannotRun, OutOfMemory, run_stand_in
+from hone._swap.traces import Trace, exact, trace
+from hone._swap.trials import Maker
 
 Pairs = tuple[Any, ...]
 """The shape of x without its channels."""

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import torch
 
 from hone._arrays.library import type_name
-from hone._trimul.description import Description, Differs, Value, build, build_value, describe
-from hone._trimul.layouts import HasLayers, tensors_of
-from hone._trimul.trials import Example, Inputs
+from hone._swap.description import Description, Differs, Value, build, build_value, describe
+from hone._swap.layers import HasLayers, tensors_of
+from hone._swap.trials import Example, Inputs
 
 X: Value = ("x", None)
 MASK: Value = ("mask", None)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from hone import _core
-from hone._dtypes import SHORT_NAMES
+from hone._dtypes import SHORT_NAMES, plain_name
 
 Value: TypeAlias = int | float | str
 
@@ -193,8 +193,7 @@ def shape_fields(op: _core.Op, shape: Mapping[str, object]) -> dict[str, Value]:
     def respelt(value: object) -> object:
         if isinstance(value, bool):
             return "yes" if value else "no"
-        type_name = str(getattr(value, "__name__", value)).rpartition(".")[2]
-        return SHORT_NAMES.get(type_name, value)
+        return SHORT_NAMES.get(plain_name(value), value)
 
     plain = bool_as_int if op.manifest else respelt
     return checked_fields({name: plain(value) for name, value in shape.items()})

@@ -12,9 +12,14 @@ LONG_NAMES = {short: long for long, short in SHORT_NAMES.items()}
 SHORT_NAMES["bool"] = "u8"
 
 
+def plain_name(dtype: object) -> str:
+    """Of any library's type, without the library: float32 for torch.float32."""
+    return str(getattr(dtype, "__name__", dtype)).rpartition(".")[2]
+
+
 def short_name(name: str, dtype: object) -> str:
     """Of any library's type, or of either of its names."""
-    text = str(getattr(dtype, "__name__", dtype)).rpartition(".")[2]
+    text = plain_name(dtype)
     if text not in LONG_NAMES and text not in SHORT_NAMES:
         raise ValueError(f"{name} must be of a type such as f32, f16 or bf16, but is {dtype!r}")
     return SHORT_NAMES.get(text, text)

@@ -10,7 +10,7 @@ from typing import Any
 
 from hone import _core, _dispatch
 from hone._arrays.jax import any_is_traced, is_jax_array, placed_like
-from hone._arrays.library import Library, as_stored, type_name
+from hone._arrays.library import Library, as_stored, row_major_strides, type_name
 from hone._dtypes import bytes_of
 
 _CPU, _CUDA, _CUDA_PINNED, _CUDA_MANAGED = 1, 2, 3, 13
@@ -51,8 +51,7 @@ class _Output:
         self.shape = tuple(shape)
         self.dtype = dtype
         self._place = place
-        stored = as_stored(shape, column_major)
-        strides = [math.prod(stored[axis + 1 :]) for axis in range(len(stored))]
+        strides = row_major_strides(as_stored(shape, column_major))
         self._strides = as_stored(strides, column_major)
 
     def __dlpack__(self, **_options: object) -> object:

@@ -1,10 +1,12 @@
 """What hone needs of an array library."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
 from hone import _core
+from hone._dtypes import bytes_of
 
 
 def type_name(value: object) -> str:
@@ -20,6 +22,14 @@ def shape_of(name: str, array: Any) -> tuple[int, ...]:
 
 def as_stored(shape: Sequence[int], column_major: bool) -> tuple[int, ...]:
     return (*shape[:-2], shape[-1], shape[-2]) if column_major else tuple(shape)
+
+
+def row_major_strides(shape: Sequence[int]) -> list[int]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def contiguous_view(address: int, dtype: str, shape: Sequence[int]) -> _core.ArrayView:
+    return _core.ArrayView(address, dtype, shape, row_major_strides(shape))
 
 
 class Library(ABC):
@@ -83,6 +93,17 @@ class Library(ABC):
         if view.dtype not in allowed:
             raise TypeError(f"{name} must be {' or '.join(allowed)}, but is {view.dtype}")
         return view
+
+    def packed(
+        self, name: str, array: Any, allowed: Sequence[str], dtype: str = ""
+    ) -> tuple[Any, _core.ArrayView]:
+        """The array itself if it is contiguous, aligned and of any given `dtype`, else a copy."""
+        view = self.inspect_as(name, array, allowed)
+        dtype = dtype or view.dtype
+        if view.dtype == dtype and view.is_contiguous() and view.address % bytes_of(dtype) == 0:
+            return array, view
+        array = self.copy(name, array, dtype)
+        return array, self.inspect(name, array)
 
     def _wrong_library(self, name: str, expected: str, array: object) -> TypeError:
         return TypeError(

@@ -1,6 +1,5 @@
 """A call, parted into the arrays that JAX traces and the rest, which is fixed when it does."""
 
-import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ import jax.numpy as jnp
 import numpy
 
 from hone import _core, _dispatch, _eager
-from hone._arrays.library import type_name
+from hone._arrays.library import contiguous_view, type_name
 from hone._eager import Function
 
 Arrays = tuple[Any, ...]
@@ -118,8 +117,4 @@ def is_missing(dtype: str) -> bool:
 
 
 def _view(array: Any) -> _core.ArrayView | None:
-    if array is None:
-        return None
-    shape = array.shape
-    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    return _core.ArrayView(0, array.dtype.name, shape, strides)
+    return None if array is None else contiguous_view(0, array.dtype.name, array.shape)

@@ -11,7 +11,7 @@ from typing import Any
 from hone import _core, _dispatch, _eager, _tuning
 from hone._arrays import Library, is_tensor, library_of
 from hone._arrays.dlpack import on_device
-from hone._arrays.library import shape_of
+from hone._arrays.library import contiguous_view, shape_of
 from hone._dtypes import LONG_NAMES, SHORT_NAMES, bytes_of, short_name
 from hone.rwkv7 import _native
 from hone.rwkv7._sampling import checked_sampling
@@ -165,8 +165,10 @@ class Model:
         starts = None if lengths is None else [0, *itertools.accumulate(lengths[:-1])]
         tables = _table(library, "lengths", starts), _table(library, "slots", slots)
         memory = (
-            _contiguous(core.address, core.type, [core.slots, *core.slot_shape]),
-            _contiguous(self._model.weights.address, self.dtype, [self._weight_count]),
+            contiguous_view(core.address, LONG_NAMES[core.type], [core.slots, *core.slot_shape]),
+            contiguous_view(
+                self._model.weights.address, LONG_NAMES[self.dtype], [self._weight_count]
+            ),
         )
         function = _eager.BUILT_IN[f"{_OP}_all" if fields["logits"] == "all" else _OP]
         core.join(library.stream())
@@ -186,17 +188,18 @@ class Model:
         shape = tuple(tokens.shape)
         lengths = [shape[1]] * shape[0] if lengths is None else lengths
         # The names keep any copies alive until the pass is enqueued.
-        tokens, tokens_address = _packed(library, "tokens", tokens, "int64")
+        tokens, tokens_view = library.packed("tokens", tokens, _INTEGERS, "int64")
         slots_address = 0
         if slots is not None and not isinstance(slots, list):
             if (given := tuple(slots.shape)) != (len(lengths),):
                 raise ValueError(f"slots must have the shape ({len(lengths)},), but has {given}")
-            slots, slots_address = _packed(library, "slots", slots, "int32")
+            slots, slots_view = library.packed("slots", slots, _INTEGERS, "int32")
+            slots_address = slots_view.address
         rows = shape if gives_all else (len(lengths),)
         logits, address = library.empty((*rows, self.vocabulary), "float32", False)
         self._model.serve(
             address,
-            tokens_address,
+            tokens_view.address,
             True,
             lengths,
             slots if isinstance(slots, list) else [],
@@ -275,20 +278,6 @@ class Model:
         tokens = integer("tokens", tokens)
         fields: dict[str, Any] = self._model.shape(batch, batch * tokens, core_of(state), False)
         return _tuning.tune(_OP, device=self.device, **fields, **settings)
-
-
-def _contiguous(address: int, dtype: str, shape: Sequence[int]) -> _core.ArrayView:
-    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    return _core.ArrayView(address, LONG_NAMES[dtype], shape, strides)
-
-
-def _packed(library: Library, name: str, array: Any, dtype: str) -> tuple[Any, int]:
-    """A contiguous array of the type, and its address."""
-    view = library.inspect_as(name, array, _INTEGERS)
-    if view.dtype != dtype or not view.is_contiguous() or view.address % bytes_of(dtype) != 0:
-        array = library.copy(name, array, dtype)
-        view = library.inspect(name, array)
-    return array, view.address
 
 
 def _table(library: Library, name: str, table: Any) -> Any:

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from hone._arrays import is_tensor, library_of
+from hone._arrays import library_of
 from hone._arrays.library import type_name
-from hone._dtypes import SHORT_NAMES, bytes_of
+from hone._dtypes import SHORT_NAMES
 from hone.rwkv7 import _native, _pickles
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -47,10 +47,6 @@ def _describe(name: str, array: Any, device: str, held: list[object]) -> _Tensor
     library = library_of(name, array)
     if library.device not in ("host", device):
         raise ValueError(f"{name} must be on {device} or the CPU, but is on {library.device}")
-    array = array.detach() if is_tensor(array) else array
-    view = library.inspect_as(name, array, _FLOATS)
-    if not view.is_contiguous() or view.address % bytes_of(view.dtype) != 0:
-        array = library.copy(name, array, view.dtype)
-        view = library.inspect(name, array)
+    array, view = library.packed(name, library.detached(array), _FLOATS)
     held += [library, array]
     return name, SHORT_NAMES[view.dtype], array.shape, view.address, library.device != "host"

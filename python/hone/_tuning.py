@@ -1,5 +1,6 @@
 """Tuning from Python."""
 
+import functools
 import numbers
 import os
 import sys
@@ -7,7 +8,7 @@ import time
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hone import _core, _dispatch
 from hone._dispatch import Value
@@ -102,14 +103,6 @@ class _ProgressLine:
         print(line, end="" if self._redraws and not last else "\n", file=sys.stderr, flush=True)
 
 
-def _check_limits(budget: object, timeout: object, evaluations: object) -> None:
-    for name, seconds in (("budget", budget), ("timeout", timeout)):
-        if not isinstance(seconds, numbers.Real):
-            raise TypeError(f"{name} must be a number of seconds, but is {seconds!r}")
-    if not isinstance(evaluations, numbers.Integral | None):
-        raise TypeError(f"evaluations must be an integer or None, but is {evaluations!r}")
-
-
 def _to_result(found: _core.TuneResult) -> TuneResult:
     trials = [
         Trial(t.config, t.status, t.time_us, t.error, t.message.decode(errors="replace"))
@@ -128,12 +121,36 @@ def _found(op: str | os.PathLike[str] | _core.Op) -> _core.Op:
     return found_op
 
 
-def _reporter(listener: Callable[[Progress], object] | None) -> Callable[..., None]:
+def _run(
+    tuning: Callable[..., Any],
+    op: _core.Op,
+    shape: Mapping[str, object],
+    device: object,
+    budget: float,
+    evaluations: int | None,
+    timeout: float,
+    progress: bool | Callable[[Progress], object],
+) -> tuple[Any, _ProgressLine | None]:
+    """The result of _core.tune or _core.tune_range, and the line that has shown its progress."""
+    for name, seconds in (("budget", budget), ("timeout", timeout)):
+        if not isinstance(seconds, numbers.Real):
+            raise TypeError(f"{name} must be a number of seconds, but is {seconds!r}")
+    if not isinstance(evaluations, numbers.Integral | None):
+        raise TypeError(f"evaluations must be an integer or None, but is {evaluations!r}")
+    line = _ProgressLine(op.name) if progress is True else None
+    listener = progress if callable(progress) else line
+
     def report(fraction: float, stage: str, trials: int, best_us: float | None) -> None:
         if listener is not None:
             listener(Progress(fraction, stage, trials, best_us))
 
-    return report
+    fields, name = _dispatch.shape_fields(op, shape), _dispatch.device_name(device)
+    limits = float(budget), evaluations, float(timeout)
+    try:
+        return tuning(op, fields, name, _dispatch.cache_setting(), *limits, report), line
+    finally:
+        # An interrupted tuning may have stored a result too.
+        _dispatch.refresh()
 
 
 def tune(
@@ -172,22 +189,8 @@ def tune_op(
     timeout: float = _TIMEOUT,
     progress: bool | Callable[[Progress], object] = True,
 ) -> TuneResult:
-    _check_limits(budget, timeout, evaluations)
-    line = _ProgressLine(found_op.name) if progress is True else None
-    try:
-        found = _core.tune(
-            found_op,
-            _dispatch.shape_fields(found_op, shape),
-            _dispatch.device_name(device),
-            _dispatch.cache_setting(),
-            float(budget),
-            evaluations,
-            float(timeout),
-            _reporter(progress if callable(progress) else line),
-            *data,
-        )
-    finally:
-        _dispatch.refresh()
+    tuning = functools.partial(_core.tune, **data._asdict())
+    found, line = _run(tuning, found_op, shape, device, budget, evaluations, timeout, progress)
     if found.warning:
         warnings.warn(found.warning, RuntimeWarning, stacklevel=3)
     result = _to_result(found)
@@ -222,23 +225,10 @@ def tune_range(
     one that equals another by that one's name, as in m="n". `budget` is for the whole range. The
     rest is as for tune().
     """
-    found_op = _found(op)
-    _check_limits(budget, timeout, evaluations)
     fields = {name: _spelt_as_range(name, value) for name, value in shape.items()}
-    line = _ProgressLine(found_op.name) if progress is True else None
-    try:
-        found = _core.tune_range(
-            found_op,
-            _dispatch.shape_fields(found_op, fields),
-            _dispatch.device_name(device),
-            _dispatch.cache_setting(),
-            float(budget),
-            evaluations,
-            float(timeout),
-            _reporter(progress if callable(progress) else line),
-        )
-    finally:
-        _dispatch.refresh()
+    found, line = _run(
+        _core.tune_range, _found(op), fields, device, budget, evaluations, timeout, progress
+    )
     if found.warning:
         warnings.warn(found.warning, RuntimeWarning, stacklevel=2)
     note = _HOST_NOTE if found.device == "host" else ""

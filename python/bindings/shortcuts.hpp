@@ -187,7 +187,7 @@ class Shortcuts {
       call.add(given.is_none());
       if (given.is_none()) continue;
       if (!(spec.role == Role::scalar ? add_scalar(signature, spec, given, call, index)
-                                      : add_tensor(given, call, index)))
+                                      : add_tensor(spec, given, call, index)))
         return false;
     }
     return argument == arguments.end();
@@ -222,13 +222,16 @@ class Shortcuts {
     return true;
   }
 
-  bool add_tensor(nb::handle tensor, Call& call, std::size_t index) const {
+  bool add_tensor(const OperandSpec& spec, nb::handle tensor, Call& call, std::size_t index) const {
     const auto is_its_type = [&](const nb::object& type) { return tensor.type().is(type); };
     if (std::ranges::none_of(hooks_.plain_types, is_its_type)) return false;
     const std::uint64_t address = address_of(tensor);
     if (address == 0 || is_true(members_.is_neg(tensor)) ||
         (is_true(members_.requires_grad(tensor)) && is_true(hooks_.is_grad_enabled())))
       return false;
+    // A lazy conjugate has the original's memory. Asking takes time, and only such an operand can
+    // be complex.
+    if (!spec.library_type.empty() && is_true(members_.is_conj(tensor))) return false;
     call.operands[index] = Argument::scalar(address);
     const bool is_contiguous = is_true(members_.is_contiguous(tensor));
     call.add(address % 16, is_contiguous, identity(members_.dtype(tensor).ptr()),

@@ -32,6 +32,7 @@ class Property {
 struct TensorMembers {
   nb::object data_ptr;
   nb::object get_device;
+  nb::object is_conj;
   nb::object is_contiguous;
   nb::object is_neg;
   nb::object stride;
@@ -41,9 +42,11 @@ struct TensorMembers {
   Property shape;
 
   static TensorMembers of(nb::handle type) {
-    return {type.attr("data_ptr"), type.attr("get_device"), type.attr("is_contiguous"),
-            type.attr("is_neg"),   type.attr("stride"),     {type, "dtype"},
-            {type, "is_cuda"},     {type, "requires_grad"}, {type, "shape"}};
+    return {type.attr("data_ptr"),   type.attr("get_device"),
+            type.attr("is_conj"),    type.attr("is_contiguous"),
+            type.attr("is_neg"),     type.attr("stride"),
+            {type, "dtype"},         {type, "is_cuda"},
+            {type, "requires_grad"}, {type, "shape"}};
   }
 };
 

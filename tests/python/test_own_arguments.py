@@ -124,6 +124,21 @@ def test_both_parts_of_a_complex_array_are_checked(tmp_path, device, kind, c_typ
 
 
 @on_each_device
+def test_a_repeated_call_sees_pytorchs_lazy_conjugates_and_negations(tmp_path, device):
+    arrays = [array("y", "out", "c64"), array("x", "in", "c64"), N]
+    source = elementwise("y[i] = x[i];", y="float2", x="float2")
+    copy = hone.Kernel(write(tmp_path, source, arguments=arrays))
+    x = torch.arange(40, device="cpu" if device == "host" else device) * (1 + 2j)
+    y = torch.empty_like(x)
+    copy(y, x)
+    for view in (torch.conj, torch._neg_view):
+        copy(y, view(x))
+        assert torch.equal(y, view(x))
+        copy(view(y), x)
+        assert torch.equal(view(y), x)
+
+
+@on_each_device
 @pytest.mark.parametrize(
     ("kind", "dtype"), [("f8e4m3", torch.float8_e4m3fn), ("f8e5m2", torch.float8_e5m2)]
 )

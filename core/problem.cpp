@@ -106,7 +106,10 @@ bool Problem::take_default(std::size_t index, const std::bitset<kMaxFields>& kno
     codes_[index] = std::llround(*field.default_value * steps);
     return true;
   }
-  if (field.default_field.empty()) return field.kind == Field::Kind::choice;
+  if (field.default_field.empty()) {
+    codes_[index] = 0;
+    return field.kind == Field::Kind::choice;
+  }
   const std::size_t source = index_of(field.default_field);
   codes_[index] = field.default_factor * codes_[source];
   return known[source];

@@ -28,6 +28,15 @@ TEST(TrimulPlan, TheDefaultIsValidForEveryWidthAndArchitecture) {
   }
 }
 
+TEST(TrimulPlan, TrainingIgnoresPackingAndAWorkspaceLimit) {
+  const std::string shape = "n=32,dim=64,hidden=64,dtype=bf16";
+  for (const char* name : {"trimul_saving", "trimul_backward"}) {
+    const Op& op = builtin_ops().at(name);
+    EXPECT_EQ(Problem::parse(op, shape + ",packed=yes,workspace=1000000").to_string(),
+              Problem::parse(op, shape).to_string());
+  }
+}
+
 TEST(TrimulPlan, WorkspaceIsEightBytesForEachPairAndChannel) {
   const DeviceInfo device = DeviceInfo::typical("sm_90a");
   // Beside that it has three units for each sample's channels, a gain for each of its lines, the

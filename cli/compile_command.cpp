@@ -30,15 +30,11 @@ struct Planned {
 std::vector<Kernel> chosen_kernels(const Plan& plan, const std::string& wanted) {
   std::vector<Kernel> kernels;
   std::vector<std::string> names;
+  std::set<std::string> seen;
   for (Kernel& kernel : plan.kernels()) {
+    if (!seen.insert(kernel.digest(false)).second) continue;
     names.push_back(kernel.symbol());
-    const auto is_same = [&](const Kernel& other) {
-      return other.entry == kernel.entry && other.constants == kernel.constants;
-    };
-    if ((wanted.empty() || wanted == kernel.symbol()) &&
-        std::none_of(kernels.begin(), kernels.end(), is_same)) {
-      kernels.push_back(std::move(kernel));
-    }
+    if (wanted.empty() || wanted == kernel.symbol()) kernels.push_back(std::move(kernel));
   }
   if (kernels.empty() && !wanted.empty()) {
     reject("the plan has no kernel {}. {}", quote(wanted), suggest(wanted, names));
@@ -86,7 +82,7 @@ void report_resources(const Options& options, const DeviceInfo& device,
       const std::shared_ptr<const Binary> binary = store.get(launch->kernel);
       const Resources& used = binary->resources;
       check_launch_size(*launch, device, used);
-      if (!listed.insert(launch->kernel.entry + launch->kernel.stub()).second) continue;
+      if (!listed.insert(launch->kernel.digest(device.is_host)).second) continue;
       const int shared = used.static_shared_bytes + launch->shared_bytes;
       kernels.push_back({{"name", launch->kernel.symbol()},
                          {"registers", used.registers},

@@ -154,6 +154,15 @@ def test_compile_needs_no_gpu(command, tmp_path):
     assert [(tmp_path / file).read_bytes()[:4] for file in files] == [b"\x7fELF"] * 5
 
 
+def test_compile_tells_apart_kernels_of_one_name(command, project):
+    doubled = (project.folder / "scale.cu").read_text().replace("kFactor * a", "2 * a")
+    step = {"kernel": project.manifest.pop("kernel")}
+    project.save(steps=[step, step | {"code": doubled}, step | {"options": ["-lineinfo"]}, step])
+    line = f"compile {project} --arch sm_80"
+    assert len(command(f"{line} --emit ptx -o out").stdout.split()) == 3
+    assert len(command.json(line)["results"][0]["kernels"]) == 3
+
+
 def test_devices_says_what_is_missing(command, tmp_path):
     report = command.json("devices", HONE_CUDA_PATH=str(tmp_path), **NO_GPU)
     assert [device["id"] for device in report["devices"]] == ["host"]

@@ -120,9 +120,8 @@ void add_for_any_sm_count(std::vector<Kernel>& kernels, const Problem& problem, 
 }
 
 /// What dispatch would run on this device, and on each other of its architecture that has results.
-std::vector<Kernel> dispatched_kernels(const Options& options, const DeviceInfo& device,
-                                       const std::vector<Planned>& all, Layers& layers,
-                                       KernelStore& store) {
+std::vector<Kernel> dispatched_kernels(const DeviceInfo& device, const std::vector<Planned>& all,
+                                       Layers& layers, KernelStore& store) {
   std::map<std::string, DeviceInfo> devices = {{device.key(), device}};
   for (const Planned& planned : all) {
     for (const std::string& key : layers.devices_with_results(planned.problem.op())) {
@@ -131,7 +130,7 @@ std::vector<Kernel> dispatched_kernels(const Options& options, const DeviceInfo&
     }
   }
   std::vector<Kernel> kernels;
-  for (const auto& [key, each] : options.config.empty() ? devices : decltype(devices)()) {
+  for (const auto& [key, each] : devices) {
     for (const Planned& planned : all) {
       const Op& op = planned.problem.op();
       // A frozen process has no compiler, and so takes more results for fresh.
@@ -146,7 +145,7 @@ std::vector<Kernel> dispatched_kernels(const Options& options, const DeviceInfo&
       }
     }
   }
-  for (const Planned& planned : options.config.empty() ? all : std::vector<Planned>())
+  for (const Planned& planned : all)
     add_for_any_sm_count(kernels, planned.problem, device.in_part());
   return kernels;
 }
@@ -190,7 +189,8 @@ int compile(const Options& options) {
       Cache(options.cache).transaction([] {});  // It must take what is made.
     Layers layers({.cache = options.cache, .patience = std::chrono::seconds(30)});
     KernelStore store(device, &layers);
-    std::vector<Kernel> kernels = dispatched_kernels(options, device, all, layers, store);
+    std::vector<Kernel> kernels;
+    if (options.config.empty()) kernels = dispatched_kernels(device, all, layers, store);
     for (const Planned& planned : all) add_kernels(kernels, planned.plan);
     store.get_all(kernels);
     report_resources(options, device, all, store);

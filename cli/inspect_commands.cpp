@@ -201,11 +201,12 @@ int list_cache(const Options& options) {
     }
   }
   const std::vector<Range> ranges = matching_ranges(cache, options);
-  for (const Range& range : options.json ? std::span<const Range>() : ranges)
-    table.add(range_row(range, appraiser, options.csv));
   if (options.json) {
     print_listing(listed, ranges, appraiser);
-  } else if (options.csv) {
+    return kDone;
+  }
+  for (const Range& range : ranges) table.add(range_row(range, appraiser, options.csv));
+  if (options.csv) {
     table.print_csv();
   } else {
     if (!results.empty() || !ranges.empty()) table.print();
@@ -232,14 +233,18 @@ int show_cache(const Options& options) {
       listed.emplace_back(to_json(trial))["verdict"] = why_it_lost(trial, result, trials);
   }
   const std::vector<Range> ranges = matching_ranges(cache, options);
-  for (const Range& range : options.json ? std::span<const Range>() : ranges) {
+  if (options.json) {
+    print_listing(shown, ranges, appraiser);
+    return kDone;
+  }
+  for (const Range& range : ranges) {
     const Appraiser::Appraisal appraisal = appraiser.appraise(range);
     fmt::print("{} {} on {}\n  tuned at {}\n  {}{}{}\n", range.key.op_name(), range.key.shape,
                range.key.device, range.tuned_at, appraisal.status,
                appraisal.reason.empty() ? "" : ": ", appraisal.reason);
     print_range(range);
   }
-  options.json ? print_listing(shown, ranges, appraiser) : end_listing(cache, results, ranges);
+  end_listing(cache, results, ranges);
   return kDone;
 }
 

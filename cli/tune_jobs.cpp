@@ -55,8 +55,9 @@ class CacheJobs {
         if (is_ours(range.key)) add_range(jobs, range);
       }
     }
+    if (!options_.misses) return jobs;
     std::vector<Job> missed;
-    for (const Miss& miss : options_.misses ? cache_.misses() : std::vector<Miss>()) {
+    for (const Miss& miss : cache_.misses()) {
       // The misses of one range must all go to one shard.
       if (is_ours({miss.key.op, miss.key.device, options_.ranges ? "" : miss.key.shape}) &&
           passes_(miss.key, miss.manifest))

@@ -62,6 +62,18 @@ void export_as_cache(Cache& cache, const std::vector<Result>& results,
   write_output(file, read_file(copy.path()), cache.path());
 }
 
+std::string export_as_t4(Cache& cache, const std::vector<Result>& results) {
+  std::vector<TuneResult> tunings;
+  tunings.reserve(results.size());
+  for (const Result& result : results) {
+    tunings.push_back({.op = result.key.op_name(),
+                       .device = device_name(result.key),
+                       .shape = parse_assignments(result.key.shape),
+                       .trials = cache.trials(result.run)});
+  }
+  return dump(t4_json(tunings), 2) + '\n';
+}
+
 /// Reads them all before anything is stored. The caches among them stay open, for their binaries.
 std::vector<Incoming> read_imports(const std::vector<std::string>& files, std::list<Cache>& caches,
                                    std::vector<Range>& ranges) {
@@ -141,16 +153,9 @@ int export_cache(const Options& options) {
                ranges.size());
   if (results.empty() && ranges.empty())
     fmt::print(stderr, "hone: warning: {} has no such results\n", cache.path().string());
-  std::vector<TuneResult> tunings;
-  for (const Result& result : options.format == "t4" ? results : std::vector<Result>()) {
-    tunings.push_back({.op = result.key.op_name(),
-                       .device = device_name(result.key),
-                       .shape = parse_assignments(result.key.shape),
-                       .trials = cache.trials(result.run)});
-  }
   write_output(
       options.output,
-      options.format == "t4" ? dump(t4_json(tunings), 2) + '\n' : export_results(results, ranges),
+      options.format == "t4" ? export_as_t4(cache, results) : export_results(results, ranges),
       cache.path());
   return kDone;
 }
@@ -221,11 +226,11 @@ int prune(const Options& options) {
     reject("say what to prune: --older-than, --stale or --max-size");
   require_cache(options);
   Cache cache(options.cache);
-  for (const Result& result :
-       options.stale ? matching_results(cache, options) : std::vector<Result>())
-    pruning.results.push_back(result.key);
-  for (const Range& range : options.stale ? matching_ranges(cache, options) : std::vector<Range>())
-    pruning.ranges.push_back(range.key);
+  if (options.stale) {
+    for (const Result& result : matching_results(cache, options))
+      pruning.results.push_back(result.key);
+    for (const Range& range : matching_ranges(cache, options)) pruning.ranges.push_back(range.key);
+  }
 
   const Census before = take_census(cache);
   const Census left = prune_cache(cache, pruning);

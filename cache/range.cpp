@@ -16,9 +16,8 @@ std::vector<Range> select_ranges(const Database& database, std::string_view cond
                                  const Values&... values) {
   if (!has_ranges(database)) return {};
   const std::string sql = fmt::format(
-      "SELECT op, device, shape, manifest, tuned_at, configs, samples FROM ranges WHERE {} ORDER "
-      "BY "
-      "op, device, shape",
+      "SELECT op, device, shape, manifest, tuned_at, configs, samples FROM ranges WHERE {} "
+      "ORDER BY op, device, shape",
       condition);
   return read_rows(database.query(sql, values...), database.path(), [](const Statement& row) {
     Range range{{row.text(0), row.text(1), row.text(2)}, {}, {}, row.text(3), row.text(4)};

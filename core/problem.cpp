@@ -5,6 +5,7 @@
 
 #include "core/config.hpp"
 #include "core/fail.hpp"
+#include "core/fields.hpp"
 #include "core/overloaded.hpp"
 #include "core/text.hpp"
 #include "hone/op/op.hpp"
@@ -119,20 +120,22 @@ Problem Problem::parse(const Op& op, std::string_view text) {
   return {op, shape_of(parse_assignments(text))};
 }
 
-std::size_t Problem::index_of(std::string_view field) const {
-  const std::vector<Field>& fields = op_->fields();
+std::size_t field_index(const Op& op, std::string_view name) {
+  const std::vector<Field>& fields = op.fields();
   // Every call comes here, nearly always with the exact spelling.
   for (std::size_t index = 0; index < fields.size(); ++index) {
-    if (fields[index].name == field) return index;
+    if (fields[index].name == name) return index;
   }
   for (std::size_t index = 0; index < fields.size(); ++index) {
-    if (equal_ignoring_case(fields[index].name, field)) return index;
+    if (equal_ignoring_case(fields[index].name, name)) return index;
   }
   std::vector<std::string> names;
   names.reserve(fields.size());
   for (const Field& known : fields) names.push_back(known.name);
-  reject("{} has no field {}. {}", op_->name(), quote(field), suggest(field, names));
+  reject("{} has no field {}. {}", op.name(), quote(name), suggest(name, names));
 }
+
+std::size_t Problem::index_of(std::string_view field) const { return field_index(*op_, field); }
 
 i64 Problem::operator[](std::string_view field) const { return codes_[index_of(field)]; }
 

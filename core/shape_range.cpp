@@ -5,6 +5,7 @@
 
 #include "core/config.hpp"
 #include "core/fail.hpp"
+#include "core/fields.hpp"
 #include "core/text.hpp"
 
 namespace hone {
@@ -15,15 +16,6 @@ constexpr std::string_view kTo = "..";
 bool spans(const Value& value) {
   const auto* given = std::get_if<std::string>(&value);
   return given != nullptr && given->find(kTo) != std::string::npos;
-}
-
-const Field& field_named(const Op& op, const std::string& name) {
-  std::vector<std::string> names;
-  for (const Field& field : op.fields()) {
-    if (equal_ignoring_case(field.name, name)) return field;
-    names.push_back(field.name);
-  }
-  reject("{} has no field {}. {}", op.name(), quote(name), suggest(name, names));
 }
 
 void require_size(const Op& op, const Field& field) {
@@ -54,7 +46,7 @@ bool ShapeRange::is_range(const Config& shape) {
 
 ShapeRange::ShapeRange(const Op& op, const Config& shape) : op_(&op) {
   for (const auto& [name, value] : shape) {
-    const Field& field = field_named(op, name);
+    const Field& field = op.fields()[field_index(op, name)];
     if (!fixed_.emplace(field.name, value).second)
       reject("{}: {} is given twice", op.name(), field.name);
     if (spans(value)) axes_.push_back(read_axis(op, field, std::get<std::string>(value)));

@@ -87,8 +87,7 @@ Binary KernelStore::fetch(const std::string& key, const Kernel& kernel, const Co
   const Clock::time_point start = Clock::now();
   StoredBinary made{key, version.value_or(""), compile()};
   ++compiles_;
-  log_decision("compiled {}{}{} in {:.2f} s", kernel.symbol(),
-               kernel.constants.empty() ? "" : " with ", to_string(kernel.constants),
+  log_decision("compiled {}{} in {:.2f} s", kernel.symbol(), with_constants(kernel.constants),
                elapsed_since(start).count());
   if (layers_ != nullptr) layers_->store_binary(made);
   return std::move(made.binary);

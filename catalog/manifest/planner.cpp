@@ -40,9 +40,7 @@ std::vector<i64> Planner::extents(const Variable& array) const {
   return all;
 }
 
-i64 Planner::elements(const Variable& array) const {
-  return Operand{"", Role::in, DType::u8, extents(array)}.bytes();
-}
+i64 Planner::elements(const Variable& array) const { return elements_in(extents(array)); }
 
 Argument Planner::scalar(const Variable& scalar) const {
   const long double value = number(scalar.value);

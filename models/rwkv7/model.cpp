@@ -115,8 +115,7 @@ State Model::state(i64 slots, DType type) const {
 
 std::vector<FieldValue> Model::shape(i64 sequences, i64 rows, const State& state,
                                      Logits logits) const {
-  if (state.sizes_ != sizes_ || state.dispatcher_.device().kind != dispatcher_.device().kind ||
-      state.dispatcher_.device().index != dispatcher_.device().index)
+  if (state.sizes_ != sizes_ || state.dispatcher_.device() != dispatcher_.device())
     reject("the state is of a model of other sizes, or on another device");
   if (sequences < 1 || rows < sequences)
     reject("a pass needs at least one sequence, and a token in each, but has {} tokens in {}", rows,

@@ -83,7 +83,7 @@ void State::copy_slot(i64 slot, const State& source, i64 source_slot) {
 
 void State::copy_slot(i64 slot, const State& source, i64 source_slot, Stream stream) {
   if (source.sizes_ != sizes_ || source.type_ != type_ ||
-      to_string(source.dispatcher_.device()) != to_string(dispatcher_.device()))
+      source.dispatcher_.device() != dispatcher_.device())
     reject("the source is of another model, type or device. Save its slot and load that instead");
   if (start_of(slot) == source.start_of(source_slot)) return;
   join(stream);

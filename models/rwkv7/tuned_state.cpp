@@ -96,8 +96,7 @@ TunedLayout tuned_layout_of(const std::filesystem::path& file) {
   if (file.extension() == ".st" || file.extension() == ".state") return TunedLayout::ai00;
   reject(
       "nothing shows which way round the tuned state in {} is. Give its layout: blinkdl if it "
-      "holds "
-      "a .pth file's tensors as they were, or ai00 if Ai00's converter wrote it",
+      "holds a .pth file's tensors as they were, or ai00 if Ai00's converter wrote it",
       file.string());
 }
 

@@ -49,11 +49,6 @@ inline Prepared prepare_qr_op(const Dispatcher& dispatcher, std::string_view op,
                                  {"accuracy", to_string(shape.accuracy)}});
 }
 
-inline QrShape with_type(QrShape shape, DType type) {
-  shape.type = type;
-  return shape;
-}
-
 }  // namespace detail
 
 inline Prepared prepare_geqrf(const Dispatcher& dispatcher, const QrShape& shape,
@@ -72,54 +67,69 @@ inline Prepared prepare_qr(const Dispatcher& dispatcher, const QrShape& shape, Q
                                {"mode", kModes.at(static_cast<std::size_t>(mode))});
 }
 
-/// LAPACK's compact form: `h` has R on and above its diagonal and the reflectors below, and `tau`
-/// is [batch, min(m, n)]. Passing `a` itself as `h` factors it in place.
-inline Prepared geqrf(const Dispatcher& dispatcher, const QrShape& shape, float* h, float* tau,
-                      const float* a, const RunOptions& options = {}) {
-  Prepared prepared = prepare_geqrf(dispatcher, detail::with_type(shape, DType::f32), h == a);
+namespace detail {
+
+inline Prepared run_geqrf(const Dispatcher& dispatcher, QrShape shape, DType type, void* h,
+                          void* tau, const void* a, const RunOptions& options) {
+  shape.type = type;
+  Prepared prepared = prepare_geqrf(dispatcher, shape, h == a);
   const std::array<Argument, 3> operands = {h, tau, a};
   prepared.run(std::span(operands).first(h == a ? 2 : 3), options);
   return prepared;
 }
 
+inline Prepared run_orgqr(const Dispatcher& dispatcher, QrShape shape, DType type, std::int64_t k,
+                          void* q, const void* h, const void* tau, const RunOptions& options) {
+  shape.type = type;
+  Prepared prepared = prepare_orgqr(dispatcher, shape, k);
+  prepared.run(std::array<Argument, 3>{q, h, tau}, options);
+  return prepared;
+}
+
+inline Prepared run_qr(const Dispatcher& dispatcher, QrShape shape, DType type, QrMode mode,
+                       void* q, void* r, const void* a, const RunOptions& options) {
+  shape.type = type;
+  Prepared prepared = prepare_qr(dispatcher, shape, mode);
+  prepared.run(std::array<Argument, 3>{q, r, a}, options);
+  return prepared;
+}
+
+}  // namespace detail
+
+/// LAPACK's compact form: `h` has R on and above its diagonal and the reflectors below, and `tau`
+/// is [batch, min(m, n)]. Passing `a` itself as `h` factors it in place.
+inline Prepared geqrf(const Dispatcher& dispatcher, const QrShape& shape, float* h, float* tau,
+                      const float* a, const RunOptions& options = {}) {
+  return detail::run_geqrf(dispatcher, shape, DType::f32, h, tau, a, options);
+}
+
 /// The first min(m, n) columns of Q, from the first `k` reflectors of `h`. `tau` is [batch, k].
 inline Prepared orgqr(const Dispatcher& dispatcher, const QrShape& shape, std::int64_t k, float* q,
                       const float* h, const float* tau, const RunOptions& options = {}) {
-  Prepared prepared = prepare_orgqr(dispatcher, detail::with_type(shape, DType::f32), k);
-  prepared.run(std::array<Argument, 3>{q, h, tau}, options);
-  return prepared;
+  return detail::run_orgqr(dispatcher, shape, DType::f32, k, q, h, tau, options);
 }
 
 /// With QrMode::r, `q` may be null.
 inline Prepared qr(const Dispatcher& dispatcher, const QrShape& shape, QrMode mode, float* q,
                    float* r, const float* a, const RunOptions& options = {}) {
-  Prepared prepared = prepare_qr(dispatcher, detail::with_type(shape, DType::f32), mode);
-  prepared.run(std::array<Argument, 3>{q, r, a}, options);
-  return prepared;
+  return detail::run_qr(dispatcher, shape, DType::f32, mode, q, r, a, options);
 }
 
 // The same in fp64.
 
 inline Prepared geqrf(const Dispatcher& dispatcher, const QrShape& shape, double* h, double* tau,
                       const double* a, const RunOptions& options = {}) {
-  Prepared prepared = prepare_geqrf(dispatcher, detail::with_type(shape, DType::f64), h == a);
-  const std::array<Argument, 3> operands = {h, tau, a};
-  prepared.run(std::span(operands).first(h == a ? 2 : 3), options);
-  return prepared;
+  return detail::run_geqrf(dispatcher, shape, DType::f64, h, tau, a, options);
 }
 
 inline Prepared orgqr(const Dispatcher& dispatcher, const QrShape& shape, std::int64_t k, double* q,
                       const double* h, const double* tau, const RunOptions& options = {}) {
-  Prepared prepared = prepare_orgqr(dispatcher, detail::with_type(shape, DType::f64), k);
-  prepared.run(std::array<Argument, 3>{q, h, tau}, options);
-  return prepared;
+  return detail::run_orgqr(dispatcher, shape, DType::f64, k, q, h, tau, options);
 }
 
 inline Prepared qr(const Dispatcher& dispatcher, const QrShape& shape, QrMode mode, double* q,
                    double* r, const double* a, const RunOptions& options = {}) {
-  Prepared prepared = prepare_qr(dispatcher, detail::with_type(shape, DType::f64), mode);
-  prepared.run(std::array<Argument, 3>{q, r, a}, options);
-  return prepared;
+  return detail::run_qr(dispatcher, shape, DType::f64, mode, q, r, a, options);
 }
 
 }  // namespace hone

@@ -176,12 +176,11 @@ void bind_passes(nb::class_<Model> model) {
            })
       .def(
           "serve",
-          [](const Model& self, Address out, Address tokens, bool tokens_are_on_device,
-             const std::vector<int>& lengths, const std::vector<int>& slots,
-             Address slots_on_device, State& state, bool gives_all, Address stream,
-             const nb::callable& prepare) {
+          [](const Model& self, Address out, Address tokens, const std::vector<int>& lengths,
+             const std::vector<int>& slots, Address slots_on_device, State& state, bool gives_all,
+             Address stream, const nb::callable& prepare) {
             self.serve(pointer<float>(out),
-                       {pointer<i64>(tokens), tokens_are_on_device, lengths, slots,
+                       {pointer<i64>(tokens), /*tokens_are_on_device=*/true, lengths, slots,
                         pointer<int>(slots_on_device)},
                        state, {logits_of(gives_all), pointer(stream), preparer_of(prepare)});
           },

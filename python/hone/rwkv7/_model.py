@@ -200,7 +200,6 @@ class Model:
         self._model.serve(
             address,
             tokens_view.address,
-            True,
             lengths,
             slots if isinstance(slots, list) else [],
             slots_address,

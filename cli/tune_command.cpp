@@ -168,7 +168,8 @@ int tune(const Options& options) {
 
   std::vector<TuneResult> results;
   Json listed = {{"results", Json::array()}};
-  Table table({"op", "shape", "device", "time us", "default us", "speed-up", "trials"});
+  Table table(
+      {"op", "shape", "device", "time us", "earlier us", "default us", "speed-up", "trials"});
   std::size_t done = 0;
   for (std::size_t at = 0; at < crew.jobs().size(); ++at) {
     if (!crew.results()[at]) continue;
@@ -179,13 +180,14 @@ int tune(const Options& options) {
       json["trials"] = tuned->trials;
       if (!tuned->warning.empty()) json["warning"] = tuned->warning;
       table.add({key.op_name(), brief_range(problems[at], key.shape), device_name(key), "-", "-",
-                 format_speedup(mean_speedup(tuned->range), 1), std::to_string(tuned->trials)});
+                 "-", format_speedup(mean_speedup(tuned->range), 1),
+                 std::to_string(tuned->trials)});
       continue;
     }
     const TuneResult& result = results.emplace_back(std::get<TuneResult>(*crew.results()[at]));
     listed["results"].push_back(with_host_note(to_json(result)));
     table.add({result.op, brief_shape(problems[at]), result.device, format_us(result.time_us),
-               format_us(result.default_time_us),
+               format_us(result.earlier_time_us), format_us(result.default_time_us),
                format_speedup(result.default_time_us, result.time_us),
                describe_trials(result.trials)});
   }

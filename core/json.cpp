@@ -38,6 +38,7 @@ Json to_json(const TuneResult& result) {
                {"config", to_json(result.config)},
                {"time_us", result.time_us},
                {"default_time_us", or_null(result.default_time_us)},
+               {"earlier_time_us", or_null(result.earlier_time_us)},
                {"trials", std::move(trials)}};
   if (!result.warning.empty()) json["warning"] = result.warning;
   return json;

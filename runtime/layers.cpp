@@ -23,12 +23,17 @@ std::optional<double> distance_to(const Problem& problem, const std::string& sha
   }
 }
 
-std::optional<Result> nearest_winner(const Range& range, const Problem& problem) try {
+std::optional<Result> nearest_winner(const Range& range, const Problem& problem,
+                                     const DeviceInfo& device) try {
   const std::optional<ShapeRange> shapes = shapes_of(range, problem.op());
   if (!shapes) return std::nullopt;
   const RangeSample& sample = sample_for(range, shapes->sizes_of(problem));
-  Result result = range.result_of(ranking_at(sample).front());
-  result.key.shape = shapes->at(sample.sizes).to_string();
+  const Problem sampled = shapes->at(sample.sizes);
+  const std::size_t winner = ranking_at(sample).front();
+  Result result = range.result_of(winner);
+  result.key.shape = sampled.to_string();
+  // The default that won is that of the sample, and the stored one is for another size.
+  if (winner == 0) result.config = problem.op().default_config(sampled, device);
   return result;
 } catch (const Error&) {
   return std::nullopt;
@@ -120,7 +125,8 @@ std::vector<Layers::Found> Layers::near(const Problem& problem, const DeviceInfo
   add(shipped(problem.op()).results, kShipped);
   for (const FoundRange& found :
        problem.op().is_proven() ? ranges(problem.op(), device) : std::vector<FoundRange>()) {
-    if (const auto result = nearest_winner(found.range, problem)) add({*result}, found.source);
+    if (const auto result = nearest_winner(found.range, problem, device))
+      add({*result}, found.source);
   }
   std::stable_sort(all.begin(), all.end(),
                    [](const Found& a, const Found& b) { return a.distance < b.distance; });

@@ -197,6 +197,21 @@ TEST_F(StoredRange, OnlyLendsOnceItIsStale) {
   expect_choice(gpu, 104, Origin::nearest, 4);
 }
 
+TEST_F(StoredRange, LendsTheDefaultOfItsNearestSampleWhereThatWon) {
+  const Op& op = find_op("rwkv7.wkv");
+  const Problem home = Problem::parse(op, "tokens=64,channels=128");
+  const Problem outside = Problem::parse(op, "batch=2,tokens=1,channels=128");
+  ASSERT_NE(op.default_config(home, gpu), op.default_config(outside, gpu));
+  const ShapeRange shapes(op, parse_assignments("tokens=1..64,channels=128"));
+  Cache(path).store_range({{op.key(), gpu.key(), shapes.to_string()},
+                           {{op.default_config(home, gpu), home.to_string()}},
+                           {{{{"tokens", 1}}, {1}}, {{{"tokens", 64}}, {2}}}});
+  Layers layers({.cache = path});
+  const Choice choice = choose_config(outside, layers, freshness_for(gpu, std::nullopt)).choice;
+  EXPECT_EQ(choice.origin, Origin::nearest);
+  EXPECT_EQ(choice.config, op.default_config(outside, gpu));
+}
+
 TEST_F(StoredRange, ServesFromAnOpsShippedResults) {
   const std::unique_ptr<Op> op = make_scale_op();
   op->ship_results(export_results({}, {sample_range(gpu)}));
@@ -278,6 +293,26 @@ TEST_P(RangeTuner, SettlesTheMissesWithinAndKeepsToSafePrecisions) {
   for (int n = 100; n <= 400; n += 7)
     EXPECT_EQ(later.prepare(scaled(fmt::format("n={}", n)))->choice().origin, Origin::range);
   EXPECT_EQ(later.kernels().compiles(), 0);
+}
+
+TEST_P(RangeTuner, TakesInTheWinnersOfSingleShapes) {
+  const Problem known = scaled("n=124");
+  const Config config = {{"ITEMS", 4}, {"PRECISION", "high"}};
+  Runtime runtime(id(), {options.cache});
+  Cache(options.cache)
+      .store_result({result_key(known, device().info()), config, 1, 2,
+                     runtime.freshness().provenance(known, config)});
+  options.budget = Seconds(0.01);
+  const Range range = tune_shape_range(shapes, options, setup).range;
+  EXPECT_EQ(sample_for(range, {{"n", 124}}).sizes, (Config{{"n", 124}}));
+}
+
+TEST_P(RangeTuner, KeepsAValueThatHasAnEffectOnlyAtSomeSizes) {
+  const ShapeRange uneven(test_ops().at("uneven"), parse_assignments("n=100..400"));
+  options.budget = Seconds(20);
+  const Range range = tune_shape_range(uneven, options, setup).range;
+  ASSERT_EQ(range.members.size(), 2);
+  EXPECT_EQ(text(range.members.back().config, "VARIANT"), "fast");
 }
 
 TEST_P(RangeTuner, StoresNothingWhenItIsDisturbedOrInterrupted) {

@@ -53,6 +53,7 @@ TEST_P(Tuner, OutlivesEveryKindOfFaultAndFindsTheWinner) {
   EXPECT_EQ(text(result.trials.front().config, "VARIANT"), "slow");
   EXPECT_EQ(text(result.config, "VARIANT"), "fast");
   EXPECT_LT(result.time_us, result.default_time_us.value());
+  EXPECT_EQ(result.earlier_time_us, result.default_time_us);
   EXPECT_FALSE(has_children());
 
   Runtime later(id(), {options.cache});
@@ -63,7 +64,9 @@ TEST_P(Tuner, OutlivesEveryKindOfFaultAndFindsTheWinner) {
 
   // A short second run must not throw the winner away.
   options.evaluations = 1;
-  EXPECT_EQ(tune("faulty").config, result.config);
+  const TuneResult again = tune("faulty");
+  EXPECT_EQ(again.config, result.config);
+  EXPECT_EQ(again.earlier_time_us, again.time_us);
 }
 
 TEST_P(Tuner, KeepsAStoredWinnerThatMetAMishap) {

@@ -17,6 +17,8 @@ namespace hone {
 
 /// However short the time-out for candidates, a tuning cannot do without some compiles.
 constexpr Seconds kFirstCompileLimit{120};
+/// How long to wait for a compile before looking for an interrupt again.
+constexpr Seconds kCompileWait{0.1};
 
 /// Compiles candidates on all cores, ahead of the device. Each kernel is a job of its own, which
 /// the candidates that have it share. Destroying the queue cancels what is left.
@@ -47,6 +49,7 @@ class CompileQueue {
   CompileQueue& operator=(const CompileQueue&) = delete;
 
   int size() const { return static_cast<int>(pending_.size()); }
+  int threads() const { return setup_.threads; }
   int capacity() const { return setup_.threads + 1; }
   bool is_full() const { return size() >= capacity(); }
 

@@ -7,10 +7,11 @@
 namespace hone {
 
 Referee::Referee(TrialBook& book, WorkerClient& worker, const std::vector<Check>& checks,
-                 int fallback, Seconds race_duration, std::function<bool()> is_busy)
+                 Yardsticks yardsticks, Seconds race_duration, std::function<bool()> is_busy)
     : book_(book),
       worker_(worker),
-      fallback_(fallback),
+      fallback_(yardsticks.fallback),
+      earlier_(yardsticks.earlier),
       race_duration_(race_duration),
       is_busy_(std::move(is_busy)) {
   for (const Check& check : checks)
@@ -73,18 +74,24 @@ std::vector<int> Referee::pass_hard_checks(std::vector<int> positions) {
 
 void Referee::race(std::vector<int> field) {
   if (incumbent_) field.insert(field.begin(), incumbent_->position);
-  // The default runs along, so that the speed-up that is reported compares like with like.
-  const bool default_is_sound = book_[fallback_].status == TrialStatus::ok;
-  const auto default_lane = std::find(field.begin(), field.end(), fallback_) - field.begin();
-  if (default_is_sound && default_lane == std::ssize(field)) field.push_back(fallback_);
+  const auto lane_of = [&](int position) {
+    return std::ranges::find(field, position) - field.begin();
+  };
+  for (const int yardstick : {fallback_, earlier_}) {
+    if (book_[yardstick].status == TrialStatus::ok && lane_of(yardstick) == std::ssize(field))
+      field.push_back(yardstick);
+  }
 
   was_disturbed_ |= is_busy_();
   const std::optional<RaceTimes> times = try_race(field);
   if (!times) return;
   was_disturbed_ |= is_busy_();
   const int winner = was_disturbed_ ? 0 : pick_winner(*times);
-  incumbent_ = {field[winner], median((*times)[winner]),
-                default_is_sound ? std::optional(median((*times)[default_lane])) : std::nullopt};
+  const auto time_of = [&](int position) -> std::optional<double> {
+    if (lane_of(position) == std::ssize(field)) return std::nullopt;
+    return median((*times)[lane_of(position)]);
+  };
+  incumbent_ = {field[winner], median((*times)[winner]), time_of(fallback_), time_of(earlier_)};
 }
 
 /// A failure that shows only now cannot be pinned on one config, so no challenger is trusted.
@@ -102,7 +109,8 @@ std::optional<RaceTimes> Referee::try_race(const std::vector<int>& field) {
   } catch (const Error& failure) {
     const Error shared(failure.kind(), fmt::format("in the final race: {}", failure.what()));
     for (const int position : field) {
-      if (!incumbent_ || (position != incumbent_->position && position != fallback_))
+      if (!incumbent_ ||
+          (position != incumbent_->position && position != fallback_ && position != earlier_))
         book_.amend(position, shared);
     }
     return std::nullopt;

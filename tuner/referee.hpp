@@ -12,11 +12,19 @@ class Referee {
     int position;
     double time_us;
     std::optional<double> default_time_us;
+    std::optional<double> earlier_time_us;
   };
 
-  /// `fallback` is the position of the default config. `is_busy` asks about other processes' load.
-  Referee(TrialBook& book, WorkerClient& worker, const std::vector<Check>& checks, int fallback,
-          Seconds race_duration, std::function<bool()> is_busy);
+  /// Positions of the configs that run along in every race, so that a speed-up that is reported
+  /// compares like with like.
+  struct Yardsticks {
+    int fallback;
+    int earlier;  ///< What the tuning started from.
+  };
+
+  /// `is_busy` asks about other processes' load.
+  Referee(TrialBook& book, WorkerClient& worker, const std::vector<Check>& checks,
+          Yardsticks yardsticks, Seconds race_duration, std::function<bool()> is_busy);
 
   /// Goes down the ranking, `at_once` at a time, until some pass the hard checks, and races those
   /// against the incumbent. Without an incumbent, the first of them starts as that.
@@ -51,6 +59,7 @@ class Referee {
   WorkerClient& worker_;
   std::vector<HardCheck> checks_;
   int fallback_;
+  int earlier_;
   Seconds race_duration_;
   std::function<bool()> is_busy_;
   std::optional<Standing> incumbent_;

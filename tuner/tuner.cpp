@@ -4,14 +4,9 @@
 #include <cmath>
 
 #include "core/fail.hpp"
-#include "core/hash.hpp"
-#include "runtime/code_digest.hpp"
 #include "runtime/log.hpp"
-#include "tuner/compile_queue.hpp"
 #include "tuner/referee.hpp"
-#include "tuner/search/search.hpp"
-#include "tuner/search/variations.hpp"
-#include "tuner/stopping_rule.hpp"
+#include "tuner/stage_searcher.hpp"
 #include "tuner/survey.hpp"
 
 namespace hone {
@@ -25,7 +20,6 @@ constexpr int kFinalists = 3;
 constexpr int kFirstFinalists = 5;
 constexpr std::size_t kRunnersUp = 3;
 constexpr std::size_t kHintsOfEachKind = 2;
-constexpr int kManyPending = 2;
 // However long the real problem takes to check.
 constexpr double kLeastStandInShare = 0.25;
 // However long the start took, since a tuning that tries nothing is of no use.
@@ -34,7 +28,6 @@ constexpr double kSurveyShare = 0.15;
 
 constexpr double kRaceShare = 0.01;
 constexpr Seconds kLongestRace{0.2};
-constexpr Seconds kWait{0.1};
 
 /// A survey seldom takes all of its least time, so a short budget sets aside only a part of that.
 Seconds time_for_survey(Seconds budget) {
@@ -54,14 +47,13 @@ class Tuning {
         key_(result_key(problem, device_)),
         space_(problem.op().space(problem, device_)),
         fallback_(problem.op().default_config(problem, device_)),
-        compile_threads_(setup.compile_threads()),
         cache_(options.cache),
         layers_({.cache = options.cache, .patience = std::chrono::seconds(30)}),
         kernels_(device_, &layers_),
         freshness_(freshness_for(device_, kernels_.compiler_version(), &kernels_)),
         worker_({setup.worker, problem, resolve_device(options.device), cache_.path(),
                  options.timeout, [this] { report_progress(); }}),
-        queue_(kernels_, {setup.worker, problem, device_, options.timeout, compile_threads_,
+        queue_(kernels_, {setup.worker, problem, device_, options.timeout, setup.compile_threads(),
                           !setup.only_confirms}),
         stages_(setup.only_confirms ? std::vector<std::string>() : space_.stages()) {
     if (!leads_) return;
@@ -120,24 +112,27 @@ class Tuning {
     }
     queue_.push_checks();
     for (const Config& config : configs) queue_.push(config, first_compile_limit());
-    prefetch(0, favoured.front());
+    searcher_.emplace(space_, options_, hints(), queue_);
+    searcher_->prefetch(stages_, favoured.front());
     worker_.ensure_started();
     ceilings_ = worker_.ceilings();
     // The worker would compile the checks one by one. It finds any failure again, and reports it.
-    while (!next_compiled(true)) {
-    }
+    for (const auto entry = ledger_.spend_on("waiting for compiles"); !queue_.pop(kCompileWait);)
+      report_progress();
     worker_.load(0);
     book_.emplace(cache_, key_, freshness_.provenance(problem_, fallback_));
+    evaluator_.emplace(Evaluator::Setup{problem_, device_, kernels_, queue_, worker_, *book_,
+                                        ledger_, [this] { report_progress(); }});
 
-    std::vector<int> positions = evaluate_queued();
+    std::vector<int> positions = evaluator_->evaluate_queued(stage_);
     start_ = positions.front();
+    const int earlier = *book_->find(favoured.front());
     referee_.emplace(
-        *book_, worker_, problem_.op().checks(problem_), start_,
+        *book_, worker_, problem_.op().checks(problem_), Referee::Yardsticks{start_, earlier},
         std::min(options_.budget * kRaceShare, kLongestRace),
         setup_.is_busy ? setup_.is_busy : [this] { return worker_.is_device_busy(); });
     // The first stays unless it is clearly beaten.
-    std::iter_swap(positions.begin(),
-                   std::find(positions.begin(), positions.end(), *book_->find(favoured.front())));
+    std::iter_swap(positions.begin(), std::find(positions.begin(), positions.end(), earlier));
     confirm(positions, kFirstFinalists);
   }
 
@@ -154,12 +149,16 @@ class Tuning {
           static_cast<int>(ceil_div(options_.evaluations.value_or(1 << 30) - book_->size(), left));
       const Seconds least = owed / left;
       const Clock::time_point began = Clock::now();
-      const std::vector<int> tried = search(
-          std::max(share - referee_->expected_time(finalists), least), evaluations, left > 1);
+      if (referee_->incumbent()) start_ = referee_->incumbent()->position;
+      const std::vector<int> tried = searcher_->search(
+          {stage_, start_, std::max(share - referee_->expected_time(finalists), least), evaluations,
+           roofline_us(stage_), left > 1},
+          *evaluator_);
       owed = std::max(owed - elapsed_since(began), Seconds(0));
       queue_.clear();
       const std::vector<int> ranked = challengers(tried, finalists > 1 ? kDrift : 1);
-      prefetch(done + 1, (*book_)[ranked.empty() ? start_ : ranked.front()].config);
+      searcher_->prefetch(std::span(stages_).subspan(done + 1),
+                          (*book_)[ranked.empty() ? start_ : ranked.front()].config);
       confirm(ranked, finalists);
       // A user should hear of a wrong config among the fastest, even if it would not have won.
       if (!problem_.op().is_proven() && finalists > 1) check_near_misses(tried, ranked);
@@ -178,7 +177,7 @@ class Tuning {
     inner.run();
     TuneResult searched = inner.finish();
     queue_.push(searched.config, first_compile_limit());
-    std::vector<int> positions = evaluate_queued();
+    std::vector<int> positions = evaluator_->evaluate_queued(stage_);
     if (referee_->incumbent()) std::erase(positions, referee_->incumbent()->position);
     confirm(positions, 1);
     for (Trial& trial : searched.trials) trial.stage = "stand-in: " + trial.stage;
@@ -189,8 +188,8 @@ class Tuning {
     log_decision(
         "{} trials ({} duplicates) and {} compiles in {:.2f} s. In the tuner: {}. In the worker: "
         "{}",
-        book_->size(), duplicates_, kernels_.compiles(), elapsed_since(started_).count(),
-        ledger_.to_string(), worker_.ledger().to_string());
+        book_->size(), evaluator_->duplicates(), kernels_.compiles(),
+        elapsed_since(started_).count(), ledger_.to_string(), worker_.ledger().to_string());
   }
 
   Seconds first_compile_limit() const { return std::max(options_.timeout, kFirstCompileLimit); }
@@ -223,87 +222,19 @@ class Tuning {
     }
     if (configs.empty())
       configs.push_back(choose_config(problem_, layers_, freshness_).choice.config);
-    for (const auto& others : {near, layers_.on_other_devices(problem_, device_)}) {
-      for (std::size_t i = 0; i < std::min(others.size(), kHintsOfEachKind); ++i)
-        hints_.push_back(others[i].result.config);
-    }
     if (!leads_) return configs;
-    hints_.insert(hints_.begin(), leads_->begin(), leads_->end());
     configs = {leads_->empty() ? borrow(space_, fallback_, configs.front()) : lent_lead()};
     return space_.contains(configs.front()) ? configs : std::vector{fallback_};
   }
 
-  /// What a search starts with: the hints, and as many more as keep the cores busy.
-  std::vector<Point> openings(const Domain& domain, const Config& base) const {
-    if (options_.strategy != Strategy::guided) return {};
-    const int most =
-        std::min(queue_.capacity() - kManyPending, options_.evaluations.value_or(1 << 30));
-    return opening_points(domain, hints_, *domain.point_of(base), most);
-  }
-
-  /// Has idle cores compile what the searches from `first_stage` on will open with.
-  void prefetch(std::size_t first_stage, const Config& base) {
-    for (const std::string& stage : std::span(stages_).subspan(first_stage)) {
-      const Domain domain = Domain::of_stage(space_, stage, base);
-      for (const Point& point : openings(domain, base))
-        queue_.prefetch(domain.config_at(point, base));
+  std::vector<Config> hints() {
+    std::vector<Config> configs = leads_.value_or(std::vector<Config>());
+    for (const auto& others :
+         {layers_.near(problem_, device_), layers_.on_other_devices(problem_, device_)}) {
+      for (std::size_t i = 0; i < std::min(others.size(), kHintsOfEachKind); ++i)
+        configs.push_back(others[i].result.config);
     }
-  }
-
-  std::optional<CompileQueue::Compiled> next_compiled(bool is_in_order) {
-    report_progress();
-    const TimeLedger::Entry entry = ledger_.spend_on("waiting for compiles");
-    return is_in_order ? queue_.pop(kWait) : queue_.pop_any(kWait);
-  }
-
-  /// Returns their positions, in order. A config that has a trial is not run again.
-  std::vector<int> evaluate_queued() {
-    std::vector<int> positions;
-    while (queue_.size() > 0) {
-      if (const auto compiled = next_compiled(true)) {
-        const std::optional<int> known = book_->find(compiled->config);
-        positions.push_back(known ? *known : evaluate(*compiled, false));
-      }
-    }
-    return positions;
-  }
-
-  /// The same for two configs only if the device would do just the same for them.
-  std::string code_of(const Config& config) {
-    const TimeLedger::Entry entry = ledger_.spend_on("comparing code");
-    const Plan plan = problem_.op().plan(problem_, config, device_);
-    std::string code = fmt::format("{} {}", code_digest(plan, kernels_), plan.workspace_bytes());
-    // That leaves out the initial values of variables, which a user's parameter may set.
-    if (!problem_.op().is_proven()) {
-      for (const auto& binary : kernels_.get_all(plan.kernels())) code += digest(binary->image);
-    }
-    return code;
-  }
-
-  int evaluate(const CompileQueue::Compiled& candidate, bool may_be_duplicate) {
-    Trial trial{
-        .config = candidate.config, .stage = stage_, .compile_seconds = candidate.took.count()};
-    if (candidate.failure) {
-      apply_failure(trial, *candidate.failure);
-      return book_->add(std::move(trial));
-    }
-    const auto [same, is_new] = first_with_code_.try_emplace(code_of(trial.config), book_->size());
-    if (may_be_duplicate && !is_new && (*book_)[same->second].status == TrialStatus::ok) {
-      ++duplicates_;
-      return book_->add_duplicate(std::move(trial), same->second);
-    }
-    worker_.load(0);
-    try {
-      Evaluation evaluation = worker_.evaluate(trial.config, stage_, book_->best_cost(stage_));
-      trial.time_us = evaluation.time_us;
-      trial.spread = evaluation.spread;
-      trial.stages_us = std::move(evaluation.stages_us);
-      apply_verdict(trial, evaluation.verdict);
-    } catch (const Error& failure) {
-      apply_failure(trial, failure);
-    }
-    const TimeLedger::Entry entry = ledger_.spend_on("storing trials");
-    return book_->add(std::move(trial));
+    return configs;
   }
 
   double cost(int position) const { return book_->cost(position, stage_); }
@@ -317,79 +248,6 @@ class Tuning {
         total = total.value_or(0) + ceilings_->roofline_us(least);
     }
     return total;
-  }
-
-  /// Tells a search of the trials that it need not repeat, and returns those.
-  std::vector<int> share_trials(Search& search, const Domain& domain, const Config& base) {
-    std::vector<int> shared;
-    for (int position = 0; position < book_->size(); ++position) {
-      const Config& config = (*book_)[position].config;
-      std::optional<Point> point = domain.point_of(config);
-      if (!point || domain.config_at(*point, base) != config || !search.adopt(*point)) continue;
-      search.report(*point, {cost(position)});
-      if (config != base) shared.push_back(position);
-    }
-    return shared;
-  }
-
-  /// What is left of the `opening` first, then variations of the `leader` if there is one, then
-  /// whatever the search proposes.
-  static std::optional<Point> next_point(Search& search, const Domain& domain,
-                                         std::span<Point>& opening, const Config* leader) {
-    while (!opening.empty()) {
-      Point& point = std::exchange(opening, opening.subspan(1)).front();
-      if (search.adopt(point)) return point;
-    }
-    if (leader != nullptr) {
-      for (Point& point : variations_of(domain, *domain.point_of(*leader))) {
-        if (search.adopt(point)) return point;
-      }
-    }
-    return search.propose();
-  }
-
-  /// Returns the positions of the stage's candidates.
-  std::vector<int> search(Seconds time, int evaluations, bool has_successor) {
-    if (referee_->incumbent()) start_ = referee_->incumbent()->position;
-    const Config base = (*book_)[start_].config;
-    const bool is_guided = options_.strategy == Strategy::guided;
-    // Asked for a number of evaluations, or for a yardstick, it does not end early.
-    StoppingRule rule(time, is_guided && !options_.evaluations, roofline_us(stage_), cost(start_));
-    const Domain domain = Domain::of_stage(space_, stage_, base);
-    const std::unique_ptr<Search> search = make_search(options_.strategy, domain, options_.seed);
-    std::vector<int> tried = share_trials(*search, domain, base);
-    int leader = start_;
-    std::vector<Point> first_points = openings(domain, base);
-    std::span<Point> opening = first_points;
-    std::vector<double> latencies;
-    while (!rule.says_stop()) {
-      // A compile that would end too late for this stage is better spent on the next.
-      const bool is_late =
-          has_successor && !latencies.empty() && rule.time_left() < Seconds(median(latencies));
-      for (; !is_late && !queue_.is_full() && evaluations > 0; --evaluations) {
-        const TimeLedger::Entry entry = ledger_.spend_on("choosing candidates");
-        // With many compiles under way the model lacks their times, and a small change is as good
-        // a bet.
-        const bool varies =
-            is_guided && queue_.size() >= kManyPending && (tried.empty() || evaluations % 2 == 0);
-        const std::optional<Point> point =
-            next_point(*search, domain, opening, varies ? &(*book_)[leader].config : nullptr);
-        if (!point) break;
-        queue_.push(domain.config_at(*point, base));
-      }
-      if (queue_.size() == 0) break;
-      if (const auto compiled = next_compiled(!is_guided)) {
-        const Clock::time_point began = Clock::now();
-        tried.push_back(evaluate(*compiled, true));
-        const Seconds effort = compiled->took / compile_threads_ + elapsed_since(began);
-        search->report(*domain.point_of(compiled->config), {cost(tried.back()), effort.count()});
-        rule.note(cost(tried.back()), elapsed_since(began));
-        latencies.push_back(compiled->latency.count());
-        if (cost(tried.back()) < cost(leader)) leader = tried.back();
-        report_progress();
-      }
-    }
-    return tried;
   }
 
   /// Those that may beat the stage's start, best first.
@@ -446,7 +304,7 @@ class Tuning {
   }
 
   Result best_result() const {
-    const auto& [position, time_us, default_time_us] = *referee_->incumbent();
+    const auto& [position, time_us, default_time_us, earlier_time_us] = *referee_->incumbent();
     const Config& config = (*book_)[position].config;
     Result result{key_,
                   config,
@@ -500,10 +358,11 @@ class Tuning {
            "time: {}",
            stored_->time_us, (*book_)[*book_->find(stored_->config)].message);
     }
-    const auto& [position, time_us, default_time_us] = *referee_->incumbent();
+    const auto& [position, time_us, default_time_us, earlier_time_us] = *referee_->incumbent();
     TuneResult result{problem_.op().name(),      device_.name, problem_.values(),
                       (*book_)[position].config, time_us,      default_time_us,
                       stand_in_trials_};
+    result.earlier_time_us = earlier_time_us;
     result.trials.insert(result.trials.end(), book_->trials().begin(), book_->trials().end());
     if (const Trial& first = (*book_)[*book_->find(fallback_)];
         !problem_.op().is_proven() && first.status != TrialStatus::ok)
@@ -540,7 +399,6 @@ class Tuning {
   ResultKey key_;
   Space space_;
   Config fallback_;
-  int compile_threads_;
   Cache cache_;
   Layers layers_;
   KernelStore kernels_;
@@ -550,15 +408,14 @@ class Tuning {
   std::vector<std::string> stages_;  ///< To search.
 
   std::optional<Result> stored_;
-  std::vector<Config> hints_;  ///< The winners for nearby shapes and on other devices.
   std::optional<Ceilings> ceilings_;
   std::optional<TrialBook> book_;
+  std::optional<StageSearcher> searcher_;
+  std::optional<Evaluator> evaluator_;
   std::optional<Referee> referee_;
   std::string stage_;
   int start_ = 0;  ///< The trial that a stage's search starts from.
   std::vector<Trial> stand_in_trials_;
-  std::map<std::string, int> first_with_code_;
-  int duplicates_ = 0;
   TimeLedger ledger_;
 };
 

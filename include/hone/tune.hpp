@@ -82,6 +82,9 @@ struct TuneResult {
   std::optional<double> default_time_us;  ///< Absent if the default config failed.
   std::vector<Trial> trials;              ///< In the order tried.
   std::string warning = {};               ///< Such as why the result was not stored.
+  /// Of the config that the tuning started from: the one that calls ran until then, or a stale
+  /// winner. Absent if it failed.
+  std::optional<double> earlier_time_us = {};
 };
 
 /// The file that TuneOptions::cache stands for. Nothing if HONE_FROZEN forbids writing.

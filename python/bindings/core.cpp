@@ -177,6 +177,7 @@ void bind_tuning(nb::module_& module) {
       .def_ro("config", &TuneResult::config)
       .def_ro("time_us", &TuneResult::time_us)
       .def_ro("default_time_us", &TuneResult::default_time_us)
+      .def_ro("earlier_time_us", &TuneResult::earlier_time_us)
       .def_ro("trials", &TuneResult::trials)
       .def_ro("warning", &TuneResult::warning);
 

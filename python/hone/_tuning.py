@@ -54,6 +54,8 @@ class TuneResult:
     config: dict[str, Value]
     time_us: float
     default_time_us: float | None
+    earlier_time_us: float | None
+    """Of the config that the tuning started from, which is usually what calls ran until then."""
     note: str
     trials: list[Trial] = field(repr=False)
 
@@ -109,7 +111,7 @@ def _to_result(found: _core.TuneResult) -> TuneResult:
         for t in found.trials
     ]
     note = _HOST_NOTE if found.device == "host" else ""
-    times = found.time_us, found.default_time_us
+    times = found.time_us, found.default_time_us, found.earlier_time_us
     return TuneResult(found.op, found.device, found.shape, found.config, *times, note, trials)
 
 

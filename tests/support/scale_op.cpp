@@ -38,7 +38,10 @@ class ScaleOp final : public Op {
     const auto divides = [n = problem["n"]](const Config& config) {
       return !config.contains("ITEMS") || n % integer(config, "ITEMS") == 0;
     };
-    return {parameters_, {{"ITEMS divides n", divides}}};
+    Space space{parameters_, {{"ITEMS divides n", divides}}};
+    if (name() == "uneven")
+      space.parameters.front().matters = [n = problem["n"]](const Config&) { return n < 160; };
+    return space;
   }
 
   Config default_config(const Problem& /*problem*/, const DeviceInfo& /*device*/) const override {
@@ -119,6 +122,7 @@ const OpRegistry& test_ops() {
                     {"slow", "half_writer", "nan_writer", "wrong_when_large", "writes_past_end",
                      "writes_input", "traps", "hangs", "unknown_name", "huge_block", "fast"}}});
     add("repetitive", {{"VARIANT", "scale", "", {"slow", "fast"}}});
+    add("uneven", {{"VARIANT", "scale", "", {"slow", "fast"}}});
     add("broken", {{"VARIANT", "scale", "", {"nan_writer", "half_writer"}}});
     return ops;
   }();

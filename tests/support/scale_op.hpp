@@ -8,6 +8,7 @@ namespace hone::test {
 ///
 ///   scale   sound candidates, for tests of dispatch
 ///   faulty  a slow default, one fast and sound candidate, and faster ones with each kind of fault
+///   uneven  a slow default, and a parameter that has an effect only below n=160
 ///   broken  nothing but wrong candidates
 const OpRegistry& test_ops();
 

@@ -53,7 +53,7 @@ ConfigPool::Lanes ConfigPool::compiled_lanes(const Problem& problem) {
   for (const auto& [lent, configs] : lanes) queue.push(lent);
   while (queue.size() > 0) {
     poll_();
-    const auto compiled = queue.pop(Seconds(0.1));
+    const auto compiled = queue.pop(kCompileWait);
     if (!compiled || !compiled->failure) continue;
     if (!is_about_the_input(*compiled->failure)) throw Error(*compiled->failure);
     lanes.erase(compiled->config);
@@ -143,10 +143,16 @@ void ConfigPool::retire_laggards() {
 
 Problem ConfigPool::home_of(std::size_t config) const {
   std::multimap<i64, Problem> by_size;
+  std::multimap<i64, Problem> unchanged;
   for (const RangeSample& sample : samples_) {
     const Problem problem = range_.at(sample.sizes);
-    if (config == 0 || sample.times_us[config]) by_size.emplace(operand_bytes(problem), problem);
+    if (config > 0 && !sample.times_us[config]) continue;
+    by_size.emplace(operand_bytes(problem), problem);
+    if (lent_to(problem, config) == configs_[config])
+      unchanged.emplace(operand_bytes(problem), problem);
   }
+  // Where a parameter has no effect it is reset, and the range would store that value.
+  if (!unchanged.empty()) by_size = std::move(unchanged);
   return std::next(by_size.begin(), std::ssize(by_size) / 2)->second;
 }
 

@@ -29,7 +29,7 @@ class ConfigPool {
   std::optional<Coverage> cover(std::size_t config, Seconds time);
 
   const std::vector<RangeSample>& samples() const { return samples_; }
-  /// The middle one of the samples at which it runs.
+  /// The middle one of the samples at which it runs, with all its values if there are such.
   Problem home_of(std::size_t config) const;
   /// What dispatch would make of it for a problem. Nothing if that is not valid.
   std::optional<Config> lent_to(const Problem& problem, std::size_t config) const;

@@ -45,7 +45,12 @@ class RangeTuning {
 
   TunedRange run(const std::optional<Range>& earlier) && {
     keep_stored_configs();
-    earlier&& setup_.only_confirms ? confirm(*earlier) : search();
+    if (earlier && setup_.only_confirms) {
+      confirm(*earlier);
+    } else {
+      add_known_winners();
+      search();
+    }
     const std::vector<Miss> misses = misses_within();
     for (std::size_t at = 0; at < std::min(misses.size(), kMostMissesSampled); ++at)
       add_place(range_.sizes_of(Problem::parse(op_, misses[at].key.shape)));
@@ -74,10 +79,33 @@ class RangeTuning {
 
   /// Or a short run would replace a good range with a poor one.
   void keep_stored_configs() {
-    const std::optional<Range> stored = cache_.range(key_);
-    if (!stored || freshness_.why_stale(op_, *stored)) return;
-    for (const Range::Member& member : std::span(stored->members).subspan(1))
-      pool_.add(member.config);
+    for (const auto& [stored, source] : layers_.ranges(op_, device_)) {
+      if (stored.key != key_ || freshness_.why_stale(op_, stored)) continue;
+      for (const Range::Member& member : std::span(stored.members).subspan(1)) {
+        pool_.add(member.config);
+        add_place(range_.sizes_of(Problem::parse(op_, member.shape)));
+      }
+    }
+  }
+
+  /// Calls near these have borrowed their configs so far, and must not get slower ones.
+  void add_known_winners() {
+    std::set<Config> seen;
+    for (const Config& landmark : sampling_.landmarks()) {
+      for (const Layers::Found& found : layers_.near(range_.at(landmark), device_)) {
+        const Problem problem = Problem::parse(op_, found.result.key.shape);
+        // What a range lends has no time of its own.
+        if (found.result.time_us == 0 || !range_.contains(problem) ||
+            !seen.insert(range_.sizes_of(problem)).second ||
+            freshness_.why_stale(problem, found.result))
+          continue;
+        const Config fallback = op_.default_config(problem, device_);
+        const Config lent = borrow(op_.space(problem, device_), fallback, found.result.config);
+        if (lent == fallback) continue;
+        pool_.add(lent);
+        add_place(range_.sizes_of(problem));
+      }
+    }
   }
 
   void search() {

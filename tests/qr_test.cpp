@@ -8,6 +8,7 @@
 #include "system/shared_library.hpp"
 #include "templates/qr/plan/blocked.hpp"
 #include "tests/support/testbed.hpp"
+#include "tuner/timing.hpp"
 #include "tuner/workbench.hpp"
 
 namespace hone::test {
@@ -217,6 +218,14 @@ TEST_P(Qr, BlockedOnePanelInATree) {
 
 TEST_P(Qr, BlockedWithATail) { expect_blocked(runtime(), "qr", "m=520,n=36"); }
 
+// Q overwrites the reflectors that it is made from.
+TEST_P(Qr, BlockedFormsANarrowQInPlace) {
+  const int checks = is_host() ? 1 : 100;
+  expect_blocked(runtime(), "qr", "m=601,n=36", {{"TAIL", "none"}}, checks);
+  expect_blocked(runtime(), "qr", "batch=2,m=580,n=50,layout=column_major", {{"TAIL", "none"}},
+                 checks);
+}
+
 // Rows, columns and reflectors all end within a tile, and each block of the grid takes several.
 TEST_P(Qr, BlockedByWgmma) {
   if (!device().info().has_wgmma()) GTEST_SKIP() << "needs sm_90";
@@ -279,6 +288,27 @@ TEST_F(QrOnGpu, BlockedWithEachValueOfEachParameter) {
 TEST_F(QrOnGpu, BlockedInItsWidestBlocks) {
   for (const char* type : {"f32", "f64"}) {
     EXPECT_TRUE(passes_checks(runtime(), "qr", fmt::format("m=9001,n=4501,dtype={}", type)));
+  }
+}
+
+// With no clusters and no wgmma, whatever this GPU has.
+TEST_F(QrOnGpu, ThePlanOfAnA100BeatsCusolver) {
+  DeviceInfo a100 = DeviceInfo::typical("sm_80");
+  a100.sm_count = device().info().sm_count;
+  for (const char* shape : {"n=1024", "n=3072", "n=8192", "m=14336,n=256"}) {
+    const Problem problem = Problem::parse(find_op("qr"), shape);
+    const Op& op = problem.op();
+    Workbench workbench(runtime(), problem);
+    const Contender ours = workbench.bind(op.plan(problem, op.default_config(problem, a100), a100));
+    ASSERT_EQ(workbench.verify(ours, 0).problem, "") << shape;
+    const Contender theirs = workbench.bind(op.baselines(problem).front().plan);
+    const auto time_us = [&](const Contender& contender) {
+      return median({workbench.single_call_us(contender), workbench.single_call_us(contender),
+                     workbench.single_call_us(contender)});
+    };
+    const double our_us = time_us(ours), their_us = time_us(theirs);
+    fmt::print("{}: {:.0f} us, and cuSOLVER {:.0f}\n", shape, our_us, their_us);
+    EXPECT_LT(our_us, their_us) << shape;
   }
 }
 

@@ -30,7 +30,7 @@ SOURCES = (
 )
 ON_GPU = "*/gpu:*OnGpu*:Gpu*:Twins*"
 # These need all of the GPU's memory, or look at whether it is shared.
-ALONE = "*Tuner*/gpu:*OffsetsPast*:*BesideAStream*:*ManyRowsAndLong*"
+ALONE = "*Tuner*/gpu:*OffsetsPast*:*BesideAStream*:*ManyRowsAndLong*:*BeatsCusolver"
 SANITIZED = [
     "Trimul.SampledConfigsOn*/gpu",
     "Trimul.SampledConfigsThat*/gpu",

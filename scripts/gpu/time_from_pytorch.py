@@ -15,12 +15,8 @@ import torch
 
 import hone
 import performance_page
+from cold_timer import time_us
 from parts import Part, parser
-
-CALLS = 15
-FLUSHED_BYTES = 256 << 20
-# Long enough for Python to enqueue a whole call meanwhile, so that only the GPU is timed.
-HEAD_START_CYCLES = 10_000_000
 
 Update = Callable[..., Any]
 
@@ -47,20 +43,6 @@ def make_call(update: Update, size: str, device: str, *, trains: bool) -> Callab
         return torch.autograd.grad(y, list(leaves.values()), upstream) if trains else y
 
     return call
-
-
-def time_us(call: Callable[[], Any]) -> float:
-    flushed = torch.empty(FLUSHED_BYTES, dtype=torch.uint8, device="cuda")
-    call()
-    marks = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(CALLS)]
-    for start, end in marks:
-        torch.cuda._sleep(HEAD_START_CYCLES)
-        flushed.zero_()
-        start.record()
-        call()
-        end.record()
-        end.synchronize()
-    return float(1e3 * statistics.median(start.elapsed_time(end) for start, end in marks))
 
 
 def installed_peers() -> dict[str, Update]:

@@ -67,6 +67,8 @@ MATRICES = {
     "heavy rows with a small column in a leaf": heavy_rows_in_a_leaf(1e-6),
     "heavy rows with a light column in a leaf": heavy_rows_in_a_leaf(1e-10),
     "repeated heavy rows past one panel": repeated_heavy_rows(8300, 36, 3, 1e4),
+    "repeated rows too light to be refined": repeated_heavy_rows(8300, 36, 3, 4),
+    "repeated rows about where refinement starts": repeated_heavy_rows(8300, 36, 3, 12),
     "heavy rows": scaled(normal(84, 84), np.s_[:5], 1e10),
     "a light row alone in its tile": scaled(normal(97, 97), np.s_[96], 1e-10),
     "a light row below the pivots": scaled(normal(130, 50), np.s_[55], 1e-10),
@@ -91,6 +93,18 @@ def test_a_graded_matrix_changes_no_other_of_its_batch():
     a = np.stack([falling(84, 84, 10), normal(84, 84)]).astype(np.float32)
     for together, alone in zip(hone.qr(a), hone.qr(a[1]), strict=True):
         np.testing.assert_array_equal(together[1], alone)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_each_matrix_of_a_batch_is_refined_by_its_own_rows(device):
+    plain, graded = normal(600, 40), repeated_heavy_rows(600, 40, 3, 1e9)
+    mixed, plains, gradeds = (
+        hone.qr(torch.tensor(np.stack(batch), device=device))
+        for batch in ([plain, graded, plain], [plain] * 3, [graded] * 3)
+    )
+    for index, alike in enumerate([plains, gradeds, plains]):
+        assert torch.equal(mixed.Q[index], alike.Q[0])
+        assert torch.equal(mixed.R[index], alike.R[0])
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -136,22 +136,34 @@ class Blocked::Builder {
     return static_cast<int>(round_up(std::max(tau_.columns - kUnblockedInLapack, 0), kPanelWidth));
   }
 
+  void find_small_rows(Ref found, const View& a) {
+    const i64 blocks =
+        std::min(ceil_div(a.rows, kBlockedThreads), ceil_div(i64{8} * settings_.sm_count, a.batch));
+    plan_.add(
+        "scale",
+        settings_.launch("small_rows.cuh", "qr_find_small_rows", a.batch * blocks, kBlockedThreads,
+                         a.among({found, sizes_}, {a.rows, a.columns, static_cast<int>(blocks)})));
+  }
+
   /// Leaves the panels' triangles of R in a place of their own, so that each V can be read as it
   /// is.
   void factor_head(const View& a, PanelResult result) {
     const int widest_panel = std::min(head_, kPanelWidth);
-    sizes_ = plan_.reserve("column sizes", a.batch * a.columns * size_of(DType::i32));
+    sizes_ = plan_.reserve("column sizes, and which matrices have small rows",
+                           a.batch * (a.columns + 1) * size_of(DType::i32));
     triangles_ = View{{}, a.type, a.batch, head_, widest_panel}.reserved(plan_, "triangles of R");
     Tsqr tsqr(plan_, settings_, columns_of(h_, 0, widest_panel));
-    plan_.add("scale", clear_step(sizes_, a.batch * a.columns));
+    plan_.add("scale", clear_step(sizes_, a.batch * (a.columns + 1)));
     over_bands(a, "qr_column_sizes", a.among({sizes_}, {}));
     if (is_one_panel() && !settings_.tries_cholesky) {
       tsqr.factor(h_, triangles_, tau_, result, Tsqr::Unscaled{a, sizes_});
       return;
     }
+    const int refined = first_refined();
+    const Ref has_small_rows = sizes_ + a.batch * a.columns * size_of(DType::i32);
+    if (refined < head_ && !is_one_panel()) find_small_rows(has_small_rows, a);
     over_bands(a, "qr_scale_columns", a.among(h_.among({sizes_}, {}), {}));
     // A panel updates only its own block. The rest then gets the whole block in one pass.
-    const int refined = first_refined();
     for (int first = 0, end = 0; first < head_; first = end) {
       end = std::min(head_, first < refined ? std::min(first + settings_.block, refined)
                                             : first + kPanelWidth);
@@ -164,7 +176,7 @@ class Blocked::Builder {
         const View rest = h_.from(at, at + width, is_lone_panel ? h_.columns : end);
         if (rest.columns == 0) continue;
         first < refined ? updater().apply_transposed(panel, rest)
-                        : updater().apply_transposed_refined(panel, rest);
+                        : updater().apply_transposed_refined(panel, rest, has_small_rows);
       }
       if (!is_lone_panel && end < h_.columns)
         updater().apply_transposed(

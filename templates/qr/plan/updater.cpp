@@ -13,6 +13,7 @@ constexpr int least_part_rows(int width) { return width <= kPanelWidth ? 128 : 2
 
 // The side of a tile for wgmma, and about that of cuBLAS's.
 constexpr int kLargeSide = WarpgroupTiling::kTileSide;
+constexpr int kSmallSide = ProductTiling::kTileM;
 
 int power_of_two_from(i64 least) {
   return static_cast<int>(std::bit_ceil(static_cast<unsigned>(least)));
@@ -61,23 +62,35 @@ int Updater::pitch_for(int width) const {
 
 /// Enough for any project() on up to `columns`, with up to `width` reflectors.
 Ref Updater::reserve_parts(const char* name, int columns, int width) {
-  const i64 wave = ceil_div(i64{settings_.sm_count} * kLargeSide, largest_.batch);
-  const auto elements_for = [&](int reflectors) {
+  const auto elements_for = [&](int targets, int reflectors) {
+    const i64 wave = ceil_div(wave_columns(targets, reflectors), largest_.batch);
     return pitch_for(reflectors) *
-           std::min(ceil_div(largest_.rows, least_part_rows(reflectors)) * columns,
-                    ceil_div(largest_.rows, kMostPartRows) * columns + wave);
+           std::min(ceil_div(largest_.rows, least_part_rows(reflectors)) * targets,
+                    ceil_div(largest_.rows, kMostPartRows) * targets + wave);
   };
-  const i64 elements = std::max(elements_for(width), elements_for(std::min(width, kPanelWidth)));
+  // Narrower products have more parts.
+  i64 elements = 0;
+  for (const int targets : {std::min(columns, kSmallSide), columns}) {
+    for (const int widest : {kPanelWidth, kSmallSide, width})
+      elements = std::max(elements, elements_for(targets, std::min(width, widest)));
+  }
   return plan_.reserve(name, largest_.batch * elements * size_of(largest_.type));
 }
 
-/// The fewest parts that accuracy allows, and then as many more as fill their last wave. In a wave,
-/// each SM has kLargeSide columns of the target.
+/// Of the target, over all the parts that run at once. The blocks for a product of one small tile
+/// have few warps, so more of them fit.
+i64 Updater::wave_columns(int columns, int width) const {
+  const bool is_small =
+      columns <= kSmallSide && width <= kSmallSide && update_for(width) == Update::mma;
+  return i64{settings_.sm_count} * kLargeSide * (is_small ? 2 : 1);
+}
+
+/// The fewest parts that accuracy allows, and then as many more as fill their last wave.
 int Updater::part_rows_for(const View& target, int width) const {
   const bool is_mma = update_for(width) == Update::mma;
   const int tile_m = is_mma ? ProductTiling::kTileM : kLargeSide;
   const int tile_n = is_mma ? tiling_for(width).tile_n : kLargeSide;
-  const i64 wave = settings_.sm_count * kLargeSide / tile_m;
+  const i64 wave = wave_columns(target.columns, width) / tile_m;
   const i64 tiles = target.batch * ceil_div(target.columns, tile_m) * ceil_div(width, tile_n);
   const i64 count = round_up(tiles * ceil_div(target.rows, kMostPartRows), wave) / tiles;
   const i64 even = round_up(ceil_div(target.rows, count), WarpgroupTiling::kTileK);
@@ -85,24 +98,26 @@ int Updater::part_rows_for(const View& target, int width) const {
 }
 
 Launch Updater::mma_step(const Product& product) const {
-  const auto& [c, a, right, part_k, subtracts, read_rows] = product;
+  const auto& [c, a, right, part_k, subtracts, read_rows, start, gate] = product;
   const View& b = right.view;
   const ProductTiling tiling = tiling_for(c.columns);
+  const std::vector<KernelArgument> factors =
+      c.among({}, {c.rows * c.leading, a.data, a.leading, a.matrix_stride, b.data, b.leading,
+                   b.matrix_stride, c.rows, c.columns, a.columns, part_k, read_rows});
   Launch launch = settings_.launch(
       "product.cuh", "qr_product", product.jobs(ProductTiling::kTileM, tiling.tile_n),
-      tiling.threads,
-      c.among({}, {c.rows * c.leading, a.data, a.leading, a.matrix_stride, b.data, b.leading,
-                   b.matrix_stride, c.rows, c.columns, a.columns, part_k, read_rows}),
+      tiling.threads, start.value_or(c).among(factors, {gate.value_or(c.data)}),
       {{"TILE_N", tiling.tile_n},
        {"A_MAJOR", a.column_major ? "mn" : "k"},
        {"B_MAJOR", b.column_major ? "k" : "mn"},
-       {"SUBTRACTS", subtracts ? 1 : 0}});
+       {"SUBTRACTS", subtracts ? 1 : 0},
+       {"GATED", gate ? 1 : 0}});
   launch.shared_bytes = tiling.shared_bytes;
   return launch;
 }
 
 Launch Updater::wgmma_step(const Product& product) const {
-  const auto& [c, a, right, part_k, subtracts, read_rows] = product;
+  const auto& [c, a, right, part_k, subtracts, read_rows, start, gate] = product;
   const View& b = right.view;
   const auto map_of = [](const View& part) {
     return TensorMap{part.data,
@@ -128,7 +143,7 @@ Launch Updater::wgmma_step(const Product& product) const {
 /// For one matrix, whose parts make a batch. They must be equal, so the few indices of K that are
 /// left over are then added to the first.
 void Updater::add_parts_by_cublas(const Product& whole) {
-  const auto& [c, a, right, part_k, subtracts, read_rows] = whole;
+  const auto& [c, a, right, part_k, subtracts, read_rows, start, gate] = whole;
   const View& b = right.view;
   const auto count = static_cast<int>(ceil_div(a.columns, part_k));
   const int each = a.columns / count / 4 * 4;
@@ -165,7 +180,8 @@ Launch Updater::weights_step(const char* file, const char* entry, const Parts& p
   return launch;
 }
 
-Updater::Parts Updater::multiply(Ref place, const Operand& v, const View& target, int skipped) {
+Updater::Parts Updater::multiply(Ref place, const Operand& v, const View& target, int skipped,
+                                 std::optional<Ref> gate) {
   const int width = v.view.columns;
   const int pitch = pitch_for(width);
   const int part_rows = target.columns > 0 ? part_rows_for(target, width) : 0;
@@ -174,7 +190,8 @@ Updater::Parts Updater::multiply(Ref place, const Operand& v, const View& target
       place, target.type, target.batch, skipped + target.columns,
       width, false,       pitch,        (skipped + i64{count} * target.columns) * pitch};
   if (target.columns == 0) return {first, count};
-  const Product whole{first.from(skipped, 0, width), target.transposed(), v, part_rows, false};
+  Product whole{first.from(skipped, 0, width), target.transposed(), v, part_rows, false};
+  whole.gate = gate;
   const Update update = update_for(width);
   // cuBLAS sums a part in one chain. Only fp64 allows for that, as its promise grows with the rows.
   if (update == Update::cublas && target.type == DType::f64 && target.batch == 1 && count > 1) {
@@ -186,16 +203,22 @@ Updater::Parts Updater::multiply(Ref place, const Operand& v, const View& target
 }
 
 View Updater::project(Ref place, const Block& block, const View& target, std::string_view solve,
-                      const std::optional<View>& earlier) {
-  const Parts parts = multiply(place, {block.v, v_lows_}, target);
-  const View corrected = earlier.value_or(parts.first);
+                      const std::optional<Refinement>& refinement) {
+  const Parts parts = multiply(place, {block.v, v_lows_}, target, 0,
+                               refinement ? std::optional(refinement->gate) : std::nullopt);
+  const auto& [corrected, gate] = refinement.value_or(Refinement{parts.first, place});
   Launch launch = weights_step(
       "weights.cuh", "qr_weights", parts, solve != "none",
       {block.gram.data, static_cast<int>(block.gram.leading), block.gram.matrix_stride,
-       block.tau.data, block.tau.matrix_stride, corrected.data, corrected.matrix_stride});
+       block.tau.data, block.tau.matrix_stride, corrected.data, corrected.matrix_stride, gate});
   launch.kernel.constants["SOLVE"] = std::string(solve);
   plan_.add("update", std::move(launch));
   return parts.first;
+}
+
+Ref Updater::gram_parts() {
+  if (!gram_) gram_ = reserve_parts("parts of V'V", most_width_, most_width_);
+  return *gram_;
 }
 
 Updater::Operand Updater::copy_reflectors(const View& h, int diagonal) {
@@ -203,7 +226,6 @@ Updater::Operand Updater::copy_reflectors(const View& h, int diagonal) {
     const i64 pitch = round_up(largest_.rows, 128 / size_of(h.type));
     const View most{{}, h.type, h.batch, largest_.rows, most_width_, true, pitch};
     v_ = most.reserved(plan_, "V");
-    gram_ = reserve_parts("parts of V'V", most_width_, most_width_);
     if (update_for(most_width_) == Update::wgmma) {
       v_lows_ = most.reserved(plan_, "low parts of V").data;
       weight_lows_ = plan_.reserve(
@@ -222,56 +244,71 @@ Updater::Operand Updater::copy_reflectors(const View& h, int diagonal) {
 
 Updater::Block Updater::gather(const View& h, const View& tau) {
   const View v = copy_reflectors(h, 1).view;
-  return {v, project(gram_, {v, v, tau}, v, "none"), tau};
+  return {v, project(gram_parts(), {v, v, tau}, v, "none"), tau};
 }
 
-void Updater::subtract(const View& target, const View& v, const Operand& weights, int read_rows) {
-  const Product whole{target, v, weights, v.columns, true, read_rows};
-  const Update update = update_for(v.columns);
-  if (update == Update::cublas && read_rows == target.rows) {
-    plan_.add("update", product(target, v, weights.view, true));
+Updater::Product Updater::difference(const View& target, const View& v, const View& weights) const {
+  return {target, v, {weights.transposed(), weight_lows_}, v.columns, true};
+}
+
+/// Of one that subtracts.
+void Updater::add(const Product& whole) {
+  const Update update = update_for(whole.a.columns);
+  if (update == Update::cublas && whole.read_rows == whole.c.rows && !whole.start) {
+    plan_.add("update", product(whole.c, whole.a, whole.b.view, true));
   } else {
     plan_.add("update", update == Update::wgmma ? wgmma_step(whole) : mma_step(whole));
   }
 }
 
-void Updater::subtract(const View& target, const View& v, const View& weights) {
-  subtract(target, v, {weights.transposed(), weight_lows_}, target.rows);
-}
-
 // form_weights.cuh has the formulas.
 void Updater::form(const View& q, const View& h, const View& tau) {
   const int width = h.columns;
-  const Operand l = copy_reflectors(h, 0);
-  const Parts gram = multiply(gram_, l, l.view);
+  // Where each block of threads has whole rows, Q can replace L with no copy of it. Only the top
+  // square needs a place of its own. A copy still pays if it aligns L.
+  const bool is_in_place = q.data == h.data && q.columns == width &&
+                           h.leading * size_of(h.type) % 16 == 0 &&
+                           update_for(width) == Update::mma && width <= settings_.tile_n;
+  View top = q.block(0, 0, width, q.columns);
+  if (is_in_place) {
+    plan_.add("update", copy_step(top, top, Part::reflectors, width));
+    top = View{{}, q.type, q.batch, width, width}.reserved(plan_, "top of Q");
+  }
+  const Operand l = is_in_place ? Operand(h, {}) : copy_reflectors(h, 0);
+  const Parts gram = multiply(gram_parts(), l, l.view);
   plan_.add("update", weights_step("form_weights.cuh", "qr_form_gram", gram, false,
-                                   {l.view.data, l.view.leading, tau.data, tau.matrix_stride}));
+                                   l.view.among({}, {tau.data, tau.matrix_stride})));
   // Only whole panels of the zeros are passed over, which keeps the operands aligned.
   const int zeros = width / kPanelWidth * kPanelWidth;
   const Parts parts =
       multiply(weights_, l.from(zeros, 0, width), q.from(zeros, width, q.columns), width);
   plan_.add("update",
             weights_step("form_weights.cuh", "qr_form_weights", parts, true,
-                         q.among({}, {gram.first.data, static_cast<int>(gram.first.leading),
-                                      gram.first.matrix_stride, tau.data, tau.matrix_stride})));
+                         top.among({}, {gram.first.data, static_cast<int>(gram.first.leading),
+                                        gram.first.matrix_stride, tau.data, tau.matrix_stride})));
   const Operand weights{parts.first.transposed(), weight_lows_};
-  subtract(q.from(0, 0, width), l.view, weights.from(0, 0, width), width);
+  add({q.from(0, 0, width), l.view, weights.from(0, 0, width), width, true, width,
+       is_in_place ? std::optional(top) : std::nullopt});
   if (q.columns > width)
-    subtract(q.from(0, width, q.columns), l.view, weights.from(0, width, q.columns), q.rows);
+    add({q.from(0, width, q.columns), l.view, weights.from(0, width, q.columns), width, true});
 }
 
 void Updater::apply_transposed(const Block& block, const View& target) {
-  subtract(target, block.v, project(weights_, block, target, "forward"));
+  add(difference(target, block.v, project(weights_, block, target, "forward")));
 }
 
-void Updater::apply_transposed_refined(const Block& panel, const View& target) {
+void Updater::apply_transposed_refined(const Block& panel, const View& target, Ref has_small_rows) {
   const View weights = project(weights_, panel, target, "forward");
-  subtract(target, panel.v, weights);
+  add(difference(target, panel.v, weights));
   if (!corrections_) {
     corrections_ =
         reserve_parts("parts of a residual", largest_.columns, std::min(most_width_, kPanelWidth));
   }
-  subtract(target, panel.v, project(*corrections_, panel, target, "correction", weights));
+  Product correction = difference(
+      target, panel.v,
+      project(*corrections_, panel, target, "correction", Refinement{weights, has_small_rows}));
+  correction.gate = has_small_rows;
+  add(correction);
 }
 
 }  // namespace hone::qr_op

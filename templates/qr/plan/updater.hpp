@@ -30,8 +30,9 @@ class Updater {
   /// each reflector, are taken as the identity's, and the rest of as many rows as zeros.
   void form(const View& q, const View& h, const View& tau);
   void apply_transposed(const Block& block, const View& target);
-  /// For a panel. It takes twice as long, and keeps small rows accurate where large ones cancel.
-  void apply_transposed_refined(const Block& panel, const View& target);
+  /// For a panel. It keeps small rows accurate where large ones cancel, and takes twice as long for
+  /// a matrix whose int in `has_small_rows` is set.
+  void apply_transposed_refined(const Block& panel, const View& target, Ref has_small_rows);
 
  private:
   /// The right operand of a product. wgmma needs its low parts too, which have its leading
@@ -51,20 +52,29 @@ class Updater {
   };
 
   /// c = a b, with a c for each `part_k` indices of K, one after the other. Or c -= a b.
+  /// Only mma takes a `start` or a `gate`.
   struct Product {
     View c;
     View a;
     Operand b;
     int part_k;
     bool subtracts;
-    int read_rows = c.rows;  ///< Below them c is taken as zero.
+    int read_rows = c.rows;          ///< Below them c is taken as zero.
+    std::optional<View> start = {};  ///< What a b is subtracted from, if that is not c.
+    std::optional<Ref> gate = {};    ///< An int for each matrix: whether to do it.
 
     i64 jobs(int tile_m, int tile_n) const;
+  };
+
+  struct Refinement {
+    View weights;  ///< That it corrects.
+    Ref gate;
   };
 
   Update update_for(int width) const;
   ProductTiling tiling_for(int columns) const;
   int pitch_for(int width) const;
+  i64 wave_columns(int columns, int width) const;
   Ref reserve_parts(const char* name, int columns, int width);
   int part_rows_for(const View& target, int width) const;
 
@@ -75,14 +85,16 @@ class Updater {
   Launch weights_step(const char* file, const char* entry, const Parts& parts, bool solves,
                       const std::vector<KernelArgument>& more) const;
 
+  Ref gram_parts();
   Operand copy_reflectors(const View& h, int diagonal);
   /// The transpose of V' target, after so many `skipped` columns that have no parts.
-  Parts multiply(Ref place, const Operand& v, const View& target, int skipped = 0);
+  Parts multiply(Ref place, const Operand& v, const View& target, int skipped = 0,
+                 std::optional<Ref> gate = {});
   /// Returns the sum of those parts, after what `solve` names.
   View project(Ref place, const Block& block, const View& target, std::string_view solve,
-               const std::optional<View>& earlier = {});
-  void subtract(const View& target, const View& v, const Operand& weights, int read_rows);
-  void subtract(const View& target, const View& v, const View& weights);
+               const std::optional<Refinement>& refinement = {});
+  Product difference(const View& target, const View& v, const View& weights) const;
+  void add(const Product& product);
 
   Plan& plan_;
   BlockedSettings settings_;
@@ -90,9 +102,9 @@ class Updater {
   int most_width_;
   Ref weights_;
   std::optional<Ref> corrections_;
-  /// Only gather() needs these.
+  /// Only gather() and form() need these.
   std::optional<View> v_;
-  Ref gram_;
+  std::optional<Ref> gram_;
   /// Only wgmma needs these.
   Ref v_lows_;
   Ref weight_lows_;

@@ -78,8 +78,8 @@ inline Gemm product(const View& c, const View& a, const View& b, bool subtract =
 inline std::string qr_entry(const char* name) { return std::string("hone::qr_op::") + name; }
 
 /// Copies between views of any layout, and from fp32 to fp64. `upper` leaves zeros below the
-/// diagonal; `reflectors` zeros above it and ones on it; `identity` reads nothing, and has its
-/// ones `shift` rows below the diagonal.
+/// diagonal; `reflectors` zeros above it and ones on it; `identity` reads nothing. The ones
+/// move `shift` rows down, so a large shift leaves none.
 Launch copy_step(const View& to, const View& from, Part part = Part::all, int shift = 0);
 inline Launch identity_step(const View& to, int shift = 0) {
   return copy_step(to, to, Part::identity, shift);

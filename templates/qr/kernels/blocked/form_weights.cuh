@@ -14,14 +14,14 @@
 
 namespace hone::qr_op {
 
-/// From the parts of L'L to V'V below the diagonal and V'Y above it. `l` is column-major.
+/// From the parts of L'L to V'V below the diagonal and V'Y above it.
 extern "C" __global__ void __launch_bounds__(kBlockedThreads)
     qr_form_gram(Real* parts, float* lows, int pitch, int part_count, i64 batch, int columns,
-                 int width, int sharers, const Real* l, i64 l_pitch, const Real* tau,
-                 i64 tau_stride) {
+                 int width, int sharers, const Real* l, i64 row_stride, i64 column_stride,
+                 i64 stride, const Real* tau, i64 tau_stride) {
   WarpWeights sums({parts, lows, pitch, part_count, batch, columns, width, sharers});
   if (!sums.has_sums()) return;
-  const Matrix<const Real> top{l + sums.matrix * width * l_pitch, 1, l_pitch};
+  const Matrix<const Real> top{l + sums.matrix * stride, row_stride, column_stride};
   tau += sums.matrix * tau_stride;
   sums.for_each([&](Real& sum, int i, int j) {
     sum = j <= i ? sum + top(i, j) : fma(top(j, i), 1 - tau[j], -tau[j] * sum);
@@ -29,8 +29,8 @@ extern "C" __global__ void __launch_bounds__(kBlockedThreads)
   sums.store();
 }
 
-/// From the parts of L'C, which follow the block's own columns, to W. It also writes the block's
-/// own rows of `q` as they are before L W is subtracted.
+/// From the parts of L'C, which follow the block's own columns, to W. `q` gets the block's own
+/// rows of Q as they are before L W is subtracted.
 extern "C" __global__ void __launch_bounds__(kBlockedThreads)
     qr_form_weights(Real* parts, float* lows, int pitch, int part_count, i64 batch, int columns,
                     int width, int sharers, Real* q, i64 row_stride, i64 column_stride, i64 stride,

@@ -1,10 +1,11 @@
-// c = a b or c -= a b on the tensor cores, with the precision of fp32 or fp64, for any alignment.
+// c = a b or c = start - a b on the tensor cores, with the precision of fp32 or fp64, for any
+// alignment.
 //
 // A block owns a tile of c and one part of K, and brings k-tiles in by cp.async. Split-K leaves
 // each part's product in a matrix of its own. Each k-tile is summed from zero and then added to the
 // total, so that neither the tensor cores' rounding toward zero nor many equal terms pile up.
 //
-// Constants: REAL; TILE_N; A_MAJOR and B_MAJOR, each k or mn; SUBTRACTS.
+// Constants: REAL; TILE_N; A_MAJOR and B_MAJOR, each k or mn; SUBTRACTS; GATED.
 #include "common/mma/full_precision.cuh"
 #include "qr/kernels/blocked/product_tiles.cuh"
 
@@ -55,14 +56,18 @@ __device__ __forceinline__ void add_k_tile(Totals& totals, const ProductStage& s
   }
 }
 
-/// Each part of K has its c `part_stride` further on. Below its first `read_rows`, c is taken as
-/// zero.
+/// Each part of K has its c `part_stride` further on. Below its first `read_rows`, `start` is taken
+/// as zero. c may be `start`, or `a` if one tile spans its columns. If GATED, a matrix is left
+/// alone unless it `is_wanted`.
 extern "C" __global__ void __launch_bounds__(kThreads, 1)
     qr_product(Real* c, i64 row_stride, i64 column_stride, i64 c_stride, i64 part_stride,
                const Real* a, i64 a_leading, i64 a_stride, const Real* b, i64 b_leading,
-               i64 b_stride, int m, int n, int k, int part_k, int read_rows) {
+               i64 b_stride, int m, int n, int k, int part_k, int read_rows, Real* start,
+               i64 start_row_stride, i64 start_column_stride, i64 start_stride,
+               const int* is_wanted) {
   auto& stages = dynamic_shared_as<ProductStage[kStages]>();
   const Job job = Jobs<kTileM, TILE_N>{m, n, k, part_k}[blockIdx.x];
+  if (GATED != 0 && is_wanted[job.matrix] == 0) return;
   const Source<Major::A_MAJOR> left(a + job.matrix * a_stride, a_leading, job.row, m, job.first_k);
   const Source<Major::B_MAJOR> right(b + job.matrix * b_stride, b_leading, job.column, n,
                                      job.first_k);
@@ -84,7 +89,12 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
       Matrix<Real>{c + job.matrix * c_stride + job.part * part_stride, row_stride, column_stride}
           .from(job.row + row, job.column + column);
   Totals totals = {};
-  if constexpr (SUBTRACTS != 0) move_totals<false>(totals, own, read_rows - job.row - row, columns);
+  if constexpr (SUBTRACTS != 0) {
+    const Matrix<Real> whole{start + job.matrix * start_stride, start_row_stride,
+                             start_column_stride};
+    move_totals<false>(totals, whole.from(job.row + row, job.column + column),
+                       read_rows - job.row - row, columns);
+  }
 #pragma unroll 1
   for (int k_tile = 0; k_tile * kDepth < job.depth; ++k_tile) {
     wait_for_copies<kStages - 2>();

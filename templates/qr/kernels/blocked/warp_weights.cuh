@@ -92,12 +92,14 @@ class WarpWeights {
   int first;  ///< Of the warp's columns.
 
   /// The whole block calls this. The columns before `first_summed` start as 0, and have room in
-  /// part 0 alone.
-  __device__ __forceinline__ explicit WarpWeights(const WeightParts& all, int first_summed = 0)
+  /// part 0 alone. With `is_wanted`, only the matrices that it names have sums.
+  __device__ __forceinline__ explicit WarpWeights(const WeightParts& all, int first_summed = 0,
+                                                  const int* is_wanted = nullptr)
       : all_(all) {
     const i64 group = (i64{blockIdx.x} * kBlockedWarps + warp_) / all.sharers;
     matrix = group / pieces(all.columns, COLUMNS);
     first = static_cast<int>(group % pieces(all.columns, COLUMNS)) * COLUMNS;
+    is_live_ = matrix < all.batch && (is_wanted == nullptr || is_wanted[matrix] != 0);
     const i64 part_stride = i64{all.columns - first_summed} * all.pitch;
     own_ = all.parts + matrix * all.part_count * part_stride +
            (matrix * first_summed + first) * all.pitch + lane_id();
@@ -105,7 +107,7 @@ class WarpWeights {
     for (int column = 0; column < COLUMNS; ++column) {
       // In fp32 the errors of many equal terms, as a matrix of low rank has them, would pile up.
       double sums[PER_LANE] = {};
-      const int count = first + column < first_summed ? 0 : all.part_count;
+      const int count = !is_live_ || first + column < first_summed ? 0 : all.part_count;
 #pragma unroll 8
       for (int part = warp_ % all.sharers; part < count; part += all.sharers) {
         const Real* const line = own_ + part * part_stride + column * all.pitch;
@@ -119,9 +121,7 @@ class WarpWeights {
     }
   }
 
-  __device__ __forceinline__ bool has_sums() const {
-    return warp_ % all_.sharers == 0 && matrix < all_.batch;
-  }
+  __device__ __forceinline__ bool has_sums() const { return warp_ % all_.sharers == 0 && is_live_; }
 
   /// Calls visit(weight, column, reflector) for those of the lane that exist.
   template <class Visit>
@@ -146,12 +146,12 @@ class WarpWeights {
 
  private:
   __device__ __forceinline__ bool exists(int column, int slot) const {
-    return matrix < all_.batch && first + column < all_.columns &&
-           32 * slot + lane_id() < all_.width;
+    return first + column < all_.columns && 32 * slot + lane_id() < all_.width;
   }
 
   WeightParts all_;
   int warp_ = warp_id();
+  bool is_live_;
   Real* own_;
 };
 

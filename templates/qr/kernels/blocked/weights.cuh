@@ -13,12 +13,15 @@ namespace hone::qr_op {
 enum class Solve { none, forward, correction };
 constexpr Solve kSolve = Solve::SOLVE;
 
-/// Only a correction reads `earlier`, the W that it is for, whose pitch is that of the parts.
+/// Only a correction reads `earlier`, the W that it is for, whose pitch is that of the parts. It
+/// passes over a matrix unless that `has_small_rows`.
 extern "C" __global__ void __launch_bounds__(kBlockedThreads)
     qr_weights(Real* parts, float* lows, int pitch, int part_count, i64 batch, int columns,
                int width, int sharers, const Real* gram, int gram_pitch, i64 gram_stride,
-               const Real* tau, i64 tau_stride, const Real* earlier, i64 earlier_stride) {
-  WarpWeights weights({parts, lows, pitch, part_count, batch, columns, width, sharers});
+               const Real* tau, i64 tau_stride, const Real* earlier, i64 earlier_stride,
+               const int* has_small_rows) {
+  WarpWeights weights({parts, lows, pitch, part_count, batch, columns, width, sharers}, 0,
+                      kSolve == Solve::correction ? has_small_rows : nullptr);
   if (!weights.has_sums()) return;
   gram += weights.matrix * gram_stride;
   tau += weights.matrix * tau_stride;

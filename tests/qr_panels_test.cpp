@@ -12,8 +12,9 @@ HONE_ON_EACH_DEVICE(QrPanels);
 using QrPanelsOnGpu = OnGpu;
 
 TEST_P(QrPanels, NarrowInOneBlock) {
-  EXPECT_TRUE(passes_checks(runtime(), "qr", "m=515,n=3"));
-  EXPECT_TRUE(passes_checks(runtime(), "geqrf", "batch=2,m=130,n=13,layout=column_major"));
+  EXPECT_TRUE(passes_checks(runtime(), "qr", "m=2051,n=3"));
+  EXPECT_TRUE(
+      passes_checks(runtime(), "geqrf", "batch=2,m=500,n=13,layout=column_major,dtype=f64"));
 }
 
 TEST_P(QrPanels, NarrowInATree) {

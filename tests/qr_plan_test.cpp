@@ -109,6 +109,8 @@ TEST(QrPlan, ABlockTakesSmallMatricesAndThoseThatAreAllLatency) {
   const DeviceInfo device = DeviceInfo::typical("sm_90a");
   for (const auto& [op, shape, is_tiny] : {std::tuple("qr", "batch=9999,n=80", true),
                                            {"qr", "n=81", false},
+                                           {"qr", "m=2048,n=4", true},
+                                           {"qr", "batch=999,m=2048,n=4", false},
                                            {"qr", "n=176,mode=r", true},
                                            {"geqrf", "batch=100,n=176", true},
                                            {"geqrf", "batch=999,n=176", false},

@@ -332,6 +332,11 @@ TEST_P(QrRagged, EveryFamily) {
   }
 }
 
+TEST_F(QrOnGpu, TheTallestNarrowMatricesOfOneBlock) {
+  EXPECT_TRUE(passes_checks(runtime(), "qr", "batch=3,m=2047,n=7"));
+  EXPECT_TRUE(passes_checks(runtime(), "geqrf", "m=1536,n=16,layout=column_major"));
+}
+
 TEST_F(QrOnGpu, AHugeBatch) { EXPECT_TRUE(passes_checks(runtime(), "qr", "batch=70000,m=5,n=3")); }
 
 TEST_F(QrOnGpu, EveryGroupOfLanesForTinyMatrices) {

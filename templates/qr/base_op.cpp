@@ -120,15 +120,20 @@ bool BaseOp::suits_tiny(const Problem& problem, const DeviceInfo& device) const 
   const bool is_small = i64{all.rows} * all.columns <= kMostElements;
   if (all.type == DType::f64) return is_small || all.columns > kPanelWidth;
   if (is_small) return factors() || fills_gpu;
-  return !fills_gpu && !forms_q(problem) && all.rows >= all.columns && all.columns > kPanelWidth;
+  if (fills_gpu) return false;
+  return is_narrow(all) ||
+         (!forms_q(problem) && all.rows >= all.columns && all.columns > kPanelWidth);
 }
 
 // Strips pads to 32 columns, where Blocked has panels that are half as wide, or less. Those help
 // only if there is one to factor, and nothing to update.
+bool BaseOp::is_narrow(const View& all) const {
+  return factors() && all.columns <= kPanelWidth / 2;
+}
+
 bool BaseOp::suits_strips(const Problem& problem, const DeviceInfo& device) const {
   const View all = widest(problem);
-  const bool is_narrow = factors() && all.columns <= kPanelWidth / 2;
-  return all.type == DType::f32 && !is_narrow && Strips::can_hold(all.rows, device);
+  return all.type == DType::f32 && !is_narrow(all) && Strips::can_hold(all.rows, device);
 }
 
 Space BaseOp::space(const Problem& problem, const DeviceInfo& device) const {

@@ -49,6 +49,7 @@ class BaseOp : public Op {
   /// Whether the checks could tell if updates in plain fp16 are good enough.
   virtual bool may_round(const Problem& problem) const;
   bool suits_tiny(const Problem& problem, const DeviceInfo& device) const;
+  bool is_narrow(const View& all) const;
   bool suits_strips(const Problem& problem, const DeviceInfo& device) const;
 };
 

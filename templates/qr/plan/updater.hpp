@@ -94,7 +94,7 @@ class Updater {
   View project(Ref place, const Block& block, const View& target, std::string_view solve,
                const std::optional<Refinement>& refinement = {});
   Product difference(const View& target, const View& v, const View& weights) const;
-  void add(const Product& product);
+  void add(const Product& whole);
 
   Plan& plan_;
   BlockedSettings settings_;

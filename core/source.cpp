@@ -73,6 +73,16 @@ std::vector<const SourceTree::File*> SourceTree::closure(std::string_view name,
   return found;
 }
 
+std::string SourceTree::digest_of(const std::string& name, bool for_host) const {
+  const std::lock_guard lock(mutex_);
+  std::string& known = digests_[{name, for_host}];
+  if (!known.empty()) return known;
+  std::vector<std::string_view> parts;
+  for (const File* included : closure(name, for_host))
+    parts.insert(parts.end(), {included->name, included->digest});
+  return known = digest(parts);
+}
+
 std::string Kernel::symbol() const {
   const std::string_view plain = trim(std::string_view(entry).substr(0, entry.find('<')));
   return std::string(plain.substr(plain.rfind(':') + 1));
@@ -101,11 +111,7 @@ std::string Kernel::stub() const {
 }
 
 std::string Kernel::source_digest(bool for_host) const {
-  std::vector<std::string_view> parts;
-  for (const SourceTree::File* included : sources->closure(file, for_host)) {
-    parts.insert(parts.end(), {included->name, included->digest});
-  }
-  return hone::digest(parts);
+  return sources->digest_of(file, for_host);
 }
 
 std::string Kernel::digest(bool for_host) const {

@@ -142,7 +142,7 @@ class Selection {
 
   /// A kernel that is wrong on one card is not to be trusted on another.
   void find_wrong_defaults() {
-    const auto take_from = [&](const Result& result, const std::string& shape) {
+    const auto learn_from = [&](const Result& result, const std::string& shape) {
       if (result.key.op != op_.key() || !result.coverage || !result.coverage->wrong_default) return;
       if (decision_.wrong_defaults.emplace(*result.coverage->wrong_default, shape).second) {
         decision_.reasons.push_back(
@@ -154,9 +154,9 @@ class Selection {
     for (const auto& [unlikeness, sibling] : siblings()) devices.push_back(sibling);
     for (const DeviceInfo& device : devices) {
       for (const Layers::Found& found : layers_.near(problem_, device))
-        take_from(found.result, found.result.key.shape);
+        learn_from(found.result, found.result.key.shape);
       for (const Layers::FoundRange& found : layers_.ranges(op_, device))
-        take_from(found.range.result_of(0), found.range.key.shape);
+        learn_from(found.range.result_of(0), found.range.key.shape);
     }
   }
 
@@ -245,19 +245,41 @@ class Selection {
         valid.push_back(member);
     }
     const RangeSample& sample = sample_for(range, sizes, valid);
+    if (may_fall_back_ && is_too_unlike(range, sample, sizes)) {
+      decision_.reasons.push_back(
+          fmt::format("{} has this shape, but its nearest sample, {}, is far off and has another "
+                      "default config. So the default runs",
+                      name, to_string(sample.sizes)));
+      return take_from(found, 0, fallback_);
+    }
     for (const std::size_t member : ranking_at(sample)) {
-      const Layers::Found lender{range.result_of(member), found.source};
-      std::optional<Config> config = member > 0 ? lent_by(lender) : fallback_;
+      std::optional<Config> config =
+          member > 0 ? lent_by({range.result_of(member), found.source}) : fallback_;
       if (!config || (member == 0 && !may_fall_back_)) continue;
       decision_.reasons.push_back(
           fmt::format("{} has this shape. Its config {} takes {:.1f} us at {}", name, member,
                       *sample.times_us[member], to_string(sample.sizes)));
-      take(lender, std::move(*config), is_own ? Origin::range : Origin::sibling);
-      decision_.choice.tuned_shape = range.key.shape;
-      decision_.range = range;
-      return true;
+      return take_from(found, member, std::move(*config));
     }
     return false;
+  }
+
+  /// Sparse samples, as of several sizes at once, would otherwise undo a default that fits the
+  /// shape.
+  bool is_too_unlike(const Range& range, const RangeSample& sample, const Config& sizes) const {
+    constexpr double kNearOctaves = 0.5;
+    return octaves_between(sizes, sample.sizes) > kNearOctaves &&
+           has_another_default(op_, shapes_of(range, op_)->at(sample.sizes).to_string(), fallback_,
+                               device_);
+  }
+
+  bool take_from(const Layers::FoundRange& found, std::size_t member, Config config) {
+    const Range& range = found.range;
+    take({range.result_of(member), found.source}, std::move(config),
+         range.key.device == device_.key() ? Origin::range : Origin::sibling);
+    decision_.choice.tuned_shape = range.key.shape;
+    decision_.range = range;
+    return true;
   }
 
   /// What a result gives this problem. Nothing, with the reason noted, if that may not run.

@@ -190,6 +190,28 @@ TEST_F(StoredRange, GivesTheFastestValidConfigOfTheNearestSample) {
   expect_choice(gpu, 108, Origin::range, 4);
 }
 
+TEST_F(StoredRange, KeepsTheDefaultFarFromASampleThatHasAnother) {
+  gpu = DeviceInfo::typical("sm_90a");
+  const Op& op = find_op("qr");
+  const Freshness freshness = freshness_for(gpu, std::nullopt);
+  const Problem home = Problem::parse(op, "n=1024");
+  Config winner = op.default_config(home, gpu);
+  Range range{{op.key(), gpu.key(), ShapeRange(op, parse_assignments("n=64..1024")).to_string()},
+              {{winner, home.to_string(), freshness.provenance(home, winner)}},
+              {{{{"n", 64}}, {1, 1}}, {{{"n", 1024}}, {2, 1}}}};
+  winner["CLUSTER"] = 2;
+  winner["HELD"] = 3;
+  range.members.push_back({winner, home.to_string(), freshness.provenance(home, winner)});
+  Cache(path).store_range(range);
+  Layers layers({.cache = path});
+  const Problem near = Problem::parse(op, "n=768"), far = Problem::parse(op, "n=384");
+  ASSERT_NE(op.default_config(near, gpu), op.default_config(home, gpu));
+  EXPECT_EQ(choose_config(near, layers, freshness).choice.config, winner);
+  const Choice choice = choose_config(far, layers, freshness).choice;
+  EXPECT_EQ(choice.origin, Origin::range);
+  EXPECT_EQ(choice.config, op.default_config(far, gpu));
+}
+
 TEST_F(StoredRange, OnlyLendsOnceItIsStale) {
   Range range = sample_range(gpu);
   range.members.back().provenance.sources = "older";

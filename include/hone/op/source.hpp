@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -41,10 +42,14 @@ class SourceTree {
   /// A file and all that it includes from this tree, sorted by name. Files in a folder named
   /// `host` stand in for GPU instructions, so they count only for the host device.
   std::vector<const File*> closure(std::string_view name, bool for_host) const;
+  /// Of that closure. It is remembered, since each choice of a config asks for several.
+  std::string digest_of(const std::string& name, bool for_host) const;
 
  private:
   std::map<std::string, File, std::less<>> files_;
   std::optional<Layout> layout_;
+  mutable std::mutex mutex_;
+  mutable std::map<std::pair<std::string, bool>, std::string> digests_;
 };
 
 /// One specialisation of one kernel.

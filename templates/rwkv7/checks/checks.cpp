@@ -80,9 +80,9 @@ Plan BaseOp::reference(const Problem& problem) const {
   const auto add = [&](const std::string& name, i64 threads,
                        std::vector<KernelArgument> arguments) {
     arguments.insert(arguments.end(), {sizes.rows(), sizes.tokens, sizes.channels, sizes.ffn});
-    plan.add("reference",
-             launch_over(threads, "rwkv7/checks/reference.cuh",
-                         "hone::rwkv7_reference::exact_" + name, constants, std::move(arguments)));
+    plan.add("reference", launch_over(threads, "rwkv7/checks/reference.cuh",
+                                      "hone::rwkv7_reference::exact_" + name + "<>", constants,
+                                      std::move(arguments)));
   };
   if (has(Kind::key)) {
     const Ref pre = plan.reserve("pre", sizes.rows() * sizes.ffn * size_of(DType::f64));

@@ -2,6 +2,7 @@
 //
 // A kernel takes where to put its results, the operands that the op reads, and the sizes. The
 // results follow each other in the order of the operands that the op writes.
+// The kernels are templates so that a compile makes only the one that it is for.
 //
 // Constants: TYPE and STATE.
 #pragma once
@@ -59,8 +60,9 @@ __device__ void project_down(double* out, Activation activation, In value, i64 r
 // Not every kernel needs every size.
 #define HONE_SIZES i64 rows, [[maybe_unused]] i64 tokens, i64 channels, [[maybe_unused]] i64 ffn
 
-extern "C" __global__ void exact_tmix_mix6(double* out, In x, In state, In r, In w, In k, In v,
-                                           In a, In g, HONE_SIZES) {
+template <class = void>
+__global__ void exact_tmix_mix6(double* out, In x, In state, In r, In w, In k, In v, In a, In g,
+                                HONE_SIZES) {
   const In weights[] = {r, w, k, v, a, g};
   const i64 count = rows * channels;
   for_each_index(6 * count, [&](i64 at) {
@@ -69,14 +71,16 @@ extern "C" __global__ void exact_tmix_mix6(double* out, In x, In state, In r, In
   last_tokens(out + 6 * count, x, rows, tokens, channels);
 }
 
-extern "C" __global__ void exact_cmix_mix(double* out, In x, In state, In x_k, HONE_SIZES) {
+template <class = void>
+__global__ void exact_cmix_mix(double* out, In x, In state, In x_k, HONE_SIZES) {
   for_each_index(rows * channels,
                  [&](i64 at) { out[at] = mixed(x, state, x_k, at, tokens, channels); });
   last_tokens(out + rows * channels, x, rows, tokens, channels);
 }
 
-extern "C" __global__ void exact_tmix_kk_a_gate(double* out, In k, In k_k, In a0, In a12, In k_a,
-                                                In x, In /*state*/, HONE_SIZES) {
+template <class = void>
+__global__ void exact_tmix_kk_a_gate(double* out, In k, In k_k, In a0, In a12, In k_a, In x,
+                                     In /*state*/, HONE_SIZES) {
   const i64 count = rows * channels;
   for_each_index(count, [&](i64 at) {
     const i64 column = at % channels;
@@ -91,15 +95,16 @@ extern "C" __global__ void exact_tmix_kk_a_gate(double* out, In k, In k_k, In a0
   last_tokens(out + 3 * count, x, rows, tokens, channels);
 }
 
-extern "C" __global__ void exact_tmix_vres_gate(double* out, In v, In v_first, In v0, In v12,
-                                                HONE_SIZES) {
+template <class = void>
+__global__ void exact_tmix_vres_gate(double* out, In v, In v_first, In v0, In v12, HONE_SIZES) {
   for_each_index(rows * channels, [&](i64 at) {
     out[at] = v[at] + (v_first[at] - v[at]) * logistic(v0[at % channels] + v12[at]);
   });
 }
 
-extern "C" __global__ void exact_tmix_lnx_rkvres_xg(double* out, In x, In r, In k, In v, In r_k,
-                                                    In weight, In bias, In g, HONE_SIZES) {
+template <class = void>
+__global__ void exact_tmix_lnx_rkvres_xg(double* out, In x, In r, In k, In v, In r_k, In weight,
+                                         In bias, In g, HONE_SIZES) {
   for_each_index(rows * channels, [&](i64 at) {
     const double mean = over_head(at, channels, [&](i64 i, i64) { return x[i]; }) / 64;
     const double variance =
@@ -112,8 +117,9 @@ extern "C" __global__ void exact_tmix_lnx_rkvres_xg(double* out, In x, In r, In 
 }
 
 /// A thread takes one row of a head's state.
-extern "C" __global__ void exact_wkv(double* out, In r, In d, In k, In v, In neg_u, In u_a,
-                                     const STATE* state, HONE_SIZES) {
+template <class = void>
+__global__ void exact_wkv(double* out, In r, In d, In k, In v, In neg_u, In u_a, const STATE* state,
+                          HONE_SIZES) {
   for_each_index(rows / tokens * channels, [&](i64 row) {
     double s[64];
     for (int j = 0; j < 64; ++j) s[j] = to_float(state[row * 64 + j]);
@@ -135,18 +141,21 @@ extern "C" __global__ void exact_wkv(double* out, In r, In d, In k, In v, In neg
   });
 }
 
-extern "C" __global__ void exact_cmix_down(double* out, In act, In value, HONE_SIZES) {
+template <class = void>
+__global__ void exact_cmix_down(double* out, In act, In value, HONE_SIZES) {
   project_down(
       out, [&](i64 at) { return act[at]; }, value, rows, channels, ffn);
 }
 
-extern "C" __global__ void exact_cmix_down_relu(double* out, In pre, In value, HONE_SIZES) {
+template <class = void>
+__global__ void exact_cmix_down_relu(double* out, In pre, In value, HONE_SIZES) {
   project_down(
       out, [&](i64 at) { return squared_relu(pre[at]); }, value, rows, channels, ffn);
 }
 
 /// From exact_cmix_mix's result to the pre-activations. A warp takes one.
-extern "C" __global__ void exact_cmix_up(double* pre, const double* mix, In key, HONE_SIZES) {
+template <class = void>
+__global__ void exact_cmix_up(double* pre, const double* mix, In key, HONE_SIZES) {
   for_each_index(32 * rows * ffn, [&](i64 index) {
     const i64 at = index / 32;
     double sum = 0;
@@ -157,24 +166,29 @@ extern "C" __global__ void exact_cmix_up(double* pre, const double* mix, In key,
   });
 }
 
-extern "C" __global__ void exact_cmix_end(double* out, const double* pre, In value, HONE_SIZES) {
+template <class = void>
+__global__ void exact_cmix_end(double* out, const double* pre, In value, HONE_SIZES) {
   project_down(
       out, [&](i64 at) { return squared_relu(pre[at]); }, value, rows, channels, ffn);
 }
 
-extern "C" __global__ void exact_relu_square(double* out, In x, HONE_SIZES) {
+template <class = void>
+__global__ void exact_relu_square(double* out, In x, HONE_SIZES) {
   for_each_index(rows * channels, [&](i64 at) { out[at] = squared_relu(x[at]); });
 }
 
-extern "C" __global__ void exact_act_tanh(double* out, In x, HONE_SIZES) {
+template <class = void>
+__global__ void exact_act_tanh(double* out, In x, HONE_SIZES) {
   for_each_index(rows * channels, [&](i64 at) { out[at] = tanh(x[at]); });
 }
 
-extern "C" __global__ void exact_act_sigmoid(double* out, In x, HONE_SIZES) {
+template <class = void>
+__global__ void exact_act_sigmoid(double* out, In x, HONE_SIZES) {
   for_each_index(rows * channels, [&](i64 at) { out[at] = logistic(x[at]); });
 }
 
-extern "C" __global__ void exact_add_vec(double* out, In x, In vec, HONE_SIZES) {
+template <class = void>
+__global__ void exact_add_vec(double* out, In x, In vec, HONE_SIZES) {
   for_each_index(rows * channels, [&](i64 at) { out[at] = x[at] + vec[at % channels]; });
 }
 

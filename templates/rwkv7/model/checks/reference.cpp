@@ -79,7 +79,7 @@ class ReferencePlanner {
   Launch exact_step(const std::string& name, i64 threads,
                     std::vector<KernelArgument> arguments) const {
     return launch_over(threads, "rwkv7/model/checks/reference.cuh",
-                       "hone::rwkv7_reference::exact_" + name,
+                       "hone::rwkv7_reference::exact_" + name + "<>",
                        {{"TYPE", type_constant(pass_.type())}}, std::move(arguments));
   }
 
@@ -113,7 +113,7 @@ class ReferencePlanner {
   void apply(const std::string& name, i64 width, std::vector<KernelArgument> arguments) {
     arguments.insert(arguments.end(), {pass_.rows, i64{1}, width, width});
     plan_.add("reference", launch_over(pass_.rows * width, "rwkv7/checks/reference.cuh",
-                                       "hone::rwkv7_reference::exact_" + name,
+                                       "hone::rwkv7_reference::exact_" + name + "<>",
                                        {{"TYPE", "f64"}, {"STATE", "f64"}}, std::move(arguments)));
   }
 

@@ -1,4 +1,5 @@
 // What the model's fp64 reference needs beside the operators': the steps that know of sequences.
+// The kernels are templates so that a compile makes only the one that it is for.
 //
 // Constants: TYPE, of the weights.
 #include "common/tile/convert.cuh"
@@ -6,16 +7,18 @@
 
 namespace hone::rwkv7_reference {
 
-extern "C" __global__ void exact_embed(double* x, const i64* tokens, const TYPE* embeddings,
-                                       i64 rows, i64 channels) {
+template <class = void>
+__global__ void exact_embed(double* x, const i64* tokens, const TYPE* embeddings, i64 rows,
+                            i64 channels) {
   for_each_index(rows * channels, [&](i64 at) {
     x[at] = to_float(embeddings[tokens[at / channels] * channels + at % channels]);
   });
 }
 
 /// The bias follows the weight. A warp takes a row, and may work in place.
-extern "C" __global__ void exact_norm(double* out, const double* x, const TYPE* weight, i64 rows,
-                                      i64 channels) {
+template <class = void>
+__global__ void exact_norm(double* out, const double* x, const TYPE* weight, i64 rows,
+                           i64 channels) {
   for_each_index(32 * rows, [&](i64 index) {
     const i64 start = index / 32 * channels;
     const auto length = static_cast<double>(channels);
@@ -46,8 +49,9 @@ __device__ void for_each_channel(const int* starts, const int* slots, i64 batch,
 #define HONE_SEQUENCES \
   const int *starts, const int *slots, i64 slot_size, i64 batch, i64 rows, i64 channels
 
-extern "C" __global__ void exact_mixes(double* out, const double* x, double* state,
-                                       const TYPE* weights, int count, HONE_SEQUENCES) {
+template <class = void>
+__global__ void exact_mixes(double* out, const double* x, double* state, const TYPE* weights,
+                            int count, HONE_SEQUENCES) {
   for_each_channel(starts, slots, batch, rows, channels, [&](i64 first, i64 end, i64 slot, i64 c) {
     double& previous = state[slot * slot_size + c];
     for (i64 row = first; row < end; ++row) {
@@ -60,14 +64,15 @@ extern "C" __global__ void exact_mixes(double* out, const double* x, double* sta
   });
 }
 
-extern "C" __global__ void exact_decay(double* d, i64 count) {
+template <class = void>
+__global__ void exact_decay(double* d, i64 count) {
   for_each_index(count, [&](i64 at) { d[at] = exp(-exp(-0.5) / (1 + exp(-d[at]))); });
 }
 
 /// `keys` is k, -u and u a.
-extern "C" __global__ void exact_recurrence(double* out, const double* r, const double* w,
-                                            const double* keys, const double* v, double* state,
-                                            HONE_SEQUENCES) {
+template <class = void>
+__global__ void exact_recurrence(double* out, const double* r, const double* w, const double* keys,
+                                 const double* v, double* state, HONE_SEQUENCES) {
   const double* neg_u = keys + rows * channels;
   const double* u_a = neg_u + rows * channels;
   for_each_channel(starts, slots, batch, rows, channels, [&](i64 first, i64 end, i64 slot, i64 c) {
@@ -89,8 +94,9 @@ extern "C" __global__ void exact_recurrence(double* out, const double* r, const 
   });
 }
 
-extern "C" __global__ void exact_last_rows(double* out, const double* x, const int* starts,
-                                           i64 batch, i64 rows, i64 channels) {
+template <class = void>
+__global__ void exact_last_rows(double* out, const double* x, const int* starts, i64 batch,
+                                i64 rows, i64 channels) {
   for_each_index(batch * channels, [&](i64 at) {
     const i64 next = at / channels + 1;
     out[at] = x[((next < batch ? starts[next] : rows) - 1) * channels + at % channels];

@@ -162,7 +162,7 @@ __device__ __forceinline__ void prefetch_tile(const TYPE* x, const Attended* pla
 #pragma unroll
     for (int first = 0; first < HIDDEN && kGates; first += 4 * WIDTH) {
       const int channel = first + lane_id() % 4 * WIDTH;
-      if (channel < HIDDEN) prefetch(planes + range.in_planes(pair, channel));
+      if (pair.is_real && channel < HIDDEN) prefetch(planes + range.in_planes(pair, channel));
     }
   }
 }

@@ -110,12 +110,13 @@ __device__ __forceinline__ Slice<TYPE> load_slice(const TYPE* x, const Pair& pai
   return Slice<TYPE>::load(x + i64{pair.index} * DIM + channel_of(slice));
 }
 
+/// Past the last pair, all the GPU's threads would queue for one line of L2.
 __device__ __forceinline__ void prefetch_pair(const TYPE* x, const Pair& pair) {
   constexpr int kFetch = 64 / sizeof(TYPE);
 #pragma unroll
   for (int first = 0; first < DIM; first += 4 * kFetch) {
     const int channel = first + lane_id() % 4 * kFetch;
-    if (channel < DIM) prefetch(x + i64{pair.index} * DIM + channel);
+    if (pair.is_real && channel < DIM) prefetch(x + i64{pair.index} * DIM + channel);
   }
 }
 

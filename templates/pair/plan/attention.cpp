@@ -34,13 +34,24 @@ i64 mask_tiles(const Attention& attention, const RowGroups& groups) {
   return attention.is_masked ? groups.count() * pieces(attention.keys, kSide) : 0;
 }
 
+/// A row alone takes longer, but where there are few, groups of them leave SMs idle.
+std::vector<Value> rows_by_preference(const Attention& attention, const DeviceInfo& device) {
+  const auto rows_on_an_sm = [&](int rows) {
+    const i64 tasks = attention.batch * ceil_div(attention.n, rows) * attention.heads *
+                      ceil_div(attention.queries, 3 * kWarpgroupRows);
+    return static_cast<double>(ceil_div(tasks, device.sm_count) * rows);
+  };
+  if (1.15 * rows_on_an_sm(1) < rows_on_an_sm(3)) return {1, 2, 3, kMostGroupRows};
+  return {3, 2, 1, kMostGroupRows};
+}
+
 }  // namespace
 
 StageSpace attention_space(const Attention& attention, const DeviceInfo& device) {
   StageSpace stage("attention", device);
   stage.add_pipeline();
   stage.add_consumers();
-  stage.add("ROWS", "rows that share each tile of the bias", {3, 2, 1, kMostGroupRows});
+  stage.add("ROWS", "rows that share each tile of the bias", rows_by_preference(attention, device));
   stage.add("QUERY_STAGES", "tasks whose queries are in shared memory at once", {2, 1});
   const bool fits_two =
       layout_of(attention, 1, 1).shared_bytes(2, 1) <= device.shared_bytes_per_block;

@@ -36,7 +36,7 @@ void add_time_mix(OpRegistry& registry) {
                   {"x_v", mix_weights},
                   {"x_a", mix_weights},
                   {"x_g", mix_weights}}},
-                {.file = "token_shift.cuh", .name = "tmix_mix6", .items = 2});
+                {.file = "token_shift.cuh", .name = "tmix_mix6", .items = 4});
   add_pointwise(registry,
                 {"tmix_kk_a_gate",
                  "The keys that wkv adds and removes",

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <bit>
+
 #include "core/config.hpp"
 
 namespace hone::rwkv7_op {
@@ -16,14 +19,24 @@ std::vector<Suite> pointwise_suites(const PointwiseKernel& kernel) {
   return {standard, {"small", {"batch=2,tokens=3,channels=192"}}};
 }
 
+// A short call is all latency, which is least when each thread has little to do and every SM has a
+// block. A function of one array is so light that more threads, in larger blocks, still pay.
 Config pointwise_default(const PointwiseKernel& kernel, const Sizes& sizes) {
-  // A short call is all latency, which is least when each thread has little to do.
-  constexpr i64 kShortCall = 1 << 16;
-  const int vector = sizes.elements() <= kShortCall ? 2 : kernel.vector;
-  Config config = {{"VECTOR", vector},
-                   {"ITEMS", sizes.rows() > 256 ? kernel.items : 1},
-                   {"THREADS", 256},
-                   {"START", "prefetch"}};
+  constexpr i64 kUsualSms = 128;
+  const bool is_light = !kernel.function.empty();
+  const auto for_each_of = [&](i64 count, int least, int most) {
+    const auto share = std::clamp<i64>(ceil_div(sizes.elements(), count), least, most);
+    return static_cast<int>(std::bit_ceil(static_cast<unsigned>(share)));
+  };
+  const int elements = for_each_of(i64{is_light ? 1024 : 512} * kUsualSms, is_light ? 2 : 4,
+                                   kernel.vector * kernel.items);
+  const int vector = std::min(elements, kernel.vector);
+  const int least_threads = is_light ? 256 : 128;
+  Config config = {
+      {"VECTOR", vector},
+      {"ITEMS", elements / vector},
+      {"THREADS", for_each_of(i64{elements} * kUsualSms, least_threads, 2 * least_threads)},
+      {"START", "prefetch"}};
   if (kernel.has_sigmoid) config["PRECISION"] = "fine";
   return config;
 }

@@ -37,8 +37,6 @@ class PointwiseOp final : public BaseOp {
 };
 
 /// `cmix` uses it too.
-inline PointwiseKernel cmix_mix_kernel() {
-  return {.file = "token_shift.cuh", .name = "cmix_mix", .items = 2};
-}
+inline PointwiseKernel cmix_mix_kernel() { return {.file = "token_shift.cuh", .name = "cmix_mix"}; }
 
 }  // namespace hone::rwkv7_op

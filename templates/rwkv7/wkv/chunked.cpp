@@ -38,37 +38,26 @@ Space ChunkedWkvOp::space(const Problem& /*problem*/, const DeviceInfo& device) 
             }}}};
 }
 
-Config ChunkedWkvOp::default_config(const Problem& problem, const DeviceInfo& device) const {
-  return default_chunked_wkv_config(Sizes::of(problem), device);
-}
-
-Plan ChunkedWkvOp::plan(const Problem& problem, const Config& config,
-                        const DeviceInfo& /*device*/) const {
-  Plan plan;
-  plan.add("all", chunked_wkv_launch(Sizes::of(problem), state_type(problem), config,
-                                     operand_refs(), std::nullopt));
-  return plan;
-}
-
-// A block that has an SM to itself takes all the stages that fit. Otherwise blocks share the SMs.
-Config default_chunked_wkv_config(const Sizes& sizes, const DeviceInfo& device) {
-  const bool is_alone = sizes.batch * sizes.channels / kHead <= device.sm_count;
-  int producers = is_alone ? 8 : 2;
+// With fewer stages several blocks would share an SM, but each would wait for its producers.
+Config ChunkedWkvOp::default_config(const Problem& /*problem*/, const DeviceInfo& device) const {
+  int producers = 8;
   while (!stages_fit(producers, device)) producers -= 2;
   return {{"PRODUCERS", producers}, {"WGMMA", device.has_wgmma() ? 1 : 0}, {"START", "early"}};
 }
 
-Launch chunked_wkv_launch(const Sizes& sizes, DType state, const Config& config,
-                          std::vector<KernelArgument> arguments,
-                          const std::optional<WkvInModel>& model) {
+Plan ChunkedWkvOp::plan(const Problem& problem, const Config& config,
+                        const DeviceInfo& /*device*/) const {
+  const Sizes sizes = Sizes::of(problem);
   const int producers = integer(config, "PRODUCERS");
   Launch launch = wkv_call("chunked_wkv", {{"PRODUCERS", producers}, {"WGMMA", config.at("WGMMA")}},
-                           sizes, state, std::move(arguments), model);
+                           sizes, state_type(problem), operand_refs(), std::nullopt);
   launch.grid = {sizes.batch * sizes.channels / kHead};
   launch.block = {kWarpgroupThreads + 32 * producers};
   launch.shared_bytes = chunked_wkv_shared_bytes(producers);
   launch.dependent = text(config, "START") != "after";
-  return launch;
+  Plan plan;
+  plan.add("all", std::move(launch));
+  return plan;
 }
 
 }  // namespace hone::rwkv7_op

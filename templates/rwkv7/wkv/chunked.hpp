@@ -14,11 +14,4 @@ class ChunkedWkvOp final : public BaseOp {
   Plan plan(const Problem& problem, const Config& config, const DeviceInfo& device) const override;
 };
 
-Config default_chunked_wkv_config(const Sizes& sizes, const DeviceInfo& device);
-
-/// As wkv_launch().
-Launch chunked_wkv_launch(const Sizes& sizes, DType state, const Config& config,
-                          std::vector<KernelArgument> arguments,
-                          const std::optional<WkvInModel>& model);
-
 }  // namespace hone::rwkv7_op

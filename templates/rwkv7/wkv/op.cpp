@@ -51,17 +51,20 @@ Plan WkvOp::plan(const Problem& problem, const Config& config, const DeviceInfo&
   return plan;
 }
 
-// Few heads are cut into as many blocks as have an SM each.
+// Heads are cut into blocks that spread evenly over the SMs. Loaders hide the latency that other
+// blocks on the same SM would, so they help only where there are few.
 Config default_wkv_config(const Sizes& sizes, const DeviceInfo& device) {
   const i64 heads = sizes.batch * sizes.channels / kHead;
-  const bool is_long = sizes.tokens > 16;
-  return {{"THREADS", 128},
-          {"ROWS", 2 * heads > device.sm_count   ? 4
-                   : 4 * heads > device.sm_count ? 2
-                                                 : 1},
-          {"LOADERS", is_long ? kLoaders : 0},
+  const double heads_on_an_sm = static_cast<double>(heads) / device.sm_count;
+  const bool is_crowded = heads_on_an_sm > 2;
+  const bool is_halved = heads_on_an_sm > 1 && heads_on_an_sm <= 1.5;
+  return {{"THREADS", heads_on_an_sm > 0.5 && heads_on_an_sm <= 1 ? 256 : 128},
+          {"ROWS", heads_on_an_sm <= 0.25  ? 1
+                   : heads_on_an_sm <= 1.5 ? 2
+                                           : 4},
+          {"LOADERS", is_crowded || is_halved ? 0 : kLoaders},
           // Blocks that start early crowd onto whichever SMs have room, which slows a long run.
-          {"START", is_long ? "after" : "early"}};
+          {"START", is_crowded || sizes.tokens > 16 ? "after" : "early"}};
 }
 
 Launch wkv_call(const std::string& kernel, Config constants, const Sizes& sizes, DType state,

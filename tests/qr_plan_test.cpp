@@ -54,6 +54,19 @@ TEST(QrPlan, StripsTakeEveryHeightUpToAnArchitecturesLimit) {
   }
 }
 
+TEST(QrPlan, ATeamSpreadsOverIdleSmsButNotOverBusyOnes) {
+  const DeviceInfo device = DeviceInfo::typical("sm_90a");
+  for (const char* op : {"geqrf", "orgqr", "qr"}) {
+    const auto cluster_for = [&](int batch) {
+      const Problem problem =
+          Problem::parse(find_op(op), fmt::format("batch={},m=1024,n=256", batch));
+      return integer(problem.op().default_config(problem, device), "CLUSTER");
+    };
+    EXPECT_GE(cluster_for(1), 4) << op;
+    EXPECT_LE(cluster_for(500), 2) << op;
+  }
+}
+
 TEST(QrPlan, LargeMatricesTakeFewerLaunchesThanColumnsAndAModestWorkspace) {
   for (const char* target : {"sm_86", "sm_90a"}) {
     const DeviceInfo device = DeviceInfo::typical(target);

@@ -145,11 +145,11 @@ Space BaseOp::space(const Problem& problem, const DeviceInfo& device) const {
 }
 
 Config BaseOp::default_config(const Problem& problem, const DeviceInfo& device) const {
-  if (const View all = widest(problem); suits_tiny(problem, device))
-    return Tiny::default_config(all, device);
-  const View a = input(problem);
-  return suits_strips(problem, device) ? Strips::default_config(a, device)
-                                       : Blocked::default_config(a, device);
+  const View all = widest(problem);
+  if (suits_tiny(problem, device)) return Tiny::default_config(all, device);
+  if (suits_strips(problem, device))
+    return Strips::default_config(all, {factors(), forms_q(problem)}, device);
+  return Blocked::default_config(input(problem), device);
 }
 
 std::unique_ptr<const Method> BaseOp::method(const Problem& problem, const Config& config,

@@ -47,8 +47,9 @@ class Blocked::Builder {
     if (has_tail()) {
       const View tail = tail_of(h);
       const View own_tau = tau_of(tail, {}).reserved(plan_, "tau of the tail");
-      plan_.append(strips().geqrf(as_operand(tail, 0), Ref{1}, as_operand(tail, 0)),
-                   {tail.data, own_tau.data});
+      plan_.append(
+          strips({.factors = true}).geqrf(as_operand(tail, 0), Ref{1}, as_operand(tail, 0)),
+          {tail.data, own_tau.data});
       plan_.add("factor", copy_step(columns_of(tau, head_, tau.columns), own_tau));
     }
     finish_r(h.block(0, 0, tau.columns, h.columns), true);
@@ -59,7 +60,8 @@ class Blocked::Builder {
     if (has_tail()) {
       const View own_tau = tau_of(tail_of(h), {}).reserved(plan_, "tau of the tail");
       plan_.add("pack", copy_step(own_tau, columns_of(tau, head_, tau.columns)));
-      plan_.append(strips().orgqr(as_operand(tail_of(q), 0), as_operand(tail_of(h), 1), Ref{2}),
+      plan_.append(strips({.forms_q = true})
+                       .orgqr(as_operand(tail_of(q), 0), as_operand(tail_of(h), 1), Ref{2}),
                    {tail_of(q).data, tail_of(h).data, own_tau.data});
     }
     form_head(q);
@@ -79,7 +81,8 @@ class Blocked::Builder {
     if (a.columns > 0) factor_head(a, PanelResult::v);
     if (has_tail()) {
       const std::optional<View> own_q = q ? std::optional(as_operand(tail_of(*q), 0)) : q;
-      plan_.append(strips().qr(own_q, as_operand(tail_of(r), 1), as_operand(tail_of(h), 2)),
+      plan_.append(strips({.factors = true, .forms_q = own_q.has_value()})
+                       .qr(own_q, as_operand(tail_of(r), 1), as_operand(tail_of(h), 2)),
                    {tail_of(q.value_or(r)).data, tail_of(r).data, tail_of(h).data});
     }
     if (q && !is_in_q) form_head(*q);
@@ -104,9 +107,9 @@ class Blocked::Builder {
   bool is_one_panel() const { return h_.columns <= std::min(h_.rows, kPanelWidth); }
   View tail_of(const View& view) const { return view.from(head_, head_, view.columns); }
 
-  Strips strips() const {
+  Strips strips(Strips::Work work) const {
     const View tail = tail_of(h_);
-    return {tail.rows, Strips::default_config(tail, method_.device_), method_.keeps_rows_};
+    return {tail.rows, Strips::default_config(tail, work, method_.device_), method_.keeps_rows_};
   }
 
   /// A single panel needs none, nor its workspace.

@@ -1,6 +1,7 @@
 #include "templates/qr/plan/strips.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <stdexcept>
 
 #include "core/config.hpp"
@@ -11,16 +12,22 @@ namespace {
 
 constexpr int kMostHeld = 4;
 constexpr int kMostWarps = 16;
+constexpr i64 kSmallGroup = 128;
 
 constexpr int kMostRegisters = 255;
+// Each of an SM's four schedulers has this many for a lane.
+constexpr int kLaneRegisters = 512;
 // A tile takes 32 registers, and the work on it about this many more.
 constexpr int kWorkingRegisters = 64;
 
 int tiles_across(int count) { return static_cast<int>(ceil_div(count, kSide)); }
 
-Config strips_config(int held, int cluster, int registers = kMostRegisters) {
-  return {
-      {"HELD", held}, {"CLUSTER", cluster}, {"REGISTERS", registers}, {"GROUP", 0}, {"PARTS", 2}};
+Config strips_config(int held, int cluster) {
+  return {{"HELD", held},
+          {"CLUSTER", cluster},
+          {"REGISTERS", kMostRegisters},
+          {"GROUP", 0},
+          {"PARTS", 2}};
 }
 
 int largest_cluster(const DeviceInfo& device) {
@@ -40,13 +47,14 @@ Strips::Strips(int rows, const Config& config, bool keeps_rows)
       keeps_rows_(keeps_rows) {}
 
 bool Strips::fits_registers() const {
-  // Each of an SM's four schedulers has 512 registers for a lane.
   return registers_ >= kSide * held_ + kWorkingRegisters && warps_ <= kMostWarps &&
-         ceil_div(warps_, 4) * registers_ <= 512;
+         ceil_div(warps_, 4) * registers_ <= kLaneRegisters;
 }
 
+int Strips::shared_bytes() const { return team_shared_bytes(held_, warps_, cluster_); }
+
 bool Strips::fits_shared_memory(const DeviceInfo& device) const {
-  return team_shared_bytes(held_, warps_, cluster_) <= device.shared_bytes_per_block;
+  return shared_bytes() <= device.shared_bytes_per_block;
 }
 
 bool Strips::fits(const DeviceInfo& device) const {
@@ -77,7 +85,10 @@ Space Strips::space(int rows, bool may_round, const DeviceInfo& device) {
             "",
             "for each thread, which sets how many blocks share an SM",
             {96, 128, 168, kMostRegisters}},
-           {"GROUP", "order", "matrices that are worked on side by side; 0 for all", {128, 256, 0}},
+           {"GROUP",
+            "order",
+            "matrices that are worked on side by side; 0 for all",
+            {kSmallGroup, 256, 0}},
            {"PARTS", "", "fp16 numbers that stand for each operand of an update", parts, true}},
           {{"the tiles fit the registers", rule(&Strips::fits_registers)},
            {"a panel fits shared memory",
@@ -88,20 +99,55 @@ Space Strips::space(int rows, bool may_round, const DeviceInfo& device) {
             rule([](const Strips& team) { return team.held_ <= team.tile_rows_; })}}};
 }
 
-// Sums between blocks cost the most, and then sums between many warps. But with SMs to spare, a
-// column's time counts for more than the work done.
-Config Strips::default_config(const View& a, const DeviceInfo& device) {
-  const int wanted_warps = a.rows <= 6 * kSide                                ? 2
-                           : a.batch > device.sm_count || a.rows <= 8 * kSide ? 4
-                                                                              : 8;
+// The constants are microseconds, fitted to an H100's times for some 700 shapes. Only the order
+// that they give the teams matters.
+double Strips::expected_time(const View& widest, Work work, const DeviceInfo& device) const {
+  const double strips = std::max(tiles_across(widest.columns), 1);
+  const double panels = std::min<double>(strips, tile_rows_);
+  const double applied = panels * (1 - panels / strips / 2);
+
+  // Sums between blocks cost the most, and then a second warp on each scheduler.
+  const double to_factor = 5 + 2.5 * held_ + (cluster_ > 1 ? 5.7 : 0) + (warps_ > 4 ? 3.7 : 0);
+  const double to_apply = 0.46 * held_ + 0.16 * warps_ + 0.14 * cluster_;
+  const double to_start_q = 9 * to_apply;
+  double critical_path = 0;
+  double mean_strip = 0;
+  if (work.factors) {
+    critical_path += panels * (to_factor + to_apply);
+    mean_strip += to_factor * panels / strips + applied * to_apply;
+  }
+  if (work.forms_q) {
+    critical_path += to_start_q + panels * to_apply;
+    mean_strip += to_start_q + applied * to_apply;
+  }
+
+  constexpr int kReservedBytes = 1024;
+  const int blocks_on_an_sm = std::min(
+      4 * (kLaneRegisters / registers_) / warps_,
+      (device.shared_bytes_per_block + kReservedBytes) / (shared_bytes() + kReservedBytes));
+  // Blocks that share an SM slow each other somewhat.
+  const double blocks_at_once = device.sm_count * std::pow(blocks_on_an_sm, 0.75);
+  const double blocks = static_cast<double>(widest.batch) * strips * cluster_;
+  return std::hypot(critical_path, blocks * mean_strip / blocks_at_once);
+}
+
+Config Strips::default_config(const View& widest, Work work, const DeviceInfo& device) {
+  std::optional<std::pair<double, Config>> best;
   for (int cluster = 1; cluster <= largest_cluster(device); ++cluster) {
-    const i64 enough = ceil_div(std::max(tiles_across(a.rows), 1), wanted_warps * cluster);
-    for (int held = static_cast<int>(std::min<i64>(enough, kMostHeld)); held <= kMostHeld; ++held) {
-      Config config = strips_config(held, cluster, held == 1 ? 128 : kMostRegisters);
-      if (Strips(a.rows, config).fits(device)) return config;
+    for (int held = 1; held <= kMostHeld; ++held) {
+      Config config = strips_config(held, cluster);
+      const Strips team(widest.rows, config);
+      if (!team.fits(device) || held > team.tile_rows_) continue;
+      // So thin a block gains nothing, and comes after the same team in fewer blocks.
+      if (cluster > 1 && team.warps_ < 3 && best) continue;
+      const double time = team.expected_time(widest, work, device);
+      if (!best || time < best->first) best.emplace(time, std::move(config));
     }
   }
-  throw std::logic_error("no team can hold the matrix");
+  if (!best) throw std::logic_error("no team can hold the matrix");
+  // No strip of Q waits for another, so a large batch can go in groups whose panels stay in L2.
+  if (!work.factors && widest.batch > 2 * kSmallGroup) best->second["GROUP"] = kSmallGroup;
+  return best->second;
 }
 
 // Panels are padded to whole tiles, which for small matrices can be far more than the input. The
@@ -140,7 +186,7 @@ Launch Strips::launch(const char* file, const char* entry, const View& strips_of
           .grid = {strips_of.batch * tiles_across(strips_of.columns) * cluster_},
           .block = {i64{32} * warps_},
           .cluster = {cluster_},
-          .shared_bytes = team_shared_bytes(held_, warps_, cluster_),
+          .shared_bytes = shared_bytes(),
           .arguments = std::move(arguments)};
 }
 

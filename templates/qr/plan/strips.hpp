@@ -11,9 +11,16 @@ namespace hone::qr_op {
 /// For matrices whose columns fit, 32 at a time, in the registers of a cluster: see factor.cuh.
 class Strips final : public Method {
  public:
+  struct Work {
+    bool factors = false;
+    bool forms_q = false;
+  };
+
   static bool can_hold(int rows, const DeviceInfo& device);
   static Space space(int rows, bool may_round, const DeviceInfo& device);
-  static Config default_config(const View& a, const DeviceInfo& device);
+  /// The team that is expected to be the fastest. `widest` has the most columns of a call's
+  /// matrices.
+  static Config default_config(const View& widest, Work work, const DeviceInfo& device);
 
   /// With `keeps_rows`, rows that are much smaller than the others stay accurate.
   Strips(int rows, const Config& config, bool keeps_rows = false);
@@ -31,9 +38,11 @@ class Strips final : public Method {
     Ref counters;
   };
 
+  int shared_bytes() const;
   bool fits_registers() const;
   bool fits_shared_memory(const DeviceInfo& device) const;
   bool fits(const DeviceInfo& device) const;
+  double expected_time(const View& widest, Work work, const DeviceInfo& device) const;
 
   Plan in_rounds(const View& input, int widest, int panels,
                  const std::function<void(Plan&, const Round&)>& add_steps) const;

@@ -10,6 +10,7 @@ namespace hone::qr_op {
 namespace {
 
 constexpr int kMostLanes = 256;
+constexpr int kWarpgroupLanes = 128;
 // Steps share their code only while the pivot stays in one slot, so a block's grid has no thin
 // side.
 constexpr int kLeastSideOfBlock = 4;
@@ -100,8 +101,11 @@ Space Tiny::space(const View& widest, const DeviceInfo& device) {
 int Tiny::overhead() const {
   const int for_a_row = columns_.lanes > 1 ? 5 : 3;
   const int shuffles = rows_.lanes > 1 ? std::countr_zero(2U * rows_.lanes) : 0;
-  // A block's warps all shuffle at the same time, and so wait for each other.
-  return rows_.held * for_a_row + (spans_warps() ? 4 : 2) * shuffles * (columns_.held + 1);
+  if (!spans_warps()) return rows_.held * for_a_row + 2 * shuffles * (columns_.held + 1);
+  // A block's warps all shuffle at the same time, and so wait for each other. A lane has the
+  // pivot's column twice, so a long one is short of registers.
+  return rows_.held * for_a_row + 4 * shuffles * (columns_.held + 1) +
+         4 * std::max(rows_.held - 16, 0);
 }
 
 // Every lane of a group repeats the work on the reflector, so the smallest group does the least.
@@ -124,6 +128,8 @@ Config Tiny::default_config(const View& widest, const DeviceInfo& device) {
       least = cost;
       best = std::move(config);
     }
+    // A second warp on each scheduler costs more than the work that it takes over.
+    if (least && lanes == kWarpgroupLanes && widest.type == DType::f32) break;
     if (least && least->second <= (fills_gpu(lanes) ? 32 : 16) * (lanes > 32 ? 2 : 1)) break;
   }
   return best;

@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(hone VERSION 0.1.0 DESCRIPTION "A JIT kernel compiler and autotuner" LANGUAGES CXX)
+project(hone VERSION 0.2.0 DESCRIPTION "A JIT kernel compiler and autotuner" LANGUAGES CXX)
 
 option(HONE_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(HONE_WARNINGS_ARE_ERRORS "Treat compiler warnings as errors" OFF)

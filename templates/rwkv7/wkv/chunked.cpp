@@ -39,8 +39,9 @@ Space ChunkedWkvOp::space(const Problem& /*problem*/, const DeviceInfo& device) 
 }
 
 // With fewer stages several blocks would share an SM, but each would wait for its producers.
+// By mma the consumers need more registers than a larger block leaves them.
 Config ChunkedWkvOp::default_config(const Problem& /*problem*/, const DeviceInfo& device) const {
-  int producers = 8;
+  int producers = device.has_wgmma() ? 8 : 4;
   while (!stages_fit(producers, device)) producers -= 2;
   return {{"PRODUCERS", producers}, {"WGMMA", device.has_wgmma() ? 1 : 0}, {"START", "early"}};
 }

@@ -76,8 +76,9 @@ TEST_F(Rwkv7ModelOnGpu, BucketsOfRaggedPasses) {
 }
 
 TEST_F(Rwkv7ModelOnGpu, EachWayOfFetching) {
-  const Config config = {
-      {"INPUTS_FETCH", "l2"}, {"OUTPUT_FETCH", "direct"}, {"KEY_FETCH", "ahead"}};
+  Config config = {{"INPUTS_FETCH", "l2"}, {"OUTPUT_FETCH", "direct"}, {"KEY_FETCH", "ahead"}};
+  for (const char* product : {"INPUTS", "OUTPUT", "KEY"})
+    config[fmt::format("{}_METHOD", product)] = "skinny";
   for (const char* rows : {"batch=3", "batch=2,tokens=15,missing=1"})
     EXPECT_TRUE(passes_checks(runtime(), "rwkv7.model",
                               fmt::format("{},layers=2,channels=128,vocabulary=50", rows), config,

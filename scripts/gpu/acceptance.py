@@ -14,8 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
@@ -32,74 +31,81 @@ ON_GPU = "*/gpu:*OnGpu*:Gpu*:Twins*"
 # These need all of the GPU's memory, or look at whether it is shared.
 ALONE = "*Tuner*/gpu:*OffsetsPast*:*BesideAStream*:*ManyRowsAndLong*:*BeatsCusolver"
 SANITIZED = [
-    "Trimul.SampledConfigsOn*/gpu",
-    "Trimul.SampledConfigsThat*/gpu",
-    "Trimul.*InPieces*/gpu:Trimul.AnUntuned*/gpu:Trimul.TheContraction*/gpu",
+    "Trimul.SampledConfigs*/gpu",
+    "Trimul.*InPieces*/gpu",
+    "Trimul.AnUntuned*/gpu",
+    "Trimul.TheContraction*/gpu",
     "TrimulBackward.*/gpu",
     "PairOnGpu.SmallShapes",
     "Qr.*InPlaceWithGaps/gpu",
     "Qr.*InACluster/gpu",
     "Qr.Tiny*/gpu",
-    "Qr.BlockedOne*/gpu:Qr.BlockedWithATail/gpu",
-    "Qr.BlockedForms*/gpu",
-    "Qr.BlockedBy*/gpu",
-    "Qr.BlockedIn*/gpu:Qr.BlockedWithParts*/gpu",
+    "Qr.Blocked*/gpu",
     "QrPanels.*/gpu",
     "QrOnGpu.OneTallMatrix",
-    "Rwkv7.Pointwise*/gpu:Rwkv7.*Wkv/gpu",
+    "Rwkv7.Pointwise*/gpu",
+    "Rwkv7.*Wkv/gpu",
     "Rwkv7.EachDown*/gpu",
     "Rwkv7.Streamed*/gpu",
-    "Rwkv7Model.*/gpu:Rwkv7ModelOnGpu.EachWayOfFetching",
+    "Rwkv7Model.*/gpu",
+    "Rwkv7ModelOnGpu.EachWayOfFetching",
 ]
-SHARDS = 5
+# A spoilt context fails every later test, and the first failure must fit in the report.
+PYTEST_OPTIONS = [
+    "-q",
+    "-ra",
+    "--exitfirst",
+    "--tb=short",
+    "--disable-warnings",
+    "--color=no",
+    "-pno:cacheprovider",
+]
 # The reason for a skip, as GoogleTest prints it and as pytest's summary does.
 SKIP = re.compile(r"^(?:.*: Skipped\n|SKIPPED \[\d+\] .*?: )(.*)", re.MULTILINE)
 
 Commands = dict[str, list[str]]
 
 
+def tests_matching(tests: str, pattern: str) -> list[str]:
+    listing = subprocess.check_output(
+        [tests, "--gtest_list_tests", f"--gtest_filter={pattern}"], text=True
+    )
+    suites = re.findall(r"^(\S+\.).*\n((?:  .*\n)+)", listing, re.MULTILINE)
+    return [suite + line.split()[0] for suite, lines in suites for line in lines.splitlines()]
+
+
 def checking_steps(tests: str) -> list[Commands]:
-    """The commands of each dict run at once."""
-    pytest = [
-        sys.executable,
-        "-m",
-        "pytest",
-        str(ROOT / "tests/python"),
-        "-q",
-        # A spoilt context fails every later test, and the first failure must fit in the report.
-        "--exitfirst",
-        "--tb=short",
-        "-ra",
-        "--color=no",
-        "-pno:cacheprovider",
-    ]
+    """The commands of each dict run side by side. Most of their time goes on compiling."""
+    pytest = [sys.executable, "-m", "pytest", str(ROOT / "tests/python"), *PYTEST_OPTIONS]
     shared = {
-        f"C++ tests {shard + 1}/{SHARDS}": [
-            "env",
-            f"GTEST_TOTAL_SHARDS={SHARDS}",
-            f"GTEST_SHARD_INDEX={shard}",
-            tests,
-            f"--gtest_filter={ON_GPU}-{ALONE}",
-        ]
-        for shard in range(SHARDS)
+        name: [tests, f"--gtest_filter={name}"]
+        for name in tests_matching(tests, f"{ON_GPU}-{ALONE}")
     }
-    shared["Python tests"] = [*pytest, "-n6", "-m", "gpu and not alone"]
     sanitized = {
-        f"{tool} {names}": [
+        f"{tool} {name}": [
             "compute-sanitizer",
             "--error-exitcode=1",
             f"--tool={tool}",
-            tests,
-            f"--gtest_filter={names}",
+            *shared[name],
         ]
-        for tool in ("memcheck", "racecheck")
-        for names in SANITIZED
+        for tool in ("racecheck", "memcheck")
+        for name in tests_matching(tests, ":".join(SANITIZED))
     }
-    alone = [
+    return [
+        shared,
+        sanitized,
+        {
+            "Python tests": [
+                *pytest,
+                "-nlogical",
+                "--maxprocesses=12",
+                "-m",
+                "gpu and not alone",
+            ]
+        },
         {"C++ tests alone": [tests, f"--gtest_filter={ALONE}"]},
         {"Python tests alone": [*pytest, "-m", "alone"]},
     ]
-    return [shared, sanitized, *alone]
 
 
 def source_digest(*, with_results: bool) -> str:
@@ -183,19 +189,24 @@ def fault_of(op: str, results: list[dict[str, Any]], count: int) -> str:
 
 
 def check(part: Part, record: Record, gpu: dict[str, Any]) -> None:
-    run = partial(run_check, expected=expected_skips(gpu))
+    expected = expected_skips(gpu)
     source = source_digest(with_results=False)
+
+    def run(command: list[str]) -> tuple[str, float] | None:
+        return None if part.is_over() else run_check(command, expected)
+
     for commands in checking_steps(str(part.bin / "hone_tests")):
-        due = {
-            name: command
-            for name, command in commands.items()
-            if not record.has_passed(name, source)
-        }
-        if due and part.is_over():
-            leave_unfinished()
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            for name, (fault, seconds) in zip(due, pool.map(run, due.values()), strict=True):
-                record.note(name, source, fault, seconds=round(seconds))
+            due = {
+                pool.submit(run, command): name
+                for name, command in commands.items()
+                if not record.has_passed(name, source)
+            }
+            for step in as_completed(due):
+                if outcome := step.result():
+                    record.note(due[step], source, outcome[0], seconds=round(outcome[1]))
+        if not all(step.result() for step in due):
+            leave_unfinished()
 
 
 def measure(part: Part, record: Record) -> None:

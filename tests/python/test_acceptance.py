@@ -77,6 +77,38 @@ H100 = {"target": "sm_90a", "memory_bytes": 79 << 30}
 A100 = {"target": "sm_80", "memory_bytes": 39 << 30}
 
 
+def test_each_listed_test_is_a_step_and_only_failed_ones_run_again(
+    acceptance, part, tmp_path, monkeypatch
+):
+    program = tmp_path / "hone_tests"
+    program.write_text(
+        "#!/bin/sh\nprintf 'A.\\n  one\\n  two/gpu  # GetParam() = 1\\nB/C.\\n  three\\n'"
+    )
+    program.chmod(0o755)
+    part.bin = tmp_path
+    ran = []
+
+    def run_check(command, expected):
+        ran.append(command[-1].removeprefix("--gtest_filter="))
+        return "a race" if "--tool=racecheck" in command and ran[-1] == "A.one" else "", 0
+
+    monkeypatch.setattr(acceptance, "run_check", run_check)
+    monkeypatch.setattr(acceptance.os, "cpu_count", lambda: 1)
+    record = acceptance.Record(tmp_path / "record.json")
+    acceptance.check(part, record, H100)
+    assert ran[:9] == 3 * ["A.one", "A.two/gpu", "B/C.three"]
+    assert record.failures == ["racecheck A.one"]
+
+    ran.clear()
+    acceptance.check(part, acceptance.Record(tmp_path / "record.json"), H100)
+    assert ran == ["A.one"]
+
+    part.is_over = lambda: True
+    with pytest.raises(SystemExit) as stop:
+        acceptance.check(part, acceptance.Record(tmp_path / "record.json"), H100)
+    assert (stop.value.code, ran) == (3, ["A.one"])
+
+
 @pytest.mark.parametrize(
     ("reason", "gpu", "is_expected"),
     [
@@ -100,7 +132,6 @@ def test_an_unexpected_python_skip_fails_its_step(acceptance, tmp_path):
         "def test_expected(): pytest.skip('needs the tiny checkpoint')\n"
         "def test_unexpected(): pytest.skip('needs CuPy: and a GPU')\n"
     )
-    options = acceptance.checking_steps("")[-1]["Python tests alone"][4:-4]
-    command = [sys.executable, "-m", "pytest", str(tmp_path), *options]
+    command = [sys.executable, "-m", "pytest", str(tmp_path), *acceptance.PYTEST_OPTIONS]
     fault, _ = acceptance.run_check(command, acceptance.expected_skips(H100))
     assert fault == "unexpected skips: ['needs CuPy: and a GPU']"

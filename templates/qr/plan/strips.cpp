@@ -99,7 +99,7 @@ Space Strips::space(int rows, bool may_round, const DeviceInfo& device) {
             rule([](const Strips& team) { return team.held_ <= team.tile_rows_; })}}};
 }
 
-// The constants are microseconds, fitted to an H100's times for some 700 shapes. Only the order
+// The constants are microseconds, fitted to an H200's times for some 700 shapes. Only the order
 // that they give the teams matters.
 double Strips::expected_time(const View& widest, Work work, const DeviceInfo& device) const {
   const double strips = std::max(tiles_across(widest.columns), 1);

@@ -50,8 +50,14 @@ Plan ChunkedWkvOp::plan(const Problem& problem, const Config& config,
                         const DeviceInfo& /*device*/) const {
   const Sizes sizes = Sizes::of(problem);
   const int producers = integer(config, "PRODUCERS");
-  Launch launch = wkv_call("chunked_wkv", {{"PRODUCERS", producers}, {"WGMMA", config.at("WGMMA")}},
-                           sizes, state_type(problem), operand_refs(), std::nullopt);
+  const Config constants = {{"PRODUCERS", producers},
+                            {"WGMMA", config.at("WGMMA")},
+                            {"STATE", type_constant(state_type(problem))}};
+  Launch launch{
+      .kernel = rwkv7_kernel("wkv/kernels/chunked_wkv.cuh", "chunked_wkv", sizes.type, constants),
+      .arguments = operand_refs()};
+  launch.arguments.insert(launch.arguments.end(),
+                          {static_cast<int>(sizes.channels), static_cast<int>(sizes.tokens)});
   launch.grid = {sizes.batch * sizes.channels / kHead};
   launch.block = {kWarpgroupThreads + 32 * producers};
   launch.shared_bytes = chunked_wkv_shared_bytes(producers);

@@ -67,29 +67,24 @@ Config default_wkv_config(const Sizes& sizes, const DeviceInfo& device) {
           {"START", is_crowded || sizes.tokens > 16 ? "after" : "early"}};
 }
 
-Launch wkv_call(const std::string& kernel, Config constants, const Sizes& sizes, DType state,
-                std::vector<KernelArgument> arguments, const std::optional<WkvInModel>& model) {
-  constants.insert({{"STATE", type_constant(state)},
-                    {"OUT", type_constant(model ? DType::f32 : sizes.type)},
-                    {"SCALED", model ? 1 : 0}});
-  arguments.insert(arguments.end(),
-                   {model ? model->sequences : Ref{0}, model ? model->exponents : Ref{0},
-                    model ? model->slot_size : sizes.channels * kHead,
-                    static_cast<int>(sizes.channels), model ? 0 : static_cast<int>(sizes.tokens)});
-  return {.kernel = rwkv7_kernel("wkv/kernels/" + kernel + ".cuh", kernel, sizes.type,
-                                 std::move(constants)),
-          .arguments = std::move(arguments)};
-}
-
 Launch wkv_launch(const Sizes& sizes, DType state, const Config& config,
                   std::vector<KernelArgument> arguments, const std::optional<WkvInModel>& model) {
   const int threads = integer(config, "THREADS");
   const int loaders = integer(config, "LOADERS");
   const i64 buffered = (loaders > 0 ? 2 * loaders : threads) / kStateLanes;
   const i64 longest = model && sizes.tokens > 1 ? buffered : sizes.tokens;
-  Launch launch =
-      wkv_call("wkv", {{"THREADS", threads}, {"ROWS", config.at("ROWS")}, {"LOADERS", loaders}},
-               sizes, state, std::move(arguments), model);
+  const Config constants = {{"THREADS", threads},
+                            {"ROWS", config.at("ROWS")},
+                            {"LOADERS", loaders},
+                            {"STATE", type_constant(state)},
+                            {"OUT", type_constant(model ? DType::f32 : sizes.type)},
+                            {"SCALED", model ? 1 : 0}};
+  arguments.insert(arguments.end(),
+                   {model ? model->sequences : Ref{0}, model ? model->exponents : Ref{0},
+                    model ? model->slot_size : sizes.channels * kHead,
+                    static_cast<int>(sizes.channels), model ? 0 : static_cast<int>(sizes.tokens)});
+  Launch launch{.kernel = rwkv7_kernel("wkv/kernels/wkv.cuh", "wkv", sizes.type, constants),
+                .arguments = std::move(arguments)};
   launch.grid = {sizes.batch * sizes.channels / block_rows(config)};
   launch.block = {threads + loaders};
   launch.shared_bytes = static_cast<int>(std::min(buffered, longest)) * kTokenBytes;

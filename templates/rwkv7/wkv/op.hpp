@@ -21,12 +21,9 @@ struct WkvInModel {
   Ref exponents;  ///< Of k and then v.
 };
 
-// The chunked form shares these three.
+// The chunked form shares these two.
 std::vector<Slot> wkv_slots();
 Field wkv_state_field();
-/// A launch with its kernel and its arguments, and no grid yet.
-Launch wkv_call(const std::string& kernel, Config constants, const Sizes& sizes, DType state,
-                std::vector<KernelArgument> arguments, const std::optional<WkvInModel>& model);
 
 Config default_wkv_config(const Sizes& sizes, const DeviceInfo& device);
 

@@ -4,8 +4,8 @@
 // value to a row, and takes it through the chunks in order. Further warps make those chunks
 // meanwhile, each in a stage of its own.
 //
-// Constants: TYPE, STATE, OUT and SCALED, as in wkv.cuh; PRODUCERS, the further warps; WGMMA, or
-// else each warp multiplies by mma.
+// Constants: TYPE and STATE, as in wkv.cuh; PRODUCERS, the further warps; WGMMA, or else each warp
+// multiplies by mma.
 #pragma once
 
 #include "common/pipeline/ring.cuh"
@@ -86,9 +86,9 @@ __device__ __forceinline__ void make_chunks(Shared& shared, const HeadInputs& he
   }
 }
 
-/// `out` is like the head's inputs. The state is worked on divided by 2 to the `exponent`.
-__device__ __forceinline__ void take_chunks(Shared& shared, const HeadInputs& head, OUT* out,
-                                            STATE* state, int exponent) {
+/// `out` is like the head's inputs.
+__device__ __forceinline__ void take_chunks(Shared& shared, const HeadInputs& head, TYPE* out,
+                                            STATE* state) {
   // Every instruction here lengthens the chain of chunks, so the addresses only step on.
   const i64 own = i64{StateTile::first_time()} * head.channels + StateTile::first_value();
   const TYPE* v = head.v + own;
@@ -104,7 +104,7 @@ __device__ __forceinline__ void take_chunks(Shared& shared, const HeadInputs& he
   };
   StateTile::Values coming = fetch(head.tokens - StateTile::first_time());
   StateTile tile;
-  tile.load(state, power_of_two(-exponent));
+  tile.load(state);
   RingPosition<PRODUCERS> at;
   for (int first = 0; first < head.tokens; first += kWkvChunk, at = at.after(1)) {
     const int remaining = head.tokens - first - StateTile::first_time();
@@ -112,38 +112,30 @@ __device__ __forceinline__ void take_chunks(Shared& shared, const HeadInputs& he
     coming = fetch(remaining - kWkvChunk);
     shared.ring.wait_until_full(at);
     tile.advance(shared.chunks[at.stage], shared.decays[at.stage], values, [&](int i, auto y) {
-      if (i < remaining) Packed<OUT, 2>::of(y).store(out + i * head.channels);
+      if (i < remaining) Packed<TYPE, 2>::of(y).store(out + i * head.channels);
     });
     out += kWkvChunk * head.channels;
     shared.ring.release(at.stage);
   }
-  tile.store(state, power_of_two(exponent));
+  tile.store(state);
 }
 
-/// Its arguments are those of rwkv7_wkv.
 extern "C" __global__ void __launch_bounds__(kWarpgroupThreads + 32 * PRODUCERS, 1)
-    rwkv7_chunked_wkv(OUT* out, const TYPE* r, const TYPE* d, const TYPE* k, const TYPE* v,
-                      const TYPE* neg_u, const TYPE* u_a, STATE* state, const Sequence* sequences,
-                      const int* exponents, i64 slot_size, int channels, int even_tokens) {
+    rwkv7_chunked_wkv(TYPE* out, const TYPE* r, const TYPE* d, const TYPE* k, const TYPE* v,
+                      const TYPE* neg_u, const TYPE* u_a, STATE* state, int channels, int tokens) {
   const u32 heads = channels / kHead;
-  const auto number = static_cast<int>(blockIdx.x / heads);
-  const auto head_channel = static_cast<int>(blockIdx.x % heads) * kHead;
-  const Sequence sequence =
-      even_tokens > 0 ? Sequence{number * even_tokens, even_tokens, number} : sequences[number];
-  const i64 start = i64{sequence.first_row} * channels + head_channel;
+  const i64 start = i64{blockIdx.x / heads} * tokens * channels + blockIdx.x % heads * kHead;
   const HeadInputs head{r + start,     d + start,   k + start, v + start,
-                        neg_u + start, u_a + start, channels,  sequence.length};
+                        neg_u + start, u_a + start, channels,  tokens};
   auto& shared = dynamic_shared_as<Shared>();
   shared.ring.init<false>(32, kWarpgroupThreads);
   let_next_kernel_start();
   wait_for_previous_kernel();
-  if (head.tokens == 0) return;
 
   if (const int warp = warp_id(); warp >= 4) {
     make_chunks(shared, head, warp - 4);
   } else {
-    take_chunks(shared, head, out + start, state + sequence.slot * slot_size + head_channel * kHead,
-                SCALED != 0 ? exponents[0] + exponents[1] : 0);
+    take_chunks(shared, head, out + start, state + i64{blockIdx.x} * kHead * kHead);
   }
 }
 

@@ -79,7 +79,7 @@ class StateTile {
   __device__ __forceinline__ static int first_time() { return lane_id() % 4 * 4; }
 
   template <class State>
-  __device__ __forceinline__ void load(const State* head, float scale) {
+  __device__ __forceinline__ void load(const State* head, float scale = 1) {
     for_each_run([&](int offset, auto at) {
       const auto run = Packed<State, 8>::load(head + offset);
 #pragma unroll
@@ -88,7 +88,7 @@ class StateTile {
   }
 
   template <class State>
-  __device__ __forceinline__ void store(State* head, float scale) {
+  __device__ __forceinline__ void store(State* head, float scale = 1) {
     for_each_run([&](int offset, auto at) {
       Packed<State, 8>::of([&](int i) { return scale * at(i); }).store(head + offset);
     });

@@ -14,15 +14,20 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import performance_page
 from parts import ROOT, Part, leave_unfinished, parser, shipped
 
 SLACK = 1.03
 STEP_SECONDS = 240
+# More only take turns on the GPU, until each runs out of time.
+SANITIZERS_AT_ONCE = 6
+TESTS_FOR_A_PROCESS = 10
 SOURCES = (
     "api cache catalog cli compiler core device include models python runtime system templates "
     "tests tuner"
@@ -50,11 +55,11 @@ SANITIZED = [
     "Rwkv7Model.*/gpu",
     "Rwkv7ModelOnGpu.EachWayOfFetching",
 ]
-# A spoilt context fails every later test, and the first failure must fit in the report.
+# A spoilt context fails every later test, and the first failures must fit in the report.
 PYTEST_OPTIONS = [
     "-q",
     "-ra",
-    "--exitfirst",
+    "--maxfail=3",
     "--tb=short",
     "--disable-warnings",
     "--color=no",
@@ -63,7 +68,16 @@ PYTEST_OPTIONS = [
 # The reason for a skip, as GoogleTest prints it and as pytest's summary does.
 SKIP = re.compile(r"^(?:.*: Skipped\n|SKIPPED \[\d+\] .*?: )(.*)", re.MULTILINE)
 
-Commands = dict[str, list[str]]
+
+class Step(NamedTuple):
+    name: str
+    command: list[str]
+    test_files: list[Path]
+
+
+class Stage(NamedTuple):
+    steps: list[Step]
+    at_once: int
 
 
 def tests_matching(tests: str, pattern: str) -> list[str]:
@@ -74,50 +88,57 @@ def tests_matching(tests: str, pattern: str) -> list[str]:
     return [suite + line.split()[0] for suite, lines in suites for line in lines.splitlines()]
 
 
-def checking_steps(tests: str) -> list[Commands]:
-    """The commands of each dict run side by side. Most of their time goes on compiling."""
-    pytest = [sys.executable, "-m", "pytest", str(ROOT / "tests/python"), *PYTEST_OPTIONS]
-    shared = {
-        name: [tests, f"--gtest_filter={name}"]
-        for name in tests_matching(tests, f"{ON_GPU}-{ALONE}")
-    }
-    sanitized = {
-        f"{tool} {name}": [
-            "compute-sanitizer",
-            "--error-exitcode=1",
-            f"--tool={tool}",
-            *shared[name],
-        ]
-        for tool in ("racecheck", "memcheck")
-        for name in tests_matching(tests, ":".join(SANITIZED))
-    }
-    return [
-        shared,
-        sanitized,
-        {
-            "Python tests": [
-                *pytest,
-                "-nlogical",
-                "--maxprocesses=12",
-                "-m",
-                "gpu and not alone",
-            ]
-        },
-        {"C++ tests alone": [tests, f"--gtest_filter={ALONE}"]},
-        {"Python tests alone": [*pytest, "-m", "alone"]},
-    ]
+def cpp_steps(tests: str, pattern: str) -> list[Step]:
+    files = sorted(ROOT.glob("tests/*_test.cpp"))
+    names = tests_matching(tests, pattern)
+    return [Step(name, [tests, f"--gtest_filter={name}"], files) for name in names]
+
+
+def sanitized(step: Step, tool: str) -> Step:
+    command = ["compute-sanitizer", "--error-exitcode=1", f"--tool={tool}"]
+    # QR's references make thousands of launches. In a test with fp16 cuBLAS this filter crashes.
+    if tool == "racecheck" and step.name.startswith("Qr"):
+        command += ["--kernel-name", "kns=qr_"]
+    return Step(f"{tool} {step.name}", command + step.command, step.test_files)
+
+
+def python_steps(markers: str, *, in_parallel: bool) -> list[Step]:
+    """One for each file with such tests, the largest first."""
+    pytest = [sys.executable, "-m", "pytest", *PYTEST_OPTIONS, "-m", markers]
+    listing = subprocess.check_output([*pytest, "--collect-only", "tests/python"], cwd=ROOT)
+    steps = []
+    for file, count in Counter(re.findall(r"(?m)^(\S+?)::", listing.decode())).most_common():
+        processes = count // TESTS_FOR_A_PROCESS if in_parallel else 0
+        command = [*pytest, f"--numprocesses={processes}", "--dist=loadgroup", str(ROOT / file)]
+        steps.append(Step(f"{file}, {markers}", command, [ROOT / file]))
+    return steps
+
+
+def checking_stages(tests: str) -> Iterator[Stage]:
+    """Most of a test's time goes on compiling, so they share the GPU where they can."""
+    cores = os.cpu_count() or 1
+    yield Stage(cpp_steps(tests, f"{ON_GPU}-{ALONE}"), cores)
+    yield Stage(python_steps("gpu and not alone", in_parallel=True), max(cores * 3 // 4, 1))
+    yield Stage(cpp_steps(tests, ALONE) + python_steps("alone", in_parallel=False), 1)
+    chosen = cpp_steps(tests, ":".join(SANITIZED))
+    steps = [sanitized(step, tool) for tool in ("racecheck", "memcheck") for step in chosen]
+    yield Stage(steps, min(cores, SANITIZERS_AT_ONCE))
+
+
+def digest(files: Iterable[Path]) -> str:
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
 
 
 def source_digest(*, with_results: bool) -> str:
-    digest = hashlib.sha256()
-    for path in sorted(path for folder in SOURCES.split() for path in (ROOT / folder).rglob("*")):
-        if (
-            path.is_file()
-            and "__pycache__" not in path.parts
-            and (with_results or path.parent.name != "results")
-        ):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()[:16]
+    """Of all but the test files, since an edit of one need not repeat the steps of the others."""
+    return digest(
+        path
+        for path in sorted(path for name in SOURCES.split() for path in (ROOT / name).rglob("*"))
+        if path.is_file()
+        and "__pycache__" not in path.parts
+        and not (path.match("test_*.py") or path.match("*_test.cpp"))
+        and (with_results or path.parent.name != "results")
+    )
 
 
 class Record:
@@ -166,7 +187,7 @@ def run_check(command: list[str], expected: set[str]) -> tuple[str, float]:
     has_run = "[  PASSED  ] 0 tests" not in output or reasons
     fault = ""
     if done.returncode != 0 or not has_run:
-        fault = f"exit status {done.returncode}\n{output[-3000:]}"
+        fault = f"exit status {done.returncode}\n{output[-6000:]}"
     elif reasons - expected:
         fault = f"unexpected skips: {sorted(reasons - expected)}"
     return fault, time.monotonic() - start
@@ -192,20 +213,24 @@ def check(part: Part, record: Record, gpu: dict[str, Any]) -> None:
     expected = expected_skips(gpu)
     source = source_digest(with_results=False)
 
-    def run(command: list[str]) -> tuple[str, float] | None:
-        return None if part.is_over() else run_check(command, expected)
+    def source_of(step: Step) -> str:
+        return source + digest(step.test_files)
 
-    for commands in checking_steps(str(part.bin / "hone_tests")):
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+    def run(step: Step) -> tuple[str, float] | None:
+        return None if part.is_over() else run_check(step.command, expected)
+
+    for stage in checking_stages(str(part.bin / "hone_tests")):
+        with ThreadPoolExecutor(stage.at_once) as pool:
             due = {
-                pool.submit(run, command): name
-                for name, command in commands.items()
-                if not record.has_passed(name, source)
+                pool.submit(run, step): step
+                for step in stage.steps
+                if not record.has_passed(step.name, source_of(step))
             }
-            for step in as_completed(due):
-                if outcome := step.result():
-                    record.note(due[step], source, outcome[0], seconds=round(outcome[1]))
-        if not all(step.result() for step in due):
+            for job in as_completed(due):
+                if outcome := job.result():
+                    step = due[job]
+                    record.note(step.name, source_of(step), outcome[0], seconds=round(outcome[1]))
+        if not all(job.result() for job in due):
             leave_unfinished()
 
 

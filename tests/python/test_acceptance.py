@@ -94,19 +94,50 @@ def test_each_listed_test_is_a_step_and_only_failed_ones_run_again(
 
     monkeypatch.setattr(acceptance, "run_check", run_check)
     monkeypatch.setattr(acceptance.os, "cpu_count", lambda: 1)
+    file = tmp_path / "test_some.py"
+    file.touch()
+    step = acceptance.Step("some", ["pytest", "some"], [file])
+    monkeypatch.setattr(acceptance, "python_steps", lambda _, in_parallel: [step] * in_parallel)
     record = acceptance.Record(tmp_path / "record.json")
     acceptance.check(part, record, H100)
-    assert ran[:9] == 3 * ["A.one", "A.two/gpu", "B/C.three"]
+    listed = ["A.one", "A.two/gpu", "B/C.three"]
+    assert ran == [*listed, "some", *listed, *listed]
     assert record.failures == ["racecheck A.one"]
 
     ran.clear()
     acceptance.check(part, acceptance.Record(tmp_path / "record.json"), H100)
     assert ran == ["A.one"]
 
+    ran.clear()
+    file.write_text("# edited")
+    acceptance.check(part, acceptance.Record(tmp_path / "record.json"), H100)
+    assert ran == ["some", "A.one"]
+
+    ran.clear()
     part.is_over = lambda: True
     with pytest.raises(SystemExit) as stop:
         acceptance.check(part, acceptance.Record(tmp_path / "record.json"), H100)
-    assert (stop.value.code, ran) == (3, ["A.one"])
+    assert (stop.value.code, ran) == (3, [])
+
+
+def test_each_python_file_with_the_marked_tests_is_a_step(acceptance, tmp_path, monkeypatch):
+    folder = tmp_path / "tests/python"
+    folder.mkdir(parents=True)
+    (tmp_path / "pytest.ini").touch()
+    for name, marker, count in [("few", "gpu", 2), ("many", "gpu", 25), ("other", "slow", 1)]:
+        (folder / f"test_{name}.py").write_text(
+            f"import pytest\n@pytest.mark.{marker}\n"
+            f"@pytest.mark.parametrize('n', range({count}))\ndef test(n): assert n < 2\n"
+        )
+    monkeypatch.setattr(acceptance, "ROOT", tmp_path)
+    many, few = acceptance.python_steps("gpu", in_parallel=True)
+    assert (many.test_files, few.test_files) == (
+        [folder / "test_many.py"],
+        [folder / "test_few.py"],
+    )
+    assert "--numprocesses=2" in many.command
+    assert "assert 2 < 2" in acceptance.run_check(many.command, set())[0]
+    assert acceptance.run_check(few.command, set())[0] == ""
 
 
 @pytest.mark.parametrize(

@@ -134,5 +134,22 @@ TEST(Rwkv7ModelPlan, TheDefaultIsValidAndLayersShareTheirWorkspace) {
   }
 }
 
+TEST(Rwkv7ModelPlan, TheDefaultIsValidAtEveryWidthForFewRows) {
+  const Op& op = find_op("rwkv7.model");
+  for (const char* target : {"sm_80", "sm_86", "sm_90a", "sm_120"}) {
+    const DeviceInfo device = DeviceInfo::typical(target);
+    for (const int channels : {64, 512, 768, 1024, 1088, 2560, 4096, 8192}) {
+      for (const int rows : {1, 8, 9, 16, 17, 32, 33, 64, 65, 129}) {
+        for (const char* field : {"batch", "tokens"}) {
+          const Problem problem(op, {{field, rows}, {"layers", 2}, {"channels", channels}});
+          EXPECT_EQ(op.space(problem, device).violation(op.default_config(problem, device)),
+                    std::nullopt)
+              << target << " " << problem.to_string();
+        }
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace hone::test

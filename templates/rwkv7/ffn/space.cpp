@@ -67,15 +67,21 @@ Config default_by_rows(const Projection& of, const DeviceInfo& device) {
 }
 
 Config default_by_union(const Projection& of, const DeviceInfo& device) {
-  const i64 columns = splits_for(of.width / 64, device) > kPairOfBlocks && of.width > 64 ? 128 : 64;
+  // Wide blocks halve the splits to add up, unless they would leave SMs without a block.
+  const i64 narrow_splits = splits_for(ceil_div(of.width, 64), device);
+  const i64 columns = narrow_splits > kPairOfBlocks && narrow_splits < kLargestCluster ? 128 : 64;
   const i64 splits = splits_for(ceil_div(of.width, columns), device);
+  const bool has_spare_sms = 4 * splits * ceil_div(of.width, columns) <= 3 * i64{device.sm_count};
+  const bool is_clustered =
+      device.has_clusters() && (splits == kPairOfBlocks || (splits > 1 && has_spare_sms));
   Config config = of.dense_config();
   config["ALGORITHM"] = "union";
   config["COLUMNS"] = columns;
   config["SPLITS"] = splits;
-  config["SUM"] = splits == kPairOfBlocks && device.has_clusters() ? "cluster" : "kernel";
+  config["SUM"] = is_clustered ? "cluster" : "kernel";
   config["GUESSED"] = active_rows(of) < kFewActiveRows ? 0 : 4;
-  for (const int warps : {16, 12, 8}) {
+  // A short part of K gives many warps too little to do.
+  for (int warps = splits <= kPairOfBlocks ? 16 : is_clustered ? 12 : 8; warps >= 8; warps -= 4) {
     config["WARPS"] = warps;
     if (of.fits(config, device)) break;
   }

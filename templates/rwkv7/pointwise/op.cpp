@@ -23,19 +23,23 @@ std::vector<Suite> pointwise_suites(const PointwiseKernel& kernel) {
 // block. A function of one array is so light that more threads, in larger blocks, still pay.
 Config pointwise_default(const PointwiseKernel& kernel, const Sizes& sizes) {
   constexpr i64 kUsualSms = 128;
+  constexpr i64 kElementsOfOneWave = kUsualSms * 2048 * 8;
   const bool is_light = !kernel.function.empty();
   const auto for_each_of = [&](i64 count, int least, int most) {
     const auto share = std::clamp<i64>(ceil_div(sizes.elements(), count), least, most);
     return static_cast<int>(std::bit_ceil(static_cast<unsigned>(share)));
   };
-  const int elements = for_each_of(i64{is_light ? 1024 : 512} * kUsualSms, is_light ? 2 : 4,
-                                   kernel.vector * kernel.items);
-  const int vector = std::min(elements, kernel.vector);
+  // Further rows save loads of the weights, which counts only once the blocks run in waves.
+  const bool is_long = sizes.elements() > kElementsOfOneWave;
+  const int items = is_long ? kernel.items : 1;
+  const bool is_spread = kernel.has_many_outputs && !is_long;
+  const int vector = for_each_of(i64{is_light ? 1024 : 512} * kUsualSms,
+                                 is_light || is_spread ? 2 : 4, is_spread ? 4 : kernel.vector);
   const int least_threads = is_light ? 256 : 128;
   Config config = {
       {"VECTOR", vector},
-      {"ITEMS", elements / vector},
-      {"THREADS", for_each_of(i64{elements} * kUsualSms, least_threads, 2 * least_threads)},
+      {"ITEMS", items},
+      {"THREADS", for_each_of(i64{vector} * items * kUsualSms, least_threads, 2 * least_threads)},
       {"START", "prefetch"}};
   if (kernel.has_sigmoid) config["PRECISION"] = "fine";
   return config;

@@ -16,6 +16,8 @@ struct PointwiseKernel {
   /// rows.
   int vector = 8;
   int items = 1;
+  /// Its stores take longer than its loads, so a short call is best spread over many threads.
+  bool has_many_outputs = false;
 };
 
 class PointwiseOp final : public BaseOp {

@@ -58,13 +58,14 @@ Config default_wkv_config(const Sizes& sizes, const DeviceInfo& device) {
   const double heads_on_an_sm = static_cast<double>(heads) / device.sm_count;
   const bool is_crowded = heads_on_an_sm > 2;
   const bool is_halved = heads_on_an_sm > 1 && heads_on_an_sm <= 1.5;
-  return {{"THREADS", heads_on_an_sm > 0.5 && heads_on_an_sm <= 1 ? 256 : 128},
+  const int usual_threads = heads_on_an_sm <= 0.125 ? 64 : 128;
+  return {{"THREADS", heads_on_an_sm > 0.5 && heads_on_an_sm <= 1 ? 256 : usual_threads},
           {"ROWS", heads_on_an_sm <= 0.25  ? 1
                    : heads_on_an_sm <= 1.5 ? 2
                                            : 4},
           {"LOADERS", is_crowded || is_halved ? 0 : kLoaders},
           // Blocks that start early crowd onto whichever SMs have room, which slows a long run.
-          {"START", is_crowded || sizes.tokens > 16 ? "after" : "early"}};
+          {"START", sizes.tokens > (is_crowded ? 8 : 32) ? "after" : "early"}};
 }
 
 Launch wkv_launch(const Sizes& sizes, DType state, const Config& config,

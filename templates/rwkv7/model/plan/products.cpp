@@ -83,27 +83,45 @@ bool ModelProduct::fits(const Config& config, const DeviceInfo& device) const {
          round_up(sum_bytes + 1, 1024) + staged_bytes(config) <= device.shared_bytes_per_block;
 }
 
+// More rows repay wider blocks, since each block reads all of the input. A narrow model has few
+// columns, so there more warps share K.
+ModelProduct::SkinnyBlock ModelProduct::default_block() const {
+  const bool is_narrow = pass_.channels() <= kNarrowChannels;
+  switch (product_) {
+    case Product::inputs:
+      if (is_narrow || rows_ <= 8 || rows_ > 16) return {.tiles = 4, .warps = 8, .loads = 4};
+      return {.tiles = 2, .warps = 8, .loads = 8};
+    case Product::low_rank: return {.tiles = 2, .warps = 4, .loads = 2, .is_staged = true};
+    case Product::output:
+      if (rows_ > 16) return {.tiles = 2, .warps = 8, .loads = 8};
+      return {.tiles = 4, .warps = 16, .loads = 4, .is_staged = !is_narrow};
+    default:
+      if (is_narrow && rows_ <= 16) return {.tiles = 2, .warps = 16, .loads = 2};
+      return {.tiles = rows_ > 8 ? 4 : 2, .warps = 8, .loads = rows_ > 8 ? 2 : 8};
+  }
+}
+
 void ModelProduct::add_defaults(Config& config, const DeviceInfo& device) const {
-  // More rows repay wider blocks, since each block reads all of the input.
-  const bool is_shallow = product_ == Product::low_rank;
-  const int tiles = is_shallow || (rows_ > 8 && product_ != Product::output) ? 4 : 2;
+  const SkinnyBlock block = default_block();
   config.insert({{name("METHOD"), default_method(device)},
                  {name("GEMM"), 0},
-                 {name("TILES"), tiles},
-                 {name("WARPS"), is_shallow ? 4 : 8},
-                 {name("LOADS"), tiles == 4 && !is_shallow ? 2 : 16 / tiles},
-                 {name("FETCH"), is_shallow && device.has_tma() ? "shared" : "ahead"}});
+                 {name("TILES"), block.tiles},
+                 {name("WARPS"), block.warps},
+                 {name("LOADS"), block.loads},
+                 {name("FETCH"), block.is_staged && device.has_tma() ? "shared" : "ahead"}});
   if (!fits(config, device)) config[name("FETCH")] = "ahead";
   add_grouped_defaults(config, device);
 }
 
 std::string ModelProduct::default_method(const DeviceInfo& device) const {
-  if (rows_ <= kMostSkinnyRows / (device.has_wgmma() ? 4 : 2)) return "skinny";
+  // A narrow model's inputs make too few tiles for the grouped GEMM.
+  const bool has_few_tiles = product_ == Product::inputs && pass_.channels() <= kNarrowChannels;
+  if (rows_ <= kMostSkinnyRows / (device.has_wgmma() && !has_few_tiles ? 4 : 2)) return "skinny";
   if (!device.has_wgmma()) return "cublas";
   // cuBLAS has more shapes of tile, so it fills the SMs better with a large product.
-  const bool is_large = rows_ * pass_.channels() > i64{1} << 20;
-  if (is_large && product_ == Product::inputs) return "mixed";
-  return is_large && product_ == Product::output ? "cublas" : "grouped";
+  const i64 elements = rows_ * pass_.channels();
+  if (product_ == Product::inputs && elements > i64{5} << 19) return "mixed";
+  return product_ == Product::output && elements > i64{1} << 20 ? "cublas" : "grouped";
 }
 
 // The tile that takes the fewest cycles over all its waves, by its products or by its loads.

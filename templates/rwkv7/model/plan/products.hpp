@@ -4,6 +4,9 @@
 
 namespace hone::rwkv7_op {
 
+/// Up to this width a model's products have too few columns to fill a GPU in the usual way.
+constexpr i64 kNarrowChannels = 1024;
+
 /// One of the model's products, by the skinny kernel, the grouped GEMM or cuBLAS.
 class ModelProduct {
  public:
@@ -26,9 +29,15 @@ class ModelProduct {
                              Ref in, Ref weights, const std::vector<StepId>& after) const;
 
  private:
+  struct SkinnyBlock {
+    int tiles, warps, loads;
+    bool is_staged = false;
+  };
+
   std::string name(const char* parameter) const { return prefix_ + parameter; }
   Segment segment(int index) const;
   bool fits(const Config& config, const DeviceInfo& device) const;
+  SkinnyBlock default_block() const;
   void add_grouped_defaults(Config& config, const DeviceInfo& device) const;
   std::string default_method(const DeviceInfo& device) const;
   int staged_bytes(const Config& config) const;

@@ -28,6 +28,13 @@ int default_norm_rows(const Pass& pass, const DeviceInfo& device) {
   return rows_for_an_sm * pass.channels() >= 6 * i64{4096} ? 4 : rows_for_an_sm >= 3 ? 2 : 1;
 }
 
+/// With enough rows few weights can be skipped, and the grouped GEMM makes the squares for nothing.
+/// cuBLAS does not fill the SMs with a narrow product, though.
+bool suits_dense_values(const Pass& pass, const DeviceInfo& device) {
+  const bool is_wide = pass.channels() > kNarrowChannels;
+  return device.has_wgmma() && pass.rows > (is_wide ? 16 : 32);
+}
+
 Space layers_space(const Pass& pass, const DeviceInfo& device) {
   Space space = pass.down().space(device);
   for (Parameter& parameter : space.parameters) parameter.stage = "value product";
@@ -91,9 +98,8 @@ Space model_space(const Pass& pass, const DeviceInfo& device) {
 }
 
 Config default_model_config(const Pass& pass, const DeviceInfo& device) {
-  // Past 24 rows, few weights can be skipped, and the grouped GEMM makes the squares for nothing.
-  Config config = device.has_wgmma() && pass.rows > 24 ? pass.down().dense_config()
-                                                       : pass.down().default_config(device);
+  Config config = suits_dense_values(pass, device) ? pass.down().dense_config()
+                                                   : pass.down().default_config(device);
   for (const Product product : kLayerProducts)
     ModelProduct(pass, product).add_defaults(config, device);
   const i64 heads = pass.sequences.batch * pass.channels() / kHead;

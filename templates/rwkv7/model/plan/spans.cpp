@@ -42,15 +42,19 @@ void SpanSteps::add_defaults(Config& config) const {
   const i64 heads = (is_mixed ? 2 : batch) * pass_.channels() / kHead;
   const bool is_long =
       is_mixed ? pass_.rows >= 8 * i64{kWkvChunk}
-               : pass_.sequences.tokens > (2 * heads < device_.sm_count ? 1 : 4) * i64{kWkvChunk};
+               : pass_.sequences.tokens > (2 * heads < device_.sm_count ? 2 : 4) * i64{kWkvChunk};
+  // The operator wkv cuts a head into blocks, and so has work for many more SMs.
+  const bool has_few_heads = 8 * heads <= device_.sm_count && !is_mixed;
+  const bool suits_operators =
+      has_few_heads && longest() > kWkvChunk && longest() <= 4 * i64{kWkvChunk};
   int producers = 8;
   while (span_shared_bytes(producers) > device_.shared_bytes_per_block) producers -= 2;
-  // As many as have an SM each, if each has a chunk for half of the producers.
-  int spans = kMostSpans;
-  while (spans > 1 &&
-         (spans * heads > device_.sm_count || 2 * longest() < i64{spans} * producers * kWkvChunk))
+  // As many as have an SM each, unless the producers make all the chunks at once anyway.
+  int spans = longest() > i64{producers} * kWkvChunk ? kMostSpans : 1;
+  while (spans > 1 && (spans * heads > device_.sm_count || longest() < i64{spans} * kWkvChunk))
     spans /= 2;
-  config.insert({{"HEADS", is_long ? "chunked" : "fused"},
+  const char* const usual = is_long ? "chunked" : "fused";
+  config.insert({{"HEADS", suits_operators ? "operators" : usual},
                  {"PROMPTS", is_mixed ? kUsualPrompts : 0},
                  {"SPANS", spans},
                  {"PRODUCERS", producers}});

@@ -70,5 +70,10 @@ TEST(Timing, GivesUpSoonerOnWhatIsFurtherBehind) {
   EXPECT_FALSE(is_hopeless({110, 110, 103, 110}, 100));
 }
 
+TEST(Timing, RecordingAGraphDoesNotCountAgainstACandidate) {
+  EXPECT_EQ(candidate_time({8800, 6100}), 6100);
+  EXPECT_EQ(candidate_time({8800, 6100, 6110}), 6110);
+}
+
 }  // namespace
 }  // namespace hone::test

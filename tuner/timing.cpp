@@ -52,6 +52,10 @@ double spread(std::vector<double> values) {
   return (values[values.size() - 1 - quarter] - values[quarter]) / std::max(median(values), 1e-9);
 }
 
+double candidate_time(const std::vector<double>& times_us) {
+  return times_us.size() < 3 ? std::ranges::min(times_us) : median(times_us);
+}
+
 // Noise only adds to a time, so the least is judged. The first may include recording a graph.
 bool is_hopeless(const std::vector<double>& times_us, double best_us) {
   if (times_us.size() < 2) return false;

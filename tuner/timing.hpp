@@ -13,6 +13,9 @@ double median(std::vector<double> values);
 /// The interquartile range over the median.
 double spread(std::vector<double> values);
 
+/// Their median, or the least if they are too few for that to hide a slow first one.
+double candidate_time(const std::vector<double>& times_us);
+
 /// Whether a candidate's times so far put it too far behind `best_us` to be worth more samples.
 bool is_hopeless(const std::vector<double>& times_us, double best_us);
 

@@ -163,7 +163,10 @@ class DeviceWorker : public Worker {
         stages[stage].push_back(us);
     } while (totals.size() < kMostSamples && !deadline.passed() &&
              !is_hopeless(stages.contains(judged) ? stages[judged] : totals, best_us));
-    reply["time_us"] = median(totals);
+    // The first may include recording a graph, which takes milliseconds.
+    if (totals.size() == 1 && steps.size() > 1 && !runtime_.device().info().is_host)
+      totals.push_back(workbench_->sample_us(contender));
+    reply["time_us"] = candidate_time(totals);
     reply["spread"] = spread(totals);
     reply["stages"] = Json::object();
     for (const auto& [stage, times] : stages) reply["stages"][stage] = median(times);

@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import performance_page
+import time_from_pytorch
 from parts import ROOT, Part, leave_unfinished, parser, shipped
 
 SLACK = 1.03
@@ -32,6 +33,7 @@ SOURCES = (
     "api cache catalog cli compiler core device include models python runtime system templates "
     "tests tuner"
 )
+FROM_PYTORCH = "TriMul from PyTorch"
 ON_GPU = "*/gpu:*OnGpu*:Gpu*:Twins*"
 # These need all of the GPU's memory, or look at whether it is shared.
 ALONE = "*Tuner*/gpu:*OffsetsPast*:*BesideAStream*:*ManyRowsAndLong*:*BeatsCusolver"
@@ -246,6 +248,10 @@ def measure(part: Part, record: Record) -> None:
         words = ["bench", suite.op, "--suite", suite.name, *baselines]
         results = part.json(*words, may_fail=True)["results"]
         record.note(name, source, fault_of(suite.op, results, len(suite.shapes)), results=results)
+    # Last, since this process then holds the GPU.
+    if not record.has_passed(FROM_PYTORCH, source):
+        time_from_pytorch.measure_all()
+        record.note(FROM_PYTORCH, source, "")
     measured = {name: step["results"] for name, step in record.steps.items() if "results" in step}
     # A wrong result has no time. Slow ones are shown as they are.
     if all(each["status"] == "ok" for results in measured.values() for each in results):

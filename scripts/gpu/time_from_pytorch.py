@@ -69,16 +69,24 @@ def measure(label: str, peers: dict[str, Update], device: str) -> None:
             entry |= {"peer": name, "source": "measured", "peer_us": times}
 
 
-def main() -> None:
-    arguments = parser(__doc__).parse_args()
+def measure_all() -> None:
+    """Updates from_pytorch.json, if the GPU is the kind that its times are from."""
+    if torch.cuda.get_device_name() != performance_page.CARD:
+        print(f"TriMul is timed from PyTorch only on an {performance_page.CARD}.")
+        return
     with tempfile.TemporaryDirectory() as folder:
         hone.set_cache(Path(folder) / "empty.db")
         for label in performance_page.FROM_PYTORCH:
             measure(label, installed_peers(), "cuda")
-        if torch.cuda.get_device_name() == performance_page.CARD:
-            text = json.dumps(performance_page.FROM_PYTORCH, indent=2)
-            performance_page.FROM_PYTORCH_FILE.write_text(text + "\n")
-            performance_page.write_shipped(Part(arguments, Path(folder) / "empty.db"))
+    text = json.dumps(performance_page.FROM_PYTORCH, indent=2)
+    performance_page.FROM_PYTORCH_FILE.write_text(text + "\n")
+
+
+def main() -> None:
+    arguments = parser(__doc__).parse_args()
+    measure_all()
+    with tempfile.TemporaryDirectory() as folder:
+        performance_page.write_shipped(Part(arguments, Path(folder) / "empty.db"))
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ def acceptance(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def part(acceptance, tmp_path):
+def part(acceptance, tmp_path, monkeypatch):
     class Replaying(acceptance.Part):
         def json(self, *words, may_fail=False):
             if words[0] != "bench":
@@ -38,6 +38,9 @@ def part(acceptance, tmp_path):
     made = Replaying(arguments, tmp_path / "empty.db")
     made.times = acceptance.performance_page.shipped_results(made.suites())
     made.benched, made.changes = [], {}
+    monkeypatch.setattr(
+        acceptance.time_from_pytorch, "measure_all", lambda: made.benched.append("from PyTorch")
+    )
     return made
 
 
@@ -49,7 +52,7 @@ def test_bad_suites_fail_and_are_the_only_ones_run_again(acceptance, part, tmp_p
     }
     record = acceptance.Record(tmp_path / "record.json")
     acceptance.measure(part, record)
-    assert part.benched == list(part.times)
+    assert part.benched == [*part.times, "from PyTorch"]
     assert sorted(record.failures) == sorted(part.changes)
     committed = (ROOT / "docs/performance.md").read_text()
     assert (tmp_path / "docs/performance.md").read_text() == committed

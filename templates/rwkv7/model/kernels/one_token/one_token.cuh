@@ -160,7 +160,7 @@ extern "C" __global__ void __launch_bounds__(kTokenThreads + 32, 1)
                     const TYPE* last_norm, const TYPE* embeddings, const TYPE* head,
                     const TYPE* layer, int layers, int vocabulary, int slot_count) {
   auto& shared = dynamic_shared_as<Shared>();
-  shared.stream.ring.init(1, 1);
+  shared.stream.ring.init(1, 32);
   if (warp_id() == kTokenWarps) {
     if (elect_one()) stream_weights(shared.stream, layer, layers, head, vocabulary);
     return;

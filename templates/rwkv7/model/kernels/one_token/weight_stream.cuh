@@ -126,8 +126,7 @@ class WeightConsumer {
       shared_.ring.wait_until_full(next_);
       const auto result = read(shared_.stages[next_.stage]);
       fence_shared_for_async();
-      __syncwarp();
-      shared_.ring.release_as_warp(next_.stage);
+      shared_.ring.release(next_.stage);
       next_ = next_.after(kTokenWarps);
       finish(turn_, result);
     }

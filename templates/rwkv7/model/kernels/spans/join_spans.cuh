@@ -26,28 +26,35 @@ extern "C" __global__ void __launch_bounds__((SPANS > 1 ? SPANS - 1 : 1) * kWarp
   const float gain = power_of_two(state_exponent(layer));
   wait_for_previous_kernel();
   let_next_kernel_start();
-  if (span.tokens <= 0) return;
 
-  Sixteen state[2];
-  Sixteen transition[2];
+  const bool has_tokens = span.tokens > 0;
+  Sixteen state[2] = {};
+  Sixteen transition[2] = {};
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
+    if (!has_tokens) continue;
     state[half] = load_row(states[number].local[own_row(half)]);
     transition[half] = load_row(states[number].transition[own_row(half)]);
   }
   StartingState& before = starts[span.index - 1];
   StartingState& after = starts[span.index];
-  // At barrier n, span n has its first state. The warpgroup before it takes part, if there is one.
-  if (span.index == 1) before.copy_async_from<kWarpgroupThreads>(as_state(states[number].start));
-  named_barrier_sync(span.index, min(span.index, 2) * kWarpgroupThreads);
-  before.correct(state, transition);
+  if (has_tokens && span.index == 1)
+    before.copy_async_from<kWarpgroupThreads>(as_state(states[number].start));
+  // Each span starts from the last state of the one before, so they take turns.
+#pragma unroll 1
+  for (int turn = 1; turn < SPANS; ++turn) {
+    __syncthreads();
+    if (turn != span.index || !has_tokens) continue;
+    before.correct(state, transition);
 #pragma unroll
-  for (int i = 0; i < 32; ++i) {
-    const int key = own_row(i / 16);
-    after.quad(own_octet(i % 16 / 8) + i % 8, key & ~3).words[key % 4] =
-        state[i / 16].words[i % 16];
+    for (int i = 0; i < 32; ++i) {
+      const int key = own_row(i / 16);
+      after.quad(own_octet(i % 16 / 8) + i % 8, key & ~3).words[key % 4] =
+          state[i / 16].words[i % 16];
+    }
   }
-  named_barrier_sync(span.index + 1, (span.is_last ? 1 : 2) * kWarpgroupThreads);
+  __syncthreads();
+  if (!has_tokens) return;
   if (!span.is_last) return as_state(states[number + 1].start).copy_from<kWarpgroupThreads>(after);
 #pragma unroll
   for (int n = 0; n < StartingState::kQuads; n += kWarpgroupThreads) {

@@ -40,9 +40,9 @@ extern "C" __global__ void __launch_bounds__((SPANS > 1 ? SPANS - 1 : 1) * kWarp
   StartingState& after = starts[span.index];
   if (has_tokens && span.index == 1)
     before.copy_async_from<kWarpgroupThreads>(as_state(states[number].start));
-  // Each span starts from the last state of the one before, so they take turns.
 #pragma unroll 1
   for (int turn = 1; turn < SPANS; ++turn) {
+    // Each span starts from the last state of the one before, so they take turns.
     __syncthreads();
     if (turn != span.index || !has_tokens) continue;
     before.correct(state, transition);

@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import performance_page
+import pytorch_qr
 import time_from_pytorch
 from parts import ROOT, Part, leave_unfinished, parser, shipped
 
@@ -255,6 +256,8 @@ def measure(part: Part, record: Record) -> None:
     measured = {name: step["results"] for name, step in record.steps.items() if "results" in step}
     # A wrong result has no time. Slow ones are shown as they are.
     if all(each["status"] == "ok" for results in measured.values() for each in results):
+        for name, results in measured.items():
+            pytorch_qr.add_baselines(name, results, "cuda")
         performance_page.write(measured, performance_page.BENCHED)
 
 

@@ -60,13 +60,13 @@ def cases_of(pattern: str, results: Results) -> list[Case]:
         for index, result in enumerate(results[name]):
             op = result["op"].rpartition(".")[2]
             quoted = QUOTED.get(name) if "H100" in result["device"] else None
-            if quoted and not (has_own_peer(name) and result["baselines_us"]):
+            if baselines := result["baselines_us"]:
+                best = min(baselines, key=baselines.get)
+                cases.append(Case(op, result, f"{best}, measured", baselines[best]))
+            elif quoted:
                 cases.append(
                     Case(op, result, f"{quoted['peer']}, quoted", quoted["times_us"][index])
                 )
-            elif baselines := result["baselines_us"]:
-                best = min(baselines, key=baselines.get)
-                cases.append(Case(op, result, f"{best}, measured", baselines[best]))
             else:
                 cases.append(Case(op, result, "", None))
     return cases

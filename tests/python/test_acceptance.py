@@ -41,6 +41,7 @@ def part(acceptance, tmp_path, monkeypatch):
     monkeypatch.setattr(
         acceptance.time_from_pytorch, "measure_all", lambda: made.benched.append("from PyTorch")
     )
+    monkeypatch.setattr(acceptance.pytorch_qr, "add_baselines", lambda *_: None)
     return made
 
 
@@ -66,6 +67,24 @@ def test_bad_suites_fail_and_are_the_only_ones_run_again(acceptance, part, tmp_p
     page = acceptance.performance_page
     expected = page.filled(committed, part.times, page.BENCHED)
     assert (tmp_path / "docs/performance.md").read_text() == expected
+
+
+def test_pytorch_is_timed_on_the_suites_whose_peer_it_is(acceptance, monkeypatch):
+    # The size of the first result, Q or the packed factors, stands in for a time.
+    monkeypatch.setattr(acceptance.pytorch_qr, "time_us", lambda call, _: call()[0].numel())
+    page = acceptance.performance_page
+    peers = {}
+    for suite in ["qr optimizer", "geqrf everyday", "geqrf standard"]:
+        shape = {"batch": 2, "m": 3, "n": 5, "dtype": "f32"}
+        results = [{"op": "qr", "device": page.CARD, "shape": shape, "baselines_us": {}}]
+        acceptance.pytorch_qr.add_baselines(suite, results, "cpu")
+        (case,) = page.cases_of(suite, {suite: results})
+        peers[case.peer] = case.peer_us
+    assert peers == {
+        "torch.linalg.qr, measured": 2 * 3 * 3,
+        "torch.geqrf, measured": 2 * 3 * 5,
+        "best public entry, quoted": page.QUOTED["geqrf standard"]["times_us"][0],
+    }
 
 
 def test_a_part_whose_time_is_up_asks_to_be_run_again(acceptance, part, tmp_path):
